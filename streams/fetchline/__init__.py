@@ -1,0 +1,1 @@
+"""Web retrieval as durable jobs on Apache Kafka."""

@@ -1,0 +1,5 @@
+import sys
+
+from fetchline.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,66 @@
+"""The entry point: finds the command, and turns errors into one line and an exit code."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError
+
+from fetchline.errors import FetchlineError
+
+# Each is imported only when it runs, so that a quick command does not load Faust.
+COMMANDS = {
+    "demo": "demo:demo",
+    "run": "run:run",
+    "broker": "broker:broker",
+    "worker": "worker:worker",
+    "submit": "submit:submit",
+    "results": "results:results",
+    "topics": "topics:topics",
+    "check": "check:check",
+    "prune": "prune:prune",
+    "providers": "providers:app",
+    "job": "job:job",
+    "jobs": "jobs:jobs",
+    "domains": "domains:domains",
+    "report": "report:report",
+    "sample": "sample:sample",
+    "pause": "control:pause",
+    "resume": "control:resume",
+    "cancel": "control:cancel",
+    "redrive": "redrive:redrive",
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="fetchline",
+        help="Web retrieval as durable jobs on Apache Kafka: requests in, exactly one outcome out.",
+        version=version("fetchline"),
+        result_action="return_value",
+    )
+    for position, (name, target) in enumerate(COMMANDS.items()):
+        app.command(f"fetchline.cli.{target}", name=name, sort_key=position)
+    return app
+
+
+def main() -> int:
+    """A command returns its exit code, or None for success."""
+    try:
+        return build_app()(exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        return _fail(str(error), 2)
+    except FetchlineError as error:
+        return _fail(str(error), error.exit_code)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`; keep the interpreter's last flush quiet.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _fail(message: str, exit_code: int) -> int:
+    line = "".join(char if char.isprintable() else " " for char in message)
+    print(f"fetchline: {line}", file=sys.stderr)
+    return exit_code

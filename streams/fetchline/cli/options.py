@@ -1,0 +1,9 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+Config = Annotated[Path | None, Parameter(name="--config", help="Settings file. Default: ./fetchline.toml.")]
+Json = Annotated[bool, Parameter(name="--json", negative="", help="Print one JSON object a line.")]

@@ -1,0 +1,1 @@
+"""The rules: job states, backoff, breakers, pacing and scheduling. No I/O."""

@@ -1,0 +1,172 @@
+"""What the core asks of the outside world, and what it is told in return."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from fetchline.messages.outcome import CrawlCounts, Page
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import Format, Request
+
+
+class CallKind(StrEnum):
+    ROBOTS = "robots"
+    FETCH = "fetch"
+    SUBMIT = "submit"
+    POLL = "poll"
+    CANCEL = "cancel"
+
+
+class Validators(Struct, frozen=True, omit_defaults=True):
+    """What a conditional request sends back."""
+
+    etag: str | None = None
+    last_modified: str | None = None
+
+
+class Call(Struct, kw_only=True, gc=False):
+    """One leased piece of I/O. A FETCH is a single HTTP request: the core paces each redirect hop."""
+
+    kind: CallKind
+    request: Request
+    domain: str
+    """The request's own domain. Its policy says how the page is judged."""
+    url: str | None
+    """The serialised URL of this hop. For ROBOTS, the page that waits for the rules."""
+    hop_domain: str
+    """The domain of `url`. Its policy gives the headers, the user agent and the socket timeouts."""
+    formats: tuple[Format, ...] = ("html",)
+    track_changes: bool = False
+    timeout_s: float = 30
+    """What is left of the attempt's time. The fetcher ends the call by then."""
+    attempt: int = 1
+
+    trail: tuple[str, ...] = ()
+    """The URLs that redirected here, the requested one first."""
+    cookies: tuple[str, ...] = ()
+    """The job's cookies, in the direct fetcher's own encoding."""
+    validators: Validators | None = None
+
+    provider: str = "direct"
+    idempotency_key: str = ""
+    """A UUID, which stays the same until the provider's job is known to be over."""
+    provider_job_id: str | None = None
+    captured: dict[str, Any] = {}
+    """What the provider's engine kept from earlier replies. It is stored in Kafka: no secrets."""
+
+    job: str = ""
+    token: int = 0
+    start_at: float = 0
+    spacing_s: float = 0
+    """The least time between the starts of two requests to `hop_domain`."""
+
+
+class Response(Struct, kw_only=True, gc=False):
+    """What a site answered, directly or through a provider, before it is judged."""
+
+    url: str | None
+    status: int | None
+    """None when a provider does not tell."""
+    headers: dict[str, str] = {}
+    """Names are in lower case."""
+    body: bytes = b""
+    transcoded: bool = False
+    """The body came as text and is UTF-8 now, whatever it declares."""
+    retry_after_s: float | None = None
+    supplied: dict[Format, Any] = {}
+    """Formats that a provider made itself: text, bytes or JSON values."""
+    provider_reply: bytes | None = None
+    """The reply without its secrets, for `keep_raw`."""
+    provider_job_id: str | None = None
+    cost: float | None = None
+
+
+class Accepted(Struct, kw_only=True, gc=False):
+    """The page is good, and whatever its `refs` name is stored. Status 304 means unchanged."""
+
+    page: Page
+    validators: Validators | None = None
+    size: int = 0
+    """About how many bytes the page takes in a record."""
+    provider_job_id: str | None = None
+    cost: float | None = None
+
+
+class Failed(Struct, gc=False):
+    code: Code
+    detail: str
+    page: Page | None = None
+    status: int | None = None
+    """The site's HTTP error status, if there was one; `retry_statuses` then decides on a retry."""
+    retry_after_s: float | None = None
+    own_rule: bool = False
+    """Only the request's own `expect` refused the page, so the site is not to blame."""
+    provider_job_id: str | None = None
+    cost: float | None = None
+
+
+class Redirected(Struct, gc=False):
+    url: str
+    """The serialised http or https URL of the next hop."""
+    cookies: tuple[str, ...] = ()
+    took_s: float = 0
+
+
+class RobotsRead(Struct, gc=False):
+    rules: str
+    """The part of robots.txt that applies to us, at most 500 KiB as JSON. Empty allows everything."""
+
+
+class Running(Struct, gc=False):
+    """The provider has the job, and no result yet."""
+
+    provider_job_id: str
+    captured: dict[str, Any] = {}
+    hint_s: float | None = None
+    cost: float | None = None
+
+
+class SitePage(Struct, gc=False):
+    url: str | None
+    result: Response | Accepted | Failed
+    """A fetcher gives a Response or a failure; the core gets it judged."""
+
+
+class SitePages(Struct, kw_only=True, gc=False):
+    """The next pages of a site job. `captured` holds the cursor, and is committed with their outcomes."""
+
+    pages: list[SitePage]
+    captured: dict[str, Any]
+    done: bool
+    counts: CrawlCounts
+    """The provider's own counts, and the duplicates dropped so far. The core adds ours."""
+    cost: float | None = None
+
+
+class Released(Struct, gc=False):
+    """The call was given up on our side, and may be made again at no charge to the job."""
+
+    started: bool
+
+
+Result = Accepted | Failed | Redirected | RobotsRead | Running | SitePages | Released
+"""What the core is told. A fetcher may also return a Response, which is judged on the way."""
+
+
+class ProviderTraits(Struct, frozen=True, kw_only=True):
+    """What the core needs to know of a provider: its description, with the settings laid over it."""
+
+    replays_keys: bool = False
+    resubmit_unknown: bool = False
+    can_cancel: bool = False
+    submits_per_min: float = 0
+    polls_per_min: float = 0
+    max_jobs: int = 0
+    """For these three, 0 is no limit."""
+    first_poll_s: float | None = None
+    poll_cap_s: float | None = None
+    max_polls: int | None = None
+    max_elapsed_s: float | None = None
+    """For these four, a provider's own value stands where the policy keeps its default."""
+    adaptive_polling: bool = False

@@ -1,0 +1,1 @@
+"""The calls that leave the machine: direct HTTP and scraping providers."""

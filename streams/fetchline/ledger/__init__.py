@@ -1,0 +1,1 @@
+"""The per-partition ledger: commit, takeover and the RocksDB table."""

@@ -1,0 +1,1 @@
+"""What runs on one machine: the local broker, demo sites and mock providers."""

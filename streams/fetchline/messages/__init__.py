@@ -1,0 +1,1 @@
+"""The types on the public topics."""

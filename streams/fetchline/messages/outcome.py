@@ -1,0 +1,105 @@
+"""A record on the accepted or the rejected topic."""
+
+from typing import Any, Literal, Self
+
+from msgspec import Raw, Struct
+
+from fetchline.messages.reasons import Code
+from fetchline.messages.times import Time
+
+OutcomeState = Literal["accepted", "rejected", "failed_terminal"]
+Budget = Literal["attempts", "elapsed", "deadline", "polls", "breaker_wait"]
+
+
+class Origin(Struct, frozen=True, gc=False):
+    """Where the request stands in Kafka."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Failure(Struct, frozen=True, gc=False):
+    """A failed attempt or poll."""
+
+    at: Time
+    code: Code
+    detail: str
+
+
+class Reason(Struct, frozen=True, gc=False):
+    code: Code
+    boundary: str
+    owner: str
+    detail: str
+    exhausted: Budget | None = None
+    cause: Code | None = None
+
+    @classmethod
+    def of(cls, code: Code, detail: str, exhausted: Budget | None = None, cause: Code | None = None) -> Self:
+        return cls(code, code.boundary, code.owner, detail, exhausted, cause)
+
+
+class Page(Struct, kw_only=True, gc=False):
+    """What the site answered. Each format is in `content` or, as a URL, in `refs`."""
+
+    final_url: str | None
+    canonical_url: str | None
+    status: int | None
+    content_type: str | None = None
+    title: str | None = None
+    fetched_at: Time
+    record_key: str
+    sha256: str | None = None
+    text_sha256: str | None = None
+    bytes: int = 0
+    changed: bool | None = None
+    fields: dict[str, Any] = {}
+    content: dict[str, Any] = {}
+    refs: dict[str, str] = {}
+
+
+class CrawlCounts(Struct, kw_only=True, gc=False):
+    """A site job's pages, as we judged them and as the provider counted them."""
+
+    pages: int = 0
+    accepted: int = 0
+    rejected: int = 0
+    duplicates: int = 0
+    total: int | None = None
+    completed: int | None = None
+    failed: int | None = None
+    pending: int | None = None
+    reconciled: bool = False
+
+
+class Outcome(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The one answer to a request."""
+
+    v: Literal[1]
+    id: str
+    state: OutcomeState
+    tenant: str
+    batch: str | None
+    source: str | None
+    domain: str | None
+    url: str | None
+    provider: str | None
+    provider_job_id: str | None
+    attempts: int
+    polls: int
+    history: list[Failure]
+    created_at: Time
+    finished_at: Time
+    origin: Origin
+    meta: Raw
+    parent_id: str | None = None
+    cost: float | None = None
+    page: Page | None = None
+    crawl: CrawlCounts | None = None
+    reason: Reason | None = None
+    request: Raw = Raw()
+
+
+def outcome_key(tenant: str, job_id: str) -> str:
+    return f"{tenant}/{job_id}"

@@ -1,0 +1,57 @@
+"""A record on the requests topic."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct
+
+MAX_REQUEST_BYTES = 64 * 1024
+DEFAULT_TENANT = "default"
+DIRECT = "direct"
+NO_META = Raw(b"null")
+
+Format = Literal["html", "clean_html", "markdown", "text", "links", "raw", "screenshot", "pdf", "data"]
+Name = Annotated[str, Meta(min_length=1, max_length=1024)]
+
+
+class Expect(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Rules that a page must meet to be accepted."""
+
+    kind: Literal["article", "product"] | None = None
+    content_type: str | None = None
+    contains: tuple[str, ...] = ()
+    not_contains: tuple[str, ...] = ()
+    min_text_chars: Annotated[int, Meta(ge=0, le=2**31)] = 0
+    canonical: bool = False
+    fields: dict[str, str] = {}
+
+
+class Crawl(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The bounds of a site job."""
+
+    max_pages: Annotated[int, Meta(ge=1, le=10_000)] = 100
+    max_depth: Annotated[int, Meta(ge=0, le=100)] | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+class Request(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """One page to fetch. A null field is an absent one."""
+
+    url: str | None = None
+    id: Name | int | None = None
+    tenant: Name = DEFAULT_TENANT
+    batch: Name | None = None
+    provider: Name | None = None
+    render: bool = False
+    formats: tuple[Format, ...] | None = None
+    expect: Expect | None = None
+    track_changes: bool | None = None
+    priority: Annotated[int, Meta(ge=-10, le=10)] = 0
+    not_before: str | None = None
+    deadline: str | None = None
+    deadline_s: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    crawl: Crawl | None = None
+    params: dict[str, Any] | list[Any] | None = None
+    provider_job_id: Name | None = None
+    # Never decoded, so that it comes back untouched and cannot fail to encode.
+    meta: Raw = NO_META

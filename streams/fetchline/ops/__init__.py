@@ -1,0 +1,1 @@
+"""What operators see and do: queries, reports, metrics, alerts and the dashboard."""

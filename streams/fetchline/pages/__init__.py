@@ -1,0 +1,1 @@
+"""From bytes to a verdict and formats. No I/O."""

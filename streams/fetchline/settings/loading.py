@@ -1,0 +1,153 @@
+"""Reads the settings from a TOML file and the environment."""
+
+import codecs
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from fetchline.errors import UsageError
+from fetchline.messages.faults import explain
+from fetchline.messages.request import DIRECT
+from fetchline.settings.model import Settings
+from fetchline.settings.policy import REVIEWED_BY_OWNERS, Source
+from fetchline.settings.provider import ProviderSettings
+
+DEFAULT_FILE = Path("fetchline.toml")
+ENV_PREFIX = "FETCHLINE_"
+
+Tables = Mapping[str, Any]
+T = TypeVar("T")
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    return settings_from(read_tables(path))
+
+
+def read_tables(path: Path | None = None) -> dict[str, Any]:
+    """What the user set, unchecked: the file, with the environment laid over it."""
+    if path is None and DEFAULT_FILE.exists():
+        path = DEFAULT_FILE
+    tables = read_toml(path) if path else {}
+    for variable, text in sorted(os.environ.items()):
+        if variable.startswith(ENV_PREFIX) and "__" in variable:
+            tables = merged(tables, _from_variable(variable, text, tables))
+    return tables
+
+
+def settings_from(tables: Tables) -> Settings:
+    """Checks the tables, and fills in the defaults."""
+    named = {key: tables.get(key, {}) for key in ("sources", "providers")}
+    plain = _convert({key: value for key, value in tables.items() if key not in named}, Settings, "")
+    sources, providers = (_convert(named[key], dict[str, Any], key) for key in named)
+    settings = msgspec.structs.replace(
+        plain,
+        sources={name: _source(name, table, tables.get("defaults", {})) for name, table in sources.items()},
+        providers={
+            name: _convert(table, ProviderSettings, f"providers.{name}") for name, table in providers.items()
+        },
+    )
+    try:
+        _ = settings.source_patterns
+        _check_provider_names(settings)
+    except ValueError as error:
+        raise UsageError(f"settings: {error}") from None
+    return settings
+
+
+def merged(under: Tables, over: Tables) -> dict[str, Any]:
+    result = dict(under)
+    for key, value in over.items():
+        both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_tables else value
+    return result
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Reads TOML as editors save it: with or without a byte-order mark, in UTF-8 or UTF-16."""
+    try:
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 (at byte {error.start}); save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def _convert(table: object, kind: type[T], under: str) -> T:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"settings: {explain(error, kind, noun='key', under=under)}") from None
+
+
+def _source(name: str, table: object, defaults: Tables) -> Source:
+    own = _convert(table, dict[str, Any], f"sources.{name}")
+    implied = {"review_on": REVIEWED_BY_OWNERS} if own.get("owner") and not defaults.get("review_on") else {}
+    return _convert({**defaults, **implied, **own}, Source, f"sources.{name}")
+
+
+def _check_provider_names(settings: Settings) -> None:
+    if DIRECT in settings.providers:
+        raise ValueError(f"`providers.{DIRECT}`: that name is taken by direct fetches")
+    policies = {"defaults": settings.defaults} | {f"sources.{n}": s for n, s in settings.sources.items()}
+    for key, policy in policies.items():
+        for name in (policy.provider, *(policy.allow_providers or ())):
+            if name != DIRECT and name not in settings.providers:
+                raise ValueError(f"`{key}` names the provider {name!r}, but there is no [providers.{name}]")
+
+
+def _from_variable(variable: str, text: str, tables: Tables) -> dict[str, Any]:
+    """FETCHLINE_KAFKA__PARTITIONS=4 becomes {"kafka": {"partitions": 4}}."""
+    keys = []
+    known: Any = tables
+    for word in variable.removeprefix(ENV_PREFIX).lower().split("__"):
+        # A variable cannot spell the case or the hyphens of a name in the file.
+        known = known if isinstance(known, Mapping) else {}
+        key = next((key for key in known if key.lower().replace("-", "_") == word), word)
+        keys.append(key)
+        known = known.get(key)
+    value: Any = _typed(text, _type_at(keys))
+    for key in reversed(keys):
+        value = {key: value}
+    return dict(value)
+
+
+def _type_at(keys: list[str]) -> inspect.Type | None:
+    info: inspect.Type | None = inspect.type_info(Settings)
+    for key in keys:
+        if isinstance(info, inspect.DictType):
+            info = info.value_type
+        elif isinstance(info, inspect.StructType):
+            info = next((field.type for field in info.fields if field.name == key), None)
+        else:
+            return None
+        if isinstance(info, inspect.UnionType):
+            info = info.types[0]
+    return info
+
+
+def _typed(text: str, info: inspect.Type | None) -> Any:
+    """Text settings are taken as they are; others are TOML or JSON, and a list may be plain commas."""
+    if isinstance(info, inspect.StrType | inspect.LiteralType):
+        return text
+    if isinstance(info, inspect.CollectionType) and not text.lstrip().startswith("["):
+        return [_typed(item.strip(), info.item_type) for item in text.split(",") if item.strip()]
+    if isinstance(info, inspect.BoolType):
+        return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text

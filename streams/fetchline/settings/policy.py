@@ -1,0 +1,104 @@
+"""The [defaults] section, and the [sources.NAME] sections that override it."""
+
+import re
+from importlib.metadata import version
+from typing import Annotated
+
+from msgspec import Meta
+
+from fetchline.messages.faults import nearest
+from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
+from fetchline.messages.request import DIRECT, Expect, Format
+from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Rate, Seconds, Section
+
+CONTENT_CODES = frozenset(code for code in Code if code.boundary == "content")
+REVIEWED_BY_OWNERS = ("unauthorized", "forbidden", "challenge", "denied", "login")
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+class Policy(Section, frozen=True):
+    provider: str = DIRECT
+    allow_providers: tuple[str, ...] | None = None
+    formats: tuple[Format, ...] = ("html",)
+    track_changes: bool = False
+    expect: Expect | None = None
+    skip_checks: tuple[str, ...] = ()
+    keep_raw: bool = False
+
+    rate_per_s: Rate = 2
+    max_in_flight: Count = 4
+    robots: bool = True
+    user_agent: Annotated[str, Meta(min_length=1)] = f"fetchline/{version('fetchline')}"
+    headers: dict[str, str] = {}
+    headers_env: dict[str, str] = {}
+
+    connect_timeout_s: PositiveSeconds = 10
+    read_timeout_s: PositiveSeconds = 20
+    attempt_timeout_s: PositiveSeconds = 30
+    max_body_bytes: PositiveCount = 20_971_520
+    max_redirects: Annotated[int, Meta(ge=0, le=30)] = 20
+
+    max_attempts: PositiveCount = 4
+    retry_statuses: tuple[Annotated[int, Meta(ge=400, le=999)], ...] = (
+        408,
+        429,
+        500,
+        502,
+        503,
+        504,
+        522,
+        524,
+    )
+    retry_base_s: Seconds = 1
+    retry_cap_s: Seconds = 60
+    retry_ratio: Rate = 0.2
+    max_elapsed_s: PositiveSeconds = 3600
+    deadline_s: PositiveSeconds = 86_400
+
+    first_poll_s: PositiveSeconds = 5
+    first_poll_render_s: PositiveSeconds = 10
+    poll_cap_s: PositiveSeconds = 60
+    max_polls: PositiveCount = 10
+
+    breaker_failures: Count = 3
+    breaker_cooloff_s: PositiveSeconds = 300
+    max_breaker_wait_s: Seconds | None = None
+    review_on: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        codes_named(self.review_on, COUNTED_BY_BREAKER, "review_on")
+        codes_named(self.skip_checks, CONTENT_CODES, "skip_checks")
+        for name in (*self.headers, *self.headers_env):
+            if not _HEADER_NAME.fullmatch(name):
+                raise ValueError(f"{name!r} is not a header name")
+        for name, value in (*self.headers.items(), ("user_agent", self.user_agent)):
+            if _CONTROL.search(value):
+                raise ValueError(f"the value of {name} has a line break or another control character")
+
+    @property
+    def reviewed_codes(self) -> frozenset[Code]:
+        return codes_named(self.review_on, COUNTED_BY_BREAKER, "review_on")
+
+    @property
+    def skipped_codes(self) -> frozenset[Code]:
+        return codes_named(self.skip_checks, CONTENT_CODES, "skip_checks")
+
+
+class Source(Policy, frozen=True):
+    """A set of domains with a policy. Keys that it does not set hold the values of [defaults]."""
+
+    domains: tuple[str, ...] = ()
+    owner: str | None = None
+
+
+def codes_named(names: tuple[str, ...], among: frozenset[Code], key: str) -> frozenset[Code]:
+    """Reads codes given in full (`content.login`) or without their boundary (`login`)."""
+    if not names:
+        return frozenset()
+    known = {spelling: code for code in among for spelling in (code.value, code.value.partition(".")[2])}
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{key} cannot take {name!r}; the nearest code is {nearest(name, known)!r}")
+    return frozenset(known[name] for name in names)

@@ -1,0 +1,1 @@
+"""Storage for content that does not travel in a record."""
