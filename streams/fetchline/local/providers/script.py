@@ -1,0 +1,102 @@
+"""What a mock provider is told to do, and what it remembers."""
+
+import time
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, Literal
+
+Phase = Literal["submit", "poll", "read", "cancel"]
+
+Refusal = Literal["bad_key", "no_credits", "throttled", "bad_request", "unavailable", "lost"]
+"""The call is refused and does nothing. Each mock says so in its provider's own way."""
+
+Mishap = Literal["drop", "hang", "bad_gateway", "empty", "not_json", "wrong_shape", "huge", "redirect"]
+"""The call takes effect, and then its reply goes wrong."""
+
+Fault = Refusal | Mishap | int
+"""A number refuses the call with that HTTP status."""
+
+_PROSE = (
+    "The kettle holds one and a half litres and boils them in under four minutes. Its handle stays cool, "
+    "its lid opens with one hand, and the filter lifts out for rinsing. "
+)
+
+
+def sample_page(url: str) -> str:
+    """A page that passes acceptance, and names its URL."""
+    return (
+        '<!doctype html><html lang="en"><head><title>Kettle</title></head><body><article><h1>Kettle</h1>'
+        f'<p>{_PROSE * 3}</p><p>Found at {escape(url)}.</p><a href="/care">Care</a></article></body></html>'
+    )
+
+
+@dataclass(kw_only=True)
+class Script:
+    """How one provider job goes."""
+
+    takes_s: float = 0
+    """`math.inf` never finishes."""
+    pending_polls: int = 0
+    """The job is also unfinished for this many polls."""
+    state: str | None = None
+    """What the job calls itself while it runs, in place of the provider's usual word."""
+    error: str | None = None
+    """The job fails with this message."""
+
+    html: str | None = None
+    status: int = 200
+    """The target's status."""
+    final_url: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    data: Any = None
+    """The result of a provider that returns records."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    pages: list[tuple[str, "Script"]] = field(default_factory=list)
+    """The pages of a site job."""
+    quirks: frozenset[str] = frozenset()
+    """Habits of one provider, which its mock lists."""
+
+    def page(self, url: str) -> str:
+        return sample_page(url) if self.html is None else self.html
+
+
+@dataclass
+class MockJob:
+    id: str
+    target: str
+    """The URL, or the action of a provider that takes none."""
+    body: Any
+    script: Script
+    created_at: float = field(default_factory=time.time)
+    polls: int = 0
+    reads: int = 0
+    cancelled: bool = False
+
+    @property
+    def running(self) -> bool:
+        script = self.script
+        return self.polls <= script.pending_polls or time.time() < self.created_at + script.takes_s
+
+    @property
+    def html(self) -> str:
+        return self.script.page(self.target)
+
+    @property
+    def final_url(self) -> str:
+        return self.script.final_url or self.target
+
+
+@dataclass
+class MockCall:
+    phase: Phase
+    at: float
+    """When it arrived, as `time.time()`."""
+    method: str
+    path: str
+    query: dict[str, str]
+    headers: dict[str, str]
+    """Names are in lower case."""
+    body: Any
+    target: str | None = None
+    job_id: str | None = None
+    fault: Fault | None = None
