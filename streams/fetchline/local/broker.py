@@ -1,0 +1,207 @@
+"""Real Apache Kafka on loopback, with no Docker."""
+
+import base64
+import contextlib
+import socket
+import subprocess
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Self
+
+from fetchline.errors import FetchlineError
+from fetchline.local.folders import locked
+from fetchline.local.java import QUICK_START, java_command, start_tethered
+
+HOST = "127.0.0.1"
+
+_STARTED = b"Kafka Server started"
+_START_TIMEOUT_S = 180
+_STOP_TIMEOUT_S = 30
+# The broker of a parent that was just killed takes a moment to let go of its folder.
+_LOCK_WAIT_S = 2
+_JAVA_OPTIONS = (
+    "-Xms64m",
+    "-Xmx1g",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+)
+SMALL_AND_ALONE = {
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 2,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 16 * 2**20,
+}
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return int(probe.getsockname()[1])
+
+
+def new_cluster_id() -> str:
+    # A leading hyphen would be read as an option.
+    return "f" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
+
+
+class LocalBroker:
+    """One Kafka node, broker and controller, that keeps its data in a folder and dies with this process.
+
+    It can be stopped or killed, and started again on the same folder and port. `properties` are laid
+    over the server's own. For a cluster, give each node the same `cluster_id` and `voters` (node id to
+    controller port), `launch` them all, and then wait for each.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        port: int | None = None,
+        properties: Mapping[str, object] | None = None,
+        node_id: int = 1,
+        voters: Mapping[int, int] | None = None,
+        cluster_id: str | None = None,
+        format_arguments: Sequence[str] = (),
+        java_options: Sequence[str] = QUICK_START,
+    ) -> None:
+        self.folder = folder.absolute()
+        self.port = port or free_port()
+        self.node_id = node_id
+        self.voters = dict(voters or {node_id: free_port()})
+        self.controller_port = self.voters[node_id]
+        self.properties = dict(properties or {})
+        self.log_file = self.folder / "kafka.log"
+        self._cluster_id = cluster_id or new_cluster_id()
+        self._format_arguments = format_arguments
+        self._java_options = java_options
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def bootstrap(self) -> str:
+        return f"{HOST}:{self.port}"
+
+    @property
+    def pid(self) -> int | None:
+        """The id of the Java process, while it runs."""
+        return self._process.pid if self._process and self._process.poll() is None else None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        """Returns when the broker takes clients."""
+        try:
+            self.launch()
+            self.wait_until_ready()
+        except BaseException:
+            self.kill()
+            raise
+
+    def launch(self) -> None:
+        """Starts the server without waiting for it."""
+        with locked(self.folder, wait_s=_LOCK_WAIT_S) as lock:
+            self._check_port()
+            settings_file = self.folder / "server.properties"
+            settings_file.write_text(_as_properties(self._server_properties()), encoding="ascii")
+            with self.log_file.open("wb") as log:
+                if not (self.folder / "data" / "meta.properties").exists():
+                    self._format(settings_file, log, lock)
+                options = [*_JAVA_OPTIONS, *self._java_options]
+                server = java_command("kafka.Kafka", str(settings_file), options=options)
+                self._process = start_tethered(server, log=log, lock=lock)
+
+    def wait_until_ready(self) -> None:
+        give_up_at = time.monotonic() + _START_TIMEOUT_S
+        while _STARTED not in self.log_file.read_bytes():
+            if self.pid is None:
+                raise self.failure("stopped as it started")
+            if time.monotonic() > give_up_at:
+                raise self.failure(f"did not start within {_START_TIMEOUT_S} s")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        """Shuts down cleanly, so that the next start has no logs to recover."""
+        try:
+            if self._process:
+                self._process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(_STOP_TIMEOUT_S)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        """As `kill -9`."""
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.communicate()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def failure(self, what: str) -> FetchlineError:
+        """An error that quotes the likeliest cause in the server's log."""
+        lines = self.log_file.read_text(errors="replace").splitlines()
+        causes = [line for line in lines if "Exception" in line and not line.startswith("\t")] or lines
+        cause = f": {causes[-1].strip()[:300]}" if causes else ""
+        return FetchlineError(f"the local broker {what}{cause} (see {self.log_file})")
+
+    def _check_port(self) -> None:
+        try:
+            socket.create_server((HOST, self.port)).close()
+        except OSError as error:
+            cause = (error.strerror or "").partition(" (")[0].lower()
+            raise FetchlineError(
+                f"the local broker cannot listen on {self.bootstrap}: {cause}; choose another port"
+            ) from None
+
+    def _format(self, settings_file: Path, log: IO[bytes], lock: IO[bytes]) -> None:
+        arguments = ["format", "-t", self._cluster_id, "-c", str(settings_file), *self._format_arguments]
+        command = java_command("kafka.tools.StorageTool", *arguments)
+        self._process = formatter = start_tethered(command, log=log, lock=lock)
+        formatter.wait()
+        self.kill()
+        if formatter.returncode:
+            raise self.failure("could not format its folder")
+
+    def _server_properties(self) -> dict[str, object]:
+        return {
+            "process.roles": "broker,controller",
+            "node.id": self.node_id,
+            "controller.quorum.voters": ",".join(f"{n}@{HOST}:{port}" for n, port in self.voters.items()),
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{HOST}:{self.controller_port}",
+            "log.dirs": self.folder / "data",
+            **SMALL_AND_ALONE,
+            **self.properties,
+        }
+
+
+def _as_properties(values: Mapping[str, object]) -> str:
+    return "".join(f"{key}={_escaped(value)}\n" for key, value in values.items())
+
+
+def _escaped(value: object) -> str:
+    """Java reads a properties file as Latin-1, with UTF-16 escapes."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return "".join(
+        char
+        if " " <= char <= "~" and char != "\\"
+        else "\\u" + char.encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
+        for char in text
+    )

@@ -1,0 +1,27 @@
+"""Keeps two processes out of one folder."""
+
+import fcntl
+import time
+from pathlib import Path
+from typing import IO
+
+from fetchline.errors import FetchlineError
+
+
+def locked(folder: Path, *, wait_s: float = 0) -> IO[bytes]:
+    """Makes the folder and locks it, until the returned file is closed or its process dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / "fetchline.lock").open("ab")
+    except OSError as error:
+        raise FetchlineError(f"cannot write to the folder {folder}: {error.strerror}") from None
+    give_up_at = time.monotonic() + wait_s
+    while True:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        except BlockingIOError:
+            if time.monotonic() >= give_up_at:
+                lock.close()
+                raise FetchlineError(f"the folder {folder} is in use by another fetchline process") from None
+            time.sleep(0.05)

@@ -1,0 +1,104 @@
+"""Apache Kafka's jars: fetched once into the user's cache, and checked against pinned sums.
+
+Each list beside this file is `sha256sum` output for paths in a Maven repository.
+"""
+
+import hashlib
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from fetchline.errors import FetchlineError
+from fetchline.local.folders import locked
+
+KAFKA_VERSION = "4.4.0"
+MIRROR_VARIABLE = "FETCHLINE_MAVEN_MIRROR"
+
+_DOWNLOADS_AT_ONCE = 6
+_TRIES = 3
+_WAIT_FOR_OTHER_DOWNLOAD_S = 900
+
+
+class Jar(NamedTuple):
+    sha256: str
+    address: str
+
+    @property
+    def name(self) -> str:
+        return self.address.rpartition("/")[2]
+
+    def is_in(self, folder: Path) -> bool:
+        try:
+            with (folder / self.name).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        except FileNotFoundError:
+            return False
+
+
+def kafka_jars(*, tools: bool = False) -> list[Path]:
+    """The broker's class path; with `tools`, also that of Kafka's command-line tools."""
+    lists = ["kafka.sha256", "kafka-tools.sha256"] if tools else ["kafka.sha256"]
+    lines = [line for name in lists for line in files(__package__).joinpath(name).read_text().splitlines()]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return ensure_jars([Jar(*line.split()) for line in lines], cache / "fetchline" / f"kafka-{KAFKA_VERSION}")
+
+
+def ensure_jars(jars: list[Jar], folder: Path) -> list[Path]:
+    """Fetches those that are missing from the folder or damaged."""
+    try:
+        if not all(jar.is_in(folder) for jar in jars):
+            with locked(folder, wait_s=_WAIT_FOR_OTHER_DOWNLOAD_S):
+                # Another process may have fetched them while this one waited.
+                if missing := [jar for jar in jars if not jar.is_in(folder)]:
+                    _download_all(missing, folder)
+    except OSError as error:
+        raise FetchlineError(
+            f"cannot keep Kafka in {folder}: {error.strerror}; set XDG_CACHE_HOME to another folder"
+        ) from None
+    return [folder / jar.name for jar in jars]
+
+
+def _download_all(jars: list[Jar], folder: Path) -> None:
+    from jgo.constants import MAVEN_CENTRAL_URL
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    repository = (os.environ.get(MIRROR_VARIABLE) or MAVEN_CENTRAL_URL).rstrip("/")
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "jars", TimeElapsedColumn())
+    pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
+    with Progress(*columns, console=Console(stderr=True)) as progress:
+        task = progress.add_task(f"Fetching Apache Kafka {KAFKA_VERSION}, once", total=len(jars))
+        try:
+            for _ in pool.map(lambda jar: _download(jar, repository, folder), jars):
+                progress.advance(task)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _download(jar: Jar, repository: str, folder: Path) -> None:
+    import httpx
+
+    fault = ""
+    for _ in range(_TRIES):
+        try:
+            response = httpx.get(f"{repository}/{jar.address}", follow_redirects=True, timeout=30)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            fault = str(error) or type(error).__name__
+            continue
+        if response.status_code != 200:
+            fault = f"the repository answered {response.status_code}"
+        elif hashlib.sha256(response.content).hexdigest() != jar.sha256:
+            fault = "its SHA-256 sum is not the pinned one"
+        else:
+            with tempfile.NamedTemporaryFile(dir=folder, suffix=".part", delete=False) as part:
+                part.write(response.content)
+            os.chmod(part.name, 0o644)
+            os.replace(part.name, folder / jar.name)
+            return
+    raise FetchlineError(
+        f"cannot fetch {jar.name} for the local broker: {fault}. "
+        f"Set {MIRROR_VARIABLE} to a Maven mirror, or `kafka.bootstrap` to a running broker"
+    )
