@@ -1,1 +1,5 @@
-"""From bytes to a verdict and formats. No I/O."""
+"""From bytes to a verdict: decoding, soft errors, rules and formats. No I/O."""
+
+from fetchline.pages.selectors import expect_fault
+
+__all__ = ["expect_fault"]

@@ -1,0 +1,105 @@
+"""Gathers the formats that were asked for, and decides which of them travel in the record."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from fetchline.core.calls import Response
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import Format
+from fetchline.pages.body import Body, read_body
+from fetchline.pages.task import Fault
+
+DERIVED = frozenset({"clean_html", "markdown", "text", "links"})
+
+_TEXT_TYPES = {"html": "text/html", "clean_html": "text/html", "markdown": "text/markdown"}
+_encode = msgspec.json.Encoder().encode
+
+
+class Blob(NamedTuple):
+    data: bytes
+    media_type: str
+
+
+Content = dict[str, Any]
+"""By format: a Blob, text or another JSON value."""
+
+
+def judged_body(body: Body, supplied: dict[Format, Any]) -> Body:
+    """The body, or where a provider sent none, the nearest thing to it that the provider did send."""
+    if body.utf8 or body.kind == "binary" or not supplied:
+        return body
+    for name in ("html", "clean_html", "markdown", "text"):
+        if isinstance(text := supplied.get(name), str) and text.strip():
+            return read_body(text.encode(), _TEXT_TYPES.get(name, "text/plain"), transcoded=True)
+    for name in ("data", "links"):
+        if supplied.get(name) is not None:
+            return read_body(_encode(supplied[name]), "application/json", transcoded=True)
+    return Body("binary", None) if any(supplied.values()) else body
+
+
+def formats_to_make(
+    formats: tuple[Format, ...], body: Body, supplied: dict[Format, Any]
+) -> tuple[Format, ...]:
+    if body.kind == "binary":
+        return ()
+    return tuple(
+        name
+        for name in formats
+        if (name in DERIVED or (name == "data" and body.kind == "json")) and supplied.get(name) is None
+    )
+
+
+def gather(
+    formats: tuple[Format, ...], response: Response, body: Body, made: dict[Format, Any]
+) -> Content | Fault:
+    """Where the body cannot give a text format, what there is comes under its own name."""
+    content: Content = {}
+    for name in formats:
+        if (value := response.supplied.get(name)) is not None:
+            content[name] = _supplied(value)
+        elif name in made:
+            content[name] = made[name]
+        elif name == "html" and body.kind != "binary" and (response.body or not response.supplied):
+            content[name] = body.text
+        elif name in ("screenshot", "data") or (name == "pdf" and body.media_type != "application/pdf"):
+            return Fault(Code.MISSING_FIELD, f"the answer has no {name}", own_rule=True)
+        elif response.body or not response.supplied:
+            raw = Blob(response.body, body.media_type or "application/octet-stream")
+            content["raw" if name in DERIVED else name] = raw
+            if name == "html":
+                content["raw"] = raw
+        else:
+            content |= {
+                key: _supplied(value) for key, value in response.supplied.items() if value is not None
+            }
+    return content
+
+
+def split(content: Content, room: int) -> tuple[dict[str, msgspec.Raw], dict[str, Blob]]:
+    """What fits in `room` bytes of a record, as JSON, and what must be stored. The largest go first."""
+    inline, blobs = {}, {}
+    for name, value in content.items():
+        if isinstance(value, Blob):
+            blobs[name] = value
+        elif isinstance(value, str) and len(value) > room:
+            blobs[name] = _as_blob(name, value)
+        else:
+            inline[name] = msgspec.Raw(_encode(value))
+    while inline and sum(map(len, inline.values())) > room:
+        name = max(inline, key=lambda name: len(inline[name]))
+        blobs[name] = _as_blob(name, content[name])
+        del inline[name]
+    return inline, blobs
+
+
+def _supplied(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return Blob(value, read_body(value[:1024], None).media_type or "application/octet-stream")
+    return value
+
+
+def _as_blob(name: str, value: Any) -> Blob:
+    if isinstance(value, str) and name != "data":
+        return Blob(value.encode(), f"{_TEXT_TYPES.get(name, 'text/plain')}; charset=utf-8")
+    return Blob(_encode(value), "application/json")

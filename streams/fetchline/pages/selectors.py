@@ -1,0 +1,87 @@
+"""Checks a caller's rules before any page is fetched, and follows paths into JSON."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+
+from fetchline.messages.request import Expect
+
+MAX_FIELDS = 64
+MAX_TEXTS = 64
+MAX_NAME_CHARS = 100
+MAX_SELECTOR_CHARS = 500
+
+_ATTRIBUTE_SUFFIX = re.compile(r"(?:::attr\(([\w:.-]+)\)|@([\w:.-]+)|::text)$")
+_MEDIA_RANGE = re.compile(r"\s*[\w.+*-]+(?:/[\w.+*-]+)?\s*(?:;[^,]*)?")
+_PATH_STEP = re.compile(r"\.([\w@$-]+)|\[(-?\d{1,9})\]")
+
+
+def expect_fault(expect: Expect) -> str | None:
+    """Why the rules cannot be used, if they cannot."""
+    if len(expect.fields) > MAX_FIELDS:
+        return f"`expect.fields` has more than {MAX_FIELDS} fields"
+    for key, texts in (("contains", expect.contains), ("not_contains", expect.not_contains)):
+        if len(texts) > MAX_TEXTS or not all(text.strip() for text in texts):
+            return f"`expect.{key}` takes at most {MAX_TEXTS} texts, none of them blank"
+    wanted = expect.content_type
+    if wanted is not None and not all(map(_MEDIA_RANGE.fullmatch, wanted.split(","))):
+        return f"`expect.content_type` is {wanted[:60]!r}; give a media type, as text/html or image/*"
+    for name, selector in expect.fields.items():
+        if not 0 < len(name) <= MAX_NAME_CHARS:
+            return f"a name in `expect.fields` must have 1 to {MAX_NAME_CHARS} characters"
+        if len(selector) > MAX_SELECTOR_CHARS:
+            return f"`expect.fields.{name}` is longer than {MAX_SELECTOR_CHARS} characters"
+        if not _is_usable(selector):
+            return f"`expect.fields.{name}` is {selector[:80]!r}, which is no CSS selector and no JSON path"
+    return None
+
+
+def split_selector(selector: str) -> tuple[str, str | None]:
+    """The CSS, and the attribute that `@name` or `::attr(name)` asks for."""
+    suffix = _ATTRIBUTE_SUFFIX.search(selector)
+    return (selector[: suffix.start()], suffix[1] or suffix[2]) if suffix else (selector, None)
+
+
+def value_at(data: Any, path: str) -> Any:
+    """What a dotted path (`items.0.id`, `$.items[0].id`) or a JMESPath expression finds, or None."""
+    steps = _plain_steps(path)
+    if steps is None:
+        try:
+            return jmespath.search(path.removeprefix("$").removeprefix("."), data)
+        except (JMESPathError, ValueError, TypeError, RecursionError):
+            return None
+    for step in steps:
+        if isinstance(data, dict):
+            data = data.get(step)
+        elif isinstance(data, list) and step.removeprefix("-").isdecimal():
+            data = data[int(step)] if -len(data) <= int(step) < len(data) else None
+        else:
+            return None
+    return data
+
+
+def _plain_steps(path: str) -> list[str] | None:
+    rest = (
+        path[1:] if path == "$" or path.startswith(("$.", "$[")) else path if path[:1] == "[" else f".{path}"
+    )
+    return None if _PATH_STEP.sub("", rest) else [name or index for name, index in _PATH_STEP.findall(rest)]
+
+
+@lru_cache(maxsize=4096)
+def _is_usable(selector: str) -> bool:
+    if _plain_steps(selector) is not None:
+        return True
+    try:
+        LexborHTMLParser("").css_first(split_selector(selector)[0])
+        return True
+    except (SelectolaxError, ValueError):
+        pass
+    try:
+        jmespath.compile(selector.removeprefix("$").removeprefix("."))
+        return True
+    except (JMESPathError, ValueError, RecursionError):
+        return False

@@ -1,0 +1,42 @@
+"""The question that is put about one page, and its answer. Both can cross to a helper process."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import Expect, Format
+from fetchline.pages.body import Kind
+
+
+class Task(Struct, kw_only=True, gc=False):
+    kind: Kind
+    utf8: bytes
+    media_type: str | None = None
+    url: str | None = None
+    """Where the page was found."""
+    asked: str | None = None
+    trail: tuple[str, ...] = ()
+    headers: dict[str, str] = {}
+    data: bytes | None = None
+    """Structured data from a provider, as JSON."""
+    skipped: frozenset[Code] = frozenset()
+    source_rules: Expect | None = None
+    own_rules: Expect | None = None
+    formats: tuple[Format, ...] = ()
+    """The formats to make from the page."""
+    hash_text: bool = False
+
+
+class Fault(Struct, frozen=True, gc=False):
+    code: Code
+    detail: str
+    own_rule: bool = False
+
+
+class Reading(Struct, kw_only=True, gc=False):
+    title: str | None = None
+    fault: Fault | None = None
+    fields: dict[str, Any] = {}
+    made: dict[Format, Any] = {}
+    text_sha256: str | None = None

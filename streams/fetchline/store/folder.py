@@ -1,0 +1,103 @@
+"""A store in a folder. obstore's local store does not sync its writes, so this one is our own."""
+
+import asyncio
+import os
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fetchline.store.backend import KEY, Entry, StoreError
+
+_KEY_OR_PART = re.compile(KEY.pattern + r"(\.[0-9a-f]{8}\.part)?")
+
+# Threads of their own, so that a hung disk does not hold up the name lookups in the loop's pool.
+_WRITERS = ThreadPoolExecutor(8, thread_name_prefix="store")
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._synced: set[Path] = set()
+        self.url = root.as_uri().removesuffix("/")
+
+    async def put(self, key: str, data: bytes, media_type: str) -> None:
+        with self._explained("write to"):
+            await asyncio.get_running_loop().run_in_executor(_WRITERS, self._write, self._root / key, data)
+
+    async def get(self, key: str) -> bytes:
+        with self._explained(f"read {key} in"):
+            return await asyncio.to_thread((self._root / key).read_bytes)
+
+    async def entries(self) -> AsyncIterator[list[Entry]]:
+        with self._explained("list"):
+            with suppress(FileNotFoundError):
+                # glob takes a folder that it cannot read for an empty one.
+                os.scandir(self._root).close()
+            for shard in sorted(self._root.glob("????-??-??/??/")):
+                yield await asyncio.to_thread(self._list, shard)
+
+    async def delete(self, keys: list[str]) -> None:
+        with self._explained("delete from"):
+            await asyncio.to_thread(self._delete, [self._root / key for key in keys])
+
+    def _write(self, path: Path, data: bytes) -> None:
+        self._make_folder(path.parent)
+        part = path.with_name(f"{path.name}.{secrets.token_hex(4)}.part")
+        try:
+            with part.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            part.replace(path)
+        except OSError:
+            part.unlink(missing_ok=True)
+            raise
+        _sync(path.parent)
+
+    def _make_folder(self, folder: Path) -> None:
+        """A folder is durable only once its parent is synced. Another writer may not have got that far."""
+        if folder.is_dir() and (folder in self._synced or folder in self._root.parents):
+            return
+        self._make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        with suppress(PermissionError):  # the parent of the root need not be ours to read
+            _sync(folder.parent)
+        if len(self._synced) > 1024:
+            self._synced.clear()
+        self._synced.add(folder)
+
+    def _list(self, shard: Path) -> list[Entry]:
+        found = []
+        for path in shard.glob("*"):
+            key = path.relative_to(self._root).as_posix()
+            if _KEY_OR_PART.fullmatch(key):
+                with suppress(FileNotFoundError):
+                    stat = path.stat()
+                    found.append(Entry(key, stat.st_size, stat.st_mtime))
+        return found
+
+    def _delete(self, paths: list[Path]) -> None:
+        for path in paths:
+            path.unlink(missing_ok=True)
+        for shard in {path.parent for path in paths}:
+            with suppress(OSError):  # not empty
+                shard.rmdir()
+                shard.parent.rmdir()
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"cannot {action} {self._root}: {error.strerror}") from None
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,93 @@
+"""Writes, reads and prunes objects, whichever backend holds them."""
+
+import asyncio
+import hashlib
+import mimetypes
+import time
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from fetchline.errors import UsageError
+from fetchline.messages.times import format_time
+from fetchline.settings import Settings
+from fetchline.settings.store import StoreSettings
+from fetchline.store.backend import KEY, Backend, StoreError
+from fetchline.store.folder import Folder
+
+RETRY_DELAYS_S = (0.1, 0.5)
+WRITE_TIMEOUT_S = 20
+"""For all the tries of one write. A longer outage is for the job's own retries."""
+
+# Python's own table alone, so that a key does not depend on the machine.
+_TYPES = mimetypes.MimeTypes()
+_EXTENSIONS = {"text/markdown": ".md", "image/webp": ".webp", "application/xml": ".xml"}
+
+
+class Pruned(NamedTuple):
+    objects: int
+    bytes: int
+    kept: int
+
+
+class Store:
+    def __init__(self, settings: StoreSettings) -> None:
+        """Raises UsageError for a URL that names no store. Nothing is touched until the first write."""
+        self._backend = _backend_at(settings.url, settings)
+        self.url = self._backend.url
+
+    async def put(self, data: bytes, media_type: str) -> str:
+        """The URL of the object, once it is durable. Raises StoreError."""
+        digest = hashlib.sha256(data).hexdigest()
+        essence = media_type.partition(";")[0]
+        extension = _EXTENSIONS.get(essence) or _TYPES.guess_extension(essence) or ".bin"
+        key = f"{format_time(time.time())[:10]}/{digest[:2]}/{digest}{extension}"
+        try:
+            async with asyncio.timeout(WRITE_TIMEOUT_S):
+                await self._put_with_retries(key, data, media_type)
+        except TimeoutError:
+            raise StoreError(f"cannot write to {self.url}: no answer in {WRITE_TIMEOUT_S} s") from None
+        return f"{self.url}/{key}"
+
+    async def _put_with_retries(self, key: str, data: bytes, media_type: str) -> None:
+        for delay_s in RETRY_DELAYS_S:
+            try:
+                return await self._backend.put(key, data, media_type)
+            except StoreError:
+                await asyncio.sleep(delay_s)
+        return await self._backend.put(key, data, media_type)
+
+    async def prune(self, before: float, *, dry_run: bool = False) -> Pruned:
+        """Deletes the objects that were last written before a time."""
+        objects = size = kept = 0
+        async for batch in self._backend.entries():
+            old = [entry for entry in batch if entry.written_at < before]
+            if old and not dry_run:
+                await self._backend.delete([entry.key for entry in old])
+            objects += len(old)
+            size += sum(entry.size for entry in old)
+            kept += len(batch) - len(old)
+        return Pruned(objects, size, kept)
+
+
+async def read_ref(url: str, settings: Settings) -> bytes:
+    """The content behind a URL in `page.refs`, checked against the hash in its name. Raises StoreError."""
+    base, *parts = url.rsplit("/", 3)
+    key = KEY.fullmatch("/".join(parts))
+    if key is None or not base.startswith(("file://", "s3://")):
+        raise StoreError(f"{url[:200]!r} is not the URL of a stored object")
+    data = await _backend_at(base, settings.store).get(key[0])
+    if hashlib.sha256(data).hexdigest() != key["sha256"]:
+        raise StoreError(f"{url} is damaged: its content does not have the hash in its name")
+    return data
+
+
+def _backend_at(url: str, settings: StoreSettings) -> Backend:
+    if url.startswith("s3://"):
+        from fetchline.store.s3 import Bucket  # obstore is large, and most runs use a folder
+
+        return Bucket(url, settings)
+    path = unquote(url.removeprefix("file://")) if url.startswith("file:///") else url
+    if "://" in path or "\0" in path or not path.strip():
+        raise UsageError("`store.url` must be a folder, file:///folder or s3://bucket/prefix")
+    return Folder(Path(path).expanduser().resolve())
