@@ -1,0 +1,108 @@
+"""Undoes gzip, deflate, br and zstd in small steps, so that the caller can stop a bomb. No I/O."""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+
+import brotli  # type: ignore[import-untyped]
+
+from fetchline.fetchers.direct.failure import FetchError
+from fetchline.messages.reasons import Code
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+ACCEPT_ENCODING = "gzip, deflate, br, zstd"
+MAX_CODINGS = 4
+STEP_BYTES = 256 * 1024
+_INPUT_BYTES = 32 * 1024
+
+
+def codings_of(headers: dict[str, str]) -> list[str]:
+    """The codings to undo, outermost first. Other words (`none`, `UTF-8`) are passed over, as browsers do."""
+    named = f"{headers.get('content-encoding', '')},{headers.get('transfer-encoding', '')}"
+    if named in (",", ",chunked"):
+        return []
+    words = (word.strip(" \t") for word in reversed(named.lower().split(",")))
+    return [word for word in words if word in _DECODERS]
+
+
+def decode(coding: str, data: bytes) -> Iterator[bytes]:
+    """Yields pieces, each for a bounded amount of work. Raises FetchError if the data is cut or corrupt."""
+    try:
+        if data:
+            yield from _DECODERS[coding](memoryview(data))
+    except EOFError:
+        raise FetchError(Code.INCOMPLETE, f"the {coding} stream stops before its end") from None
+    except (zlib.error, brotli.error, zstd.ZstdError) as error:
+        raise FetchError(Code.UNDECODABLE, f"the body is not valid {coding}: {error}") from None
+
+
+def _inflate(data: memoryview, wbits: int) -> Iterator[bytes]:
+    """One stream, or several gzip members in a row. Padding after the last is dropped."""
+    stream, at = zlib.decompressobj(wbits), 0
+    while True:
+        given = data[at : at + _INPUT_BYTES]
+        piece = stream.decompress(given, STEP_BYTES)
+        at += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
+        yield piece
+        if stream.eof:
+            if wbits <= zlib.MAX_WBITS or not _starts(data[at:], b"\x1f\x8b"):
+                return
+            stream = zlib.decompressobj(wbits)
+        elif not given and not piece:
+            raise EOFError
+
+
+def _gzip(data: memoryview) -> Iterator[bytes]:
+    return _inflate(data, 32 + zlib.MAX_WBITS)
+
+
+def _deflate(data: memoryview) -> Iterator[bytes]:
+    """Servers mean three things by it: zlib's format, bare deflate and gzip."""
+    if _starts(data, b"\x1f\x8b"):
+        return _gzip(data)
+    wrapped = data[0] & 0x8F == 8 and int.from_bytes(data[:2]) % 31 == 0
+    return _inflate(data, zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS)
+
+
+def _brotli(data: memoryview) -> Iterator[bytes]:
+    stream, at = brotli.Decompressor(), 0
+    while not stream.is_finished():
+        given = data[at : at + _INPUT_BYTES] if stream.can_accept_more_data() else data[:0]
+        at += len(given)
+        piece = stream.process(given, output_buffer_limit=STEP_BYTES)
+        if not given and not piece and at == len(data) and not stream.is_finished():
+            raise EOFError
+        yield piece
+
+
+def _zstd(data: memoryview) -> Iterator[bytes]:
+    stream, at = zstd.ZstdDecompressor(), 0
+    while True:
+        if stream.needs_input and at == len(data):
+            raise EOFError
+        given = data[at : at + _INPUT_BYTES] if stream.needs_input else data[:0]
+        at += len(given)
+        yield stream.decompress(given, STEP_BYTES)
+        if stream.eof:
+            at -= len(stream.unused_data)
+            if not data[at : at + 4].tobytes().strip(b"\0\r\n "):
+                return
+            stream = zstd.ZstdDecompressor()
+
+
+def _starts(data: memoryview, magic: bytes) -> bool:
+    """Also true of data that is cut within the magic number."""
+    return bool(data) and magic.startswith(data[: len(magic)])
+
+
+_DECODERS: dict[str, Callable[[memoryview], Iterator[bytes]]] = {
+    "gzip": _gzip,
+    "x-gzip": _gzip,
+    "deflate": _deflate,
+    "br": _brotli,
+    "zstd": _zstd,
+}

@@ -1,0 +1,152 @@
+"""Opens connections. Every socket goes to an address that the guard has just judged, or to the proxy."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from itertools import chain, zip_longest
+
+from fetchline.fetchers.direct.connection import Connection, Limits
+from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.direct.guard import AddressGuard, refusal
+from fetchline.fetchers.direct.names import Names, Resolver
+from fetchline.fetchers.direct.proxy import Proxy
+from fetchline.fetchers.direct.spool import Allowance, Spool
+from fetchline.fetchers.direct.target import Origin
+from fetchline.fetchers.direct.tls import client_context, handshake_failure
+from fetchline.messages.reasons import Code
+from fetchline.settings.network import NetworkSettings
+
+NEXT_ADDRESS_S = 0.25
+"""The head start of each address over the next (RFC 8305)."""
+MAX_ADDRESSES = 6
+PROXIED_LOOKUP_S = 2.0
+
+
+class Dialer:
+    def __init__(self, network: NetworkSettings, resolver: Resolver | None) -> None:
+        self._guard = AddressGuard(network.allow_private)
+        self._names = Names(network.addresses, resolver)
+        self._tls = client_context(network.ca_file)
+
+    async def open(self, origin: Origin, proxy: Proxy | None, limits: Limits) -> Connection:
+        if proxy is not None:
+            await self._check_proxied(origin.host, limits)
+        peer = origin if proxy is None else proxy.origin
+        name = str(origin) if proxy is None else f"the proxy {peer}"
+        timeout_s = min(limits.connect_timeout_s, limits.deadline - asyncio.get_running_loop().time())
+        connection: Connection | None = None
+        code, stage = Code.DNS, f"resolving {peer.host}"
+        try:
+            async with asyncio.timeout(timeout_s):
+                addresses = await self._names.addresses(peer.host)
+                if proxy is None:
+                    addresses = self._guard.sift(peer.host, addresses)
+                code, stage = Code.TIMEOUT, f"connecting to {name}"
+                connection = await _connect(addresses, peer.port, name)
+                if peer.secure:
+                    stage = f"the TLS handshake with {name}"
+                    await self._start_tls(connection, peer, name, timeout_s)
+                if proxy is not None and origin.secure:
+                    stage = f"reaching {origin} through {name}"
+                    await _tunnel(connection, origin, proxy, limits)
+                    await self._start_tls(connection, origin, str(origin), timeout_s)
+        except BaseException as error:
+            if connection is not None:
+                connection.close()
+            if isinstance(error, TimeoutError):
+                limit = (
+                    "`connect_timeout_s`" if timeout_s == limits.connect_timeout_s else "the attempt's time"
+                )
+                raise FetchError(code, f"{stage} took over {max(timeout_s, 0):.3g} s ({limit})") from None
+            raise
+        return connection
+
+    def close(self) -> None:
+        self._names.close()
+
+    async def _check_proxied(self, host: str, limits: Limits) -> None:
+        """The proxy picks the address, so all must pass. Behind one, outside names often do not resolve."""
+        left_s = limits.deadline - asyncio.get_running_loop().time()
+        try:
+            async with asyncio.timeout(min(PROXIED_LOOKUP_S, left_s / 2)):
+                addresses = await self._names.addresses(host)
+        except (FetchError, TimeoutError):
+            addresses = ("127.0.0.1",) if f".{host}".removesuffix(".").endswith(".localhost") else ()
+        for address in addresses:
+            if not self._guard.permits(address):
+                raise refusal(host, address)
+
+    async def _start_tls(self, connection: Connection, peer: Origin, name: str, timeout_s: float) -> None:
+        try:
+            if connection.closed:
+                raise ConnectionResetError
+            transport = await asyncio.get_running_loop().start_tls(
+                connection.transport,
+                connection,
+                self._tls,
+                server_hostname=peer.host.removesuffix("."),
+                ssl_handshake_timeout=max(timeout_s, 0) + 1,
+            )
+            if transport is None:
+                raise ConnectionResetError
+        except OSError as error:
+            raise handshake_failure(name, error) from None
+        connection.transport = transport
+
+
+async def _connect(addresses: Sequence[str], port: int, name: str) -> Connection:
+    try:
+        if len(addresses) == 1:
+            return await _connect_to(addresses[0], port)
+        return await _race(_alternate_families(addresses)[:MAX_ADDRESSES], port)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise FetchError(Code.CONNECT, f"cannot connect to {name}: {cause}") from None
+
+
+async def _connect_to(address: str, port: int) -> Connection:
+    _, connection = await asyncio.get_running_loop().create_connection(Connection, address, port)
+    return connection
+
+
+async def _race(addresses: list[str], port: int) -> Connection:
+    """The first to connect wins, so a dead address or a broken IPv6 route costs only a moment."""
+    running: set[asyncio.Task[Connection]] = set()
+    error: BaseException = OSError("no address")
+    try:
+        while addresses or running:
+            if addresses:
+                running.add(asyncio.create_task(_connect_to(addresses.pop(0), port)))
+            wait_s = NEXT_ADDRESS_S if addresses else None
+            done, _ = await asyncio.wait(running, timeout=wait_s, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                running.remove(task)
+                failure = task.exception()
+                if failure is None:
+                    return task.result()
+                error = failure
+        raise error
+    finally:
+        for task in running:
+            task.cancel()
+            task.add_done_callback(_close_loser)
+
+
+def _close_loser(task: asyncio.Task[Connection]) -> None:
+    if not task.cancelled() and task.exception() is None:
+        task.result().close()
+
+
+def _alternate_families(addresses: Sequence[str]) -> list[str]:
+    first = [address for address in addresses if (":" in address) == (":" in addresses[0])]
+    second = [address for address in addresses if address not in first]
+    return [address for address in chain.from_iterable(zip_longest(first, second)) if address]
+
+
+async def _tunnel(connection: Connection, origin: Origin, proxy: Proxy, limits: Limits) -> None:
+    request = f"CONNECT {origin} HTTP/1.1\r\nHost: {origin}\r\n{proxy.authorization}\r\n"
+    exchange = await connection.exchange(request.encode(), limits, Spool(Allowance()), head_only=True)
+    head = exchange.reader.head
+    if head is None or head.status >= 300:
+        answer = exchange.error if head is None else f"status {head.status}"
+        raise FetchError(Code.CONNECT, f"the proxy {proxy.origin} opened no tunnel to {origin}: {answer}")

@@ -1,0 +1,14 @@
+"""How a request fails on its way to becoming a result."""
+
+from fetchline.messages.reasons import Code
+
+
+class FetchError(Exception):
+    def __init__(self, code: Code, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+
+
+def too_large(limit: int) -> FetchError:
+    return FetchError(Code.CONTENT_TOO_LARGE, f"the body is over `max_body_bytes` ({limit:,})")

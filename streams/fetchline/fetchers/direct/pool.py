@@ -1,0 +1,81 @@
+"""Idle connections, kept for a short while and bounded in number over all sites."""
+
+import asyncio
+import resource
+from collections import OrderedDict
+from contextlib import suppress
+
+from fetchline.fetchers.direct.connection import Connection
+from fetchline.fetchers.direct.target import Origin
+
+MAX_IDLE = 512
+IDLE_S = 15.0
+_WANTED_FILES = 65_536
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._max_idle = min(MAX_IDLE, _raise_file_limit() // 4)
+        self._by_origin: dict[Origin, list[Connection]] = {}
+        self._by_age: OrderedDict[Connection, tuple[Origin, float]] = OrderedDict()
+        self._sweep: asyncio.TimerHandle | None = None
+
+    def take(self, origin: Origin) -> Connection | None:
+        """The one used last, which the server is least likely to have closed."""
+        while idle := self._by_origin.get(origin):
+            connection = idle.pop()
+            del self._by_age[connection]
+            if not idle:
+                del self._by_origin[origin]
+            if not connection.closed:
+                return connection
+        return None
+
+    def keep(self, origin: Origin, connection: Connection) -> None:
+        self._by_origin.setdefault(origin, []).append(connection)
+        self._by_age[connection] = (origin, self._loop.time() + IDLE_S)
+        if len(self._by_age) > self._max_idle:
+            self._close_oldest()
+        if self._sweep is None:
+            self._sweep = self._loop.call_later(IDLE_S, self._close_expired)
+
+    def close(self) -> None:
+        self._max_idle = 0
+        while self._by_age:
+            self._close_oldest()
+        if self._sweep is not None:
+            self._sweep.cancel()
+
+    def _close_expired(self) -> None:
+        self._sweep = None
+        while self._by_age:
+            _, expires_at = next(iter(self._by_age.values()))
+            if expires_at > self._loop.time():
+                self._sweep = self._loop.call_at(expires_at + IDLE_S / 10, self._close_expired)
+                return
+            self._close_oldest()
+
+    def _close_oldest(self) -> None:
+        connection, (origin, _) = self._by_age.popitem(last=False)
+        self._by_origin[origin].remove(connection)
+        if not self._by_origin[origin]:
+            del self._by_origin[origin]
+        connection.close()
+
+
+def _raise_file_limit() -> int:
+    """The usual soft limit, 256 or 1,024, is less than a worker's sockets. Returns the limit in force."""
+    soft, hard = (
+        _WANTED_FILES if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
+    # macOS reports no hard limit, and may refuse more than 10,240.
+    for wanted in (min(hard, _WANTED_FILES), min(hard, 10_240)):
+        if wanted > soft:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(
+                    resource.RLIMIT_NOFILE, (wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+                )
+                return wanted
+    return soft
