@@ -31,6 +31,9 @@ class ProviderMock:
 
     kind: ClassVar[str]
     base_path: ClassVar[str] = ""
+    default_key: ClassVar[str] = "mock-secret-key"
+    options: ClassVar[dict[str, Any]] = {}
+    """The options that the provider's settings cannot do without."""
     statuses: ClassVar[dict[Refusal, int]] = {
         "bad_key": 401,
         "no_credits": 402,
@@ -40,8 +43,8 @@ class ProviderMock:
         "lost": 404,
     }
 
-    def __init__(self, key: str = "mock-secret-key", *, port: int = 0, record: bool = True) -> None:
-        self.key = key
+    def __init__(self, key: str | None = None, *, port: int = 0, record: bool = True) -> None:
+        self.key = self.default_key if key is None else key
         self.port = port
         self.default = Script()
         """For a target with no script."""
@@ -76,6 +79,16 @@ class ProviderMock:
     @property
     def base_url(self) -> str:
         return self.origin + self.base_path
+
+    def section(self, api_key_env: str, **more: Any) -> dict[str, Any]:
+        """The [providers.NAME] table that points at this mock."""
+        options = self.options | more.pop("options", {})
+        return {
+            "kind": self.kind,
+            "base_url": self.base_url,
+            "api_key_env": api_key_env,
+            "options": options,
+        } | more
 
     def script(self, target: str, **how: Any) -> None:
         """Scripts the next job for a URL, with the fields of Script. The last script repeats."""

@@ -1,6 +1,7 @@
 """What a mock provider is told to do, and what it remembers."""
 
 import time
+from collections.abc import Set
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any, Literal
@@ -15,6 +16,9 @@ Mishap = Literal["drop", "hang", "bad_gateway", "empty", "not_json", "wrong_shap
 
 Fault = Refusal | Mishap | int
 """A number refuses the call with that HTTP status."""
+
+PDF = b"%PDF-1.7\n%\xe2\xe3\xcf\xd3 mock"
+PNG = b"\x89PNG\r\n\x1a\n\x00 mock"
 
 _PROSE = (
     "The kettle holds one and a half litres and boils them in under four minutes. Its handle stays cool, "
@@ -53,7 +57,7 @@ class Script:
     files: dict[str, bytes] = field(default_factory=dict)
     pages: list[tuple[str, "Script"]] = field(default_factory=list)
     """The pages of a site job."""
-    quirks: frozenset[str] = frozenset()
+    quirks: Set[str] = frozenset()
     """Habits of one provider, which its mock lists."""
 
     def page(self, url: str) -> str:
@@ -80,6 +84,14 @@ class MockJob:
     @property
     def html(self) -> str:
         return self.script.page(self.target)
+
+    @property
+    def data(self) -> Any:
+        return {"name": "Kettle", "for": self.target} if self.script.data is None else self.script.data
+
+    @property
+    def records(self) -> list[Any]:
+        return self.data if isinstance(self.data, list) else [self.data]
 
     @property
     def final_url(self) -> str:

@@ -1,0 +1,131 @@
+"""Finds the description that a `kind` names, and checks it."""
+
+from collections.abc import Mapping
+from importlib import metadata, resources
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, get_args
+
+import msgspec
+
+from fetchline.errors import UsageError
+from fetchline.fetchers.providers.adapter import ENTRY_POINTS, Adapter
+from fetchline.fetchers.providers.description import Content, Description, Option, Variant
+from fetchline.fetchers.providers.selectors import PathTemplate, Selector, Template
+from fetchline.messages.faults import explain, nearest
+from fetchline.messages.request import Format
+from fetchline.settings.loading import merged, read_toml
+
+T = TypeVar("T")
+
+_FOLDER = resources.files(__package__) / "descriptions"
+
+
+class Loaded(NamedTuple):
+    description: Description
+    options: dict[str, Any]
+    adapter: type[Adapter] | None
+
+
+def built_in_kinds() -> list[str]:
+    return sorted(
+        file.name.removesuffix(".toml") for file in _FOLDER.iterdir() if file.name.endswith(".toml")
+    )
+
+
+def known_kinds() -> list[str]:
+    return [*built_in_kinds(), *sorted(metadata.entry_points(group=ENTRY_POINTS).names)]
+
+
+def load(kind: str, section: str, options: Mapping[str, Any] | None) -> Loaded:
+    """`section` is the settings' table that asks. With no `options`, required ones may be missing."""
+    file, adapter = _find(kind, section)
+    tables = _read(file)
+    variants = _convert(tables.pop("variants", []), list[Variant], file, "variants")
+    description = _describe(tables, file)
+    for position, variant in enumerate(variants):
+        _describe(merged(tables, variant.set), f"{file}, with variants[{position}]")
+    if description.auth.type == "adapter" and adapter is None:
+        raise UsageError(f"{file}: `auth.type` is adapter, but no entry point's class brings this file")
+    if options is None:
+        return Loaded(description, {}, adapter)
+    chosen = _choose_options(description, options, section)
+    for variant in variants:
+        if variant.when.holds({"options": chosen}):
+            tables = merged(tables, variant.set)
+    return Loaded(_describe(tables, file), chosen, adapter)
+
+
+def _find(kind: str, section: str) -> tuple[Traversable, type[Adapter] | None]:
+    if kind in built_in_kinds():
+        return _FOLDER / f"{kind}.toml", None
+    for entry in metadata.entry_points(group=ENTRY_POINTS, name=kind):
+        try:
+            adapter = entry.load()
+        except Exception as error:
+            raise UsageError(f"`{section}.kind`: cannot load {entry.value}: {error!r}") from None
+        if not (
+            isinstance(adapter, type) and issubclass(adapter, Adapter) and hasattr(adapter, "description")
+        ):
+            raise UsageError(f"`{section}.kind`: {entry.value} is not an Adapter with a `description`")
+        return adapter.description, adapter
+    if kind.endswith(".toml") or "/" in kind:
+        return Path(kind).expanduser(), None
+    raise UsageError(
+        f"`{section}.kind`: {kind!r} is neither a known provider nor a .toml file; "
+        f"the nearest is {nearest(kind, known_kinds())!r}"
+    )
+
+
+def _read(file: Traversable) -> dict[str, Any]:
+    with resources.as_file(file) as path:
+        tables = read_toml(path)
+    base = tables.pop("extends", None)
+    if base is None:
+        return tables
+    if base not in built_in_kinds():
+        raise UsageError(f"{file}: `extends` takes one of {', '.join(built_in_kinds())}")
+    return merged(_read(_FOLDER / f"{base}.toml") | {"verified": False}, tables)
+
+
+def _describe(tables: dict[str, Any], file: object) -> Description:
+    # msgspec's message leaves out the key of a table with free keys, so check those first.
+    for key, kind in (("options", Option), ("formats", Content)):
+        for name, table in _convert(tables.get(key, {}), dict[str, Any], file, key).items():
+            if key == "formats" and name not in get_args(Format):
+                hint = nearest(name, get_args(Format))
+                raise UsageError(f"{file}: unknown key `formats.{name}`; the nearest known one is `{hint}`")
+            _convert(table, kind, file, f"{key}.{name}")
+    return _convert(tables, Description, file, "")
+
+
+def _convert(value: object, kind: type[T], file: object, under: str) -> T:
+    try:
+        return msgspec.convert(value, kind, dec_hook=_compile)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{file}: {explain(error, kind, noun='key', under=under)}") from None
+
+
+def _compile(kind: type, source: object) -> object:
+    assert kind in (Selector, Template, PathTemplate)
+    return kind(source)
+
+
+def _choose_options(description: Description, given: Mapping[str, Any], section: str) -> dict[str, Any]:
+    known = description.options
+    for name in given:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise UsageError(f"unknown key `{section}.options.{name}`; {description.title} takes {takes}")
+    chosen = {}
+    for name, option in known.items():
+        key, value = f"`{section}.options.{name}`", given.get(name, option.default)
+        if value is None:
+            raise UsageError(f"{key} is required: {option.help}")
+        try:
+            chosen[name] = msgspec.convert(value, str if option.default is None else type(option.default))
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{key}: {str(error).lower()}") from None
+        if option.choices and value not in option.choices:
+            raise UsageError(f"{key} is {' or '.join(option.choices)}, not {value!r}")
+    return chosen

@@ -1,0 +1,78 @@
+"""An account's key: where it goes in a request, and how it is kept out of everything else."""
+
+import base64
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+from fetchline.errors import UsageError
+from fetchline.fetchers.providers.description import Auth
+from fetchline.settings.section import secret
+
+MASK = "***"
+# A shorter key could be a word of the page. It is still masked in details and in `keep_raw` replies.
+_UNMISTAKABLE_CHARS = 12
+
+
+def spellings(secrets: Iterable[str]) -> list[str]:
+    """Each secret as it may stand in text, a URL or JSON; the longest first."""
+    found = set()
+    for text in secrets:
+        in_json = msgspec.json.encode(text).decode()[1:-1]
+        found |= {text, quote(text, safe=""), quote_plus(text), in_json, in_json.replace("/", "\\/")}
+    return sorted(filter(None, found), key=lambda text: (-len(text), text))
+
+
+class Credentials:
+    def __init__(self, auth: Auth, variable: str | None, setting: str) -> None:
+        self._auth = auth
+        self.key = _read_key(auth, variable, setting)
+        self._headers: dict[str, str] = {}
+        secrets = [self.key] if self.key else []
+        if self.key and auth.type == "basic":
+            encoded = base64.b64encode(self.key.encode()).decode()
+            self._headers = {"authorization": f"Basic {encoded}"}
+            secrets += [encoded, self.key.partition(":")[2]]
+        elif self.key and auth.type == "bearer":
+            self._headers = {"authorization": f"Bearer {self.key}"}
+        elif self.key and auth.type == "header":
+            self._headers = {auth.name.lower(): self.key}
+        self._spellings = spellings(secrets)
+        self._unmistakable = [text.encode() for text in self._spellings if len(text) >= _UNMISTAKABLE_CHARS]
+
+    def sign(self, headers: dict[str, str], query: dict[str, Any], body: Any) -> Any:
+        """Adds the key to the headers or the query, or to the body that it returns."""
+        headers |= self._headers
+        if self.key and self._auth.type == "query":
+            query[self._auth.name] = self.key
+        if self.key and self._auth.type == "body" and isinstance(body, dict):
+            return body | {self._auth.name: self.key}
+        return body
+
+    def mask(self, text: str, tokens: Iterable[str] = ()) -> str:
+        for spelling in (*self._spellings, *spellings(tokens)):
+            text = text.replace(spelling, MASK)
+        return text
+
+    def scrub(self, reply: bytes) -> bytes:
+        """Removes an echoed key before anything reads the reply."""
+        for spelling in self._unmistakable:
+            reply = reply.replace(spelling, MASK.encode())
+        return reply
+
+
+def _read_key(auth: Auth, variable: str | None, setting: str) -> str | None:
+    if variable is None:
+        if auth.optional or auth.type == "none":
+            return None
+        raise UsageError(f"`{setting}` is required: the environment variable that holds the provider's key")
+    if auth.type == "none":
+        raise UsageError(f"`{setting}` is set, but this provider takes no key")
+    key = secret(variable, setting)
+    if not key.isprintable() or (auth.type in ("bearer", "header") and not key.isascii()):
+        raise UsageError(f"the key in {variable} has a line break or another character that no key has")
+    if auth.type == "basic" and ":" not in key:
+        raise UsageError(f"the key in {variable} must be USERNAME:PASSWORD")
+    return key

@@ -1,0 +1,85 @@
+"""Reads values out of a provider's reply, trusting neither its type nor its size."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from fetchline.fetchers.providers.description import Phase
+from fetchline.fetchers.providers.selectors import Scope
+from fetchline.messages.reasons import Code
+
+_MAX_ID_CHARS = 1024
+
+# These say that the request went no further than the provider's front door.
+_TURNED_AWAY = frozenset({408, 425, 501, 503, 521, 522, 523, 525, 526})
+_BY_STATUS = {
+    401: Code.CREDENTIALS,
+    402: Code.CREDITS,
+    403: Code.CREDENTIALS,
+    407: Code.UNAVAILABLE,
+    429: Code.PROVIDER_RATE_LIMITED,
+}
+
+
+def code_for(status: int, phase: Phase, *, keyed: bool, text: str) -> Code:
+    """What a provider's own error status means, where its description does not say."""
+    submitting = phase == "submit"
+    if status < 400:
+        return Code.BAD_REPLY
+    if status in _BY_STATUS:
+        return _BY_STATUS[status]
+    # Envoy answers 503 with these words when it lost the reply to a request that it passed on.
+    if status in _TURNED_AWAY and "reset before headers" not in text:
+        return Code.UNAVAILABLE
+    if status >= 500:
+        return Code.SUBMIT_UNKNOWN if submitting else Code.UNAVAILABLE
+    if submitting:
+        return Code.SUBMIT_UNKNOWN if status == 409 and keyed else Code.BAD_REQUEST
+    return Code.JOB_LOST if status in (404, 410) else Code.BAD_REQUEST
+
+
+def parse_json(content: bytes) -> Any:
+    """None if it is not JSON. Forgives what scrapers pass on: a mark, half an emoji, stray bytes, NaN."""
+    try:
+        return msgspec.json.decode(content)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        value = json.loads(content.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
+        text = json.dumps(value, ensure_ascii=False)
+        return msgspec.json.decode(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def select(selector: Callable[[Scope], Any] | None, scope: Scope) -> Any:
+    return None if selector is None else selector(scope)
+
+
+def as_number(value: Any) -> float | None:
+    """A finite number that is not negative, given as a number or as text."""
+    if value is None or type(value) not in (int, float, str):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) and 0 <= number < 2**53 else None
+
+
+def as_count(value: Any) -> int | None:
+    number = as_number(value)
+    return None if number is None else int(number)
+
+
+def as_status(value: Any) -> int | None:
+    status = as_count(value)
+    return status if status is not None and 100 <= status <= 999 else None
+
+
+def as_id(value: Any) -> str | None:
+    text = str(value) if type(value) in (str, int) else ""
+    return text if 0 < len(text) <= _MAX_ID_CHARS and text.isprintable() else None

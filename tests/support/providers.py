@@ -1,0 +1,96 @@
+"""Drives the provider engine against a mock, one call at a time, as the core would."""
+
+import os
+import uuid
+from contextlib import asynccontextmanager
+from unittest.mock import patch
+
+import msgspec
+
+from fetchline.core.calls import Call, CallKind, Failed, Response, Running
+from fetchline.fetchers.providers import Providers
+from fetchline.local.providers import MOCKS
+from fetchline.messages.request import Request
+from fetchline.settings.loading import settings_from
+
+URL = "https://shop.test/kettle"
+KEY_ENV = "MOCK_PROVIDER_KEY"
+
+
+def request_for(kind, target=URL):
+    """The fields of a request whose job the mock knows by `target`."""
+    return {"params": {"action_id": target}} if kind == "wire" else {"url": target}
+
+
+def build(section, key="mock-secret-key", on_step=None, **tables):
+    with patch.dict(os.environ, {KEY_ENV: key}):
+        return Providers(settings_from({"providers": {"p": section}, **tables}), on_step)
+
+
+class Driver:
+    def __init__(self, mock, providers):
+        self.mock = mock
+        self.providers = providers
+        self.last = None
+
+    async def submit(self, *, timeout_s=20, attempt=1, key=None, formats=("html",), **fields):
+        request = msgspec.convert(request_for(self.mock.kind) | fields, Request)
+        assert self.providers.refusal("p", request, formats) is None
+        self.last = Call(
+            kind=CallKind.SUBMIT,
+            request=request,
+            domain="shop.test",
+            url=request.url,
+            hop_domain="shop.test",
+            formats=formats,
+            timeout_s=timeout_s,
+            attempt=attempt,
+            provider="p",
+            idempotency_key=key or str(uuid.uuid4()),
+        )
+        return await self._call()
+
+    async def poll(self, **changes):
+        self.last = msgspec.structs.replace(self.last, **{"kind": CallKind.POLL, "timeout_s": 20} | changes)
+        return await self._call()
+
+    async def run(self, **fields):
+        """Submits, and polls until the job is no longer running."""
+        result = await self.submit(**fields)
+        for _ in range(10):
+            if isinstance(result, Running):
+                result = await self.poll()
+        return result
+
+    async def cancel(self):
+        await self.providers.cancel(msgspec.structs.replace(self.last, kind=CallKind.CANCEL))
+
+    async def _call(self):
+        result = await self.providers.call(self.last)
+        if isinstance(result, Running):
+            self.last.provider_job_id = result.provider_job_id
+        if hasattr(result, "captured"):
+            # It comes back from Kafka as JSON.
+            self.last.captured = msgspec.json.decode(msgspec.json.encode(result.captured))
+        return result
+
+
+@asynccontextmanager
+async def driving(mock, *, key=None, tables=None, on_step=None, **section):
+    """`mock` is a mock that is not started yet, or a kind."""
+    async with MOCKS[mock]() if isinstance(mock, str) else mock as started:
+        providers = build(started.section(KEY_ENV, **section), key or started.key, on_step, **tables or {})
+        try:
+            yield Driver(started, providers)
+        finally:
+            await providers.aclose()
+
+
+def code_of(result):
+    assert isinstance(result, Failed), result
+    return result.code.value
+
+
+def page_of(result):
+    assert isinstance(result, Response), result
+    return result
