@@ -1,0 +1,74 @@
+"""Matches outcomes to the rows that asked for them."""
+
+from collections.abc import AsyncGenerator, Callable, Set
+from typing import NamedTuple
+
+from aiokafka import ConsumerRecord
+
+from fetchline.cli.batch.journal import Journal
+from fetchline.client.cluster import Partitions
+from fetchline.client.lookup import find_first
+from fetchline.client.reader import Reader, event_in, outcome_in
+from fetchline.messages.events import Event, FirstJob, OutcomePointer
+from fetchline.messages.outcome import Origin, Outcome
+from fetchline.settings import Settings
+
+
+class Answer(NamedTuple):
+    row: int
+    outcome: Outcome
+    value: bytes | None
+    """The record as it stands in Kafka; None if the row was a repeat, and the outcome is the first job's."""
+
+
+class Collector:
+    def __init__(
+        self, settings: Settings, partitions: Partitions, rows: dict[Origin, int], own_ids: Set[str]
+    ) -> None:
+        """`own_ids` are the ids that may repeat another job's."""
+        names = self._names = settings.names
+        self._partitions = partitions
+        self._own_ids = own_ids
+        self._waiting = dict(rows)
+        self._repeats: dict[Origin, list[int]] = {}
+        self._ended: dict[Origin, OutcomePointer] = {}
+        self._live = Reader(settings, partitions, (names.accepted, names.rejected, names.events))
+        self._past = Reader(settings, partitions, (names.accepted, names.rejected))
+
+    async def answers(
+        self, journal: Journal, on_event: Callable[[Event], None]
+    ) -> AsyncGenerator[Answer, None]:
+        """An answer for every row, after one for each page if it is a site job."""
+        async with self._live, self._past:
+            self._live.resume(journal.starts(self._live.partitions))
+            while self._waiting or self._repeats:
+                for record in await self._live.poll():
+                    if record.topic != self._names.events:
+                        for answer in self._match(record):
+                            yield answer
+                    elif event := event_in(record):
+                        on_event(event)
+                        if repeated := await self._follow_repeat(event):
+                            yield repeated
+
+    def _match(self, record: ConsumerRecord) -> list[Answer]:
+        outcome = outcome_in(record)
+        origin = outcome.origin
+        if outcome.parent_id is not None:
+            return [Answer(self._waiting[origin], outcome, record.value)] if origin in self._waiting else []
+        if outcome.id in self._own_ids:
+            self._ended[origin] = OutcomePointer(record.topic, record.key.decode(), outcome.finished_at)
+        own = [Answer(self._waiting.pop(origin), outcome, record.value)] if origin in self._waiting else []
+        return own + [Answer(row, outcome, None) for row in self._repeats.pop(origin, ())]
+
+    async def _follow_repeat(self, event: Event) -> Answer | None:
+        if event.type != "duplicate" or event.first is None or event.origin not in self._waiting:
+            return None
+        row, origin = self._waiting.pop(event.origin), event.first.origin
+        # The topics are read side by side, so a job that the event calls running may have gone by.
+        pointer = event.first.outcome or self._ended.get(origin)
+        if pointer is None:
+            self._repeats.setdefault(origin, []).append(row)
+            return None
+        first = FirstJob(origin, event.first.state, pointer)
+        return Answer(row, await find_first(self._past, self._partitions, first), None)

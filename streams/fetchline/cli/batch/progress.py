@@ -1,0 +1,136 @@
+"""How far a run is, and what it is waiting for."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import NoReturn
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from fetchline.cli.output.lines import counted, printable
+from fetchline.messages.events import Event
+from fetchline.messages.outcome import Outcome
+from fetchline.messages.reasons import Code
+from fetchline.messages.times import parse_time
+from fetchline.settings import Settings
+
+STATE_STYLES = {"accepted": "green", "rejected": "yellow", "failed_terminal": "red"}
+
+_DOMAINS_SHOWN = 6
+_REDRAW_S = 0.2
+_PLAIN_LINE_EVERY_S = 10
+
+
+class Tally:
+    """The counts of a run, and the last thing heard of each domain that still has jobs."""
+
+    def __init__(self, settings: Settings, domains: Sequence[str | None]) -> None:
+        """`domains` has each row's domain."""
+        self.total = len(domains)
+        self.states: Counter[str] = Counter()
+        self.reasons: Counter[Code] = Counter()
+        self.holdup: str | None = None
+        """What keeps the whole run from moving."""
+        self._settings = settings
+        self._domains = domains
+        self._open = Counter(domain for domain in domains if domain)
+        self._blocked: dict[str, Event] = {}
+        self._deferred: dict[str, Event] = {}
+        self._submitted: dict[str, Event] = {}
+
+    @property
+    def ended(self) -> int:
+        return self.states.total()
+
+    def end(self, row: int, outcome: Outcome) -> None:
+        self.states[outcome.state] += 1
+        if outcome.reason:
+            self.reasons[outcome.reason.code] += 1
+        if domain := self._domains[row]:
+            self._open[domain] -= 1
+            if not self._open[domain]:
+                for by_domain in (self._open, self._blocked, self._deferred, self._submitted):
+                    by_domain.pop(domain, None)
+
+    def hear(self, event: Event) -> None:
+        if event.domain is None or event.domain not in self._open:
+            return
+        match event.type:
+            case "breaker_opened" | "breaker_probing" | "paused":
+                self._blocked[event.domain] = event
+            case "breaker_closed" | "resumed":
+                self._blocked.pop(event.domain, None)
+                self._deferred.pop(event.domain, None)
+            case "deferred":
+                self._deferred[event.domain] = event
+            case "submitted":
+                self._submitted[event.domain] = event
+
+    def counts(self) -> str:
+        accepted, rejected, failed = (self.states[state] for state in STATE_STYLES)
+        return f"{accepted:,} accepted, {rejected:,} rejected, {failed:,} failed"
+
+    def waits(self, now: float, limit: int = _DOMAINS_SHOWN) -> list[str]:
+        """A line for each of a few domains, the troubled ones first."""
+        if self.holdup:
+            return [self.holdup]
+        groups = (self._blocked, self._deferred, self._submitted, self._open)
+        domains = list(dict.fromkeys(chain.from_iterable(islice(group, limit) for group in groups)))[:limit]
+        lines = [
+            f"{domain}: {self._open[domain]:,} to go, {self._wait_of(domain, now)}" for domain in domains
+        ]
+        if len(self._open) > len(domains):
+            lines.append(f"and {counted(len(self._open) - len(domains), 'more domain')}")
+        return [printable(line) for line in lines]
+
+    def _wait_of(self, domain: str, now: float) -> str:
+        if event := self._blocked.get(domain):
+            if event.type == "paused":
+                return f"paused by {event.by}"
+            if event.type == "breaker_probing":
+                return "one probe is testing whether it has recovered"
+            until = f"; a probe goes in {_left(event, now)}" if event.until else " until someone resumes it"
+            return f"breaker open after {event.reason}{until}"
+        if (event := self._deferred.get(domain)) and event.until and parse_time(event.until) > now:
+            return f"next try in {_left(event, now)}" + (f", after {event.reason}" if event.reason else "")
+        if event := self._submitted.get(domain):
+            return f"polling {event.provider or 'the provider'} for {event.provider_job_id}"
+        rate = self._settings.policy_of(domain).rate_per_s
+        return f"at {rate:g} a second" if 0 < rate < self._open[domain] else "fetching"
+
+
+def _left(event: Event, now: float) -> str:
+    seconds = max(parse_time(event.until or event.at) - now, 0)
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+async def show_progress(tally: Tally, console: Console) -> NoReturn:
+    """Until it is cancelled: a live display on a terminal, and elsewhere a line now and then."""
+    started = time.monotonic()
+    while not console.is_terminal:
+        await asyncio.sleep(_PLAIN_LINE_EVERY_S)
+        parts = [f"{tally.ended:,} of {tally.total:,}: {tally.counts()}", *tally.waits(time.time(), limit=2)]
+        console.print(Text(" | ".join(parts)), soft_wrap=True)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        while True:
+            live.update(_display(tally, time.monotonic() - started), refresh=True)
+            await asyncio.sleep(_REDRAW_S)
+
+
+def _display(tally: Tally, elapsed_s: float) -> RenderableType:
+    minutes, seconds = divmod(int(elapsed_s), 60)
+    head = Table.grid(padding=(0, 2))
+    head.add_row(
+        ProgressBar(total=tally.total, completed=tally.ended, width=20),
+        Text(f"{tally.ended:,}/{tally.total:,}", style="bold"),
+        Text(tally.counts()),
+        Text(f"{minutes}:{seconds:02d}", style="dim"),
+    )
+    waits = [Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis") for line in tally.waits(time.time())]
+    return Group(head, *waits)

@@ -1,0 +1,6 @@
+"""Turns URLs, and lists as people save them, into requests."""
+
+from fetchline.cli.lists.reading import read_lists
+from fetchline.cli.lists.rows import Row
+
+__all__ = ["Row", "read_lists"]

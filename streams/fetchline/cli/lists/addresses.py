@@ -1,0 +1,58 @@
+"""Web addresses as people type and paste them, and the names that they give a column of them."""
+
+import re
+
+_WITH_SCHEME = re.compile(r"(?i)https?:[/\\]")
+_WITHOUT_SCHEME = re.compile(
+    r"""(?ix) (?://)?
+    (?: (?P<machine> localhost | \d{1,3}(?:\.\d{1,3}){3} | \[[0-9a-f:.]+\] )
+      | (?: [^\s./\\?\#@:,;|"<>]+ \. )+ (?: [^\W\d_]{2,} | xn--[a-z0-9-]+ ) \.? )
+    (?: :(?P<port>\d{1,5}) )? (?= [/?\#] | $ )"""
+)
+_INVISIBLE = " \t\n\u00a0\u200b\u200e\u200f\u2060\u202f\u3000"
+_WRAPPERS = ("<>", '""', "''", "“”", "‘’")
+_HYPERLINK = re.compile(r'(?i)=HYPERLINK\("([^"]+)"')
+
+_NAMES = ("url", "uri", "link", "href", "address", "website", "webpage", "page", "site", "domain", "loc")
+BEST_NAME, KNOWN_NAME, LIKELY_NAME = 3, 2, 1
+
+
+def tidy(text: str) -> str:
+    """The text without the spaces, quotes or formula that pasting leaves around it."""
+    text = text.strip(_INVISIBLE)
+    if len(text) > 1 and text[0] + text[-1] in _WRAPPERS:
+        return text[1:-1].strip(_INVISIBLE)
+    formula = _HYPERLINK.match(text)
+    return formula[1] if formula else text
+
+
+def has_scheme(text: str) -> bool:
+    return _WITH_SCHEME.match(tidy(text)) is not None
+
+
+def is_address(text: str) -> bool:
+    return has_scheme(text) or _WITHOUT_SCHEME.match(tidy(text)) is not None
+
+
+def as_url(text: str) -> str:
+    """Adds a missing scheme: https, or http for a bare machine or a port. Other text stays as it is."""
+    text = tidy(text)
+    bare = _WITHOUT_SCHEME.match(text)
+    if bare is None:
+        return text
+    secure = bare["port"] in ("443", "8443") or not (bare["machine"] or bare["port"])
+    return f"{'https' if secure else 'http'}://{text.removeprefix('//')}"
+
+
+def name_rank(name: str) -> int:
+    """How surely a header names a column of addresses; 0 if it does not."""
+    if len(name) > 40 or is_address(name) or "/" in name:
+        return 0
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][A-Za-z])", " ", name)
+    words = [word.removesuffix("s") or word for word in re.findall(r"[^\W_]+", spaced.lower())]
+    joined = "".join(words)
+    if joined == "url":
+        return BEST_NAME
+    if joined in (known.removesuffix("s") for known in (*_NAMES, "webaddress")):
+        return KNOWN_NAME
+    return LIKELY_NAME if {"url", "link", "website"} & set(words) else 0

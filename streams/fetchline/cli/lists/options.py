@@ -1,0 +1,66 @@
+"""The options of the commands that take lists."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from fetchline.cli.lists.rows import Row
+from fetchline.client.values import checked_request
+from fetchline.errors import UsageError
+
+Sources = Annotated[
+    str,
+    Parameter(
+        name="URL-OR-FILE",
+        allow_leading_hyphen=False,
+        help="URLs, or lists of them: text, CSV, TSV or JSON Lines. With none, or -, standard input.",
+    ),
+]
+
+# Above a request's own limit the worker rejects it; above this one, Kafka would not even take it.
+_RECORD_LIMIT = 900_000
+
+
+@Parameter(name="*", group="Requests")
+@dataclass(frozen=True, kw_only=True)
+class ListOptions:
+    """A field that a row sets for itself wins over these."""
+
+    url_column: str | None = None
+    """The name or number of the column that holds the URLs, if that is not plain."""
+    tenant: str | None = None
+    """Who is asking."""
+    batch: str | None = None
+    """A name for these requests, to find, cancel or redrive them by."""
+    provider: str | None = None
+    """direct, or the name of a provider in the settings."""
+    formats: Annotated[str | None, Parameter(name=("--formats", "--format"))] = None
+    """What to keep of each page, with commas: html, markdown, text, links and so on; none for facts only."""
+    render: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    """Ask the provider for a browser."""
+    track_changes: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    """Say whether each page has changed since it was last accepted."""
+
+    def defaults(self) -> dict[str, Any]:
+        """The request fields that these options set."""
+        formats = None
+        if self.formats is not None:
+            formats = [name for name in self.formats.replace(",", " ").split() if name != "none"]
+        fields = {
+            "tenant": self.tenant,
+            "batch": self.batch,
+            "provider": self.provider,
+            "formats": formats,
+            "render": self.render or None,
+            "track_changes": self.track_changes or None,
+        }
+        checked_request(fields)
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+def record_of(row: Row, defaults: dict[str, Any]) -> bytes:
+    record = row.encoded(defaults)
+    if len(record) > _RECORD_LIMIT:
+        raise UsageError(f"{row.place}: the row takes {len(record):,} bytes, which is too much for a request")
+    return record

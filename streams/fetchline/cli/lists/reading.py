@@ -1,0 +1,130 @@
+"""Tells URLs from files, and one kind of list from another."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from fetchline.cli.lists.addresses import KNOWN_NAME, as_url, has_scheme, is_address, name_rank, tidy
+from fetchline.cli.lists.decoding import decode
+from fetchline.cli.lists.objects import json_rows
+from fetchline.cli.lists.rows import Note, Row
+from fetchline.cli.lists.tables import find_delimiter, table_rows
+from fetchline.errors import UsageError
+from fetchline.messages.urls import mask_password, parse_url
+
+STDIN = "-"
+
+_TABLE_ENDINGS = (".csv", ".tsv", ".tab")
+_FILE_ENDINGS = (
+    *_TABLE_ENDINGS,
+    ".txt",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".list",
+    ".lst",
+    ".xlsx",
+    ".md",
+    ".gz",
+)
+_JSON_START = re.compile(r'\s*(?:(?:#|// ).*\n\s*)*(?:\{|\[\s*[{"\]])')
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+_BULLET = re.compile(r"(?:[-*•]|\d{1,6}[.)])\s+")
+_REMARK = re.compile(r"(?:^|\s)#(?:\s.*|$)|^#.*")
+_FAULTS_NAMED = 5
+
+
+def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: Note) -> list[Row]:
+    """The rows of every source: a URL, a file, or `-` for standard input, which is also the default.
+
+    A row that is no URL is kept, so that it gets a rejection like any other bad request.
+    """
+    if not sources and (sys.stdin is None or sys.stdin.isatty()):
+        raise UsageError("give URLs or files that list them, or pipe a list in")
+    rows = [row for source in sources or [STDIN] for row in _read(source, url_column, note)]
+    if not rows:
+        names = ", ".join("standard input" if source == STDIN else source for source in sources or [STDIN])
+        raise UsageError(f"there are no URLs in {names}")
+    faults = [f"{row.place}: {fault}" for row in rows if (fault := _fault(row))]
+    for fault in faults[:_FAULTS_NAMED]:
+        note(f"{fault}; it will be rejected")
+    if len(faults) > _FAULTS_NAMED:
+        note(f"{len(faults) - _FAULTS_NAMED} more rows have no usable URL, and will be rejected")
+    return rows
+
+
+def _read(source: str, url_column: str | None, note: Note) -> list[Row]:
+    if source == STDIN:
+        return parse_list(sys.stdin.buffer.read(), "stdin", url_column, note)
+    if _is_url_argument(source):
+        return [Row("argument", {"url": as_url(os.fsencode(source).decode(errors="replace"))})]
+    try:
+        data = Path(source).read_bytes()
+    except FileNotFoundError:
+        raise UsageError(f"{source} is neither a file nor a URL") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {source}: {error.strerror}") from None
+    return parse_list(data, source, url_column, note)
+
+
+def _is_url_argument(source: str) -> bool:
+    """A mistyped `urls.txt` must not be fetched as a host."""
+    if has_scheme(source) or "://" in source:
+        return True
+    named_as_file = "/" not in source and source.lower().endswith(_FILE_ENDINGS)
+    return is_address(source) and not named_as_file and not os.path.isfile(source)
+
+
+def parse_list(data: bytes, name: str, url_column: str | None, note: Note) -> list[Row]:
+    text = _FENCE.sub("", decode(data, name, note))
+    if _JSON_START.match(text) or name.lower().endswith((".jsonl", ".ndjson")):
+        return json_rows(text, name, url_column, note)
+    lines = text.split("\n")
+    delimiter = find_delimiter(lines, named_as_table=name.lower().endswith(_TABLE_ENDINGS))
+    if delimiter:
+        return table_rows(lines, delimiter, name, url_column, note)
+    return _line_rows(lines, name, note)
+
+
+def _line_rows(lines: list[str], name: str, note: Note) -> list[Row]:
+    entries = [
+        (number, entry)
+        for number, line in enumerate(lines, 1)
+        for entry in _entries_of(tidy(_REMARK.sub("", line.strip())))
+    ]
+    data_start = next((n for n, (_, entry) in enumerate(entries) if is_address(entry) or "://" in entry), 0)
+    headers = [n for n, (_, entry) in enumerate(entries[: data_start + 1]) if name_rank(entry) >= KNOWN_NAME]
+    top = entries[: headers[0] + 1 if headers else data_start]
+    for number, title in top[:-1] if headers else top:
+        note(f"{name}:{number}: skipped as a title: {title[:60]!r}")
+    header = top[-1][1] if headers else None
+    return [
+        Row(f"{name}:{number}", entry if entry.startswith("{") else {"url": as_url(entry)})
+        for number, entry in entries[len(top) :]
+        if entry != header
+    ]
+
+
+def _entries_of(line: str) -> list[str]:
+    """Mostly the line itself; several for addresses with spaces between them."""
+    if not line.strip(",; \t"):
+        return []
+    bullet = _BULLET.match(line)
+    words = [word.rstrip(",;") for word in line[bullet.end() if bullet else 0 :].split()]
+    several = len(words) > 1 and (all(map(has_scheme, words)) or not any("/" in word for word in words))
+    return words if (several or (bullet and len(words) == 1)) and all(map(is_address, words)) else [line]
+
+
+def _fault(row: Row) -> str | None:
+    if isinstance(row.fields, str):
+        return "the line is not valid JSON"
+    url = row.get("url")
+    if not isinstance(url, str):
+        return None if row.get("params") or row.get("provider_job_id") else "the row has no URL"
+    try:
+        parse_url(url)
+    except ValueError as error:
+        return f"{mask_password(url)[:60]!r} cannot be fetched, as {error}"
+    return None

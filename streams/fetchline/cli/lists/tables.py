@@ -1,0 +1,222 @@
+"""Lists in CSV and its kin: finds the delimiter, the header and the column of addresses."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from fetchline.cli.lists.addresses import (
+    BEST_NAME,
+    KNOWN_NAME,
+    as_url,
+    has_scheme,
+    is_address,
+    name_rank,
+    tidy,
+)
+from fetchline.cli.lists.rows import Note, Row
+from fetchline.errors import UsageError
+from fetchline.messages.faults import nearest
+from fetchline.messages.request import Request
+
+_DELIMITERS = "\t;,|"
+_SAMPLE_ROWS = 200
+_DECLARED = re.compile(r'(?i)"?sep=(.)"?\s*$')
+# A sheet's own "provider" or "priority" means something else, so other fields need the prefix.
+_PLAIN_FIELDS = ("id", "tenant")
+_FIELD_PREFIX = "request."
+_TEXT_FIELDS = ("id", "tenant", "batch", "provider", "provider_job_id", "not_before", "deadline")
+
+csv.field_size_limit(2**31 - 1)
+
+
+class Record(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+
+def find_delimiter(lines: list[str], *, named_as_table: bool) -> str | None:
+    """None for one address a line, where a comma or a semicolon belongs to the address."""
+    if declared := _DECLARED.match(lines[0]):
+        return declared[1]
+    scores = {delimiter: _score(lines, delimiter, named_as_table) for delimiter in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    return best if any(scores[best]) else None
+
+
+def _score(lines: list[str], delimiter: str, named_as_table: bool) -> tuple[int, int]:
+    """The evidence for a delimiter: how well a header names a column, and how many rows it splits."""
+    top, body = _split_at_data(list(islice(_records(lines, delimiter), _SAMPLE_ROWS)))
+    split = [record.cells for record in body if len(record.cells) > 1]
+    header = _header_among(top, body)
+    if header and len(header.cells) > 1 and (split or not body):
+        return 1 + max(map(name_rank, header.cells)), len(split)
+    if header and len(header.cells) == 1 and name_rank(header.cells[0]) >= KNOWN_NAME:
+        return 0, 0
+    with_address = [cells for cells in split if any(map(is_address, cells))]
+    could_be_part_of_address = delimiter != "\t" and all(
+        is_address(cells[0]) and not any(map(has_scheme, cells[1:])) for cells in with_address
+    )
+    if could_be_part_of_address:
+        regular = len(split) == len(body) and len({len(cells) for cells in split}) == 1
+        return 0, len(with_address) if named_as_table and regular else 0
+    return 0, len(with_address) if len(with_address) > len(body) / 2 else 0
+
+
+def table_rows(lines: list[str], delimiter: str, name: str, url_column: str | None, note: Note) -> list[Row]:
+    records = list(_records(lines, delimiter))
+    for record in records:
+        _check_quotes(record, lines, delimiter, name)
+    top, body = _split_at_data(records)
+    header = _header_among(top, body)
+    if header:
+        body = [record for record in records if record.line > header.line and record.cells != header.cells]
+    for title in top:
+        if not header or title.line < header.line:
+            note(f"{name}:{title.line}: skipped as a title: {' '.join(title.cells).strip()[:60]!r}")
+    if not body:
+        return []
+    names = _column_names(header.cells if header else [""] * max(len(record.cells) for record in body))
+    column = _url_column(names, body[:_SAMPLE_ROWS], url_column, name)
+    if not header and len(names) > 1:
+        note(f"{name} has no header; the addresses are taken from column {column + 1}")
+    fields = [_field_named(column_name, name) for column_name in names]
+    return [_row(record, names, fields, column, f"{name}:{record.line}") for record in body]
+
+
+def _records(lines: list[str], delimiter: str) -> Iterator[Record]:
+    """The records that hold anything, less comments."""
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        remark = any(cells[:1]) and cells[0].startswith("#") and not any(cells[1:])
+        if any(cells) and not remark and not (line == 1 and _DECLARED.match(lines[0])):
+            yield Record(line, reader.line_num, cells)
+        line = reader.line_num + 1
+
+
+def _check_quotes(record: Record, lines: list[str], delimiter: str, name: str) -> None:
+    """A stray quote would swallow the rows after it."""
+    if record.last_line > record.line:
+        spanned = lines[record.line - 1 : record.last_line]
+        try:
+            list(
+                csv.reader(map(str.rstrip, spanned), delimiter=delimiter, skipinitialspace=True, strict=True)
+            )
+        except csv.Error:
+            raise UsageError(f"{name}:{record.line}: a quote opens here and is not closed") from None
+
+
+def _split_at_data(records: list[Record]) -> tuple[list[Record], list[Record]]:
+    """Parts the records at the first address, unless that is in a title above a header that says `url`."""
+    first = next((n for n, record in enumerate(records) if any(map(is_address, record.cells))), len(records))
+    for position, record in enumerate(records[:10]):
+        if len(record.cells) > 1 and BEST_NAME in map(name_rank, record.cells):
+            if position > first and not any(map(is_address, record.cells)):
+                first = position + 1
+            break
+    return records[:first], records[first:]
+
+
+def _header_among(top: list[Record], body: list[Record]) -> Record | None:
+    """The row that best names the addresses, else the last one that is as wide as the data."""
+    width = len(body[0].cells) if body else 1
+    filled = sum(map(bool, body[0].cells)) if body else 1
+
+    def fitness(record: Record) -> tuple[bool, int, int]:
+        named = sum(map(bool, record.cells))
+        return named >= min(filled, 2), max(map(name_rank, record.cells)), record.line
+
+    best = max(top, key=fitness, default=None)
+    if best is None:
+        return None
+    wide, rank, _ = fitness(best)
+    return best if rank >= KNOWN_NAME or (wide and len(best.cells) >= width) else None
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    names: list[str] = []
+    for number, cell in enumerate(cells, 1):
+        name = " ".join(cell.split()) or f"column {number}"
+        names.append(f"{name} ({number})" if name in names else name)
+    return names
+
+
+def _url_column(names: list[str], sample: list[Record], wanted: str | None, name: str) -> int:
+    if wanted is not None:
+        for column, column_name in enumerate(names):
+            if wanted.strip().lower() in (column_name.lower(), str(column + 1)):
+                return column
+        raise UsageError(f"{name} has no column {wanted!r}; it has {', '.join(names)}")
+
+    def fitness(column: int) -> tuple[bool, bool, int, bool]:
+        cells = [record.cells[column] for record in sample if column < len(record.cells)]
+        rank = name_rank(names[column])
+        mostly = sum(map(is_address, cells)) * 2 >= max(sum(map(bool, cells)), 1)
+        full = any(map(has_scheme, cells))
+        return rank == BEST_NAME, mostly or (full and rank > 0), rank if full else 0, full or rank > 0
+
+    scores = [fitness(column) for column in range(len(names))]
+    best = [column for column, score in enumerate(scores) if score == max(scores)]
+    if not any(max(scores)[:2]):
+        raise UsageError(
+            f"{name} has no column of addresses; name one of {', '.join(names)} with --url-column"
+        )
+    if len(best) > 1:
+        choices = " and ".join(repr(names[column]) for column in best)
+        raise UsageError(f"{name} has addresses in {choices}; choose one with --url-column")
+    return best[0]
+
+
+def _field_named(column_name: str, name: str) -> str | None:
+    """The request field that a column sets, if any."""
+    lowered = column_name.lower()
+    if not lowered.startswith(_FIELD_PREFIX):
+        return lowered if lowered in _PLAIN_FIELDS else None
+    field = lowered.removeprefix(_FIELD_PREFIX)
+    known = [known for known in Request.__struct_fields__ if known not in ("url", "meta")]
+    if field not in known:
+        raise UsageError(
+            f"{name}: the column {column_name!r} names no request field; "
+            f"the nearest is {_FIELD_PREFIX}{nearest(field, known)}"
+        )
+    return field
+
+
+def _row(record: Record, names: list[str], fields: list[str | None], url_column: int, place: str) -> Row:
+    if any(record.cells[len(names) :]):
+        raise UsageError(
+            f"{place}: the row has {len(record.cells)} cells and the header {len(names)}; "
+            "put quotes around a cell that holds the delimiter"
+        )
+    request: dict[str, Any] = {}
+    meta = {}
+    for column, (name, field) in enumerate(zip(names, fields, strict=True)):
+        cell = record.cells[column] if column < len(record.cells) else ""
+        if column == url_column:
+            request |= {"url": as_url(cell)} if tidy(cell) else {}
+        elif field:
+            request |= {field: _value(field, cell)} if cell else {}
+        elif cell or name != f"column {column + 1}":
+            meta[name] = cell
+    return Row(place, request | {"meta": meta} if meta else request)
+
+
+def _value(field: str, cell: str) -> Any:
+    """A cell that does not fit its field stays text, and the rejection then names the fault."""
+    if field in _TEXT_FIELDS:
+        return cell
+    if field == "formats" and not cell.startswith("["):
+        return re.findall(r"[^\s,;|]+", cell.lower())
+    if field in ("render", "track_changes"):
+        truths = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+        return truths.get(cell.lower(), cell)
+    try:
+        return msgspec.json.decode(cell)
+    except (msgspec.DecodeError, RecursionError):
+        return cell

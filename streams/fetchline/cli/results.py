@@ -1,0 +1,94 @@
+"""fetchline results"""
+
+import asyncio
+import contextlib
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from fetchline.cli.options import Config, Json
+from fetchline.cli.output.files import OutFile, check_out, one_line
+from fetchline.cli.output.lines import counted, note, outcome_line
+from fetchline.cli.since import parse_since
+from fetchline.client.cluster import find_partitions
+from fetchline.client.lookup import read_outcomes
+from fetchline.client.values import OutcomeFilter
+from fetchline.errors import FetchlineError
+from fetchline.messages.outcome import OutcomeState
+from fetchline.settings import Settings, load_settings
+
+
+def results(
+    *,
+    tenant: str | None = None,
+    batch: str | None = None,
+    state: OutcomeState | None = None,
+    since: str | None = None,
+    follow: Annotated[bool, Parameter(name=("--follow", "-f"), negative="", show_default=False)] = False,
+    limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    out: Annotated[Path | None, Parameter(name=("--out", "-o"))] = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Print the outcomes that Kafka has, from the oldest.
+
+    Parameters
+    ----------
+    tenant
+        Only this tenant's.
+    batch
+        Only this batch's.
+    state
+        Only those in this state.
+    since
+        Only those from this time on: an age, as 15m, or a time, as 2030-01-02T03:04:05Z.
+    follow
+        Keep waiting for new ones.
+    limit
+        Stop after this many. With --follow, wait for this many.
+    out
+        Write them to a file: JSON Lines, or a sheet if it ends in .csv or .tsv.
+    """
+    settings = load_settings(config)
+    start = datetime.fromtimestamp(parse_since(since), UTC) if since else None
+    matching = OutcomeFilter(tenant=tenant, batch=batch, state=state, since=start)
+    out = None if out == Path("-") else out
+    if out:
+        check_out(out, [])
+    count = asyncio.run(_copy(settings, matching, follow, limit, out, as_json))
+    if out or not count:
+        note(f"{counted(count, 'outcome')} saved to {out}" if out else "no outcomes; --follow waits for them")
+
+
+async def _copy(
+    settings: Settings,
+    matching: OutcomeFilter,
+    follow: bool,
+    limit: int | None,
+    out: Path | None,
+    as_json: bool,
+) -> int:
+    partitions = await find_partitions(settings)
+    for topic in (settings.names.accepted, settings.names.rejected):
+        if topic not in partitions:
+            raise FetchlineError(f"there is no topic {topic}: check `kafka.topic_prefix`, or start a worker")
+    count = 0
+    with OutFile(out) if out else contextlib.nullcontext() as file:
+        async with contextlib.aclosing(
+            read_outcomes(settings, partitions, follow=follow, **matching)
+        ) as found:
+            async for outcome, value in found:
+                if file:
+                    file.add(count, value)
+                else:
+                    sys.stdout.buffer.write(
+                        one_line(value) if as_json else f"{outcome_line(outcome)}\n".encode()
+                    )
+                    sys.stdout.buffer.flush()
+                count += 1
+                if count == limit:
+                    break
+    return count

@@ -1,0 +1,23 @@
+"""The --since option."""
+
+import re
+import time
+from datetime import UTC, datetime
+
+from fetchline.errors import UsageError
+
+_AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
+_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def parse_since(text: str) -> float:
+    """Seconds since the epoch, from an age (`15m`), a date or a time. With no zone, it is UTC."""
+    if age := _AGE.fullmatch(text.strip()):
+        return max(time.time() - float(age[1]) * _UNIT_S[age[2]], 0)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise UsageError(
+            f"--since {text!r}: give an age, as 15m, 2h or 7d, or a time, as 2030-01-02T03:04:05Z"
+        ) from None
+    return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)

@@ -1,0 +1,42 @@
+"""fetchline submit"""
+
+import asyncio
+import sys
+
+import msgspec
+
+from fetchline.cli.lists import read_lists
+from fetchline.cli.lists.options import ListOptions, Sources, record_of
+from fetchline.cli.options import Config, Json
+from fetchline.cli.output.lines import counted, note
+from fetchline.client import Receipt
+from fetchline.client.cluster import ensure_partitions
+from fetchline.client.sender import Outgoing, Sender
+from fetchline.messages.outcome import Origin
+from fetchline.messages.request import DEFAULT_TENANT
+from fetchline.messages.urls import mask_password
+from fetchline.settings import Settings, load_settings
+
+
+def submit(
+    *sources: Sources, options: ListOptions | None = None, config: Config = None, as_json: Json = False
+) -> None:
+    """Send requests to the workers, without waiting for their outcomes."""
+    options = options or ListOptions()
+    settings = load_settings(config)
+    defaults = options.defaults()
+    rows = read_lists(sources, url_column=options.url_column, note=note)
+    origins = asyncio.run(_send(settings, [Outgoing(record_of(row, defaults)) for row in rows]))
+    if not as_json:
+        print(f"Sent {counted(len(rows), 'request')} to {settings.names.requests}.")
+        return
+    for row, origin in zip(rows, origins, strict=True):
+        receipt = Receipt.of(row.get("id"), row.get("tenant") or options.tenant or DEFAULT_TENANT, origin)
+        url = mask_password(url) if isinstance(url := row.get("url"), str) else None
+        sys.stdout.buffer.write(msgspec.json.encode({**receipt._asdict(), "url": url}) + b"\n")
+
+
+async def _send(settings: Settings, records: list[Outgoing]) -> list[Origin]:
+    await ensure_partitions(settings)
+    async with Sender(settings) as sender:
+        return await sender.send(records)

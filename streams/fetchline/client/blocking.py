@@ -1,0 +1,117 @@
+"""The client for code that is not asynchronous."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar, Unpack
+
+from fetchline.client.client import DEFAULT_TIMEOUT_S, Client
+from fetchline.client.values import Outcome, OutcomeFilter, Receipt, RequestFields
+from fetchline.errors import UsageError
+from fetchline.settings import Settings
+
+T = TypeVar("T")
+
+
+class BlockingClient:
+    """`Client` on a thread of its own, with the same methods. Use it with `with`; threads may share it."""
+
+    def __init__(
+        self,
+        target: str | Settings | None = None,
+        *,
+        topic_prefix: str | None = None,
+        config: str | Path | None = None,
+    ) -> None:
+        self._client = Client(target, topic_prefix=topic_prefix, config=config)
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def __enter__(self) -> Self:
+        loop = self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=_serve, args=[loop], name="fetchline-client", daemon=True)
+        self._thread.start()
+        try:
+            self._wait(self._client.__aenter__())
+        except BaseException:
+            self._stop_thread()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._wait(self._client.__aexit__())
+        finally:
+            self._stop_thread()
+
+    def fetch(
+        self,
+        url: str | None = None,
+        *,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        resolve: bool = True,
+        headers: Mapping[str, str] | None = None,
+        **fields: Unpack[RequestFields],
+    ) -> Outcome:
+        self._open()
+        return self._wait(
+            self._client.fetch(url, timeout_s=timeout_s, resolve=resolve, headers=headers, **fields)
+        )
+
+    def submit(
+        self,
+        url: str | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        **fields: Unpack[RequestFields],
+    ) -> Receipt:
+        self._open()
+        return self._wait(self._client.submit(url, headers=headers, **fields))
+
+    def submit_many(
+        self,
+        requests: Iterable[str | Mapping[str, Any]],
+        *,
+        headers: Mapping[str, str] | None = None,
+        **shared: Unpack[RequestFields],
+    ) -> list[Receipt]:
+        self._open()
+        # A generator may use a database cursor, which belongs to the caller's thread.
+        listed = requests if isinstance(requests, str) else list(requests)
+        return self._wait(self._client.submit_many(listed, headers=headers, **shared))
+
+    def outcomes(
+        self, *, follow: bool = True, resolve: bool = True, **matching: Unpack[OutcomeFilter]
+    ) -> Iterator[Outcome]:
+        self._open()
+        # When it is dropped half-read, the loop closes it.
+        stream = self._client.outcomes(follow=follow, resolve=resolve, **matching)
+
+        async def next_outcome() -> Outcome | None:
+            return await anext(stream, None)
+
+        while outcome := self._wait(next_outcome()):
+            yield outcome
+
+    def _open(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            raise UsageError("the client is not open; use it inside `with`")
+        return self._loop
+
+    def _wait(self, call: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(call, self._open())
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def _stop_thread(self) -> None:
+        loop, self._loop = self._open(), None
+        loop.call_soon_threadsafe(loop.stop)
+        self._thread.join()
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    """The runner cancels what is left, and closes unfinished generators."""
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        runner.get_loop().run_forever()

@@ -1,0 +1,168 @@
+"""The asynchronous client."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from fetchline.client.cluster import ensure_partitions
+from fetchline.client.lookup import read_outcomes
+from fetchline.client.sender import Outgoing, Sender
+from fetchline.client.values import Outcome, OutcomeFilter, Receipt, RequestFields, checked_request, opened
+from fetchline.client.watcher import Watcher
+from fetchline.errors import FetchlineError, UsageError
+from fetchline.messages.outcome import Origin, outcome_key
+from fetchline.messages.request import DEFAULT_TENANT
+from fetchline.messages.urls import mask_password
+from fetchline.settings import Settings, settings_from
+from fetchline.settings.loading import merged, read_tables
+
+DEFAULT_TIMEOUT_S = 30
+# The job's deadline comes this much before the caller's, so that its outcome can still say what went wrong.
+_REPLY_SHARE, _REPLY_MAX_S = 0.25, 2
+
+
+class FetchTimeout(FetchlineError, TimeoutError):
+    """No outcome came within the time budget. If the request was sent, it still gets one."""
+
+
+class Client:
+    """Sends requests to a deployment and reads its outcomes. Use it with `async with`.
+
+    `target` is a bootstrap address or whole settings. What is not given comes from `config`, else from
+    ./fetchline.toml, and from the environment, as for the command.
+    """
+
+    def __init__(
+        self,
+        target: str | Settings | None = None,
+        *,
+        topic_prefix: str | None = None,
+        config: str | Path | None = None,
+    ) -> None:
+        if isinstance(target, Settings):
+            if topic_prefix or config:
+                raise UsageError("give the client whole settings, or `topic_prefix` and `config`; not both")
+            self.settings = target
+        else:
+            given = {"bootstrap": target, "topic_prefix": topic_prefix}
+            kafka = {key: value for key, value in given.items() if value is not None}
+            self.settings = settings_from(
+                merged(read_tables(Path(config) if config else None), {"kafka": kafka})
+            )
+        self._cleanup: AsyncExitStack | None = None
+
+    async def __aenter__(self) -> Self:
+        self._partitions = await ensure_partitions(self.settings)
+        self._watcher: Watcher | None = None
+        self._starting_watcher = asyncio.Lock()
+        cleanup = AsyncExitStack()
+        self._sender = await cleanup.enter_async_context(Sender(self.settings))
+        self._cleanup = cleanup
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        cleanup, self._cleanup = self._open(), None
+        await cleanup.aclose()
+
+    async def fetch(
+        self,
+        url: str | None = None,
+        *,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        resolve: bool = True,
+        headers: Mapping[str, str] | None = None,
+        **fields: Unpack[RequestFields],
+    ) -> Outcome:
+        """Fetches one page within `timeout_s`, and returns its outcome, accepted or not.
+
+        A repeat gets the first job's outcome. Raises FetchTimeout if none comes, as when no worker runs.
+        `headers` are those of the Kafka record, such as `traceparent`.
+        """
+        if not 0 < timeout_s <= 1e9:
+            raise UsageError(f"timeout_s is {timeout_s}; give a number of seconds above 0")
+        given: dict[str, Any] = {"url": url, **fields}
+        if given.get("deadline") is None and given.get("deadline_s") is None:
+            given["deadline_s"] = timeout_s - min(timeout_s * _REPLY_SHARE, _REPLY_MAX_S)
+        try:
+            async with asyncio.timeout(timeout_s):
+                return await self._fetch(given, headers, resolve)
+        except TimeoutError:
+            what = mask_password(url or "the request")[:200]
+            raise FetchTimeout(
+                f"no outcome for {what} within {timeout_s:g} s; is a worker running?"
+            ) from None
+
+    async def submit(
+        self,
+        url: str | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        **fields: Unpack[RequestFields],
+    ) -> Receipt:
+        """Sends one request, and returns once Kafka has stored it."""
+        (receipt,) = await self.submit_many([{"url": url, **fields}], headers=headers)
+        return receipt
+
+    async def submit_many(
+        self,
+        requests: Iterable[str | Mapping[str, Any]],
+        *,
+        headers: Mapping[str, str] | None = None,
+        **shared: Unpack[RequestFields],
+    ) -> list[Receipt]:
+        """Sends URLs or whole requests, with `shared` as their defaults. If one is invalid, none is sent."""
+        self._open()
+        if isinstance(requests, str):
+            raise UsageError("submit_many takes a list of URLs; for one, use submit")
+        checked = [
+            checked_request({**shared, **({"url": request} if isinstance(request, str) else request)})
+            for request in requests
+        ]
+        origins = await self._sender.send(_outgoing(record, headers) for _, record in checked)
+        return [
+            Receipt.of(request.id, request.tenant, origin)
+            for (request, _), origin in zip(checked, origins, strict=True)
+        ]
+
+    async def outcomes(
+        self, *, follow: bool = True, resolve: bool = True, **matching: Unpack[OutcomeFilter]
+    ) -> AsyncGenerator[Outcome, None]:
+        """Outcomes from the oldest that Kafka has, or from `since`; without `follow`, up to the newest."""
+        self._open()
+        records = read_outcomes(self.settings, self._partitions, follow=follow, **matching)
+        async with aclosing(records):
+            async for outcome, _ in records:
+                yield await opened(outcome, self.settings, resolve=resolve)
+
+    async def _fetch(
+        self, given: dict[str, Any], headers: Mapping[str, str] | None, resolve: bool
+    ) -> Outcome:
+        watcher = await self._started_watcher()
+        may_repeat = given.get("id") is not None
+        if not may_repeat:
+            given["id"] = watcher.new_id(given.get("tenant") or DEFAULT_TENANT)
+        request, record = checked_request(given)
+
+        async def send() -> Origin:
+            return (await self._sender.send([_outgoing(record, headers)]))[0]
+
+        key = outcome_key(request.tenant, str(request.id)).encode()
+        return await opened(await watcher.outcome_of(key, send, may_repeat), self.settings, resolve=resolve)
+
+    async def _started_watcher(self) -> Watcher:
+        cleanup = self._open()
+        async with self._starting_watcher:
+            if self._watcher is None:
+                self._watcher = await cleanup.enter_async_context(Watcher(self.settings, self._partitions))
+            return self._watcher
+
+    def _open(self) -> AsyncExitStack:
+        if self._cleanup is None:
+            raise UsageError("the client is not open; use it inside `async with`")
+        return self._cleanup
+
+
+def _outgoing(record: bytes, headers: Mapping[str, str] | None) -> Outgoing:
+    return Outgoing(record, headers=[(name, value.encode()) for name, value in (headers or {}).items()])

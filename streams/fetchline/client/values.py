@@ -1,0 +1,105 @@
+"""What a program hands to the client, and what it gets back."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, TypedDict
+
+import msgspec
+
+from fetchline.errors import UsageError
+from fetchline.messages import outcome as wire
+from fetchline.messages.faults import explain
+from fetchline.messages.request import MAX_REQUEST_BYTES, Crawl, Expect, Format, Request
+from fetchline.settings import Settings
+from fetchline.store import read_ref
+
+_TEXT_FORMATS = ("html", "clean_html", "markdown", "text")
+_JSON_FORMATS = ("links", "data")
+
+
+class RequestFields(TypedDict, total=False):
+    """The fields of a request, other than its URL. None is the same as absent."""
+
+    id: str | int | None
+    tenant: str | None
+    batch: str | None
+    provider: str | None
+    render: bool | None
+    formats: Sequence[Format] | None
+    expect: Expect | Mapping[str, Any] | None
+    track_changes: bool | None
+    priority: int | None
+    not_before: datetime | str | None
+    deadline: datetime | str | None
+    deadline_s: float | None
+    crawl: Crawl | Mapping[str, Any] | None
+    params: Mapping[str, Any] | Sequence[Any] | None
+    provider_job_id: str | None
+    meta: Any
+
+
+class OutcomeFilter(TypedDict, total=False):
+    """Which outcomes to read. All that are given must match."""
+
+    tenant: str | None
+    batch: str | None
+    state: wire.OutcomeState | None
+    since: datetime | None
+
+
+class Receipt(NamedTuple):
+    """A request that Kafka has stored. Its outcome has the same `origin`."""
+
+    id: str
+    tenant: str
+    origin: wire.Origin
+
+    @classmethod
+    def of(cls, job_id: object, tenant: str, origin: wire.Origin) -> "Receipt":
+        return cls(f"{origin.partition}-{origin.offset}" if job_id is None else str(job_id), tenant, origin)
+
+
+class Outcome(wire.Outcome, kw_only=True):
+    """An outcome, with `meta` and `request` as Python values."""
+
+    meta: Any
+    request: Any = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.state == "accepted"
+
+
+def checked_request(fields: Mapping[str, Any]) -> tuple[Request, bytes]:
+    """The request and its record. A wrong field is the program's fault, so it raises; a wrong URL is data."""
+    try:
+        record = msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
+        request = msgspec.json.decode(record, type=Request)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"request: {explain(error, Request)}") from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"request: it cannot be written as JSON: {error}") from None
+    if len(record) > MAX_REQUEST_BYTES:
+        raise UsageError(f"request: it takes {len(record)} bytes, and the limit is {MAX_REQUEST_BYTES}")
+    return request, record
+
+
+async def opened(outcome: wire.Outcome, settings: Settings, *, resolve: bool) -> Outcome:
+    """With `resolve`, each format in `page.refs` is also read into `page.content`."""
+    if resolve and (page := outcome.page):
+        for name, url in page.refs.items():
+            data = await read_ref(url, settings)
+            if name in _JSON_FORMATS:
+                page.content[name] = msgspec.json.decode(data)
+            else:
+                page.content[name] = data.decode() if name in _TEXT_FORMATS else data
+    decoded = {"meta": _value_of(outcome.meta), "request": _value_of(outcome.request)}
+    return Outcome(**msgspec.structs.asdict(outcome) | decoded)
+
+
+def _value_of(raw: msgspec.Raw) -> Any:
+    """JSON that Python cannot hold, such as 1e999, stays as bytes instead of stopping every reader."""
+    try:
+        return msgspec.json.decode(raw) if len(raw) else None
+    except (ValueError, RecursionError):
+        return bytes(raw)
