@@ -3,19 +3,23 @@
 import codecs
 import re
 from collections import OrderedDict
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from protego import Protego
 
 MAX_ROBOTS_BYTES = 500 * 1024
 MAX_CRAWL_DELAY_S = 86_400.0
+# Matching runs on the worker's loop. A URL that would cost more than these allow is refused.
 MAX_MATCH_STEPS = 20_000_000
-"""Wildcards times the URL's length: what matching may cost at worst. Beyond it the answer is no."""
+"""Wildcards times the URL's length."""
+MAX_PARSED_RULES = 1000
+"""Of a longer file, only the rules that can match the URL are parsed."""
 
 CACHE_BYTES = 24 * 1024 * 1024
 # What Protego's objects weigh, roughly.
 _BYTES_PER_FILE = 1500
 _BYTES_PER_RULE = 450
+_BYTES_PER_WILDCARD = 80
 
 _EVERYONE = "User-agent: *\n"
 _LINE_END = re.compile(rb"[\r\n]+")
@@ -28,6 +32,7 @@ _LINE = re.compile(
 _TOKEN = re.compile(r"[a-z_-][a-z0-9_-]*")
 _COMPATIBLE = re.compile(r"compatible; *([a-z0-9_-]+)")
 _DELAY = re.compile(rb"[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}")
+_WRITTEN_DELAY = re.compile(r"\nCrawl-delay: ([0-9]+(?:\.[0-9]+)?)")
 _PRINTABLE = bytes(byte for byte in range(0x20, 0x7F) if byte not in b'"\\')
 
 
@@ -71,18 +76,36 @@ def rules_for(body: bytes, user_agent: str) -> str:
 def allows(rules: str, url: str) -> bool:
     if not rules:
         return True
-    parsed, wildcard_rules = _parsed(rules)
-    # The authority is replaced, because Protego's URL parser refuses some that browsers take.
-    path = url.partition("#")[0].split("/", 3)[3]
-    if wildcard_rules * len(path) > MAX_MATCH_STEPS:
+    path = "/" + url.partition("#")[0].split("/", 3)[3]
+    if rules.count("*") * len(path) > MAX_MATCH_STEPS:
         return False
-    return parsed.can_fetch(f"http://site/{path}", "*")
+    if rules.count("\n") <= MAX_PARSED_RULES:
+        parsed = _parsed(rules)
+    elif len(relevant := _relevant(rules, path)) <= MAX_PARSED_RULES:
+        parsed = Protego.parse(_EVERYONE + "\n".join(relevant))
+    else:
+        return False
+    # The authority is replaced, because Protego's URL parser refuses some that browsers take.
+    return parsed.can_fetch(f"http://site{path}", "*")
 
 
 def crawl_delay(rules: str) -> float | None:
     """The seconds to leave between requests: finite, and not negative."""
-    delay_s = _parsed(rules)[0].crawl_delay("*") if rules else None
-    return None if delay_s is None else min(delay_s, MAX_CRAWL_DELAY_S)
+    found = _WRITTEN_DELAY.search(rules)
+    return min(float(found[1]), MAX_CRAWL_DELAY_S) if found else None
+
+
+def _relevant(rules: str, path: str) -> list[str]:
+    """The lines whose literal parts are all in the path: every rule that matches, and few others."""
+    path = unquote(path, "latin-1")
+    relevant = []
+    for line in rules.split("\n"):
+        parts = line.partition(":")[2].strip().removesuffix("$").split("*")
+        if "%" in line:
+            parts = [unquote(part, "latin-1") for part in parts]
+        if path.startswith(parts[0]) and all(part in path for part in parts):
+            relevant.append(line)
+    return relevant
 
 
 def _lines(body: bytes) -> list[bytes]:
@@ -100,7 +123,7 @@ def _written(group: list[tuple[str, bytes]]) -> str:
     delays = [
         float(found[0]) for field, value in group if field == "delay" and (found := _DELAY.match(value))
     ]
-    lines = [f"Crawl-delay: {min(max(delays), MAX_CRAWL_DELAY_S)}\n"] if delays else []
+    lines = [f"Crawl-delay: {min(max(delays), MAX_CRAWL_DELAY_S):.3f}\n"] if delays else []
     room = MAX_ROBOTS_BYTES - 100
     for field, value in dict.fromkeys(group):
         if field != "delay" and value:
@@ -115,15 +138,15 @@ class _Cache:
     """Parsed rules, the least recently used first. It changes no answer, only what one costs."""
 
     def __init__(self) -> None:
-        self.entries: OrderedDict[str, tuple[Protego, int]] = OrderedDict()
+        self.entries: OrderedDict[str, Protego] = OrderedDict()
         self.bytes = 0
 
-    def __call__(self, rules: str) -> tuple[Protego, int]:
+    def __call__(self, rules: str) -> Protego:
         entry = self.entries.get(rules)
         if entry is not None:
             self.entries.move_to_end(rules)
             return entry
-        entry = self.entries[rules] = (Protego.parse(rules), sum("*" in line for line in rules.split("\n")))
+        entry = self.entries[rules] = Protego.parse(rules)
         self.bytes += _weight(rules)
         while self.bytes > CACHE_BYTES and len(self.entries) > 1:
             self.bytes -= _weight(self.entries.popitem(last=False)[0])
@@ -131,7 +154,9 @@ class _Cache:
 
 
 def _weight(rules: str) -> int:
-    return _BYTES_PER_FILE + 3 * len(rules) + _BYTES_PER_RULE * (rules.count("\n") + rules.count("$"))
+    once = 2 * len(rules) + _BYTES_PER_RULE * rules.count("\n") + _BYTES_PER_WILDCARD * rules.count("*")
+    # Protego keeps a pattern with a "$" in two readings.
+    return _BYTES_PER_FILE + len(rules) + once * (2 if "$" in rules else 1)
 
 
 _parsed = _Cache()

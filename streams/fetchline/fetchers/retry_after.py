@@ -11,8 +11,8 @@ MAX_WAIT_S = 1e9
 _SECONDS = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]")
 _MAX_LENGTH = 200
-# Some servers send a Unix time. No site means a wait of more than 30 years.
-_UNIX_TIME_S = 1e9
+# Some servers send a Unix time, in seconds or milliseconds. No site means a wait of more than 30 years.
+_UNIX_TIMES = range(10**9, 10**10)
 
 
 def parse_retry_after(value: str | None, now: float, date: str | None = None) -> float | None:
@@ -26,9 +26,9 @@ def parse_retry_after(value: str | None, now: float, date: str | None = None) ->
     numbers = [part.strip(" \t") for part in value.split(",")]
     if all(_SECONDS.fullmatch(number) for number in numbers):
         seconds = max(map(float, numbers))
-        if not _UNIX_TIME_S <= seconds < 10 * _UNIX_TIME_S:
+        moment = next((time for time in (seconds, seconds / 1000) if int(time) in _UNIX_TIMES), None)
+        if moment is None:
             return min(seconds, MAX_WAIT_S)
-        moment: float | None = seconds
     else:
         moment = parse_http_date(value)
     if moment is None:

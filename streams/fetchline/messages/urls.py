@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 import ada_url
 
-_PASSWORD = re.compile(r"(?i)(https?:[/\\]*[^/\\?#:\s]*:)[^/\\?#\s]*@")
+# A text that is one http or https URL. Parsers drop tabs and line breaks, even within the scheme.
+_OWN_PASSWORD = re.compile(r"(?i)\A([\0- ]*+[htps\t\r\n]{4,}+:[/\\\t\r\n]*+[^/\\?#:\[]*+:)[^/\\?#]*@")
+# A URL within prose or JSON. Its password may be one that breaks it, with a bare "/" or "#".
+_QUOTED_PASSWORD = re.compile(
+    r"""
+    ( (?: https?: | :(?=\\?/\\?/) ) [/\\]*+ [^/\\?\#:\s"\[]*+ : )   # the scheme and the user
+    (?! [0-9]{0,5} [/\\?\#] | [0-9]{1,5} [,;)']? (?: [\s"] | $ ) )  # unless a port follows
+    (?: \\" | [^"@\n] )*+                                           # taken even with no @, to stay linear
+    ( @ (?: [^\s"/\\?\#@]*+ @ )*+ )?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class WebUrl(NamedTuple):
@@ -44,4 +55,7 @@ def origin_of(href: str) -> str:
 
 def mask_password(text: str) -> str:
     """The text, with the password of each URL in it hidden."""
-    return _PASSWORD.sub(r"\1***@", text) if "@" in text else text
+    if "@" not in text:
+        return text
+    text = _OWN_PASSWORD.sub(r"\1***@", text)
+    return _QUOTED_PASSWORD.sub(lambda found: f"{found[1]}***@" if found[2] else found[0], text)

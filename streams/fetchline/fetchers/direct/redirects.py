@@ -18,7 +18,7 @@ MAX_REFRESH_PAGE_BYTES = 8 * 1024
 _HIGH_BYTE = re.compile(r"[\x80-\xff]")
 # The HTML standard's "declarative refresh", with a delay of under two seconds.
 _REFRESH = re.compile(
-    r"\s*+0*[01](?:\.[0-9.]*+)?(?=[\s;,])\s*+[;,]?\s*+(?:url\s*+=\s*+)?(.+)", re.I | re.S | re.A
+    r"\s*+0*[01](?:\.[0-9.]*+)?(?=[\s;,])\s*+[;,]?+\s*+(?:url\s*+=\s*+)?+(.+)", re.I | re.S | re.A
 )
 
 
