@@ -1,13 +1,15 @@
 """Turns what a site answered into a verdict, and stores what will not travel in the record."""
 
+import asyncio
 import hashlib
 import re
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Protocol
 
 import msgspec
 
+from fetchline.agents.page_readers import Readers
 from fetchline.core.calls import Accepted, Call, Failed, Response, Validators
 from fetchline.errors import UsageError
 from fetchline.messages.outcome import Page
@@ -15,27 +17,36 @@ from fetchline.messages.reasons import Code, code_for_status
 from fetchline.messages.times import format_time
 from fetchline.pages import expect_fault
 from fetchline.pages.body import Body, read_body
-from fetchline.pages.content import Blob, Content, formats_to_make, gather, judged_body, split
+from fetchline.pages.content import Blob, Content, gather, split
 from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
-from fetchline.pages.reading import read_page
-from fetchline.pages.task import Task
+from fetchline.pages.intake import describe_error, task_for, well_formed
+from fetchline.pages.reading import read_quickly
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
 
 ENVELOPE_BYTES = 16 * 1024
 """Room in a record for the rest of an outcome: its names, history, refs and Kafka's own framing."""
+THREAD_BYTES = 1024 * 1024
+"""A larger body is decoded and hashed off the event loop."""
 
 _VALIDATOR = re.compile(r"[\x21-\x7e][\x20-\x7e]{0,255}")
 _encode = msgspec.json.Encoder().encode
 
 
+class Writer(Protocol):
+    async def put(self, data: bytes, media_type: str) -> str: ...
+
+
 class Finisher:
-    def __init__(self, settings: Settings, record_limit: Callable[[], int]) -> None:
+    def __init__(
+        self, settings: Settings, record_limit: Callable[[], int], store: Writer | None = None
+    ) -> None:
         """`record_limit` gives the largest record, in bytes, that the outcome topics take."""
         check_rules(settings)
         self._settings = settings
         self._record_limit = record_limit
-        self._store = Store(settings.store)
+        self._store = store or Store(settings.store)
+        self._readers = Readers()
 
     async def finish(self, call: Call, response: Response) -> Accepted | Failed:
         policy = self._settings.policy_of(call.domain)
@@ -44,10 +55,10 @@ class Finisher:
             page = self._facts(call, response, None)
             result = Accepted(page=page, validators=_validators(response, call.validators))
         else:
-            body = read_body(
-                response.body, response.headers.get("content-type"), transcoded=response.transcoded
-            )
-            page = self._facts(call, response, body)
+            if len(response.body) > THREAD_BYTES:
+                body, page = await asyncio.to_thread(self._open, call, response)
+            else:
+                body, page = self._open(call, response)
             result = await self._judge(call, response, policy, body, page)
             if policy.keep_raw:
                 result = await self._keep_raw(response, page, result)
@@ -56,13 +67,22 @@ class Finisher:
         return result
 
     async def aclose(self) -> None:
-        pass
+        await self._readers.aclose()
+
+    def _open(self, call: Call, response: Response) -> tuple[Body, Page]:
+        if response.supplied:
+            response.supplied = well_formed(response.supplied)
+        body = read_body(response.body, response.headers.get("content-type"), transcoded=response.transcoded)
+        return body, self._facts(call, response, body)
 
     def _facts(self, call: Call, response: Response, body: Body | None) -> Page:
-        final = web_url(response.url) or web_url(call.url)
+        # In a site job the call's URL is the seed's, which is not this page's.
+        final = web_url(response.url) or (None if call.request.crawl else web_url(call.url))
         canonical = final and canonical_url(final)
-        entity = canonical or msgspec.json.encode(call.request.params, order="sorted").decode()
         data = response.body or (_encode(response.supplied) if response.supplied else b"")
+        digest = hashlib.sha256(data).hexdigest()
+        params = None if canonical or call.request.crawl else call.request.params
+        entity = canonical or (msgspec.json.encode(params, order="sorted").decode() if params else digest)
         return Page(
             final_url=final and final[:MAX_URL_CHARS],
             canonical_url=canonical and canonical[:MAX_URL_CHARS],
@@ -70,38 +90,26 @@ class Finisher:
             content_type=body.media_type if body else None,
             fetched_at=format_time(time.time()),
             record_key=record_key(self._settings.source_of(call.domain), entity),
-            sha256=hashlib.sha256(data).hexdigest() if body else None,
+            sha256=digest if body else None,
             bytes=len(data),
         )
 
     async def _judge(
         self, call: Call, response: Response, policy: Policy, body: Body, page: Page
     ) -> Accepted | Failed:
-        status = response.status
-        if status is not None and (code := code_for_status(status)):
-            return Failed(code, str(status), page, status, response.retry_after_s)
-        judged = judged_body(body, response.supplied)
-        data = response.supplied.get("data")
-        task = Task(
-            kind=judged.kind,
-            utf8=judged.utf8,
-            media_type=judged.media_type,
-            url=page.final_url,
-            asked=call.request.url,
-            trail=call.trail,
-            data=None if data is None else _encode(data),
-            skipped=policy.skipped_codes,
-            source_rules=policy.expect,
-            own_rules=call.request.expect,
-            formats=formats_to_make(call.formats, judged, response.supplied),
-            hash_text=call.track_changes,
-        )
-        reading = read_page(task)
+        if response.status is not None and (code := code_for_status(response.status)):
+            page.title, detail = describe_error(response.status, body, response.headers)
+            return Failed(code, detail, page, response.status, response.retry_after_s)
+        if body.garbled and Code.UNDECODABLE not in policy.skipped_codes:
+            return Failed(Code.UNDECODABLE, f"much of the body is not valid {body.encoding} text", page)
+        task = task_for(call, response, policy, body, page)
+        reading = read_quickly(task) or await self._readers.read(task, call.domain, call.request.tenant)
         page.title, page.fields = reading.title, reading.fields
         content = reading.fault or gather(call.formats, response, body, reading.made)
         if not isinstance(content, dict):
             return Failed(content.code, content.detail, page, None, response.retry_after_s, content.own_rule)
-        page.text_sha256 = reading.text_sha256
+        if call.track_changes:
+            page.text_sha256 = reading.text_sha256 or page.sha256
         try:
             size = await self._place(content, call, page)
         except StoreError as error:
@@ -124,7 +132,7 @@ class Finisher:
     async def _keep_raw(self, response: Response, page: Page, result: Accepted | Failed) -> Accepted | Failed:
         if isinstance(result, Failed) and result.code is Code.STORE_FAILED:
             return result
-        blobs: dict[Any, Blob] = {}
+        blobs: dict[str, Blob] = {}
         if response.body and "raw" not in page.refs:
             blobs["raw"] = Blob(response.body, page.content_type or "application/octet-stream")
         if response.provider_reply:

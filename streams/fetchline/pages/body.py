@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+import chardetng_py  # type: ignore[import-untyped]
 import webencodings
 from msgspec import Struct
 
@@ -41,6 +42,9 @@ _TYPE_OF = {"html": "text/html", "json": "application/json", "xml": "application
 
 # Where Python's codec of the same name is narrower than the standard's decoder.
 _WIDER = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
+_LABELS = {"cp874": "windows-874"}
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+GUESS_BYTES = 8192
 
 
 class Body(Struct, frozen=True, gc=False):
@@ -141,7 +145,19 @@ def _windows_table(encoding: str) -> str:
 
 
 def _guess(data: bytes) -> str:
-    return "windows-1252"
+    """For an undeclared encoding that is not clean UTF-8: Firefox's detector, on a sample."""
+    first = _NOT_ASCII.search(data)
+    start = max(0, first.start() - 100) if first else 0
+    sample = data[start : start + GUESS_BYTES]
+    as_utf8 = sample.decode(errors="replace")
+    broken = as_utf8.count("\ufffd")
+    # One stray byte does not make a page's other characters Latin.
+    if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) > 4 * broken:
+        return "utf-8"
+    # A character cut in two would rule out the right encoding.
+    whole = sample if len(sample) < GUESS_BYTES else sample[: max(sample.rfind(b" "), sample.rfind(b"<")) + 1]
+    detected = chardetng_py.detect(whole or sample)
+    return encoding_named(_LABELS.get(detected, detected)) or "windows-1252"
 
 
 def _is_garbled(text: str) -> bool:

@@ -29,6 +29,7 @@ def judged_body(body: Body, supplied: dict[Format, Any]) -> Body:
     """The body, or where a provider sent none, the nearest thing to it that the provider did send."""
     if body.utf8 or body.kind == "binary" or not supplied:
         return body
+    name: Format
     for name in ("html", "clean_html", "markdown", "text"):
         if isinstance(text := supplied.get(name), str) and text.strip():
             return read_body(text.encode(), _TEXT_TYPES.get(name, "text/plain"), transcoded=True)

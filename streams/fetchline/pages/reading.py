@@ -1,22 +1,129 @@
-"""Reads a page."""
+"""Reads a page: the verdict, the fields and the formats, from at most one parse."""
 
 import hashlib
 
-from selectolax.lexbor import LexborHTMLParser
+import msgspec
+from selectolax.lexbor import LexborNode
 
+from fetchline.messages.reasons import Code
+from fetchline.pages import route
+from fetchline.pages.clean import clean_html, markdown
+from fetchline.pages.document import Document, link_chars, remove
+from fetchline.pages.glance import glance
+from fetchline.pages.judge import judge
+from fetchline.pages.main_content import main_content
+from fetchline.pages.other import read_other
+from fetchline.pages.outline import add_as_seen, add_own_part, outline_as_sent
+from fetchline.pages.rules import Findings, apply_rules, needs_text, select
+from fetchline.pages.selectors import value_at
+from fetchline.pages.structured import article_fields, product_fields
 from fetchline.pages.task import Reading, Task
+from fetchline.pages.text import links_of, visible_text
+from fetchline.pages.words import squeeze, weight
+
+# The parser's worst cases are quadratic in tags and in attributes. Within these they take milliseconds.
+SMALL_BYTES = 6 * 1024
+SMALL_TAGS = 120
+PLAIN_BYTES = 128 * 1024
+
+MIN_ARTICLE_CHARS = 100
+
+
+def read_quickly(task: Task) -> Reading | None:
+    """None where the work has no small bound, and so must be done where it can be stopped."""
+    rules = task.rules
+    if any(each.fields for each in rules):
+        return None
+    needs_content = (
+        task.formats or task.hash_text or any(needs_text(r) or r.kind or r.canonical for r in rules)
+    )
+    if task.kind != "html":
+        is_cheap = not needs_content or len(task.utf8) + len(task.data or b"") <= PLAIN_BYTES
+        return read_page(task) if is_cheap else None
+    if not needs_content and (look := glance(task.utf8)).is_clear and route.is_plain(task):
+        return Reading(title=look.title, fault=apply_rules(task, Findings())[1] if rules else None)
+    is_small = len(task.utf8) <= SMALL_BYTES and task.utf8.count(b"<") <= SMALL_TAGS
+    return read_page(task) if is_small and "markdown" not in task.formats else None
 
 
 def read_page(task: Task) -> Reading:
-    title, text = None, task.utf8.decode()
-    if task.kind == "html":
-        tree = LexborHTMLParser(task.utf8)
-        node = tree.css_first("title")
-        title = node.text()[:500] if node else None
-        tree.strip_tags(["script", "style"])
-        text = tree.text(separator=" ")
-    return Reading(
-        title=title,
-        made={name: [] if name == "links" else text for name in task.formats},
-        text_sha256=hashlib.sha256(text.encode()).hexdigest() if task.hash_text else None,
-    )
+    findings = Findings()
+    reading = _read_html(task, findings) if task.kind == "html" else read_other(task, findings)
+    reading.title = findings.title
+    if task.source_rules or task.own_rules:
+        reading.fields, broken = apply_rules(task, findings)
+        # A shell that carries all of the article or product that was wanted has done its job.
+        is_enough = broken is None and any(rules.kind for rules in task.rules)
+        if is_enough and reading.fault and reading.fault.code in (Code.JS_SHELL, Code.EMPTY):
+            reading.fault = None
+        reading.fault = reading.fault or broken
+    if reading.fault:
+        reading.made = {}
+    elif task.hash_text and task.kind != "binary":
+        said = findings.version or squeeze(findings.text)
+        version = msgspec.json.encode([findings.title, said, reading.fields], order="sorted")
+        reading.text_sha256 = hashlib.sha256(version).hexdigest()
+    return reading
+
+
+def _read_html(task: Task, findings: Findings) -> Reading:
+    rules = task.rules
+    reading = Reading()
+    document = Document(task.utf8, task.url)
+    # The same shortcut as in `read_quickly`, so that a verdict does not depend on the formats asked for.
+    is_clear = glance(task.utf8).is_clear and route.is_plain(task)
+    outline = None if is_clear else outline_as_sent(document, task.utf8)
+    _find_in_markup(document, task, findings)
+    if "links" in task.formats:
+        reading.made["links"] = links_of(document)
+
+    document.drop_unseen()
+    if outline:
+        add_as_seen(outline, document)
+    if task.hash_text or "text" in task.formats or any(map(needs_text, rules)):
+        findings.text = visible_text(document.body)
+        if "text" in task.formats:
+            reading.made["text"] = findings.text
+
+    article = findings.by_kind.get("article")
+    wants_body = article is not None and "body" not in article
+    wants_main = "markdown" in task.formats or "clean_html" in task.formats
+    if outline or wants_main or wants_body:
+        document.drop_furniture()
+    if outline:
+        add_own_part(outline, document)
+        reading.fault = judge(outline, task)
+    if wants_main or wants_body:
+        nodes = main_content(document)
+        if wants_main:
+            cleaned = clean_html(nodes, document.base_url)
+            if "clean_html" in task.formats:
+                reading.made["clean_html"] = cleaned
+            if "markdown" in task.formats:
+                reading.made["markdown"] = markdown(cleaned)
+        if article is not None and wants_body:
+            article |= _article_body(nodes[-1])
+    return reading
+
+
+def _find_in_markup(document: Document, task: Task, findings: Findings) -> None:
+    findings.title = document.title
+    for rules in task.rules:
+        for selector in rules.fields.values():
+            value = select(document, selector)
+            if value is None and task.data is not None:
+                value = value_at(msgspec.json.decode(task.data), selector)
+            findings.by_selector[selector] = value
+        if rules.kind:
+            read = article_fields if rules.kind == "article" else product_fields
+            findings.by_kind[rules.kind] = read(document)
+        if rules.canonical:
+            link = document.attribute('link[rel~="canonical" i]', "href")
+            findings.canonical = link or document.meta("og:url") or task.canonical_link
+
+
+def _article_body(content: LexborNode) -> dict[str, str]:
+    remove(content.css("h1"))
+    body = visible_text(content)
+    is_prose = weight(body) - link_chars(content) >= MIN_ARTICLE_CHARS
+    return {"body": body} if is_prose else {}

@@ -18,6 +18,11 @@ class Task(Struct, kw_only=True, gc=False):
     asked: str | None = None
     trail: tuple[str, ...] = ()
     headers: dict[str, str] = {}
+    """Only those that a signal names."""
+    canonical_link: str | None = None
+    """From the Link header."""
+    stands_for_html: bool = False
+    """The text is a provider's rendering of a page, so it is judged as one."""
     data: bytes | None = None
     """Structured data from a provider, as JSON."""
     skipped: frozenset[Code] = frozenset()
@@ -26,6 +31,10 @@ class Task(Struct, kw_only=True, gc=False):
     formats: tuple[Format, ...] = ()
     """The formats to make from the page."""
     hash_text: bool = False
+
+    @property
+    def rules(self) -> list[Expect]:
+        return [rules for rules in (self.source_rules, self.own_rules) if rules is not None]
 
 
 class Fault(Struct, frozen=True, gc=False):

@@ -1,0 +1,46 @@
+"""A process that reads pages for a worker. Native code cannot be interrupted, but a process can be ended."""
+
+import pickle
+import resource
+import signal
+import struct
+import sys
+import traceback
+from contextlib import suppress
+
+from fetchline.messages.reasons import Code
+from fetchline.pages.reading import read_page
+from fetchline.pages.task import Fault, Reading, Task
+
+LENGTH = struct.Struct("!Q")
+MEMORY_BYTES = 2 * 1024**3
+IDLE_S = 120
+
+
+def serve() -> None:
+    """Answers each task with a Reading, or with a traceback. The timers' signals end the process."""
+    with suppress(ValueError, OSError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for number in (signal.SIGPROF, signal.SIGALRM, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
+    tasks, answers = sys.stdin.buffer, sys.stdout.buffer
+    while header := tasks.read(LENGTH.size):
+        signal.alarm(0)
+        task, cpu_s = pickle.loads(tasks.read(*LENGTH.unpack(header)))
+        # Processor time, so that a busy machine does not make a good page look hostile.
+        signal.setitimer(signal.ITIMER_PROF, cpu_s)
+        answer = pickle.dumps(_answer(task))
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        answers.write(LENGTH.pack(len(answer)) + answer)
+        answers.flush()
+        signal.alarm(IDLE_S)
+
+
+def _answer(task: Task) -> Reading | str:
+    try:
+        return read_page(task)
+    except MemoryError:
+        return Reading(fault=Fault(Code.CONTENT_TOO_LARGE, "reading the page took too much memory"))
+    except Exception:
+        return traceback.format_exc()

@@ -1,0 +1,208 @@
+"""`fetchline check`: judges saved pages offline, with the code that a worker uses."""
+
+import asyncio
+import gzip
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fetchline.agents.finish import Finisher
+from fetchline.cli.options import Config, Json
+from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response
+from fetchline.errors import UsageError
+from fetchline.messages.faults import explain
+from fetchline.messages.outcome import Reason
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import Expect, Request
+from fetchline.messages.urls import parse_url
+from fetchline.pages import expect_fault
+from fetchline.settings import Settings, load_settings
+from fetchline.settings.loading import read_toml
+
+MANIFEST = "fixtures.toml"
+
+_TYPES = {
+    ".html": "text/html",
+    ".htm": "text/html",
+    ".xhtml": "application/xhtml+xml",
+    ".json": "application/json",
+    ".xml": "application/xml",
+    ".rss": "application/rss+xml",
+    ".atom": "application/atom+xml",
+    ".txt": "text/plain",
+    ".md": "text/markdown",
+    ".csv": "text/csv",
+    ".pdf": "application/pdf",
+}
+
+
+class Fixture(msgspec.Struct, forbid_unknown_fields=True):
+    """How a saved page was served, and the verdict that it should get."""
+
+    url: str | None = None
+    final_url: str | None = None
+    status: int = 200
+    headers: dict[str, str] = {}
+    expect: Expect | None = None
+    verdict: str = "accepted"
+
+    def __post_init__(self) -> None:
+        if self.verdict not in ("accepted", "rejected", *Code):
+            raise ValueError(f"the verdict {self.verdict!r} is not accepted, rejected or a reason code")
+        if self.expect and (fault := expect_fault(self.expect)):
+            raise ValueError(fault)
+        for url in filter(None, (self.url, self.final_url)):
+            try:
+                parse_url(url)
+            except ValueError as error:
+                raise ValueError(f"a URL cannot be used: {error}") from None
+
+
+class _NoStore:
+    async def put(self, data: bytes, media_type: str) -> str:
+        return ""
+
+
+def check(
+    *files: Path,
+    url: str | None = None,
+    final_url: str | None = None,
+    expect: str | None = None,
+    config: Config = None,
+    json: Json = False,
+) -> int:
+    """Judge saved pages offline, and say why.
+
+    Exits 1 if a page is rejected, or, where a fixtures.toml beside it names a verdict, gets another.
+
+    Parameters
+    ----------
+    files
+        Saved pages, plain or gzipped, or folders of them.
+    url
+        The URL that was asked for. It also chooses the source whose rules apply.
+    final_url
+        Where the redirects ended, if there were any.
+    expect
+        More rules, as the JSON of a request's `expect`.
+    """
+    if not files:
+        raise UsageError("name at least one saved page, or a folder of them")
+    settings = load_settings(config)
+    given: dict[str, Any] = {"url": url, "final_url": final_url}
+    try:
+        given["expect"] = expect and msgspec.json.decode(expect)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"--expect is not JSON: {error}") from None
+    given = {name: value for name, value in given.items() if value}
+    paths = [path for name in files for path in _pages_in(name)]
+    manifests = {folder: _manifest(folder) for folder in {path.parent for path in paths}}
+    fixtures = [(path, _fixture(path, manifests[path.parent].get(path.name, {}) | given)) for path in paths]
+    return asyncio.run(_check_all(fixtures, settings, json))
+
+
+async def _check_all(fixtures: list[tuple[Path, Fixture]], settings: Settings, as_json: bool) -> int:
+    finisher = Finisher(settings, lambda: 2**31, _NoStore())
+    surprises = 0
+    try:
+        for path, fixture in fixtures:
+            row = _row(path, fixture, await _judge(path, fixture, settings, finisher))
+            surprises += not row["as_expected"]
+            print(msgspec.json.encode(row).decode() if as_json else _line(row, fixture))
+    finally:
+        await finisher.aclose()
+    return 1 if surprises else 0
+
+
+async def _judge(path: Path, fixture: Fixture, settings: Settings, finisher: Finisher) -> Accepted | Failed:
+    final = fixture.final_url or fixture.url
+    domain = parse_url(fixture.url or final).domain if final else ""
+    limit = settings.policy_of(domain).max_body_bytes
+    body = _read(path, limit + 1)
+    if len(body) > limit:
+        return Failed(Code.CONTENT_TOO_LARGE, f"the body is over max_body_bytes, which is {limit}")
+    headers = {name.lower(): value for name, value in fixture.headers.items()}
+    if media_type := _type_of(path):
+        headers.setdefault("content-type", media_type)
+    call = Call(
+        kind=CallKind.FETCH,
+        request=Request(url=fixture.url, expect=fixture.expect),
+        domain=domain,
+        hop_domain=domain,
+        url=final,
+        formats=(),
+    )
+    # Tools that save a page often recode it to UTF-8, and leave its old declaration in place.
+    is_recoded = "charset" not in headers.get("content-type", "") and _is_utf8(body)
+    response = Response(url=final, status=fixture.status, headers=headers, body=body, transcoded=is_recoded)
+    return await finisher.finish(call, response)
+
+
+def _row(path: Path, fixture: Fixture, result: Accepted | Failed) -> dict[str, Any]:
+    reason = Reason.of(result.code, result.detail) if isinstance(result, Failed) else None
+    state = "rejected" if reason else "accepted"
+    return {
+        "file": str(path).encode(errors="replace").decode(),
+        "state": state,
+        "reason": reason,
+        "title": result.page.title if result.page else None,
+        "fields": result.page.fields if result.page else {},
+        "as_expected": fixture.verdict in (state, reason and reason.code),
+    }
+
+
+def _line(row: dict[str, Any], fixture: Fixture) -> str:
+    line = f"{row['state']}  {row['file']}"
+    if reason := row["reason"]:
+        line += f"  {reason.code}: {reason.detail}"
+    elif row["fields"]:
+        line += "  " + ", ".join(f"{name}={str(value)[:40]}" for name, value in row["fields"].items())
+    if fixture.verdict != "accepted":
+        line += "  (as expected)" if row["as_expected"] else f"  (EXPECTED {fixture.verdict})"
+    return "".join(char if char.isprintable() else " " for char in line)
+
+
+def _pages_in(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UsageError(f"cannot read {path}: there is no such file")
+    if not path.is_dir():
+        return [path]
+    named = {path / name for name in _manifest(path)}
+    found = sorted(named | {file for file in path.rglob("*") if file.is_file() and _type_of(file)})
+    if not found:
+        raise UsageError(f"{path} holds no saved pages")
+    return found
+
+
+def _manifest(folder: Path) -> dict[str, dict[str, Any]]:
+    path = folder / MANIFEST
+    tables = read_toml(path) if path.is_file() else {}
+    for name, table in tables.items():
+        if not isinstance(table, dict) or not (folder / name).is_file():
+            raise UsageError(f'{path}: {name!r} is not a file beside it; give each a table, as ["page.html"]')
+    return tables
+
+
+def _fixture(path: Path, table: dict[str, Any]) -> Fixture:
+    try:
+        return msgspec.convert(table, Fixture)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {explain(error, Fixture, noun='key', under='')}") from None
+
+
+def _type_of(path: Path) -> str | None:
+    return _TYPES.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+
+
+def _read(path: Path, most: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(most)
+    except (OSError, EOFError, zlib.error) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _is_utf8(body: bytes) -> bool:
+    return not body.isascii() and body.decode(errors="ignore").encode() == body

@@ -1,0 +1,47 @@
+"""`fetchline prune`: deletes old objects from the store."""
+
+import asyncio
+import re
+import time
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+
+from fetchline.cli.options import Config, Json
+from fetchline.errors import UsageError
+from fetchline.settings import load_settings
+from fetchline.store import Store
+
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def prune(
+    *,
+    older_than: str,
+    dry_run: Annotated[bool, Parameter(negative="")] = False,
+    config: Config = None,
+    json: Json = False,
+) -> None:
+    """Delete stored pages that are older than an age. Outcomes that name them keep their dead refs.
+
+    Parameters
+    ----------
+    older_than
+        An age with its unit: 90m, 12h, 30d or 8w.
+    dry_run
+        Count, and delete nothing.
+    """
+    age = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhdw])", older_than)
+    if age is None:
+        raise UsageError(f"--older-than is {older_than!r}; give a number and a unit, as 12h or 30d")
+    store = Store(load_settings(config).store)
+    pruned = asyncio.run(store.prune(time.time() - float(age[1]) * _UNITS_S[age[2]], dry_run=dry_run))
+    if json:
+        print(msgspec.json.encode({"store": store.url, "dry_run": dry_run, **pruned._asdict()}).decode())
+    else:
+        verb = "Would delete" if dry_run else "Deleted"
+        print(
+            f"{verb} {pruned.objects:,} objects ({pruned.bytes:,} bytes) from {store.url}; "
+            f"{pruned.kept:,} kept."
+        )

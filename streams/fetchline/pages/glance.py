@@ -1,0 +1,93 @@
+"""A bounded look at markup, without a parse, that clears most good pages. It never rejects one."""
+
+import re
+from html import unescape
+from typing import NamedTuple
+
+from fetchline.pages.signals import labelled
+from fetchline.pages.words import clean_title, heading_lines, title_lines
+
+WINDOW_BYTES = 768 * 1024
+MAX_STOPS = 600
+RICH_CHARS = 2000
+"""More prose than a page can have that is stopped on its body's evidence alone."""
+MAX_HEADINGS = 6
+
+_UNREAD = (b"script", b"style", b"noscript", b"template", b"svg", b"textarea", b"select", b"nav", b"footer")
+_STOPS = b"|".join((*_UNREAD, b"title", b"h1", b"h2"))
+# Passes over tags and short texts, and stops at prose, a comment or one of the elements above.
+_NEXT_STOP = re.compile(
+    rb"(?>(?:\s*+[^<]{0,39}+<(?!!--|(?i:%b)[\s>])[^>]*+>){0,8000})\s*+"
+    rb"(?:(?P<prose>[^<]{40,}+)|[^<]*+<(?:(?P<comment>!--)|(?P<name>(?i:%b))(?=[\s>])[^>]*+>))"
+    % (_STOPS, _STOPS)
+)
+_CLOSING = {name: re.compile(rb"</(?i:%b)" % name) for name in _STOPS.split(b"|")}
+_TAG = re.compile(r"<[^<>]*+>")
+# The tail of an attribute that holds a ">", a template's source, or a consent notice.
+_NOT_PROSE = (b">", b"{", b"ookie")
+
+
+class Glance(NamedTuple):
+    title: str | None
+    is_clear: bool
+    """The page is rich in prose, and neither its title nor its first headings name an error or a wall."""
+
+
+def glance(markup: bytes, *, title_only: bool = False) -> Glance:
+    title: str | None = None
+    headings: list[bytes] = []
+    position = prose = 0
+    has_h1 = False
+    for _ in range(MAX_STOPS):
+        stop = _NEXT_STOP.match(markup, position, WINDOW_BYTES)
+        if stop is None:
+            break
+        position = stop.end()
+        if stop.lastgroup == "prose":
+            prose += _prose_chars(stop["prose"])
+            if prose >= RICH_CHARS:
+                if not has_h1:
+                    headings += _later_h1(markup, position)
+                return Glance(title, _is_innocent(title, headings))
+        elif stop.lastgroup == "comment":
+            position = markup.find(b"-->", position - 2, WINDOW_BYTES) + 3
+            if position < 3:
+                break
+        else:
+            name = stop["name"].lower()
+            if name == b"svg" and stop[0].endswith(b"/>"):
+                continue
+            closing = _CLOSING[name].search(markup, position, WINDOW_BYTES)
+            if closing is None:
+                break
+            if name not in _UNREAD:
+                inside = markup[position : min(closing.start(), position + 4000)]
+                if name == b"title":
+                    title = title or clean_title(unescape(inside.decode(errors="ignore")))
+                    if title_only:
+                        break
+                elif name == b"h1" or not has_h1 or len(headings) < 3:
+                    headings.append(inside)
+                    has_h1 = has_h1 or name == b"h1"
+            position = closing.start()
+    return Glance(title, False)
+
+
+def _prose_chars(run: bytes) -> int:
+    run = run[:8000]
+    if any(map(run.__contains__, _NOT_PROSE)):
+        return 0
+    return len(run.decode(errors="ignore").rstrip()) - 2 * run.count(b"  ") - 4 * run.count(b"&")
+
+
+def _later_h1(markup: bytes, position: int) -> list[bytes]:
+    start = markup.find(b"<h1", position, WINDOW_BYTES)
+    return [markup[start : start + 4000].partition(b"</h1")[0]] if start >= 0 else []
+
+
+def _is_innocent(title: str | None, headings: list[bytes]) -> bool:
+    lines = title_lines(title) if title else []
+    for heading in headings[: MAX_HEADINGS - 1] + headings[MAX_HEADINGS - 1 :][-1:]:
+        text = unescape(_TAG.sub(" ", heading.decode(errors="ignore")))
+        lines += heading_lines(" ".join(text.split()))
+    return not any(map(labelled, lines))

@@ -1,0 +1,124 @@
+"""Finds a page's main content, in a tree that has lost the site's furniture."""
+
+import re
+from functools import lru_cache
+
+from selectolax.lexbor import LexborNode
+
+from fetchline.pages.document import Document, link_chars, remove, text_of, within
+from fetchline.pages.words import weight
+
+MAIN_SHARE = 0.75
+"""The main content is the deepest element with this share of the page's prose."""
+PROSE_CHARS = 50
+
+_CLUTTER_NAME = re.compile(
+    r"(?<![a-z])(?<!has-)(?<!with-)(?<!tag-)(?<!category-)(?:share|sharing|sharedaddy|social|related|relatedposts"
+    r"|recommended|recommendations?|newsletter|subscribe|promo|ads?|advert|advertisement|sponsored|outbrain|taboola"
+    r"|pagination|pager|skip|sr-only|visually-?hidden|screen-reader-text|respond|author-(?:bio|box)|editsection)(?![a-z])"
+)
+_CONTROLS = ["button", "input", "select", "textarea", "iframe", "object", "embed", "canvas"]
+_CONTAINERS = {
+    "div",
+    "section",
+    "main",
+    "article",
+    "form",
+    "center",
+    "table",
+    "tbody",
+    "tr",
+    "td",
+    "noscript",
+    "span",
+    "font",
+}
+
+
+def main_content(document: Document) -> list[LexborNode]:
+    """The nodes to show, in order: the page's heading, if it stands apart, and the content."""
+    body = document.body
+    for button in body.css("h2 button, h3 button, h4 button"):
+        button.unwrap()
+    body.strip_tags(_CONTROLS)
+    _drop_clutter(body)
+    heading = _heading(document)
+    root = _holder_of_prose(body)
+    if root.mem_id != body.mem_id:
+        _drop_link_lists(root)
+    return [root] if heading is None or root.css_first("h1") else [heading, root]
+
+
+def _drop_clutter(body: LexborNode) -> None:
+    total = len(text_of(body))
+    named = body.css(":is(div, section, ul, ol, p, span, a, form):is([class], [id]):not(pre *, code *)")
+    for node in named:
+        share = _share_allowed(f"{node.attrs.get('class') or ''} {node.id or ''}"[:300])
+        if share and node.css_first("h1") is None:
+            chars = len(text_of(node))
+            # On a forum the comments are the page.
+            if chars < total * share and (share < 0.5 or total - chars > 500):
+                node.decompose(recursive=False)
+    remove([node for node in body.css("a.headerlink, a.anchor, a.hash-link") if len(node.text().strip()) < 2])
+
+
+@lru_cache(maxsize=8192)
+def _share_allowed(name: str) -> float:
+    """How much of a page an element of this name can be, and still be clutter."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
+    if re.search(r"(?:^| )(?:comments(?:-area|-section)?|comment-?list|disqus_thread)(?: |$)", name):
+        return 0.95
+    return 0.3 if _CLUTTER_NAME.search(name) else 0
+
+
+def _heading(document: Document) -> LexborNode | None:
+    headings = [node for node in document.body.css("h1")[:10] if text_of(node)]
+    in_title = [node for node in headings if text_of(node) in (document.title or "")]
+    return max(in_title or headings, key=lambda node: len(text_of(node)), default=None)
+
+
+def _holder_of_prose(body: LexborNode) -> LexborNode:
+    prose: dict[int, int] = {}
+    nodes = list(body.traverse(include_text=True, skip_empty=True))
+    # Children come before their parents, so one pass sums the tree.
+    for node in reversed(nodes):
+        if node.is_text_node:
+            chars = weight((node.text_content or "").strip())
+            own = chars if chars >= PROSE_CHARS else chars // 4
+        else:
+            own = 0 if node.tag == "a" else prose.get(node.mem_id, 0)
+            prose[node.mem_id] = own
+        if own and (parent := node.parent):
+            prose[parent.mem_id] = prose.get(parent.mem_id, 0) + own
+    enough = max(prose.get(body.mem_id, 0) * MAIN_SHARE, 300)
+    root = node = body
+    while not _is_whole(node):
+        child = next((child for child in node.iter() if prose.get(child.mem_id, 0) >= enough), None)
+        if child is None or not (child.tag in _CONTAINERS or "-" in (child.tag or "")):
+            break
+        node = child
+        if node.tag not in ("table", "tbody", "tr"):
+            root = node
+    return root
+
+
+def _is_whole(node: LexborNode) -> bool:
+    """Its children are content themselves, so to go into one of them would lose the others."""
+    return (
+        any(
+            child.tag in ("h1", "h2", "h3", "pre", "dl")
+            or (child.tag == "p" and len(child.text()) >= PROSE_CHARS)
+            for child in node.iter()
+        )
+        and node.tag != "body"
+    )
+
+
+def _drop_link_lists(root: LexborNode) -> None:
+    """Boxes of teasers. A bare list of links stays: authors write those."""
+    total = len(text_of(root))
+    for node in within(root, "div, section"):
+        if len(node.css("a[href]")) >= 3 and node.css_first("h1, pre, table, p + ul") is None:
+            chars = len(text_of(node))
+            if chars * 3 < total and link_chars(node) > chars * 0.8:
+                node.decompose(recursive=False)
