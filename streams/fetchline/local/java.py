@@ -1,5 +1,6 @@
 """Finds a Java that can run Kafka, and runs it so that it cannot outlive this process."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -69,11 +70,16 @@ def start_tethered(command: Sequence[str], *, log: IO[bytes], lock: IO[bytes]) -
 
     It has a session of its own, so Ctrl-C reaches only the parent, which can stop things in order.
     """
-    return subprocess.Popen(
-        ["/bin/sh", "-c", _TETHER, "sh", *command],
-        stdin=subprocess.PIPE,
-        stdout=log,
-        stderr=subprocess.STDOUT,
-        pass_fds=[lock.fileno()],
-        start_new_session=True,
-    )
+    # Moved out of the way of the descriptor that the shell takes.
+    held = fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, 4)
+    try:
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _TETHER, "sh", *command],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            pass_fds=[held],
+            start_new_session=True,
+        )
+    finally:
+        os.close(held)

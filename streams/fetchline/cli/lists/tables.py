@@ -24,6 +24,7 @@ from fetchline.messages.request import Request
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 200
+_TITLE_ROWS = 10
 _DECLARED = re.compile(r'(?i)"?sep=(.)"?\s*$')
 # A sheet's own "provider" or "priority" means something else, so other fields need the prefix.
 _PLAIN_FIELDS = ("id", "tenant")
@@ -53,7 +54,7 @@ def _score(lines: list[str], delimiter: str, named_as_table: bool) -> tuple[int,
     top, body = _split_at_data(list(islice(_records(lines, delimiter), _SAMPLE_ROWS)))
     split = [record.cells for record in body if len(record.cells) > 1]
     header = _header_among(top, body)
-    if header and len(header.cells) > 1 and (split or not body):
+    if header and len(header.cells) > 1 and (split or (not body and any(map(name_rank, header.cells)))):
         return 1 + max(map(name_rank, header.cells)), len(split)
     if header and len(header.cells) == 1 and name_rank(header.cells[0]) >= KNOWN_NAME:
         return 0, 0
@@ -113,14 +114,21 @@ def _check_quotes(record: Record, lines: list[str], delimiter: str, name: str) -
 
 
 def _split_at_data(records: list[Record]) -> tuple[list[Record], list[Record]]:
-    """Parts the records at the first address, unless that is in a title above a header that says `url`."""
-    first = next((n for n, record in enumerate(records) if any(map(is_address, record.cells))), len(records))
-    for position, record in enumerate(records[:10]):
-        if len(record.cells) > 1 and BEST_NAME in map(name_rank, record.cells):
-            if position > first and not any(map(is_address, record.cells)):
-                first = position + 1
-            break
+    """Parts the records at the first address, or after a header that plainly says `url`.
+
+    The header decides, because a title above it, or a name in it such as `product.name`, can pass for one.
+    """
+    for position, record in enumerate(records[:_TITLE_ROWS]):
+        named = len(record.cells) > 1 and BEST_NAME in map(name_rank, record.cells)
+        if named and not any(map(has_scheme, record.cells)):
+            return records[: position + 1], records[position + 1 :]
+    first = next((n for n, record in enumerate(records) if _holds_address(record, n == 0)), len(records))
     return records[:first], records[first:]
+
+
+def _holds_address(record: Record, is_first: bool) -> bool:
+    may_be_header = is_first and max(map(name_rank, record.cells)) >= KNOWN_NAME
+    return any(map(has_scheme if may_be_header else is_address, record.cells))
 
 
 def _header_among(top: list[Record], body: list[Record]) -> Record | None:
