@@ -104,14 +104,16 @@ def retry_after(data):
 
 
 def passwords(data):
-    """If the text is a URL with a password, the masked text has none but the stars."""
+    """If the text is a URL with a password, stars stand between the user and the host."""
     text = data.decode("utf-8", "replace")
     masked = mask_password(text)
     try:
-        userinfo = target_of(parse_url(masked).href).userinfo
+        has_password = ":" in target_of(parse_url(text).href).userinfo
     except ValueError:
         return
-    assert userinfo.partition(":")[2] in ("", "***")
+    if has_password:
+        _, _, after_scheme = masked.partition(":")
+        assert after_scheme.partition(":")[2].startswith("***@")
 
 
 # Each parser's check, with the pieces that its inputs are made of.

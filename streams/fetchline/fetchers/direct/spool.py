@@ -41,6 +41,8 @@ class Spool:
             raise _no_room(error) from None
 
     def read(self) -> bytes:
+        if isinstance(self._file, BytesIO):
+            return self._file.getvalue()  # No copy.
         try:
             self._file.seek(0)
             return self._file.read()
