@@ -161,5 +161,9 @@ def _guess(data: bytes) -> str:
 
 
 def _is_garbled(text: str) -> bool:
-    head = text[:1024]
-    return (head.count("\ufffd") + head.count("\0")) * 4 > len(head)
+    """Whole words are lost, or it was never text. A lost accent here and there leaves a page readable."""
+    sample = text[:: len(text) // 512 | 1]
+    lost = sample.count("\ufffd")
+    if (lost + sample.count("\0")) * 3 > len(sample):
+        return True
+    return lost * 50 > len(sample) and text.count("\ufffd" * 4) >= 10

@@ -20,6 +20,7 @@ _FALLBACK_CHARS = 500
 """A <noscript> or a hidden element with more text than this may be the page itself."""
 
 _FURNITURE_TAGS = {"nav", "footer", "aside", "header", "dialog"}
+_NEVER_FURNITURE = {"p", "a", "pre", "span", "img", "h1", "h2", "h3", "select", "button", "label", "figure"}
 _FURNITURE_ROLES = {
     "navigation",
     "banner",
@@ -37,6 +38,7 @@ _FURNITURE_NAME = re.compile(
 _BANNER_NAME = re.compile(
     r"cookie|consent|gdpr|onetrust|didomi|usercentrics|(?<![a-z])(?:cmp|cmplz|cky|cc-window)(?![a-z])"
 )
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 class Document:
@@ -71,8 +73,8 @@ class Document:
         remove(node for node, text in notices if len(text) <= _FALLBACK_CHARS)
         hidden = within(self.body, _HIDDEN)
         if hidden:
-            most = max(_FALLBACK_CHARS, len(text_of(self.body)) * 2 // 3)
-            remove([node for node in hidden if len(text_of(node)) <= most])
+            half = len(text_of(self.body)) // 2
+            remove([node for node in hidden if not _is_revealed_later(node, half)])
 
     def drop_furniture(self) -> None:
         """Removes menus, sidebars, footers, dialogs and consent notices, where the markup names them."""
@@ -81,12 +83,11 @@ class Document:
         while pending:
             node, in_content = pending.pop()
             tag = node.tag
-            if tag in ("p", "a", "pre", "span", "img", "h1", "h2", "h3"):
+            if tag in _NEVER_FURNITURE:
                 continue
             attributes = node.attributes
             role = attributes.get("role")
-            names = (attributes.get("class") or "", attributes.get("id") or "")
-            kinds = {_kind_named(name[:300]) for name in names if name}
+            kinds = (_kind_named(attributes.get("class")), _kind_named(attributes.get("id")))
             if tag in ("main", "article") or role == "main":
                 in_content = True
             elif "banner" in kinds and self._take_banner(node):
@@ -131,12 +132,25 @@ def remove(nodes: Iterable[LexborNode]) -> None:
         node.decompose(recursive=False)
 
 
-@lru_cache(maxsize=8192)
-def _kind_named(name: str) -> str | None:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
+def name_words(name: str) -> str:
+    """A class or an id in lower case, with hyphens between the words of camel case."""
+    name = name[:300]
+    return name if name.islower() else _WORD_BREAK.sub("-", name).lower()
+
+
+@lru_cache(maxsize=2048)
+def _kind_named(name: str | None) -> str | None:
+    name = name_words(name or "")
     if _BANNER_NAME.search(name):
         return "banner"
     return "furniture" if _FURNITURE_NAME.search(name) else None
+
+
+def _is_revealed_later(node: LexborNode, half_of_page: int) -> bool:
+    chars = len(text_of(node))
+    if chars <= _FALLBACK_CHARS or _kind_named(f"{node.attrs.get('class')} {node.id}"):
+        return False
+    return chars > half_of_page or node.css_first("h1") is not None
 
 
 def _can_go(node: LexborNode, page_chars: int) -> bool:
@@ -144,6 +158,7 @@ def _can_go(node: LexborNode, page_chars: int) -> bool:
     if node.css_first("h1, main, [role=main]"):
         return False
     chars = len(text_of(node))
-    if node.tag in ("nav", "footer") or chars * 5 < page_chars * 2:
+    # An element that is never closed swallows the page, so even a <nav> may be too large to go.
+    if chars * 5 < page_chars * 2 or (node.tag in ("nav", "footer") and chars < 1500):
         return True
     return link_chars(node) * 2 > chars

@@ -43,8 +43,9 @@ class Wording:
 
 def clues_for(signals: Signals, outline: Outline, wording: Wording, task: Task) -> list[Clue]:
     clues = [*_from_route(signals, task), *_from_headlines(signals, outline, wording)]
-    clues += _from_text(signals, outline, wording, clues)
-    clues += _from_markup(signals, outline)
+    clues += _from_text(signals, outline, wording)
+    if clues or outline.size <= 2 * LEAD_CHARS:
+        clues += _from_markup(signals, outline)
     if signals.code is Code.LOGIN and outline.passwords:
         clues.append(Clue(2, "it has a password field"))
     if signals.code is Code.CONSENT and _is_all_consent(outline):
@@ -60,12 +61,12 @@ def _from_route(signals: Signals, task: Task) -> Iterator[Clue]:
 
 
 def _from_headlines(signals: Signals, outline: Outline, wording: Wording) -> Iterator[Clue]:
-    places = [("the title", [(outline.title or "", wording.title)]), ("the heading", wording.h1)]
+    places = [("the title", 5, [(outline.title or "", wording.title)]), ("the heading", 4, wording.h1)]
     hinted = None
-    for place, headlines in places:
+    for place, points, headlines in places:
         named = next((text for text, lines in headlines if _names(signals, lines)), None)
         if named is not None:
-            yield Clue(4, f"{place} is {quote(named)}", True)
+            yield Clue(points, f"{place} is {quote(named)}", True)
             continue
         for text, lines in headlines:
             if any(signals.hint.match(line) or signals.phrase.search(line) for line in lines):
@@ -74,21 +75,23 @@ def _from_headlines(signals: Signals, outline: Outline, wording: Wording) -> Ite
         yield hinted
 
 
-def _from_text(signals: Signals, outline: Outline, wording: Wording, so_far: list[Clue]) -> list[Clue]:
+def _from_text(signals: Signals, outline: Outline, wording: Wording) -> list[Clue]:
     """The strongest thing that the text says, and a point for more of the same."""
     text = wording.text
-    for heading, lines in wording.h1:
-        if any(quote(heading) in clue.says for clue in so_far):
+    for _, lines in wording.h1:
+        if _names(signals, lines):  # counted already
             text = text.replace(lines[0], " ", 1)
     phrases = list(dict.fromkeys(found[0] for found in signals.phrase.finditer(text)))
     line = next((line for line, lines in wording.opening if _names(signals, lines)), None)
+    points = 4 if line in outline.subheadings else 3
+    if line is None and signals.code is not Code.LOGIN:
+        line = next((line for line in outline.subheadings if _names(signals, heading_lines(line))), None)
     if line is not None:
-        points = 4 if line in outline.subheadings else 3
         clues = [Clue(points, f"it says {quote(line)}")]
         phrases = [phrase for phrase in phrases if phrase not in fold(line)]
     elif phrases:
         phrase = phrases.pop(0)
-        clues = [Clue(3 if phrase in wording.lead else 1, f"it says {quote(phrase)}")]
+        clues = [Clue(3 if phrase in wording.lead else 2, f"it says {quote(phrase)}")]
     elif outline.size < 100 and (found := signals.phrase.search(wording.noscript)):
         return [Clue(2, f"it says {quote(found[0])}")]
     else:

@@ -8,9 +8,9 @@ from fetchline.pages.signals import labelled
 from fetchline.pages.words import clean_title, heading_lines, title_lines
 
 WINDOW_BYTES = 768 * 1024
-MAX_STOPS = 600
-RICH_CHARS = 2000
-"""More prose than a page can have that is stopped on its body's evidence alone."""
+MAX_STOPS = 1500
+RICH_CHARS = 1800
+"""A page with this much prose is not stopped without a sign in its headlines, headers or redirects."""
 MAX_HEADINGS = 6
 
 _UNREAD = (b"script", b"style", b"noscript", b"template", b"svg", b"textarea", b"select", b"nav", b"footer")
@@ -77,7 +77,9 @@ def _prose_chars(run: bytes) -> int:
     run = run[:8000]
     if any(map(run.__contains__, _NOT_PROSE)):
         return 0
-    return len(run.decode(errors="ignore").rstrip()) - 2 * run.count(b"  ") - 4 * run.count(b"&")
+    if b"  " in run or b"\t" in run:
+        run = b" ".join(run.split())
+    return max(0, len(run if run.isascii() else run.decode(errors="ignore")) - 4 * run.count(b"&"))
 
 
 def _later_h1(markup: bytes, position: int) -> list[bytes]:

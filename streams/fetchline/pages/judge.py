@@ -5,25 +5,21 @@ text a page has of its own, the more points it takes to stop it.
 """
 
 from fetchline.messages.reasons import Code
-from fetchline.messages.urls import mask_password
 from fetchline.pages import route
 from fetchline.pages.evidence import Clue, Wording, clues_for
+from fetchline.pages.lack import THIN_CHARS, lack_of_content
 from fetchline.pages.outline import Outline
-from fetchline.pages.signals import all_signals, fold, vocabulary
+from fetchline.pages.signals import all_signals, labelled
 from fetchline.pages.task import Fault, Task
-from fetchline.pages.words import quote
 
 SIZE_STOPPED_BY_POINTS = (-1, 30, 200, 600, 1200, 1800, 2500, 3200, 5000, 6000, 8000)
 """The most text of its own that a page can have and still be stopped, for 0, 1, 2... points."""
-
-BARE_CHARS = 30
-THIN_CHARS = 200
 
 
 def judge(outline: Outline, task: Task) -> Fault | None:
     fault = _named_fault(outline, task) if outline.size <= SIZE_STOPPED_BY_POINTS[-1] else None
     if fault is None:
-        fault = _lack_of_content(outline)
+        fault = lack_of_content(outline)
     if fault is not None and fault.code not in task.skipped:
         return fault
     return route.sent_home(task)
@@ -40,6 +36,8 @@ def _named_fault(outline: Outline, task: Task) -> Fault | None:
             continue
         points = sum(clue.points for clue in clues) - _doubt(signals.code, clues, outline, wording, task)
         limit = SIZE_STOPPED_BY_POINTS[max(0, min(points, len(SIZE_STOPPED_BY_POINTS) - 1))]
+        if not route.redirected_to(signals, task):
+            limit = min(limit, signals.max_chars)
         if points == 1 and outline.seen_chars > THIN_CHARS:
             continue
         if outline.size <= limit and (best is None or points > best[0]):
@@ -55,6 +53,8 @@ def _doubt(code: Code, clues: list[Clue], outline: Outline, wording: Wording, ta
         doubt += 3 * outline.is_work
         # Servers' default pages show paths and commands too.
         doubt += 3 * (outline.has_code and code is not Code.PLACEHOLDER)
+        doubt += 4 * (code is Code.LOGIN and not outline.has_controls)
+        doubt += 5 * _explains(code, outline, wording)
         asked = route.words_asked(task)
         if task.url == task.asked and any(len(line) > 2 and line in asked for line in wording.title[:1]):
             doubt += 6
@@ -66,41 +66,14 @@ def _doubt(code: Code, clues: list[Clue], outline: Outline, wording: Wording, ta
     return doubt
 
 
-def _lack_of_content(outline: Outline) -> Fault | None:
-    if outline.size > THIN_CHARS:
-        return None
-    if outline.refresh_to:
-        return Fault(
-            Code.WRONG_PAGE, f"it only sends the browser on to {quote(mask_password(outline.refresh_to))}"
-        )
-    if outline.scripts and (sign := _shell_sign(outline)):
-        return Fault(Code.JS_SHELL, f"{sign}; it has {outline.size} characters of its own text")
-    if outline.banner and outline.size <= BARE_CHARS and outline.media < 2:
-        return Fault(Code.CONSENT, f"it has nothing but a consent notice: {quote(outline.banner)}")
-    if outline.seen_chars == 0 and not (outline.media or outline.inputs or outline.passwords):
-        return Fault(Code.EMPTY, "it has no visible text or media")
-    return None
+def _explains(code: Code, outline: Outline, wording: Wording) -> bool:
+    """A page about an error returns to its name again and again. The error page says it once or twice."""
+    if outline.size <= 3 * THIN_CHARS or outline.passwords or code in (Code.CONSENT, Code.PLACEHOLDER):
+        return False
+    headlines = (*wording.title, *(line for _, lines in wording.h1 for line in lines))
+    names = {max(line.split(), key=_is_telling) for line in headlines if code in labelled(line)}
+    return any(wording.text.count(name) >= 4 for name in names)
 
 
-def _shell_sign(outline: Outline) -> str | None:
-    if outline.empty_mount and (outline.size <= 100 or not outline.h1):
-        return f"its {outline.empty_mount} is left for scripts to fill"
-    for line in outline.lines:
-        folded = fold(line)
-        demands = "javascript" in folded and vocabulary("needs_scripts").search(folded)
-        waits = len(line) < 80 and not outline.h1 and vocabulary("waiting").match(folded)
-        if (demands and len(line) * 3 >= outline.size) or (waits and len(line) + BARE_CHARS >= outline.size):
-            return f"it says {quote(line)}"
-    if outline.media > 2 or outline.inputs or outline.passwords:
-        return None
-    if outline.size <= BARE_CHARS * 2 and "javascript" in outline.noscript.lower():
-        return f"it says {quote(outline.noscript)}"
-    if outline.size == 0 and not outline.media and not outline.banner:
-        return (
-            "its body is only scripts"
-            if outline.seen_chars == 0
-            else "it has only scripts and the site's menus"
-        )
-    if outline.size <= BARE_CHARS * 2 and outline.scripts >= 5 and len(outline.markup) > 10_000:
-        return f"it has {outline.scripts} scripts"
-    return None
+def _is_telling(word: str) -> tuple[bool, int]:
+    return word.isdigit(), len(word)

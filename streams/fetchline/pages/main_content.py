@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
-from fetchline.pages.document import Document, link_chars, remove, text_of, within
+from fetchline.pages.document import Document, link_chars, name_words, remove, text_of, within
 from fetchline.pages.words import weight
 
 MAIN_SHARE = 0.75
@@ -65,7 +65,7 @@ def _drop_clutter(body: LexborNode) -> None:
 @lru_cache(maxsize=8192)
 def _share_allowed(name: str) -> float:
     """How much of a page an element of this name can be, and still be clutter."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
+    name = name_words(name)
     if re.search(r"(?:^| )(?:comments(?:-area|-section)?|comment-?list|disqus_thread)(?: |$)", name):
         return 0.95
     return 0.3 if _CLUTTER_NAME.search(name) else 0

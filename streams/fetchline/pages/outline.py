@@ -17,7 +17,7 @@ _MOUNT_POINTS = (
     "#mount, #main-app, #reactRoot, #app-mount, app-root, [ng-app], [ng-view], [ui-view], [data-reactroot]"
 )
 _WORK_TYPE = re.compile(
-    rb'(?:"@type"\s*:\s*\[?\s*"|schema\.org/)(?:\w*Article|BlogPosting|Product|Recipe|QAPage)["\']'
+    r'(?:"@type":\s*\[?\s*"|schema\.org/)(?:\w*Article|BlogPosting|Product|Recipe)(?:"|$)'
 )
 _REFRESH = re.compile(r"\s*(\d{1,9})[\d.]*\s*[;,]\s*(?:url\s*=\s*)?['\"]?([^'\"]+)", re.IGNORECASE)
 _MARKDOWN_LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\([^()]{0,2000}\)")
@@ -27,7 +27,7 @@ _MARKDOWN_LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\([^()]{0,2000}\)")
 class Outline:
     title: str | None = None
     markup: bytes = b""
-    """In lower case."""
+    """Its start and its end, in lower case."""
     h1: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     """The first texts of the page's own part, outside links and controls."""
@@ -43,6 +43,7 @@ class Outline:
     media: int = 0
     passwords: int = 0
     inputs: int = 0
+    has_controls: bool = False
     has_code: bool = False
     is_work: bool = False
     """Its metadata calls it an article, a product or the like."""
@@ -57,9 +58,9 @@ def outline_as_sent(document: Document, utf8: bytes) -> Outline:
     )
     return Outline(
         title=document.title,
-        markup=utf8[:524_288].lower(),
+        markup=(utf8[:32_768] + utf8[32_768:][-8192:]).lower(),
         scripts=len(document.tree.css('script:not([type*="json" i])')),
-        is_work=bool(document.meta("article:published_time") or _WORK_TYPE.search(utf8)),
+        is_work=bool(document.meta("article:published_time") or _declares_work(document)),
         refresh_to=refresh[2] if refresh and int(refresh[1]) <= 10 else None,
     )
 
@@ -77,14 +78,15 @@ def add_own_part(outline: Outline, document: Document) -> None:
     body = document.body
     outline.banner = document.banner
     outline.h1 = _texts(body.css("h1"), 4)
-    outline.subheadings = _texts(body.css("h2, h3, h4"), 3)
+    outline.subheadings = _texts(body.css("h2, h3, h4"), 6)
     outline.buttons = _texts(body.css('button, [role="button"], a[class*="btn"], a[class*="button"]'), 40)
     outline.buttons += [node.attrs.get("value") or "" for node in body.css('input[type="submit" i]')[:10]]
     outline.media = len(
-        body.css('img[src]:not([width="1"], [width="0"]), video, audio, embed, object, iframe[src]')
+        body.css('img:not([width="1"], [width="0"]), video, audio, embed, object, iframe[src]')
     )
     outline.passwords = len(body.css('input[type="password" i]'))
     outline.inputs = len(body.css('textarea:not([name*="captcha"]), input[type="email" i]'))
+    outline.has_controls = body.css_first('input:not([type="hidden" i]), button') is not None
     outline.has_code = body.css_first("pre, code") is not None
     linked = sum(weight(text_of(node)) for node in body.css("a[href]"))
     controls = sum(weight(text_of(node)) for node in body.css("select, button"))
@@ -105,6 +107,11 @@ def outline_of_text(text: str) -> Outline:
         media=text.count("!["),
         has_code="```" in text,
     )
+
+
+def _declares_work(document: Document) -> bool:
+    marked = document.tree.css('script[type="application/ld+json"], [itemtype]')[:50]
+    return any(_WORK_TYPE.search(node.attrs.get("itemtype") or node.text()) for node in marked)
 
 
 def _texts(nodes: list[LexborNode], most: int) -> list[str]:

@@ -40,8 +40,10 @@ def read_quickly(task: Task) -> Reading | None:
     if task.kind != "html":
         is_cheap = not needs_content or len(task.utf8) + len(task.data or b"") <= PLAIN_BYTES
         return read_page(task) if is_cheap else None
-    if not needs_content and (look := glance(task.utf8)).is_clear and route.is_plain(task):
-        return Reading(title=look.title, fault=apply_rules(task, Findings())[1] if rules else None)
+    if not needs_content:
+        title = _glance_at(task)
+        if task.is_clear:
+            return Reading(title=title, fault=apply_rules(task, Findings())[1] if rules else None)
     is_small = len(task.utf8) <= SMALL_BYTES and task.utf8.count(b"<") <= SMALL_TAGS
     return read_page(task) if is_small and "markdown" not in task.formats else None
 
@@ -66,13 +68,21 @@ def read_page(task: Task) -> Reading:
     return reading
 
 
+def _glance_at(task: Task) -> str | None:
+    """Sets `is_clear`, and returns the title."""
+    look = glance(task.utf8)
+    task.is_clear = look.is_clear and route.is_plain(task)
+    return look.title
+
+
 def _read_html(task: Task, findings: Findings) -> Reading:
     rules = task.rules
     reading = Reading()
     document = Document(task.utf8, task.url)
     # The same shortcut as in `read_quickly`, so that a verdict does not depend on the formats asked for.
-    is_clear = glance(task.utf8).is_clear and route.is_plain(task)
-    outline = None if is_clear else outline_as_sent(document, task.utf8)
+    if task.is_clear is None:
+        _glance_at(task)
+    outline = None if task.is_clear else outline_as_sent(document, task.utf8)
     _find_in_markup(document, task, findings)
     if "links" in task.formats:
         reading.made["links"] = links_of(document)

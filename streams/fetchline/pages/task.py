@@ -31,6 +31,8 @@ class Task(Struct, kw_only=True, gc=False):
     formats: tuple[Format, ...] = ()
     """The formats to make from the page."""
     hash_text: bool = False
+    is_clear: bool | None = None
+    """What a glance found, once there has been one."""
 
     @property
     def rules(self) -> list[Expect]:

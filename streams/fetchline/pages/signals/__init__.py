@@ -32,6 +32,7 @@ _NEVER = "(?!)"
 
 class Signals(NamedTuple):
     code: Code
+    max_chars: int
     label: re.Pattern[str]
     """Matches at the start of a line that is a label, or that opens with a phrase."""
     hint: re.Pattern[str]
@@ -75,6 +76,7 @@ def _compile(code: Code, table: dict[str, Any]) -> Signals:
     phrases = _any_words(table["phrases"])
     return Signals(
         code,
+        table["max_chars"],
         label=re.compile(f"{before}(?:{_any_words(table['labels'])}{after}|{phrases})"),
         hint=re.compile(f"{before}{_any_words(table['hints'])}{after}"),
         phrase=re.compile(_WORD_START + phrases),
