@@ -7,18 +7,20 @@ Its figures include its cold start. Calls take no time, and no job is given up.
 """
 
 import argparse
+import bisect
 import heapq
 import statistics
 from collections.abc import Callable
 from random import Random
 
-from fetchline.core.adaptive import CompletionTimes
+from fetchline.core.adaptive import MAX_POLLS, CompletionTimes
 from fetchline.core.backoff import backoff_s
 from fetchline.core.polling import MIN_POLL_GAP_S
 from fetchline.settings import Policy
 
 POLICY = Policy()
 JOBS_PER_S = 2
+AIM_POLLS = 2.5
 
 
 def heavy_tailed(rng: Random) -> float:
@@ -39,7 +41,7 @@ def next_delay_s(schedule: str, times: CompletionTimes, age_s: float, polls: int
     """The worker's rule: learnt times apply only while over half of a job's polls are left."""
     if schedule == "500 ms loop":
         return 0.5
-    if schedule == "adaptive" and polls < POLICY.max_polls / 2:
+    if schedule == "adaptive" and polls < MAX_POLLS / 2:
         next_age_s = times.next_poll_age(age_s, rng)
         if next_age_s is not None:
             return min(max(next_age_s - age_s, MIN_POLL_GAP_S), POLICY.poll_cap_s)
@@ -62,6 +64,25 @@ def simulate(schedule: str, durations: list[float], rng: Random) -> list[tuple[i
     return ended
 
 
+def least_delay_s(durations: list[float]) -> float:
+    """A bound on the mean delay of any schedule within the aim's polls, even one that knows the distribution.
+
+    For each price of a poll, dynamic programming gives the least delay plus polls times price. Taking off
+    the aim's polls at that price leaves a lower bound (the Lagrangian dual), to the grid's 2%.
+    """
+    ordered = sorted(durations)
+    ages = [0.0, *(ordered[-1] / 1.02**step for step in reversed(range(320)))]
+    done = [bisect.bisect(ordered, age) / len(ordered) for age in ages]
+    bounds = []
+    for price_s in (1.25**step / 2 for step in range(16)):
+        cost = [0.0] * len(ages)
+        for at in reversed(range(len(ages) - 1)):
+            later = ((done[then] - done[at]) * ages[then] + cost[then] for then in range(at + 1, len(ages)))
+            cost[at] = price_s * (1 - done[at]) + min(later)
+        bounds.append(cost[0] - statistics.fmean(ordered) - price_s * AIM_POLLS)
+    return max(bounds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--jobs", type=int, default=5000)
@@ -80,6 +101,9 @@ def main() -> None:
             cuts = statistics.quantiles(delays, n=20)
             figures = (statistics.fmean(polls), statistics.fmean(delays), cuts[9], cuts[18])
             print(f"| {workload} | {schedule} | {' | '.join(f'{figure:.2f}' for figure in figures)} |")
+        rng = Random(0)
+        bound_s = least_delay_s([draw(rng) for _ in range(100_000)])
+        print(f"| {workload} | best possible | {AIM_POLLS:.2f} | {bound_s:.2f} | | |")
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ from collections import Counter, deque
 from itertools import accumulate
 from random import Random
 
-POLLS_PER_JOB = 2.3
+POLLS_PER_JOB = 2.4
 """The budget, before exploring, which adds about a tenth of a poll."""
+MAX_POLLS = 40
+"""A job's limit, in place of the default: the rare slow job is followed more closely, so it needs more."""
 MIN_OBSERVATIONS = 20
 
 _WINDOW = 1000

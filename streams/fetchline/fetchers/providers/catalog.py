@@ -1,6 +1,6 @@
 """Finds the description that a `kind` names, and checks it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -19,6 +19,13 @@ from fetchline.settings.loading import merged, read_toml
 T = TypeVar("T")
 
 _FOLDER = resources.files(__package__) / "descriptions"
+_FREE_KEYED: dict[str, type] = {
+    "options": Option,
+    "formats": Content,
+    "capture": Selector,
+    "query": Template,
+    "headers": Template,
+}
 
 
 class Loaded(NamedTuple):
@@ -90,13 +97,22 @@ def _read(file: Traversable) -> dict[str, Any]:
 
 def _describe(tables: dict[str, Any], file: object) -> Description:
     # msgspec's message leaves out the key of a table with free keys, so check those first.
-    for key, kind in (("options", Option), ("formats", Content)):
-        for name, table in _convert(tables.get(key, {}), dict[str, Any], file, key).items():
-            if key == "formats" and name not in get_args(Format):
+    for path, table in _tables_in(tables):
+        for name, value in table.items() if path[-1] in _FREE_KEYED else ():
+            key = ".".join((*path, name))
+            if path == ("formats",) and name not in get_args(Format):
                 hint = nearest(name, get_args(Format))
-                raise UsageError(f"{file}: unknown key `formats.{name}`; the nearest known one is `{hint}`")
-            _convert(table, kind, file, f"{key}.{name}")
+                raise UsageError(f"{file}: unknown key `{key}`; the nearest known one is `{hint}`")
+            _convert(value, _FREE_KEYED[path[-1]], file, key)
     return _convert(tables, Description, file, "")
+
+
+def _tables_in(table: dict[str, Any], *path: str) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+    for key, value in table.items():
+        if isinstance(value, dict) and key != "body":
+            yield (*path, key), value
+            if key not in _FREE_KEYED:
+                yield from _tables_in(value, *path, key)
 
 
 def _convert(value: object, kind: type[T], file: object, under: str) -> T:

@@ -1,5 +1,6 @@
 """The shape of a provider description. docs/provider-descriptions.md explains each key."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -18,6 +19,12 @@ DONE = "done"
 _VERDICTS = (RUNNING, DONE, *Code)
 
 
+def _check_header_names(*names: str) -> None:
+    for name in names:
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            raise ValueError(f"{name!r} is not a header name")
+
+
 class Option(Section, frozen=True):
     """A key of `options` in the settings. Without a default it is required, as text."""
 
@@ -34,6 +41,8 @@ class Auth(Section, frozen=True):
     def __post_init__(self) -> None:
         if bool(self.name) != (self.type in ("header", "query", "body")):
             raise ValueError("`name` goes with the types header, query and body, and only with them")
+        if self.type == "header":
+            _check_header_names(self.name)
 
 
 class Refusal(Section, frozen=True):
@@ -55,6 +64,9 @@ class Route(Section, frozen=True, kw_only=True):
     headers: dict[str, Template] = {}
     body: Template | None = None
     auth: bool = True
+
+    def __post_init__(self) -> None:
+        _check_header_names(*self.headers)
 
 
 class Rule(Section, frozen=True, kw_only=True):
@@ -200,6 +212,9 @@ class Idempotency(Section, frozen=True):
     header: str
     format: Literal["uuid", "hex"] = "uuid"
     replays: bool = False
+
+    def __post_init__(self) -> None:
+        _check_header_names(self.header)
 
 
 class Timing(Section, frozen=True):

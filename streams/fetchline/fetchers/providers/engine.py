@@ -16,7 +16,7 @@ Answer = Response | Running | SitePages | Failed
 # The job finished within its submit, so its id may be one that the provider does not keep.
 _ANSWERED_AT_ONCE = "$sync"
 _MAX_CAPTURED_CHARS = 4096
-_POLL_AGAIN = frozenset({Code.UNAVAILABLE, Code.BAD_REPLY, Code.PROVIDER_RATE_LIMITED})
+POLL_AGAIN = frozenset({Code.UNAVAILABLE, Code.BAD_REPLY, Code.PROVIDER_RATE_LIMITED})
 
 
 async def submit(exchange: Exchange) -> Answer:
@@ -46,11 +46,11 @@ async def submit(exchange: Exchange) -> Answer:
 
 def _after_paying(exchange: Exchange, result: Running | Failed) -> Running | Failed:
     """The job exists, so nothing that went wrong since may read as "submit it again"."""
-    if isinstance(result, Running) or result.code not in _POLL_AGAIN | ACCOUNT_REFUSALS:
+    if isinstance(result, Running) or result.code not in POLL_AGAIN | ACCOUNT_REFUSALS:
         return result
     if exchange.job_id is not None:
         return exchange.running(result.retry_after_s)
-    if result.code in _POLL_AGAIN:
+    if result.code in POLL_AGAIN:
         result.code = Code.BAD_REPLY
     return result
 
@@ -60,7 +60,7 @@ async def poll(exchange: Exchange) -> Answer:
         return await _poll(exchange)
     except Stop as stop:
         result = stop.result
-    if isinstance(result, Running) or result.code in _POLL_AGAIN:
+    if isinstance(result, Running) or result.code in POLL_AGAIN:
         exchange.remember_reads()
     elif result.code is Code.JOB_LOST and exchange.captured.get(_ANSWERED_AT_ONCE):
         result.code = Code.UNFINISHED

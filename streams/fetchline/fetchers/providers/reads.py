@@ -24,8 +24,8 @@ class ReadBudget:
         if not rate:
             return _WINDOW_S
         count = max(1, int(rate))
-        window_s = _WINDOW_S * count / rate
-        while self._starts and self._starts[0] <= now - window_s:
+        window_s = _WINDOW_S / min(rate, 1)
+        while self._starts and self._starts[0] + window_s <= now:
             self._starts.popleft()
         if len(self._starts) >= count:
             return self._starts[-count] + window_s - now

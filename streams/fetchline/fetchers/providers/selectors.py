@@ -145,6 +145,8 @@ class PathTemplate:
         self._parts = _split(source)
         if any(isinstance(part, str) and re.search(r"[^!-~]|[?#]", part) for part in self._parts):
             raise ValueError("a path has no spaces, ? or #; give the query as `query`")
+        if any(isinstance(part, str) and "{" in part for part in self._parts):
+            raise ValueError("a placeholder has two braces, as in {{ id }}")
 
     def __call__(self, scope: Scope) -> str:
         """Raises ValueError if a value is missing, or would climb out of the route."""
@@ -165,15 +167,18 @@ def _split(text: str) -> list[str | Selector]:
     return [Selector(piece.strip()) if at % 2 else piece for at, piece in enumerate(pieces) if piece]
 
 
-def _compile(source: object) -> Callable[[Scope], Any]:
+def _compile(source: object, path: str = "") -> Callable[[Scope], Any]:
     if isinstance(source, dict) and source:
-        fields = [(key, _compile(value)) for key, value in source.items()]
+        fields = [(key, _compile(value, f"{path}.{key}")) for key, value in source.items()]
         return lambda scope: {k: v for k, render in fields if (v := render(scope)) is not None} or None
     if isinstance(source, list) and source:
-        items = [_compile(item) for item in source]
+        items = [_compile(item, path) for item in source]
         return lambda scope: [value for render in items if (value := render(scope)) is not None] or None
     if isinstance(source, str) and "{{" in source:
-        parts = _split(source)
+        try:
+            parts = _split(source)
+        except ValueError as error:
+            raise ValueError(f"in {path[1:]}: {error}" if path else error) from None
         if len(parts) == 1 and isinstance(parts[0], Selector):
             return parts[0]
         return lambda scope: "".join(p if isinstance(p, str) else as_text(p(scope)) for p in parts)

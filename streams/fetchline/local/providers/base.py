@@ -80,13 +80,13 @@ class ProviderMock:
     def base_url(self) -> str:
         return self.origin + self.base_path
 
-    def section(self, api_key_env: str, **more: Any) -> dict[str, Any]:
+    def section(self, key_variable: str, /, **more: Any) -> dict[str, Any]:
         """The [providers.NAME] table that points at this mock."""
         options = self.options | more.pop("options", {})
         return {
             "kind": self.kind,
             "base_url": self.base_url,
-            "api_key_env": api_key_env,
+            "api_key_env": key_variable,
             "options": options,
         } | more
 

@@ -1,0 +1,143 @@
+"""`fetchline providers`: what is there, and a trial of one job without Kafka."""
+
+import asyncio
+import os
+from typing import Annotated, Any
+
+import msgspec
+from cyclopts import App, Parameter
+
+from fetchline.cli.options import Config, Json
+from fetchline.cli.output.lines import printable
+from fetchline.cli.trial import Printer, try_job
+from fetchline.errors import UsageError
+from fetchline.fetchers.providers import catalog
+from fetchline.fetchers.providers.account import traits_of
+from fetchline.fetchers.providers.submits import formats_offered
+from fetchline.messages.faults import explain, nearest
+from fetchline.messages.request import Format, Request
+from fetchline.messages.urls import mask_password, parse_url
+from fetchline.settings.loading import load_settings
+from fetchline.settings.provider import ProviderSettings
+
+app = App(name="providers", help="List the scraping providers, or try one job at one of them.")
+
+
+@app.command(name="list")
+def list_providers(*, config: Config = None, json: Json = False) -> None:
+    """Show the providers in the settings, and the kinds that there are."""
+    rows = [_row(name, own) for name, own in load_settings(config).providers.items()]
+    rows += [_row(None, ProviderSettings(kind=kind)) for kind in catalog.known_kinds()]
+    if json:
+        for row in rows:
+            print(msgspec.json.encode(row).decode())
+        return
+    accounts = [(r["name"], r["kind"], r["base_url"] or "not set", r["key"]) for r in rows if r["name"]]
+    if accounts:
+        _print_table(("NAME", "KIND", "BASE URL", "KEY"), accounts)
+        print()
+    kinds = [
+        (r["kind"], r["title"], ", ".join(r["can"]) or "-", "yes" if r["verified"] else "no")
+        for r in rows
+        if not r["name"]
+    ]
+    _print_table(("KIND", "SERVICE", "CAN", "MET THE LIVE SERVICE"), kinds)
+
+
+@app.command
+def test(
+    name: str,
+    url: str | None = None,
+    /,
+    *,
+    params: str | None = None,
+    formats: Annotated[tuple[Format, ...], Parameter(name="--format", negative="")] = (),
+    render: Annotated[bool, Parameter(negative="")] = False,
+    max_pages: int | None = None,
+    job_id: str | None = None,
+    wait: float = 300,
+    config: Config = None,
+    json: Json = False,
+) -> int:
+    """Run one job at a provider and show each step, with secrets masked. The provider may charge for it.
+
+    Parameters
+    ----------
+    name
+        A name under [providers] in the settings.
+    url
+        The page to fetch. A provider that takes --params in its place needs none.
+    params
+        The request's `params`, as JSON.
+    formats
+        A format to ask for; repeat it for several. Default: the policy's.
+    render
+        Ask for a browser.
+    max_pages
+        Make it a site job of at most this many pages.
+    job_id
+        Poll a job that is already submitted, without paying again.
+    wait
+        Seconds after which to give up, and cancel the job where the provider can.
+    """
+    settings = load_settings(config)
+    if name not in settings.providers:
+        known = settings.providers
+        hint = (
+            f"the nearest is {nearest(name, known)!r}" if known else "add one with `kind` and `api_key_env`"
+        )
+        raise UsageError(f"the settings have no [providers.{name}]; {hint}")
+    if not 0 < wait <= 1e9:
+        raise UsageError("--wait takes a number of seconds above 0")
+    crawl = None if max_pages is None else {"max_pages": max_pages}
+    fields = {"render": render, "crawl": crawl, "provider_job_id": job_id, "formats": formats or None}
+    request = _request(url, params, fields)
+    # The other accounts' keys are not needed here.
+    settings = msgspec.structs.replace(settings, providers={name: settings.providers[name]})
+    return 0 if asyncio.run(try_job(settings, name, request, wait, Printer(json))) else 1
+
+
+def _request(url: str | None, params: str | None, fields: dict[str, Any]) -> Request:
+    try:
+        href = None if url is None else parse_url(url if "://" in url else f"https://{url}").href
+    except ValueError as error:
+        raise UsageError(f"cannot fetch {url}: {error}") from None
+    try:
+        decoded = None if params is None else msgspec.json.decode(params)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--params is not JSON: {error}") from None
+    try:
+        return msgspec.convert({"url": href, "params": decoded, **fields}, Request)
+    except msgspec.ValidationError as error:
+        raise UsageError(explain(error, Request)) from None
+
+
+def _row(name: str | None, own: ProviderSettings) -> dict[str, Any]:
+    description = catalog.load(own.kind, f"providers.{name}", own.options if name else None).description
+    traits, takes = traits_of(description, own), description.takes
+    abilities = {
+        "url": takes.url != "no",
+        "params": takes.params != "no",
+        "render": takes.render,
+        "crawl": description.site is not None,
+        "cancel": traits.can_cancel,
+        "replay keys": traits.replays_keys,
+    }
+    is_set = own.api_key_env and os.environ.get(own.api_key_env, "").strip()
+    return {
+        "name": name,
+        "kind": own.kind,
+        "title": description.title,
+        "base_url": mask_password(own.base_url or description.base_url or "") or None,
+        "key": f"{own.api_key_env} is {'set' if is_set else 'not set'}" if own.api_key_env else "none",
+        "can": [ability for ability, able in abilities.items() if able],
+        "formats": sorted(formats_offered(description)),
+        "options": {key: option.help for key, option in description.options.items()},
+        "verified": description.verified,
+    }
+
+
+def _print_table(heads: tuple[str, ...], rows: list[tuple[str, str, str, str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
+    for row in (heads, *rows):
+        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
