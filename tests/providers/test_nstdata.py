@@ -131,7 +131,13 @@ async def test_an_error_envelope_in_place_of_stored_output_is_not_a_page(driver)
     driver.mock.errors_in_envelope = True
     driver.mock.script(URL, quirks={"refs"})
     driver.mock.fault("read", "throttled")
-    assert code_of(await driver.run()) == "provider.rate_limited"
+    assert code_of(await driver.run()) == "provider.bad_reply"
+    page_of(await driver.poll())
+
+
+async def test_a_target_whose_page_looks_like_an_envelope_cannot_open_the_accounts_breaker(driver):
+    driver.mock.script(URL, html='{"err": true, "code": 401}', quirks={"refs"})
+    assert code_of(await driver.run()) == "provider.bad_reply"
 
 
 async def test_a_submit_that_says_completed_without_output_is_polled(driver):

@@ -51,7 +51,7 @@ def test(
     /,
     *,
     params: str | None = None,
-    formats: Annotated[tuple[Format, ...], Parameter(name="--format", negative="")] = (),
+    formats: Annotated[tuple[Format, ...], Parameter(name="--format", negative="", show_default=False)] = (),
     render: Annotated[bool, Parameter(negative="")] = False,
     max_pages: int | None = None,
     job_id: str | None = None,

@@ -71,9 +71,12 @@ class Exchange:
         if content is None:
             reply = await self._send("read", outgoing, Code.CONTENT_TOO_LARGE)
             content = reply.body
-            # Stored output has no envelope, but an error in its place may.
             body = parse_json(content) if len(content) <= _TEXT_BYTES else None
-            self._check("read", reply, scope, body)
+            worked, envelope = 200 <= reply.status < 300, self.description.replies.envelope
+            self._check("read", reply, scope, None if worked else body)
+            # The target may have written this, so it cannot speak for the account. The next poll will.
+            if envelope and envelope.failed.holds(scope | {"body": body}):
+                raise self.stop(Code.BAD_REPLY, "the stored output is an error envelope")
         self._reads[key] = content
         return content
 

@@ -2,6 +2,7 @@
 
 import ssl
 import urllib.request
+from functools import lru_cache
 from typing import Any, cast
 
 import aiohttp
@@ -18,6 +19,8 @@ from fetchline.settings.network import NetworkSettings
 # job. So let go of an idle connection before any common server does (gunicorn: 2 s).
 _KEEP_ALIVE_S = 1.5
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+# Parsing is a sixth of a call's CPU, and submits and a job's polls repeat their URLs.
+_parse_url = lru_cache(maxsize=4096)(httpx.URL)
 
 
 class Outgoing(Struct, gc=False):
@@ -70,7 +73,7 @@ class Connection:
         try:
             request = httpx.Request(
                 outgoing.method,
-                self._origin + outgoing.target,
+                _parse_url(self._origin + outgoing.target),
                 headers={"host": self._host, "accept-encoding": "gzip", **outgoing.headers},
                 content=outgoing.body,
                 extensions={"timeout": {"connect": connect_timeout_s}, **self._extensions},
