@@ -35,7 +35,7 @@ _HTML_START = re.compile(
     re.IGNORECASE,
 )
 _FEED_START = re.compile(rb"\s*+(?:<\?[^>]*+>\s*+)*<(?:rss|feed|rdf:RDF|urlset|sitemapindex)[\s>]")
-_JSON_START = re.compile(rb"""\s*+(?:\{\s*+["}]|\[\s*+(?:[\[{"\]]|-?[\d.]++\s*+[,\]]))""")
+_JSON_START = re.compile(rb"""\s*+(?:\{\s*+["}]|\[\s*+(?:[\[{"\]]|-?[\d.]++\s*+(?:,|\]\s*+$)))""")
 _UNTYPED = {"application/octet-stream", "binary/octet-stream", "application/unknown", "unknown/unknown"}
 _TEXT_SUBTYPES = ("javascript", "ecmascript", "yaml", "toml", "csv", "sql", "ndjson", "jsonl", "urlencoded")
 _TYPE_OF = {"html": "text/html", "json": "application/json", "xml": "application/xml", "text": "text/plain"}

@@ -1,4 +1,4 @@
-"""Writes content out as plain, safe HTML, and as Markdown."""
+"""Writes content out as plain, safe HTML."""
 
 import re
 from html import escape
@@ -26,13 +26,6 @@ _SPACE = re.compile(r"[ \t\r\n\f]+")
 def clean_html(nodes: list[LexborNode], base_url: str | None) -> str:
     """Only structure and text are kept: no script, style, class or handler, and every link absolute."""
     return "\n".join(filter(None, (_write(root, base_url) for root in nodes)))
-
-
-def markdown(cleaned: str) -> str:
-    from html_to_markdown import ConversionOptions, convert  # 20 MB, which only a helper process needs
-
-    options = ConversionOptions(extract_metadata=False, compact_tables=True, autolinks=False, bullets="-")
-    return (convert(cleaned, options).content or "").strip()
 
 
 def _write(root: LexborNode, base_url: str | None) -> str:

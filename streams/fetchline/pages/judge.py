@@ -53,7 +53,8 @@ def _doubt(code: Code, clues: list[Clue], outline: Outline, wording: Wording, ta
         doubt += 3 * outline.is_work
         # Servers' default pages show paths and commands too.
         doubt += 3 * (outline.has_code and code is not Code.PLACEHOLDER)
-        doubt += 4 * (code is Code.LOGIN and not outline.has_controls)
+        if code is Code.LOGIN and not outline.has_controls:
+            doubt += 4 if task.url == task.asked else 2
         doubt += 5 * _explains(code, outline, wording)
         asked = route.words_asked(task)
         if task.url == task.asked and any(len(line) > 2 and line in asked for line in wording.title[:1]):

@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborNode
 from fetchline.pages.document import Document, link_chars, name_words, remove, text_of, within
 from fetchline.pages.words import weight
 
-MAIN_SHARE = 0.75
+MAIN_SHARE = 0.8
 """The main content is the deepest element with this share of the page's prose."""
 PROSE_CHARS = 50
 
@@ -96,6 +96,8 @@ def _holder_of_prose(body: LexborNode) -> LexborNode:
         child = next((child for child in node.iter() if prose.get(child.mem_id, 0) >= enough), None)
         if child is None or not (child.tag in _CONTAINERS or "-" in (child.tag or "")):
             break
+        if _leaves_content(node, child):
+            break
         node = child
         if node.tag not in ("table", "tbody", "tr"):
             root = node
@@ -104,13 +106,28 @@ def _holder_of_prose(body: LexborNode) -> LexborNode:
 
 def _is_whole(node: LexborNode) -> bool:
     """Its children are content themselves, so to go into one of them would lose the others."""
-    return (
-        any(
-            child.tag in ("h1", "h2", "h3", "pre", "dl")
-            or (child.tag == "p" and len(child.text()) >= PROSE_CHARS)
-            for child in node.iter()
-        )
-        and node.tag != "body"
+    return any(
+        child.tag in ("h1", "h2", "h3", "pre", "dl")
+        or (child.tag == "p" and len(child.text()) >= PROSE_CHARS)
+        for child in node.iter()
+    )
+
+
+def _leaves_content(node: LexborNode, child: LexborNode) -> bool:
+    """Code, tables, ingredients and short sections are little prose, but belong with what they stand by."""
+    if len(node.css("pre, th")) > len(child.css("pre, th")) and node.tag != "body":
+        return True
+    is_chapter = node.tag in ("article", "main") and child.tag == "section"
+    if is_chapter and len(node.css("h2, h3")) > len(child.css("h2, h3")):
+        return True
+    if node.tag == "body" or child.css_first("h1") or not node.css_first("h1"):
+        return False
+    return _count_facts(node) - _count_facts(child) >= 5
+
+
+def _count_facts(node: LexborNode) -> int:
+    return sum(
+        item.css_first("a") is None and len(item.text().strip()) > 3 for item in node.css("li, tr, dd")
     )
 
 

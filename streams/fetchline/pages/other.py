@@ -57,7 +57,7 @@ def read_other(task: Task, findings: Findings) -> Reading:
             if wants_fields or "data" in task.formats:
                 is_own = not (task.source_rules and (task.source_rules.fields or task.source_rules.kind))
                 return Reading(fault=Fault(Code.UNDECODABLE, f"the body is not valid JSON: {error}", is_own))
-    elif task.kind == "xml" and wants_fields:
+    elif task.kind == "xml" and any(rules.fields for rules in task.rules):
         _find_in_xml(text, task, findings)
     reading.made = {name: _format(name, text, task) for name in task.formats}
     return reading
@@ -81,10 +81,8 @@ def _find_in_json(data: Any, task: Task, findings: Findings) -> None:
     if task.kind == "json":
         # Spacing, escapes and the order of keys are not part of what JSON says.
         findings.version = msgspec.json.encode(data, order="sorted")
-        if "\\" in findings.text:
-            findings.text += f"\n{findings.version.decode()}" * any(
-                r.contains or r.not_contains for r in task.rules
-            )
+        if "\\" in findings.text:  # so that `contains` finds what is written with escapes
+            findings.also_searched = findings.version.decode()
     for rules in task.rules:
         findings.by_selector |= {path: value_at(data, path) for path in rules.fields.values()}
         if rules.kind and isinstance(data, dict):

@@ -7,11 +7,12 @@ from selectolax.lexbor import LexborNode
 
 from fetchline.messages.reasons import Code
 from fetchline.pages import route
-from fetchline.pages.clean import clean_html, markdown
+from fetchline.pages.clean import clean_html
 from fetchline.pages.document import Document, link_chars, remove
 from fetchline.pages.glance import glance
 from fetchline.pages.judge import judge
 from fetchline.pages.main_content import main_content
+from fetchline.pages.markdown import markdown
 from fetchline.pages.other import read_other
 from fetchline.pages.outline import add_as_seen, add_own_part, outline_as_sent
 from fetchline.pages.rules import Findings, apply_rules, needs_text, select
@@ -38,7 +39,10 @@ def read_quickly(task: Task) -> Reading | None:
         task.formats or task.hash_text or any(needs_text(r) or r.kind or r.canonical for r in rules)
     )
     if task.kind != "html":
-        is_cheap = not needs_content or len(task.utf8) + len(task.data or b"") <= PLAIN_BYTES
+        is_cheap = (
+            not (needs_content or task.stands_for_html)
+            or len(task.utf8) + len(task.data or b"") <= PLAIN_BYTES
+        )
         return read_page(task) if is_cheap else None
     if not needs_content:
         title = _glance_at(task)

@@ -28,6 +28,7 @@ class Findings:
     text: str = ""
     version: bytes = b""
     """What stands for the text in `text_sha256`, where the text itself is not stable."""
+    also_searched: str = ""
     title: str | None = None
     canonical: str | None = None
     by_kind: dict[str, Fields] = field(default_factory=dict)
@@ -89,7 +90,7 @@ def _broken(rules: Expect, task: Task, findings: Findings, fields: Fields) -> It
     if rules.canonical and (detail := _canonical_fault(task, findings.canonical)):
         yield Code.WRONG_PAGE, detail
     if rules.contains or rules.not_contains:
-        text = _comparable(f"{findings.title or ''}\n{findings.text}")
+        text = _comparable(f"{findings.title or ''}\n{findings.text}\n{findings.also_searched}")
         for unwanted in rules.not_contains:
             if _comparable(unwanted) in text:
                 yield Code.WRONG_PAGE, f"the text contains {quote(unwanted)}"

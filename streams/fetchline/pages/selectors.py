@@ -14,6 +14,7 @@ MAX_FIELDS = 64
 MAX_TEXTS = 64
 MAX_NAME_CHARS = 100
 MAX_SELECTOR_CHARS = 500
+MAX_PARENTHESES = 8
 
 _ATTRIBUTE_SUFFIX = re.compile(r"(?:::attr\(([\w:.-]+)\)|@([\w:.-]+)|::text)$")
 _MEDIA_RANGE = re.compile(r"\s*[\w.+*-]+(?:/[\w.+*-]+)?\s*(?:;[^,]*)?")
@@ -28,13 +29,16 @@ def expect_fault(expect: Expect) -> str | None:
         if len(texts) > MAX_TEXTS or not all(text.strip() for text in texts):
             return f"`expect.{key}` takes at most {MAX_TEXTS} texts, none of them blank"
     wanted = expect.content_type
-    if wanted is not None and not all(map(_MEDIA_RANGE.fullmatch, wanted.split(","))):
+    if wanted is not None and (len(wanted) > 200 or not all(map(_MEDIA_RANGE.fullmatch, wanted.split(",")))):
         return f"`expect.content_type` is {wanted[:60]!r}; give a media type, as text/html or image/*"
     for name, selector in expect.fields.items():
         if not 0 < len(name) <= MAX_NAME_CHARS:
             return f"a name in `expect.fields` must have 1 to {MAX_NAME_CHARS} characters"
         if len(selector) > MAX_SELECTOR_CHARS:
             return f"`expect.fields.{name}` is longer than {MAX_SELECTOR_CHARS} characters"
+        # Nested, they take exponential time, even on the empty page that tests a selector.
+        if selector.count("(") > MAX_PARENTHESES:
+            return f"`expect.fields.{name}` has more than {MAX_PARENTHESES} pairs of parentheses"
         if not _is_usable(selector):
             return f"`expect.fields.{name}` is {selector[:80]!r}, which is no CSS selector and no JSON path"
     return None

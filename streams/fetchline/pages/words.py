@@ -2,7 +2,7 @@
 
 import re
 
-from fetchline.pages.signals import fold
+from fetchline.pages.signals import fold, vocabulary
 
 MAX_TITLE_CHARS = 500
 
@@ -38,9 +38,11 @@ def title_lines(title: str) -> list[str]:
 
 
 def heading_lines(heading: str) -> list[str]:
-    """The folded heading, and each clause that is most of it. `Not found: how to mend a link` has none."""
+    """The folded heading, and each clause that is most of it. A how-to names no error of its own."""
     heading = _QUOTED.sub(" x ", heading[:200])
     whole = fold(heading)
+    if vocabulary("explainers").search(f" {whole} "):
+        return [""]
     clauses = _CLAUSE_SEPARATOR.split(heading)
     if len(clauses) == 1:
         return [whole]

@@ -1,0 +1,97 @@
+import codecs
+import re
+
+import pytest
+from webencodings.labels import LABELS
+
+from fetchline.pages.body import decode, read_body
+from fetchline.pages.prescan import declared_in_html, encoding_named
+from tests.support.pages import shared
+
+RUSSIAN = "Привет, это страница о том, как весной разливается река и что делают жители деревни."
+
+
+@pytest.mark.parametrize("name", ["encoding-tests1.dat", "encoding-tests2.dat"])
+def test_the_html5lib_encoding_vectors_pass(name):
+    vectors = re.findall(rb"#data\n(.*?)\n?#encoding\n(\S+)", shared(f"spec/{name}").read_bytes(), re.DOTALL)
+    wrong = [
+        (data[:200], label)
+        for data, label in vectors
+        # The vectors assume a reader whose default is windows-1252.
+        if ("utf-8" if data.startswith(codecs.BOM_UTF8) else declared_in_html(data) or "windows-1252")
+        != encoding_named(label.decode())
+    ]
+    assert len(vectors) > 20 and wrong == []
+
+
+@pytest.mark.parametrize(
+    ("data", "content_type"),
+    [
+        (codecs.BOM_UTF8 + RUSSIAN.encode(), "text/html; charset=cp1251"),
+        (codecs.BOM_UTF16_BE + RUSSIAN.encode("utf-16-be"), "text/html; charset=utf-8"),
+        (f"<p>{RUSSIAN}".encode("utf-16"), None),
+        (f"<meta charset=utf-8>{RUSSIAN}".encode("cp1251"), 'text/html;x="; charset=big5";Charset="CP1251"'),
+        (f"<meta charset=koi8-r>{RUSSIAN}".encode("koi8-r"), "text/html; charset=nonsense"),
+        (f"<!--{' ' * 5000}--><meta charset=koi8-r>{RUSSIAN}".encode("koi8-r"), "text/html"),
+        (f"<meta charset=utf-16>{RUSSIAN}".encode(), "text/html"),
+        (f'<?xml version="1.0" encoding="koi8-r"?><a>{RUSSIAN}'.encode("koi8-r"), "application/xml"),
+        (f"<meta charset=koi8-r>{RUSSIAN}".encode(), "text/plain"),
+        (f"<p>{RUSSIAN}".encode("cp1251"), "text/html"),
+        (f"<p>{RUSSIAN}".encode() + b"\xff", "text/html"),
+    ],
+)
+def test_the_mark_beats_the_header_which_beats_the_markup_which_beats_a_guess(data, content_type):
+    body = read_body(data, content_type)
+    assert RUSSIAN in body.text and not body.text.startswith("\ufeff") and not body.garbled
+    assert body.utf8 == body.text.encode()
+
+
+@pytest.mark.parametrize(
+    ("label", "data", "text"),
+    [
+        ("iso-8859-1", b"\x80\x81\xe9", "€\x81é"),
+        ("us-ascii", b"\x93", "“"),
+        ("gb2312", "镕𠀀".encode("gb18030"), "镕𠀀"),
+        ("shift_jis", "①".encode("cp932"), "①"),
+        ("euc-kr", "똠".encode("cp949"), "똠"),
+        ("utf-7", b"+ADw-", "+ADw-"),
+    ],
+)
+def test_a_label_means_what_it_means_to_a_browser(label, data, text):
+    assert read_body(data, f"text/plain; charset={label}").text == text
+
+
+def test_every_encoding_of_the_standard_decodes_any_bytes():
+    for name in set(LABELS.values()):
+        assert decode(bytes(range(256)) * 2, name).encode()
+
+
+def test_text_that_a_provider_decoded_is_not_decoded_again():
+    data = f"<meta charset=cp1251>{RUSSIAN}".encode()
+    assert RUSSIAN in read_body(data, "text/html; charset=cp1251", transcoded=True).text
+
+
+def test_lost_words_are_garbled_and_a_lost_accent_is_not():
+    declared = "text/html; charset=utf-8"
+    assert read_body(f"<p class='text'>{RUSSIAN}</p>{' ' * 500}".encode("cp1251") * 5, declared).garbled
+    assert not read_body("<p>Un café près de la rivière</p>".encode("cp1252") * 50, declared).garbled
+
+
+@pytest.mark.parametrize(
+    ("data", "content_type", "kind", "media_type"),
+    [
+        (b"%PDF-1.7", "text/html", "binary", "application/pdf"),
+        (b'{"a": 1}', "text/html", "json", "text/html"),
+        (b"[1] A footnote", "text/html", "html", "text/html"),
+        (b'<?xml version="1.0"?><rss >', "text/html", "xml", "text/html"),
+        (b"<!DOCTYPE html>", "application/json", "html", "application/json"),
+        (b"<html>", "TEXT/PLAIN", "text", "text/plain"),
+        (b"\n<html>", None, "html", "text/html"),
+        (b"\x00\x01", None, "binary", "application/octet-stream"),
+        (b"{}", "application/ld+json", "json", "application/ld+json"),
+        (b"RIFF", "image/webp", "binary", "image/webp"),
+    ],
+)
+def test_the_kind_comes_from_the_type_and_the_first_bytes(data, content_type, kind, media_type):
+    body = read_body(data, content_type)
+    assert (body.kind, body.media_type) == (kind, media_type)

@@ -1,0 +1,65 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from fetchline.cli.check import check
+from fetchline.errors import UsageError
+from tests.support.pages import ROOT, article, page
+
+FIXTURES = ROOT / "examples" / "fixtures"
+
+
+def rows(capsys):
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_the_shipped_fixtures_get_their_verdicts():
+    command = [sys.executable, "-m", "fetchline", "check", ".", "--json"]
+    done = subprocess.run(command, cwd=FIXTURES, capture_output=True, check=True)
+    states = [json.loads(line)["state"] for line in done.stdout.splitlines()]
+    assert sorted(states) == ["accepted"] + ["rejected"] * 5
+
+
+def test_a_fixture_with_another_verdict_fails_the_run(capsys):
+    assert check(FIXTURES / "missing-field.html") == 1
+    assert "(EXPECTED content.missing_field)" in capsys.readouterr().out
+
+
+def test_plain_and_gzipped_pages_are_judged_without_a_url(tmp_path, capsys):
+    (tmp_path / "a.html.gz").write_bytes(gzip.compress(article().encode()))
+    (tmp_path / "b").write_text(page("", "Access Denied"))
+    assert check(tmp_path / "a.html.gz", tmp_path / "b", json=True) == 1
+    good, bad = rows(capsys)
+    assert (good["state"], good["reason"]) == ("accepted", None)
+    assert (bad["file"], bad["reason"]["code"]) == (str(tmp_path / "b"), "content.denied")
+
+
+def test_the_url_and_rules_can_be_given(tmp_path, capsys):
+    (tmp_path / "a.html").write_text(page("<h1>Log in</h1><input type=password>"))
+    assert check(tmp_path, url="https://a.test/login", expect='{"fields": {"h": "h1"}}', json=True) == 0
+    assert rows(capsys)[0]["fields"] == {"h": "Log in"}
+
+
+def test_a_pages_text_cannot_reach_the_terminal_as_escapes(tmp_path, capsys):
+    (tmp_path / "\x1b[2J.html").write_text(page("", "Access Denied | \x1b[31m"))
+    check(tmp_path)
+    assert "\x1b" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (None, {}, "no such file"),
+        (gzip.compress(b"x" * 99)[:-9], {}, "cannot read"),
+        (b"x", {"url": "a.test"}, "not an absolute URL"),
+        (b"x", {"expect": '{"contain": []}'}, "contains"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(tmp_path, data, options, message):
+    if data:
+        (tmp_path / "a.html").write_bytes(data)
+    with pytest.raises(UsageError, match=message):
+        check(tmp_path / "a.html", **options)

@@ -1,0 +1,72 @@
+"""Pages to judge, and a short way to put one through a Finisher."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from fetchline.agents.finish import Finisher
+from fetchline.core.calls import Call, CallKind, Response
+from fetchline.messages.request import Expect, Request
+from fetchline.messages.urls import parse_url
+from fetchline.pages.reading import read_page
+from fetchline.pages.task import Task
+from fetchline.settings import settings_from
+
+URL = "https://shop.test/p/1"
+ROOT = Path(__file__).parents[2]
+SENTENCE = "The river rose slowly through the night, and by morning the lower meadow was a lake. "
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"the outside data at {path} is absent")
+    return path
+
+
+def page(body, title="Riverside", head=""):
+    return f"<!doctype html><html><head><title>{title}</title>{head}</head><body>{body}</body></html>"
+
+
+def prose(paragraphs):
+    return f"<p>{SENTENCE * 3}</p>" * paragraphs
+
+
+def article(extra="", title="The spring flood", paragraphs=12, head=""):
+    return page(f"<article><h1>{title}</h1>{prose(paragraphs)}</article>{extra}", title, head)
+
+
+def read(text, *, kind="html", url=URL, asked=None, expect=None, **task):
+    rules = expect and msgspec.convert(expect, Expect)
+    return read_page(
+        Task(kind=kind, utf8=text.encode(), url=url, asked=asked or url, own_rules=rules, **task)
+    )
+
+
+def verdict(text, **task):
+    fault = read(text, **task).fault
+    return fault.code.partition(".")[2] if fault else "accepted"
+
+
+def call_for(url=URL, *, expect=None, request=None, **call):
+    domain = parse_url(url).domain if url else "provider:mine"
+    asked = msgspec.convert({"url": url, "expect": expect, **(request or {})}, Request)
+    return Call(kind=CallKind.FETCH, request=asked, domain=domain, hop_domain=domain, url=url, **call)
+
+
+def response_of(body, *, status=200, url=URL, content_type="text/html", headers=None, **response):
+    headers = ({"content-type": content_type} if content_type else {}) | (headers or {})
+    data = body.encode() if isinstance(body, str) else body
+    return Response(url=url, status=status, headers=headers, body=data, **response)
+
+
+async def finish(folder, response, call=None, *, record_limit=1_000_000, **tables):
+    """The result, and the page as a reader of the topic would see it."""
+    settings = settings_from(tables | {"store": {"url": str(folder), **tables.get("store", {})}})
+    finisher = Finisher(settings, lambda: record_limit)
+    try:
+        result = await finisher.finish(call or call_for(), response)
+    finally:
+        await finisher.aclose()
+    return result, msgspec.json.decode(msgspec.json.encode(result.page))
