@@ -1,6 +1,7 @@
 """A bounded look at markup, without a parse, that clears most good pages. It never rejects one."""
 
 import re
+from collections.abc import Iterator
 from html import unescape
 from typing import NamedTuple
 
@@ -13,7 +14,19 @@ RICH_CHARS = 1800
 """A page with this much prose is not stopped without a sign in its headlines, headers or redirects."""
 MAX_HEADINGS = 6
 
-_UNREAD = (b"script", b"style", b"noscript", b"template", b"svg", b"textarea", b"select", b"nav", b"footer")
+_UNREAD = (
+    b"script",
+    b"style",
+    b"noscript",
+    b"template",
+    b"svg",
+    b"textarea",
+    b"select",
+    b"nav",
+    b"footer",
+    b"aside",
+    b"dialog",
+)
 _STOPS = b"|".join((*_UNREAD, b"title", b"h1", b"h2"))
 # Passes over tags and short texts, and stops at prose, a comment or one of the elements above.
 _NEXT_STOP = re.compile(
@@ -33,44 +46,57 @@ class Glance(NamedTuple):
     """The page is rich in prose, and neither its title nor its first headings name an error or a wall."""
 
 
-def glance(markup: bytes, *, title_only: bool = False) -> Glance:
-    title: str | None = None
+def glance(markup: bytes) -> Glance:
+    title, position = find_title(markup)
+    # Where a page says which part is its own, the prose of its menus and dialogs proves nothing.
+    start = max(position, markup.find(b"<main", position, WINDOW_BYTES))
+    has_main = start > position
     headings: list[bytes] = []
-    position = prose = 0
     has_h1 = False
+    prose = 0
+    for name, inside, end in _stops(markup, start):
+        if name == b"prose":
+            prose += _prose_chars(inside)
+            if prose >= RICH_CHARS:
+                if has_main and markup.find(b"</main", start, end) >= 0:
+                    break
+                if not has_h1:
+                    headings += _first_h1(markup, position)
+                return Glance(title, _is_innocent(title, headings))
+        elif name != b"title" and len(headings) < (MAX_HEADINGS if name == b"h1" else 3):
+            headings.append(inside)
+            has_h1 = has_h1 or name == b"h1"
+    return Glance(title, False)
+
+
+def find_title(markup: bytes) -> tuple[str | None, int]:
+    """The title and where it ends, or None and 0."""
+    for name, inside, end in _stops(markup, 0):
+        if name == b"title":
+            return clean_title(unescape(inside.decode(errors="ignore"))), end
+    return None, 0
+
+
+def _stops(markup: bytes, position: int) -> Iterator[tuple[bytes, bytes, int]]:
+    """Each run of prose, title and heading, with where it ends."""
     for _ in range(MAX_STOPS):
         stop = _NEXT_STOP.match(markup, position, WINDOW_BYTES)
         if stop is None:
-            break
+            return
         position = stop.end()
         if stop.lastgroup == "prose":
-            prose += _prose_chars(stop["prose"])
-            if prose >= RICH_CHARS:
-                if not has_h1:
-                    headings += _later_h1(markup, position)
-                return Glance(title, _is_innocent(title, headings))
+            yield b"prose", stop["prose"], position
         elif stop.lastgroup == "comment":
             position = markup.find(b"-->", position - 2, WINDOW_BYTES) + 3
             if position < 3:
-                break
-        else:
-            name = stop["name"].lower()
-            if name == b"svg" and stop[0].endswith(b"/>"):
-                continue
+                return
+        elif (name := stop["name"].lower()) != b"svg" or markup[position - 2 : position] != b"/>":
             closing = _CLOSING[name].search(markup, position, WINDOW_BYTES)
             if closing is None:
-                break
+                return
             if name not in _UNREAD:
-                inside = markup[position : min(closing.start(), position + 4000)]
-                if name == b"title":
-                    title = title or clean_title(unescape(inside.decode(errors="ignore")))
-                    if title_only:
-                        break
-                elif name == b"h1" or not has_h1 or len(headings) < 3:
-                    headings.append(inside)
-                    has_h1 = has_h1 or name == b"h1"
+                yield name, markup[position : min(closing.start(), position + 4000)], closing.start()
             position = closing.start()
-    return Glance(title, False)
 
 
 def _prose_chars(run: bytes) -> int:
@@ -82,14 +108,14 @@ def _prose_chars(run: bytes) -> int:
     return max(0, len(run if run.isascii() else run.decode(errors="ignore")) - 4 * run.count(b"&"))
 
 
-def _later_h1(markup: bytes, position: int) -> list[bytes]:
+def _first_h1(markup: bytes, position: int) -> list[bytes]:
     start = markup.find(b"<h1", position, WINDOW_BYTES)
     return [markup[start : start + 4000].partition(b"</h1")[0]] if start >= 0 else []
 
 
 def _is_innocent(title: str | None, headings: list[bytes]) -> bool:
     lines = title_lines(title) if title else []
-    for heading in headings[: MAX_HEADINGS - 1] + headings[MAX_HEADINGS - 1 :][-1:]:
+    for heading in headings:
         text = unescape(_TAG.sub(" ", heading.decode(errors="ignore")))
         lines += heading_lines(" ".join(text.split()))
     return not any(map(labelled, lines))

@@ -12,7 +12,7 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.pages.body import Body
 from fetchline.pages.content import formats_to_make, judged_body
-from fetchline.pages.glance import glance
+from fetchline.pages.glance import find_title
 from fetchline.pages.identity import web_url
 from fetchline.pages.signals import all_signals, header_names, labelled
 from fetchline.pages.task import Task
@@ -51,7 +51,7 @@ def task_for(call: Call, response: Response, policy: Policy, body: Body, page: P
 
 def describe_error(status: int, body: Body, headers: dict[str, str]) -> tuple[str | None, str]:
     """The title of an error page, and a detail that says so if it is a challenge. There is no parse."""
-    title = glance(body.utf8, title_only=True).title if body.kind == "html" else None
+    title = find_title(body.utf8)[0] if body.kind == "html" else None
     detail = _STATUS_NAMES.get(status, str(status))
     if status == 304:
         detail += ", to a request that was not conditional"
