@@ -1,1 +1,1 @@
-pytest_plugins = []
+pytest_plugins = ["tests.support.broker", "tests.support.deployment"]

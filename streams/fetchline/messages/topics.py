@@ -19,3 +19,7 @@ class Names:
 
     def transactional_id(self, partition: int) -> str:
         return f"{self.prefix}.ledger.{partition}"
+
+    def role(self, topic: str) -> str:
+        """A topic's name without the prefix."""
+        return topic[len(self.prefix) + 1 :]

@@ -1,0 +1,85 @@
+"""Chores beside the ledgers. The guarantee needs none of them, so a failed one waits for its next turn."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from fetchline.agents.partitions import Partitions
+from fetchline.ledger.disk import RocksDisk
+from fetchline.ledger.kafka.log import KafkaLog
+from fetchline.ledger.log import LogError
+
+_MIRROR_EVERY_S = 1
+# A group without members loses its offsets after some days.
+_MIRROR_AGAIN_S = 3600
+_WATCH_EVERY_S = 3
+_TRIM_EVERY_S = 20
+_SHRINK_FROM_ROWS = 10_000
+
+logger = structlog.get_logger()
+
+
+class Upkeep:
+    def __init__(self, log: KafkaLog, partitions: Partitions) -> None:
+        self.heard_at = time.monotonic()
+        """When Kafka last answered."""
+        self._log, self._partitions = log, partitions
+        self._mirrored: dict[str, dict[int, int]] = {}
+        self._mirrored_at = 0.0
+        self._trimmed: dict[int, int] = {}
+        self._most_rows: dict[int, int] = {}
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            _every(_MIRROR_EVERY_S, self.mirror_positions),
+            _every(_WATCH_EVERY_S, self._watch_topics),
+            _every(_TRIM_EVERY_S, self._trim_jobs),
+            _every(_TRIM_EVERY_S, self._shrink_disks),
+        )
+
+    async def mirror_positions(self) -> None:
+        """Shows the committed positions to lag tools. They are never read back."""
+        names = self._log.names
+        offsets: dict[str, dict[int, int]] = {}
+        for partition, ledger in self._partitions.ledgers.items():
+            if ledger.serving and self._log.inputs[names.requests].adopted:
+                offsets.setdefault(names.requests, {}).update(ledger.positions.get("requests", {}))
+            if ledger.serving and partition == 0:
+                offsets[names.control] = ledger.positions.get("control", {})
+        offsets = {topic: places for topic, places in offsets.items() if places}
+        if offsets and (offsets != self._mirrored or time.monotonic() > self._mirrored_at + _MIRROR_AGAIN_S):
+            await self._log.cluster.commit_offsets(names.intake_group, offsets)
+            self._mirrored, self._mirrored_at = offsets, time.monotonic()
+
+    async def _watch_topics(self) -> None:
+        if await self._log.look_at_topics():
+            logger.info("input_topics_changed")
+            for ledger in self._partitions.ledgers.values():
+                ledger.wake()
+        self.heard_at = time.monotonic()
+
+    async def _trim_jobs(self) -> None:
+        for partition, ledger in self._partitions.ledgers.items():
+            position = ledger.positions.get("jobs", {}).get(partition, 0)
+            if position > self._trimmed.get(partition, 0):
+                await self._log.cluster.delete_before(self._log.names.jobs, partition, position)
+                self._trimmed[partition] = position
+
+    async def _shrink_disks(self) -> None:
+        """RocksDB drops deleted rows only as it takes new ones, which an idle partition does not."""
+        for partition, ledger in self._partitions.ledgers.items():
+            most = self._most_rows[partition] = max(self._most_rows.get(partition, 0), ledger.rows)
+            shrunk = most >= _SHRINK_FROM_ROWS and ledger.rows < most / 4
+            if shrunk and ledger.serving and isinstance(ledger.disk, RocksDisk):
+                self._most_rows[partition] = ledger.rows
+                await ledger.disk.shrink()
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        with contextlib.suppress(LogError):
+            await chore()

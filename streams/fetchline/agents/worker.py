@@ -1,0 +1,163 @@
+"""The wiring of a worker, and its life from start to handover."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import structlog
+
+from fetchline.agents.app import Agents
+from fetchline.agents.calls import Caller
+from fetchline.agents.observer import Observer
+from fetchline.agents.partitions import Partitions
+from fetchline.agents.runner import Runner
+from fetchline.agents.signals import Signals
+from fetchline.agents.upkeep import Upkeep
+from fetchline.core.context import KAFKA_RECORD_LIMIT, Shared
+from fetchline.core.engine import Backlog
+from fetchline.errors import FetchlineError
+from fetchline.ledger.disk import StateFolder
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.log import KafkaLog
+from fetchline.ledger.kafka.tuning import tune_aiokafka
+from fetchline.ledger.ledger import World
+from fetchline.ledger.log import LogError
+from fetchline.ledger.topics import prepare_topics
+from fetchline.messages.due import Due
+from fetchline.settings import Settings
+
+# Kafka is asked something every few seconds, so this much silence is an outage.
+_SILENCE_S = 10
+
+logger = structlog.get_logger()
+
+
+class Status(NamedTuple):
+    holdup: str | None
+    """Why the worker is not ready, or None."""
+    backlogs: dict[int, Backlog]
+    """Of each partition that is being served."""
+    in_flight: int = 0
+    open_accounts: tuple[str, ...] = ()
+
+
+class Worker:
+    def __init__(self, settings: Settings, observer: Observer | None = None) -> None:
+        self.settings = settings
+        self.client_id = f"{settings.names.prefix}.worker.{uuid.uuid4().hex[:12]}"
+        self._observer = observer or Observer()
+        self._limits: dict[str, int] = {}
+        self._phase: str | None = "starting"
+
+    def status(self) -> Status:
+        if self._phase == "starting":
+            return Status(self._phase, {})
+        backlogs = {p: ledger.backlog for p, ledger in self._partitions.ledgers.items() if ledger.serving}
+        open_accounts = tuple(name for name, account in self._shared.accounts.items() if account.open_for)
+        return Status(self._phase or self._holdup(), backlogs, self._runner.in_flight, open_accounts)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Until `stop` is set. Raises FetchlineError for what only a person can mend."""
+        settings = self.settings
+        tune_aiokafka()
+        async with contextlib.AsyncExitStack() as held:
+            caller = Caller(settings, lambda: self._limits.get(settings.names.accepted, KAFKA_RECORD_LIMIT))
+            held.push_async_callback(caller.aclose)
+            folder = StateFolder(Path(settings.worker.state_dir), settings.kafka.partitions)
+            held.callback(folder.close)
+            cluster = await held.enter_async_context(Cluster(settings.kafka, self.client_id))
+            self._wire(await self._open_log(cluster), caller, folder)
+            await self._serve(stop)
+
+    async def _open_log(self, cluster: Cluster) -> KafkaLog:
+        log = KafkaLog(cluster, self.settings.names, await prepare_topics(cluster, self.settings))
+        try:
+            await log.read_limits()
+            await log.look_at_topics()
+        except LogError as error:
+            raise FetchlineError(f"Kafka at {self.settings.kafka.bootstrap}: {error}") from None
+        self._limits = log.record_limits
+        return log
+
+    def _wire(self, log: KafkaLog, caller: Caller, folder: StateFolder) -> None:
+        settings = self.settings
+        self._log, self._caller = log, caller
+        self._shared = Shared(
+            settings, log.layout.partitions, caller.providers.traits, caller.refusal, log.record_limits
+        )
+        world = World(self._shared, log)
+        self._runner = Runner(caller.perform, world.clock, self._observer)
+        self._agents = Agents(settings, self.client_id, folder.path, self._runner.start_queued)
+        self._signals = Signals(log.cluster, settings.names.polls)
+        self._partitions = Partitions(world, self._runner, self, folder.open, self._observer)
+        self._upkeep = Upkeep(log, self._partitions)
+
+    async def _serve(self, stop: asyncio.Event) -> None:
+        jobs = (self._agents.run(self._partitions), self._signals.run(), self._upkeep.run(), stop.wait())
+        tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(job) for job in jobs]
+        self._phase = None
+        logger.info("worker_started", client_id=self.client_id, prefix=self.settings.names.prefix)
+        orderly = False
+        try:
+            done, _ = await asyncio.wait(
+                [*tasks, self._partitions.fault], return_when=asyncio.FIRST_COMPLETED
+            )
+            for task in done:
+                task.result()
+            orderly = True
+        finally:
+            self._phase = "stopping"
+            if orderly:
+                with contextlib.suppress(LogError, TimeoutError):
+                    await asyncio.wait_for(self._upkeep.mirror_positions(), 1)
+            # The ledgers commit their last before the worker leaves the group, and the next owner fences.
+            await self._partitions.close(orderly=orderly)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        logger.info("worker_stopped")
+
+    def _holdup(self) -> str | None:
+        if time.monotonic() - self._upkeep.heard_at > _SILENCE_S:
+            return "Kafka does not answer"
+        if self._partitions.assigned is None:
+            return "joining the group"
+        if restoring := self._partitions.restoring:
+            return f"taking over partitions {', '.join(map(str, restoring))}"
+        if not self._log.inputs[self.settings.names.requests].adopted:
+            return f"{self.settings.names.requests} was recreated, and intake has stopped"
+        return None
+
+    # What the partitions ask of the group.
+
+    async def owns(self, partition: int) -> bool:
+        """Asks the coordinator, because a worker that was frozen still believes its old assignment."""
+        members = await self._log.cluster.assignments(self.settings.names.workers_group)
+        return partition in members.get(self.client_id, ())
+
+    def took(self, partitions: Collection[int]) -> None:
+        self._caller.providers.set_share(max(len(partitions), 1) / self._shared.partitions)
+
+    def submit(self) -> None:
+        self._agents.submit()
+
+    def signal(self, partition: int, due: list[Due]) -> None:
+        self._signals.send(partition, due)
+
+
+async def serve(settings: Settings, stop: asyncio.Event, ready: asyncio.Event | None = None) -> None:
+    """Runs a worker until `stop` is set. Sets `ready` once it serves its partitions."""
+    worker = Worker(settings)
+    running = asyncio.ensure_future(worker.run(stop))
+    try:
+        while ready and not running.done() and not ready.is_set():
+            await asyncio.wait([running], timeout=0.02)
+            if worker.status().holdup is None:
+                ready.set()
+        await running
+    finally:
+        running.cancel()

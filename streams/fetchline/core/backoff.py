@@ -1,0 +1,10 @@
+"""Capped exponential backoff."""
+
+from random import Random
+
+JITTER = 0.2
+
+
+def backoff_s(first_s: float, cap_s: float, step: int, rng: Random) -> float:
+    """The delay before try `step`, from 0. Jitter comes after the cap and only shortens, so both hold."""
+    return min(cap_s, first_s * 2.0 ** min(step, 64)) * (1 - JITTER * rng.random())

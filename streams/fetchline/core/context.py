@@ -1,0 +1,95 @@
+"""What the parts of the core share."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+from fetchline.core.accounts import Account
+from fetchline.core.calls import ProviderTraits
+from fetchline.core.rows import Job, encode
+from fetchline.core.sites import partition_of
+from fetchline.core.slots import Slots
+from fetchline.core.step import Batch, Record
+from fetchline.core.table import Table
+from fetchline.core.transit import Transit
+from fetchline.messages.events import Event, EventType
+from fetchline.messages.request import Format, Request
+from fetchline.messages.times import format_time
+from fetchline.settings import Settings
+
+KAFKA_RECORD_LIMIT = 1_048_588
+
+# Why a request cannot be served as it stands by the provider named, or None.
+RequestCheck = Callable[[str, Request, tuple[Format, ...]], str | None]
+
+
+@dataclass
+class Shared:
+    """One for each worker."""
+
+    settings: Settings
+    partitions: int
+    traits: Mapping[str, ProviderTraits] = field(default_factory=dict)
+    check_request: RequestCheck = lambda provider, request, formats: None
+    record_limits: dict[str, int] = field(default_factory=dict)
+    """The largest record batch that each topic takes."""
+
+    def __post_init__(self) -> None:
+        self.slots = Slots(self.settings.worker.concurrency)
+        cooloff_s = self.settings.defaults.breaker_cooloff_s
+        self.accounts = {name: Account(name, traits, cooloff_s) for name, traits in self.traits.items()}
+
+    def own(self, partitions: Collection[int]) -> None:
+        for account in self.accounts.values():
+            account.share(partitions, self.partitions)
+
+    def record_limit(self, topic: str) -> int:
+        return self.record_limits.get(topic, KAFKA_RECORD_LIMIT)
+
+
+class Context:
+    """One for each takeover of a partition."""
+
+    def __init__(self, shared: Shared, partition: int, table: Table, rng: Random) -> None:
+        self.shared = shared
+        self.settings = shared.settings
+        self.names = shared.settings.names
+        self.partition = partition
+        self.table = table
+        self.index = table.index
+        self.rng = rng
+        self.now = 0.0
+        self.batch = Batch()
+        self.subject: str | None = None
+        """The job being handled, which is to blame if the core raises."""
+        self._last_turn = 0.0
+
+    def owns(self, domain: str) -> bool:
+        return partition_of(domain, self.shared.partitions) == self.partition
+
+    def next_turn(self) -> float:
+        """A place at the back of a line: the time, but never the same twice."""
+        self._last_turn = max(self.now, self._last_turn + 1e-6)
+        return self._last_turn
+
+    def new_token(self) -> int:
+        return self.rng.getrandbits(53) or 1
+
+    def send_to(self, domain: str, transit: Transit) -> None:
+        partition = partition_of(domain, self.shared.partitions)
+        self.batch.send(Record(self.names.jobs, partition, domain.encode(), encode(transit)))
+
+    def publish(self, event: Event) -> None:
+        key = event.domain.encode() if event.domain else None
+        self.batch.send(Record(self.names.events, None, key, encode(event)))
+        self.batch.events.append(event)
+
+    def event(self, kind: EventType, domain: str | None, **fields: Any) -> None:
+        self.publish(Event(v=1, type=kind, at=format_time(self.now), domain=domain, **fields))
+
+    def job_event(self, kind: EventType, job: Job, **fields: Any) -> None:
+        request = job.request
+        self.event(
+            kind, job.at, id=job.id, tenant=request.tenant, batch=request.batch, origin=job.origin, **fields
+        )

@@ -1,0 +1,198 @@
+"""One partition's rules, as a function from inputs and the time to a transaction."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from random import Random
+from typing import Literal, NamedTuple
+
+from fetchline.core import queues
+from fetchline.core.admission import Admission
+from fetchline.core.commands import Commands
+from fetchline.core.context import Context, Shared
+from fetchline.core.domains import Domains
+from fetchline.core.index import Disk
+from fetchline.core.jobs import Jobs
+from fetchline.core.polling import Polling
+from fetchline.core.results import Results
+from fetchline.core.router import route
+from fetchline.core.rows import Domain, Job, Order, Pause
+from fetchline.core.scheduler import Scheduler
+from fetchline.core.standing import Standing
+from fetchline.core.states import State
+from fetchline.core.step import Batch, Finished, Gap, Input, Position, Received, TopicSeen
+from fetchline.core.table import Table, all_rows
+from fetchline.core.timers import Timers
+from fetchline.core.transit import decode_transit
+from fetchline.core.verdicts import Verdicts
+from fetchline.errors import FetchlineError
+from fetchline.messages.events import Event
+
+Starting = Literal["all", "no_submits", "nothing"]
+
+
+class JobFault(Exception):
+    """The core raised over one job. The engine is spoilt; its successor is told to end that job."""
+
+    def __init__(self, job: str) -> None:
+        super().__init__(f"the core failed on job {job}")
+        self.job = job
+
+
+class Backlog(NamedTuple):
+    states: dict[State, int]
+    oldest_created_at: float | None
+
+
+class Engine:
+    """After `step`, the batch's changes must reach the disk before the next; else make a new engine."""
+
+    def __init__(
+        self, shared: Shared, partition: int, disk: Disk, rng: Random, faulty: Collection[str] = ()
+    ) -> None:
+        self._context = context = Context(shared, partition, Table(disk), rng)
+        self.progress = context.table.progress
+        orders = list(all_rows(disk, Order))
+        standing = Standing(context, all_rows(disk, Pause), orders)
+        verdicts = Verdicts(context)
+        self._domains = domains = Domains(context, standing)
+        self._jobs = jobs = Jobs(context, domains, standing, verdicts)
+        polling = Polling(context, jobs)
+        self._admission = Admission(context, jobs, faulty)
+        self._results = Results(context, jobs, domains, verdicts, polling)
+        self._timers = Timers(context, jobs, domains, standing, verdicts)
+        self._scheduler = Scheduler(context, jobs, domains, standing, verdicts)
+        self._commands = Commands(context, jobs, domains, standing, verdicts, orders)
+        self._orphans = self._leases(disk)
+        self.backlog = Backlog({}, None)
+        self.wake_at = 0.0
+        for domain in self._offering_domains(disk):
+            domains.note_offers(domain)
+        for name, account in shared.accounts.items():
+            account.jobs[partition] = self.progress.provider_jobs.get(name, 0)
+
+    def keep_leases(self, tokens: Collection[int]) -> None:
+        """Names the calls that this process still answers for. The first step reissues all others."""
+        self._orphans = {name: token for name, token in self._orphans.items() if token not in tokens}
+
+    def step(
+        self,
+        now: float,
+        inputs: Iterable[Input] = (),
+        finished: Iterable[Finished] = (),
+        due: Iterable[tuple[str, int]] = (),
+        starting: Starting = "all",
+    ) -> Batch:
+        context = self._context
+        context.now, context.batch, context.subject = now, Batch(), None
+        try:
+            self._commands.sweep()
+            self._admission.end_faulty_jobs()
+            orphans, self._orphans = self._orphans, {}
+            for name, token in orphans.items():
+                self._on_job(name, token, self._results.lose_lease)
+            for item in inputs:
+                context.subject = None
+                self._receive(item)
+            for name, token, result in finished:
+                if (job := self._job(name, token)) and job.call is not None:
+                    self._results.apply(job, result)
+            for name, token in due:
+                self._on_job(name, token, self._mark_ready)
+            self._timers.fire()
+            self._start_calls(starting)
+            self._timers.end_breaker_waits()
+        except (FetchlineError, OSError):
+            raise
+        except Exception as error:
+            if context.subject is None:
+                raise
+            raise JobFault(context.subject) from error
+        return self._close_step()
+
+    def _job(self, name: str, token: int) -> Job | None:
+        """The job, unless the token is stale."""
+        self._context.subject = name
+        job = self._context.table.get(Job, name)
+        return job if job is not None and job.token == token else None
+
+    def _on_job(self, name: str, token: int, handle: Callable[[Job], None]) -> None:
+        if job := self._job(name, token):
+            handle(job)
+
+    def _mark_ready(self, job: Job) -> None:
+        if job.signals:
+            self._jobs.make_ready(job, job.ready_at or self._context.now)
+
+    def _receive(self, item: Input) -> None:
+        context, names = self._context, self._context.names
+        match item:
+            case Received(topic, partition, offset):
+                if topic == names.jobs:
+                    self._admission.receive(decode_transit(item.value))
+                elif topic == names.requests:
+                    route(context, item)
+                else:
+                    self._commands.receive(item)
+                self._advance(topic, partition, offset + 1)
+            case Position(topic, partition, offset):
+                self._advance(topic, partition, offset)
+            case Gap(topic, partition, start, end):
+                detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
+                if topic != names.control or context.partition == 0:
+                    context.event(
+                        "alert",
+                        None,
+                        alert="records_expired",
+                        status="firing",
+                        detail=detail,
+                        count=end - start,
+                        owner="operator",
+                    )
+                self._advance(topic, partition, end)
+            case TopicSeen(topic, topic_id):
+                if self.progress.topic_ids.get(names.role(topic), topic_id) != topic_id:
+                    self.progress.positions.pop(names.role(topic), None)
+                self.progress.topic_ids[names.role(topic)] = topic_id
+            case Event():
+                context.publish(item)
+
+    def _advance(self, topic: str, partition: int, offset: int) -> None:
+        self.progress.positions.setdefault(self._context.names.role(topic), {})[partition] = offset
+
+    def _start_calls(self, starting: Starting) -> None:
+        context, slots = self._context, self._context.shared.slots
+        context.subject = None
+        self._domains.refile()
+        room = slots.room(context.partition, self._leased)
+        hungry = starting != "nothing" and self._scheduler.start_calls(room, submits=starting == "all")
+        slots.report(context.partition, self._leased, hungry=hungry)
+        self.wake_at = self._scheduler.ask_again_at if starting != "nothing" else float("inf")
+
+    @property
+    def _leased(self) -> int:
+        return self.progress.states.get(State.LEASED, 0)
+
+    def _close_step(self) -> Batch:
+        context = self._context
+        self._domains.refile()
+        for account in context.shared.accounts.values():
+            while account.unannounced:
+                context.publish(account.unannounced.pop(0))
+        self.wake_at = context.now if self._commands.busy else min(self.wake_at, self._timers.next_at())
+        oldest = context.index.first(queues.AGE)
+        self.backlog = Backlog(dict(self.progress.states), queues.time_of(oldest) if oldest else None)
+        batch, context.batch = context.batch, Batch()
+        batch.changes = context.table.take_changes(committing=bool(batch.records))
+        return batch
+
+    def _leases(self, disk: Disk) -> dict[str, int]:
+        keys = disk.keys(queues.LEASED, queues.LEASED + b"\xff", self._leased + 1)
+        names = [key.removeprefix(queues.LEASED).decode() for key in keys]
+        return {name: self._context.table.require(Job, name).token for name in names}
+
+    def _offering_domains(self, disk: Disk) -> Iterator[Domain]:
+        """One domain from each tenant's queue of offers."""
+        queue_bytes = len(queues.offers("", ""))
+        start = queues.OFFERS
+        while keys := disk.keys(start, queues.OFFERS + b"\xff", 1):
+            yield self._context.table.require(Domain, queues.name_of(keys[0][queue_bytes:], queues.RANKED))
+            start = keys[0][:queue_bytes] + b"\xff"

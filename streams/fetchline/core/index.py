@@ -1,0 +1,116 @@
+"""Ordered queues on disk, with the uncommitted changes laid over them."""
+
+from bisect import bisect_left, insort
+from typing import Protocol
+
+Writes = dict[bytes, bytes | None]
+
+_END = b"\xff\xff"
+_TIMER_HEAD = 256
+_LANE_HEAD = 32
+_MAX_CACHED_ITEMS = 10_000
+
+
+class Disk(Protocol):
+    """An ordered map that holds only what is committed."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def keys(self, start: bytes, end: bytes, limit: int) -> list[bytes]:
+        """The first keys in [start, end)."""
+
+    def write(self, writes: Writes) -> None:
+        """All or nothing. None deletes."""
+
+
+class _Head:
+    """Every item of a queue below `bound`; with no bound, the whole queue."""
+
+    __slots__ = ("bound", "items")
+
+    def __init__(self) -> None:
+        self.items: list[bytes] = []
+        self.bound: bytes | None = b""
+
+
+class Index:
+    """Keeps the head of each busy queue in memory.
+
+    That saves most seeks, and a refill starts at the head's bound, so it does not wade through the
+    tombstones of everything that the queue has already served.
+    """
+
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        self._heads: dict[bytes, _Head] = {}
+        self._cached_items = 0
+        self._pending: dict[bytes, dict[bytes, bool]] = {}
+
+    def add(self, queue: bytes, item: bytes) -> None:
+        self._note(queue, item, True)
+        head = self._heads.get(queue)
+        if head is not None and (head.bound is None or item < head.bound):
+            items = head.items
+            insort(items, item)
+            self._cached_items += 1
+            if len(items) > 2 * _TIMER_HEAD:
+                head.bound = items[_TIMER_HEAD]
+                del items[_TIMER_HEAD:]
+
+    def remove(self, queue: bytes, item: bytes) -> None:
+        self._note(queue, item, False)
+        head = self._heads.get(queue)
+        if head is not None and (head.bound is None or item < head.bound):
+            del head.items[bisect_left(head.items, item)]
+            self._cached_items -= 1
+
+    def first(self, queue: bytes) -> bytes | None:
+        head = self._heads.get(queue)
+        if head is not None and head.items:
+            return head.items[0]
+        items = self.head(queue, 1)
+        return items[0] if items else None
+
+    def head(self, queue: bytes, count: int) -> list[bytes]:
+        head = self._heads.get(queue)
+        if head is None:
+            head = self._heads[queue] = _Head()
+            self._cached_items += 4
+        while len(head.items) < count and head.bound is not None:
+            self._refill(queue, head, head.bound)
+        return head.items[:count]
+
+    def take_writes(self) -> Writes:
+        """The changes since the last call. They must reach the disk before the index is used again."""
+        writes: Writes = {
+            queue + item: b"" if present else None
+            for queue, changes in self._pending.items()
+            for item, present in changes.items()
+        }
+        self._pending = {}
+        if self._cached_items > _MAX_CACHED_ITEMS:
+            self._heads = {queue: head for queue, head in self._heads.items() if len(queue) == 1}
+            self._cached_items = 0
+        return writes
+
+    def _note(self, queue: bytes, item: bytes, present: bool) -> None:
+        changes = self._pending.get(queue)
+        if changes is None:
+            self._pending[queue] = {item: present}
+        elif changes.pop(item, None) is None:  # else this undoes the earlier change
+            changes[item] = present
+
+    def _refill(self, queue: bytes, head: _Head, start: bytes) -> None:
+        limit = _TIMER_HEAD if len(queue) == 1 else _LANE_HEAD
+        stored = [key[len(queue) :] for key in self._disk.keys(queue + start, queue + _END, limit)]
+        head.bound = bound = stored[-1] + b"\0" if len(stored) == limit else None
+        if changes := self._pending.get(queue):
+            stored = [item for item in stored if item not in changes]
+            stored += [
+                item
+                for item, present in changes.items()
+                if present and item >= start and (bound is None or item < bound)
+            ]
+            stored.sort()
+        head.items += stored
+        self._cached_items += len(stored)

@@ -1,0 +1,293 @@
+"""Moves jobs between waiting, ready, leased and ended, and keeps every count in step with them."""
+
+from fetchline.core.backoff import backoff_s
+from fetchline.core.calls import Call, CallKind
+from fetchline.core.context import Context
+from fetchline.core.domains import Domains
+from fetchline.core.outcomes import outcome_of, publish_outcome, request_of
+from fetchline.core.queues import Route
+from fetchline.core.rows import Job, Marker, Order, Version
+from fetchline.core.standing import Standing
+from fetchline.core.states import State, Trigger, advance
+from fetchline.core.transit import Ending, Transit
+from fetchline.core.verdicts import Verdicts
+from fetchline.messages.due import Due
+from fetchline.messages.outcome import Budget, Page, Reason
+from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
+from fetchline.messages.times import format_time
+from fetchline.settings import Policy
+
+# A poll event that has not come back is sent again, less and less often.
+RESEND_S = 3
+MAX_RESEND_S = 60
+
+
+class Jobs:
+    def __init__(self, context: Context, domains: Domains, standing: Standing, verdicts: Verdicts) -> None:
+        self._context = context
+        self._domains = domains
+        self._standing = standing
+        self._verdicts = verdicts
+        self._progress = context.table.progress
+
+    def policy_of(self, job: Job) -> Policy:
+        return self._context.settings.policy_of(job.domain)
+
+    def enter(self, job: Job) -> None:
+        """Takes a job into this partition and its domain. The caller then queues or ends it."""
+        domain = self._domains.touch(job.at)
+        domain.jobs += 1
+        job.held_mark_s = domain.held_s
+        self._count(job.state, 1)
+
+    def move(self, job: Job, trigger: Trigger) -> None:
+        self._count(job.state, -1)
+        job.state = advance(job.state, trigger)
+        self._count(job.state, 1)
+
+    def queue(self, job: Job, due_at: float | None) -> None:
+        """Files the job to wait for a time, or as ready."""
+        if order := self._standing.cancel_of(job):
+            self.cancel(job, order)
+        elif due_at is None:
+            self.make_ready(job, self._context.now)
+        else:
+            job.due_at, job.signals, job.token = due_at, 0, self._context.new_token()
+            self._context.table.put(job)
+
+    def come_due(self, job: Job) -> None:
+        """A first attempt becomes ready here. A poll or a retry does when its event comes back."""
+        context = self._context
+        if job.state is State.PENDING:
+            self.make_ready(job, context.now)
+            return
+        if not job.signals:
+            job.ready_at = job.due_at
+        due = Due(
+            v=1,
+            type="poll" if job.state is State.POLLING else "retry",
+            at=format_time(job.ready_at or context.now),
+            domain=job.at,
+            id=job.id,
+            tenant=job.request.tenant,
+            provider=job.provider,
+            provider_job_id=job.provider_job_id,
+            job=job.name,
+            token=job.token,
+        )
+        context.batch.due.append(due)
+        job.due_at = context.now + backoff_s(RESEND_S, MAX_RESEND_S, job.signals, context.rng)
+        job.signals += 1
+        context.table.put(job)
+
+    def make_ready(self, job: Job, since: float) -> None:
+        context = self._context
+        job.due_at, job.signals, job.ready_at = None, 0, since
+        if job.state is not State.POLLING:
+            domain = self._domains.touch(job.at)
+            job.route = Route(job.provider, job.request.render, _is_site_retry(job))
+            job.impatient = context.settings.policy_of(job.at).max_breaker_wait_s is not None
+            self._domains.join_line(domain, job.route, job.request.tenant)
+            self.time_elapsed_budget(job)
+            breaker = domain.breaker
+            if breaker.stops(job.request.render) and not job.probing:
+                until = None if breaker.needs_review else format_time(max(breaker.probe_at, context.now))
+                context.job_event(
+                    "deferred", job, reason=Code.BREAKER_OPEN, detail=breaker.detail, until=until
+                )
+        context.table.put(job)
+
+    def elapsed_s(self, job: Job) -> float:
+        if job.started_at is None:
+            return 0
+        held_s = self._domains.touch(job.at).held_s - job.held_mark_s
+        return self._context.now - job.started_at - job.excused_s - held_s
+
+    def time_elapsed_budget(self, job: Job) -> None:
+        """Sets a timer for the earliest moment at which `max_elapsed_s` could run out."""
+        if job.started_at is not None:
+            left_s = self.policy_of(job).max_elapsed_s - self.elapsed_s(job)
+            if self._domains.touch(job.at).blocked:
+                left_s = max(left_s, 1)  # its clock stands still, so the same moment would come up for ever
+            elapses_at = self._context.now + max(left_s, 0.01)
+            job.elapses_at = elapses_at if elapses_at < job.deadline else None
+
+    def lease(self, job: Job, kind: CallKind) -> None:
+        context = self._context
+        self.move(job, Trigger.CALL)
+        job.call, job.token, job.leased_at = kind, context.new_token(), context.now
+        route = self._unready(job)
+        context.table.put(job)
+        if route is not None:
+            domain = self._domains.touch(job.at)
+            domain.in_flight += 1
+            domain.reading_robots |= kind is CallKind.ROBOTS
+            self._domains.leave_line_if_done(domain, route, job.request.tenant)
+
+    def release(self, job: Job) -> None:
+        """Frees what the lease held."""
+        if job.call is not CallKind.POLL:
+            domain = self._domains.touch(job.at)
+            domain.in_flight -= 1
+            domain.reading_robots &= job.call is not CallKind.ROBOTS
+        job.call = None
+
+    def free_probe(self, job: Job) -> None:
+        if job.probing:
+            breaker = self._domains.touch(job.at).breaker
+            if breaker.probe == job.name:
+                breaker.probe = None
+
+    def set_at_provider(self, job: Job, at_provider: bool) -> None:
+        if job.at_provider != at_provider:
+            job.at_provider = at_provider
+            counts = self._progress.provider_jobs
+            counts[job.provider] = count = counts.get(job.provider, 0) + (1 if at_provider else -1)
+            if account := self._context.shared.accounts.get(job.provider):
+                account.jobs[self._context.partition] = count
+
+    def go_to(self, job: Job, url: str | None, domain: str | None, due_at: float | None) -> None:
+        """Queues the job for another hop (None for its own URL), on whichever partition owns that."""
+        context = self._context
+        hop_domain = None if domain == job.domain else domain
+        if hop_domain == job.hop_domain:
+            job.hop_url = url
+            self.queue(job, due_at)
+            return
+        self._leave(job)
+        job.hop_url, job.hop_domain = url, hop_domain
+        if context.owns(job.at):
+            self.enter(job)
+            self.queue(job, due_at)
+            return
+        if context.owns(job.domain):
+            context.table.put(Marker(name=job.name, origin=job.origin))
+        job.due_at = due_at
+        context.send_to(job.at, Transit(handoff=job))
+
+    def accept(self, job: Job, page: Page | None, version: Version | None = None) -> None:
+        self._end(job, Trigger.ACCEPT, page, None, version)
+
+    def reject(self, job: Job, reason: Reason, *, blame_site: bool = False) -> None:
+        trigger = Trigger.EXHAUST if reason.exhausted else Trigger.REJECT
+        self._end(job, trigger, job.last_page, reason, blame_site=blame_site)
+
+    def cancel(self, job: Job, order: Order) -> None:
+        command = order.command
+        detail = f"cancelled by {command.by or 'an operator'}" + (f": {command.note}" if command.note else "")
+        self.reject(job, Reason.of(Code.CANCELLED, detail))
+
+    def exhaust(self, job: Job, budget: Budget, detail: str, *, blame_site: bool = False) -> None:
+        """Ends a job whose budget ran out, with its last failure as the code."""
+        breaker = self._domains.touch(job.at).breaker
+        polling = job.provider_job_id is not None and job.at_provider
+        if polling and not job.poll_failed:
+            reason = Reason.of(Code.UNFINISHED, f"still running after {job.polls} polls; {detail}", budget)
+        elif job.history:
+            last = job.history[-1]
+            reason = Reason.of(last.code, f"{last.detail}; {detail}", budget)
+        elif breaker.stops(job.request.render) and job.call is None:
+            detail = f"{detail} while the breaker of {job.at} was open: {breaker.detail}"
+            reason = Reason.of(Code.BREAKER_OPEN, detail, budget, breaker.code)
+        else:
+            cause = Code.SUBMIT_UNKNOWN if job.call is CallKind.SUBMIT else None
+            reason = Reason.of(
+                Code.DEADLINE, detail + (" during the call" if job.call else ""), budget, cause
+            )
+        self.reject(job, reason, blame_site=blame_site)
+
+    def hear_ending(self, ending: Ending) -> None:
+        """On the job's first partition."""
+        context = self._context
+        remember_s = context.settings.worker.remember_s
+        marker = Marker(name=ending.job, origin=ending.origin, accepted_at=ending.accepted_at)
+        if ending.accepted_at is None or not remember_s:
+            context.table.delete(marker)
+        else:
+            marker.expires_at = ending.accepted_at + remember_s
+            context.table.put(marker)
+        if ending.version:
+            context.table.put(ending.version)
+        if ending.redirected and ending.accepted_at is not None:
+            self._verdicts.succeeded(self._domains.touch(ending.domain), probing=ending.probing)
+        elif ending.redirected and ending.code:
+            domain = self._domains.touch(ending.domain)
+            self._verdicts.failed(domain, ending.code, ending.detail, probing=ending.probing, first=True)
+
+    def _end(
+        self,
+        job: Job,
+        trigger: Trigger,
+        page: Page | None,
+        reason: Reason | None,
+        version: Version | None = None,
+        *,
+        blame_site: bool = False,
+    ) -> None:
+        context = self._context
+        advance(job.state, trigger)
+        if job.call is not None:
+            context.batch.aborts.append(job.token)
+            self.release(job)
+        if job.at_provider and job.provider_job_id:
+            self._cancel_at_provider(job)
+        self.set_at_provider(job, False)
+        self._leave(job)
+        outcome = outcome_of(context, job, page, reason)
+        ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probing)
+        if publish_outcome(context, outcome, job.headers, lambda: request_of(job)):
+            ending.accepted_at, ending.version = context.now, version
+        ending.redirected = job.hop_domain is not None
+        # A wall on another domain, such as a sign-on page, is how the first domain refused us.
+        if reason and blame_site and reason.code.boundary == "content" and reason.code in COUNTED_BY_BREAKER:
+            ending.code, ending.detail = reason.code, reason.detail
+        if context.owns(job.domain):
+            self.hear_ending(ending)
+        else:
+            context.send_to(job.domain, Transit(ending=ending))
+
+    def _leave(self, job: Job) -> None:
+        domain = self._domains.touch(job.at)
+        self.free_probe(job)
+        route = self._unready(job)
+        self._context.table.delete(job)
+        if route is not None:
+            self._domains.leave_line_if_done(domain, route, job.request.tenant)
+        if job.started_at is not None:
+            job.excused_s += domain.held_s - job.held_mark_s
+        domain.jobs -= 1
+        self._count(job.state, -1)
+
+    def _unready(self, job: Job) -> Route | None:
+        route = job.route
+        job.route = job.ready_at = job.due_at = job.elapses_at = None
+        job.impatient, job.signals = False, 0
+        return route
+
+    def _cancel_at_provider(self, job: Job) -> None:
+        traits = self._context.shared.traits.get(job.provider)
+        if traits and traits.can_cancel:
+            call = Call(
+                kind=CallKind.CANCEL,
+                request=job.request,
+                domain=job.domain,
+                url=job.url,
+                hop_domain=job.at,
+                provider=job.provider,
+                provider_job_id=job.provider_job_id,
+                captured=job.captured,
+            )
+            self._context.batch.calls.append(call)
+
+    def _count(self, state: State, change: int) -> None:
+        states = self._progress.states
+        states[state] = states.get(state, 0) + change
+
+
+def _is_site_retry(job: Job) -> bool:
+    """Only a new attempt after the site's own failure draws on its retry budget."""
+    return job.state is State.RETRY_PENDING and job.history[-1].code.boundary in (
+        "transport",
+        "http",
+        "content",
+    )

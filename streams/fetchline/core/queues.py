@@ -1,0 +1,84 @@
+"""The ordered queues that index the rows, and the layout of their keys.
+
+An entry is a queue's name and an item. Items sort as bytes, and end in the name of their row. Entries derive
+from rows, so they live only on the local disk and never in the changelog. Their keys start with a capital
+letter, and rows' keys with a small one.
+"""
+
+import struct
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+Entry = tuple[bytes, bytes]
+
+DUE = b"D"  # jobs, by when their wait ends
+EXPIRING = b"X"  # jobs, by when a time budget ends
+AGE = b"A"  # jobs, by intake
+LEASED = b"C"  # jobs with a call in flight
+WAKING = b"W"  # domains, by when they may next go
+STALE = b"S"  # other rows, by when they are forgotten
+OFFERS = b"O"  # the start of every `offers` queue's name
+
+TIME = struct.Struct(">d")
+RANKED = struct.Struct(">Bd")
+PLACE = struct.Struct(">BdQ")
+
+
+class Route(NamedTuple):
+    """Jobs of one domain that the same things can hold up."""
+
+    provider: str
+    render: bool
+    retry: bool
+
+
+def digest(*parts: object) -> str:
+    return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+
+
+def timed(moment: float, name: str) -> bytes:
+    return TIME.pack(moment if moment > 0 else 0) + name.encode()
+
+
+def time_of(item: bytes) -> float:
+    moment: float = TIME.unpack_from(item)[0]
+    return moment
+
+
+def name_of(item: bytes, head: struct.Struct = TIME) -> str:
+    return item[head.size :].decode()
+
+
+@lru_cache(maxsize=4096)
+def lane_name(domain: str, route: Route, tenant: str) -> str:
+    return digest(domain, *route, tenant)
+
+
+def ready(lane: str) -> bytes:
+    """One tenant's jobs on one route of one domain, by priority and then age."""
+    return b"R" + lane.encode()
+
+
+@lru_cache(maxsize=4096)
+def lanes(domain: str, route: Route) -> bytes:
+    """The tenants with ready jobs on a route of a domain, by turn."""
+    return b"L" + digest(domain, *route).encode()
+
+
+@lru_cache(maxsize=4096)
+def offers(provider: str, tenant: str) -> bytes:
+    """The domains that could start one of this tenant's jobs now, by priority and then turn."""
+    return OFFERS + digest(provider, tenant).encode()
+
+
+@lru_cache(maxsize=256)
+def polls(provider: str) -> bytes:
+    """A provider's polls that may go, the longest due first."""
+    return b"P" + digest(provider).encode()
+
+
+@lru_cache(maxsize=4096)
+def impatient(domain: str, render: bool) -> bytes:
+    """Ready jobs that have a `max_breaker_wait_s`, by when they began to wait."""
+    return b"I" + digest(domain, render).encode()

@@ -1,0 +1,260 @@
+"""What each result of a call means for its job, its domain and its account."""
+
+from msgspec import structs
+
+from fetchline.core import robots, versions
+from fetchline.core.backoff import backoff_s
+from fetchline.core.calls import (
+    Accepted,
+    CallKind,
+    Failed,
+    Redirected,
+    Released,
+    Result,
+    RobotsRead,
+    Running,
+    SitePages,
+)
+from fetchline.core.context import Context
+from fetchline.core.domains import Domains, rate_limit
+from fetchline.core.jobs import Jobs
+from fetchline.core.pace import HEADROOM, MAX_HOLD_S
+from fetchline.core.polling import Polling
+from fetchline.core.rows import Job, Robots
+from fetchline.core.site_jobs import publish_pages
+from fetchline.core.states import Trigger
+from fetchline.core.verdicts import Verdicts
+from fetchline.messages.outcome import Failure, Reason
+from fetchline.messages.reasons import ACCOUNT_REFUSALS, COUNTED_BY_BREAKER, RETRIED, Code
+from fetchline.messages.times import format_time
+from fetchline.messages.urls import mask_password, origin_of, parse_url
+
+MAX_HISTORY = 10
+MAX_DETAIL_CHARS = 600
+MAX_LOST_LEASES = 8
+MAX_TRAIL_CHARS = 128 * 1024
+ROBOTS_S = 86_400
+
+# The call failed, which says nothing of the provider's job.
+_CALL_FAULTS = frozenset({Code.UNAVAILABLE, Code.BAD_REPLY, Code.PROVIDER_RATE_LIMITED, Code.STORE_FAILED})
+# After these on a submit, the provider may have the job, and will charge for it.
+_MAYBE_PAID = frozenset({Code.SUBMIT_UNKNOWN, Code.BAD_REPLY, Code.STORE_FAILED})
+_ACCOUNT_FAULTS = ACCOUNT_REFUSALS | {Code.UNAVAILABLE, Code.PROVIDER_RATE_LIMITED, Code.SUBMIT_UNKNOWN}
+
+
+class Results:
+    def __init__(
+        self, context: Context, jobs: Jobs, domains: Domains, verdicts: Verdicts, polling: Polling
+    ) -> None:
+        self._context = context
+        self._jobs = jobs
+        self._domains = domains
+        self._verdicts = verdicts
+        self._polling = polling
+
+    def apply(self, job: Job, result: Result) -> None:
+        kind = job.call
+        assert kind is not None
+        self._jobs.release(job)
+        if isinstance(result, Released):
+            self._repeat_call(job, kind, started=result.started)
+            return
+        job.lost_leases = 0
+        if kind is CallKind.SUBMIT or kind is CallKind.POLL:
+            self._hear_provider(job, kind, result)
+        match result:
+            case Accepted():
+                self._accepted(job, result)
+            case Failed():
+                self._failed(job, kind, result)
+            case Redirected():
+                self._redirected(job, result)
+            case RobotsRead():
+                self._robots_read(job, result)
+            case Running():
+                job.captured, job.pending_at = result.captured, job.leased_at
+                self._polling.poll_later(job, result.hint_s)
+            case SitePages():
+                self._site_pages(job, result)
+
+    def lose_lease(self, job: Job) -> None:
+        """The worker that made the call is gone. The job may be what killed it, so this is bounded."""
+        context, kind = self._context, job.call
+        assert kind is not None
+        self._jobs.release(job)
+        job.lost_leases += 1
+        if kind is not CallKind.POLL:
+            domain = self._domains.touch(job.at)
+            if rate := domain.pace.rate(rate_limit(domain, context.settings.policy_of(job.at)), context.now):
+                domain.pace.next_at = max(domain.pace.next_at, context.now + 1 / rate)
+        if job.lost_leases >= MAX_LOST_LEASES:
+            detail = f"a worker was lost during this job's call {job.lost_leases} times in a row"
+            self._jobs.reject(job, Reason.of(Code.INTERNAL, detail))
+            return
+        # Spread out, so that jobs which died beside a deadly one do not meet it again.
+        spread_s = 2.0**job.lost_leases if job.lost_leases > 2 else 0
+        due_at = context.now + context.rng.uniform(0, spread_s) if spread_s else None
+        self._repeat_call(job, kind, started=True, due_at=due_at)
+
+    def _repeat_call(self, job: Job, kind: CallKind, *, started: bool, due_at: float | None = None) -> None:
+        jobs = self._jobs
+        if kind is CallKind.POLL:
+            job.polls -= not started
+            job.polls_of_submit -= 1
+            jobs.move(job, Trigger.AWAIT_PROVIDER)
+        elif kind is CallKind.SUBMIT and started and not self._may_resubmit(job):
+            detail = "the worker stopped during the submit, so the provider may or may not have the job"
+            jobs.reject(job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
+            return
+        else:
+            jobs.set_at_provider(job, False)
+            jobs.free_probe(job)
+            jobs.move(job, Trigger.GO_ON)
+        jobs.queue(job, due_at)
+
+    def _may_resubmit(self, job: Job) -> bool:
+        traits = self._context.shared.traits.get(job.provider)
+        return traits is not None and (traits.replays_keys or traits.resubmit_unknown)
+
+    def _hear_provider(self, job: Job, kind: CallKind, result: Result) -> None:
+        context = self._context
+        if (cost := getattr(result, "cost", None)) is not None:
+            job.cost = cost
+        provider_job_id = getattr(result, "provider_job_id", None)
+        if kind is CallKind.SUBMIT and provider_job_id:
+            job.provider_job_id, job.submitted_at = provider_job_id, context.now
+            context.job_event("submitted", job, provider=job.provider, provider_job_id=provider_job_id)
+        job.poll_failed = isinstance(result, Failed)
+        account = context.shared.accounts.get(job.provider)
+        if account is None:
+            return
+        fault = result if isinstance(result, Failed) and result.code in _ACCOUNT_FAULTS else None
+        account.hear(kind, fault, job.leased_at, context.now)
+        if kind is CallKind.POLL and isinstance(result, Accepted) and job.submitted_at:
+            ages = (max(0.0, moment - job.submitted_at) for moment in (job.pending_at, job.leased_at))
+            account.completion_times.observe(*ages)
+
+    def _accepted(self, job: Job, result: Accepted) -> None:
+        self._site_worked(job)
+        tracked = versions.tracks_changes(self._context, job)
+        self._jobs.accept(job, result.page, versions.compare(self._context, job, result) if tracked else None)
+
+    def _site_worked(self, job: Job) -> None:
+        domain = self._domains.touch(job.at)
+        self._verdicts.succeeded(domain, probing=job.probing)
+        if job.attempts > 1:
+            domain.budget.refund()
+        self._jobs.set_at_provider(job, False)
+
+    def _redirected(self, job: Job, result: Redirected) -> None:
+        job.trail += (job.url or "",)
+        job.cookies = result.cookies
+        job.spent_s += result.took_s
+        if sum(map(len, job.trail)) + len(result.url) > MAX_TRAIL_CHARS:
+            self._failed(job, CallKind.FETCH, Failed(Code.REDIRECT, "the redirects' URLs are too long"))
+        elif job.spent_s >= self._jobs.policy_of(job).attempt_timeout_s:
+            self._failed(job, CallKind.FETCH, Failed(Code.TIMEOUT, "the redirects used up attempt_timeout_s"))
+        else:
+            self._jobs.free_probe(job)
+            self._jobs.move(job, Trigger.GO_ON)
+            self._jobs.go_to(job, result.url, parse_url(result.url).domain, None)
+
+    def _robots_read(self, job: Job, result: RobotsRead) -> None:
+        context = self._context
+        context.table.put(
+            Robots(name=origin_of(job.url or ""), rules=result.rules, expires_at=context.now + ROBOTS_S)
+        )
+        domain = self._domains.touch(job.at)
+        domain.crawl_delay_s = robots.crawl_delay(result.rules) or 0
+        # From now, because the call may have been several requests.
+        if rate := domain.pace.rate(rate_limit(domain, context.settings.policy_of(job.at)), context.now):
+            domain.pace.next_at = max(domain.pace.next_at, context.now + HEADROOM / rate)
+        self._jobs.free_probe(job)
+        self._jobs.move(job, Trigger.GO_ON)
+        self._jobs.queue(job, None)
+
+    def _site_pages(self, job: Job, result: SitePages) -> None:
+        publish_pages(self._context, job, result)
+        job.captured = result.captured
+        if result.done:
+            self._site_worked(job)
+            self._jobs.accept(job, None)
+        elif result.pages:
+            self._jobs.move(job, Trigger.AWAIT_PROVIDER)
+            self._jobs.queue(job, None)
+        else:
+            self._polling.poll_later(job)
+
+    def _failed(self, job: Job, kind: CallKind, failure: Failed) -> None:
+        code = failure.code
+        if kind is CallKind.ROBOTS and not job.in_attempt:
+            job.attempts += 1
+        if code is Code.SUBMIT_UNKNOWN and self._may_resubmit(job):
+            code = Code.UNAVAILABLE
+        detail = mask_password(failure.detail)[:MAX_DETAIL_CHARS]
+        job.history = (*job.history[1 - MAX_HISTORY :], Failure(format_time(self._context.now), code, detail))
+        job.last_page = failure.page and structs.replace(failure.page, content={})
+        if job.provider_job_id and code in _CALL_FAULTS:
+            self._polling.poll_later(job, retry_after_s=failure.retry_after_s)
+            return
+        maybe_paid = kind is CallKind.SUBMIT and failure.code in _MAYBE_PAID
+        policy = self._jobs.policy_of(job)
+        by_status = failure.status is not None and code.boundary == "http"
+        retried = failure.status in policy.retry_statuses if by_status else code in RETRIED
+        blame_site = code in COUNTED_BY_BREAKER and not failure.own_rule
+        self._tell_domain(job, failure, detail, retried=retried, blame_site=blame_site)
+        self._jobs.set_at_provider(job, False)
+        # Its pages have gone out already, and a second run would send them again.
+        partly_published = job.crawl is not None and job.crawl.pages > 0
+        if not retried or partly_published or (maybe_paid and not self._may_resubmit(job)):
+            self._jobs.reject(job, Reason.of(code, detail), blame_site=blame_site)
+        elif max(job.attempts, 1) >= policy.max_attempts:
+            tried = f"gave up after {job.attempts} attempt{'' if job.attempts == 1 else 's'}"
+            self._jobs.exhaust(job, "attempts", tried, blame_site=blame_site)
+        else:
+            self._retry(job, failure, same_key=maybe_paid or (code in _CALL_FAULTS and self._replays(job)))
+
+    def _replays(self, job: Job) -> bool:
+        traits = self._context.shared.traits.get(job.provider)
+        return traits is not None and traits.replays_keys
+
+    def _tell_domain(
+        self, job: Job, failure: Failed, detail: str, *, retried: bool, blame_site: bool
+    ) -> None:
+        context = self._context
+        domain = self._domains.touch(job.at)
+        from_site = failure.code.boundary in ("http", "content")
+        if from_site and failure.retry_after_s and (retried or failure.status in (429, 503)):
+            domain.pace.hold(failure.retry_after_s, context.now)
+        if failure.code is Code.RATE_LIMITED:
+            domain.pace.lower(
+                rate_limit(domain, context.settings.policy_of(job.at)), job.leased_at, context.now
+            )
+        if blame_site:
+            job.counted |= self._verdicts.failed(
+                domain, failure.code, detail, probing=job.probing, first=not job.counted
+            )
+
+    def _retry(self, job: Job, failure: Failed, *, same_key: bool) -> None:
+        context, jobs = self._context, self._jobs
+        policy = jobs.policy_of(job)
+        asked_s = failure.retry_after_s or 0
+        delay_s = backoff_s(policy.retry_base_s, policy.retry_cap_s, max(job.attempts - 1, 0), context.rng)
+        due_at = context.now + max(delay_s, asked_s)
+        if max(due_at, self._domains.touch(job.at).pace.hold_until) >= job.deadline:
+            jobs.exhaust(job, "deadline", "the next attempt would come after the deadline")
+            return
+        if jobs.elapsed_s(job) + max(delay_s - asked_s, 0) >= policy.max_elapsed_s:
+            jobs.exhaust(job, "elapsed", "the next attempt would come after max_elapsed_s")
+            return
+        # The domain's own clock covers a site's Retry-After, as far as it holds the domain.
+        job.excused_s += asked_s if failure.code.boundary == "provider" else max(0, asked_s - MAX_HOLD_S)
+        jobs.free_probe(job)
+        jobs.move(job, Trigger.RETRY)
+        last = job.history[-1]
+        context.job_event("deferred", job, reason=last.code, detail=last.detail, until=format_time(due_at))
+        job.key_generation += not same_key
+        job.in_attempt, job.probing, job.trail, job.cookies, job.spent_s = False, False, (), (), 0
+        job.earlier_cost += job.cost or 0
+        job.captured, job.cost, job.polls_of_submit, job.pending_at = {}, None, 0, 0
+        jobs.go_to(job, None, None, due_at)

@@ -1,0 +1,289 @@
+"""The rows of a partition's table. Their JSON is the changelog's format, so a field's name is for good."""
+
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from fetchline.core import queues
+from fetchline.core.breaker import Breaker
+from fetchline.core.calls import CallKind, Validators
+from fetchline.core.pace import Pace, RetryBudget
+from fetchline.core.queues import Entry, Route, timed
+from fetchline.core.states import State
+from fetchline.errors import FetchlineError
+from fetchline.messages.command import Command
+from fetchline.messages.outcome import CrawlCounts, Failure, Origin, Page
+from fetchline.messages.request import Request
+
+FORMAT_VERSION = 1
+
+Headers = tuple[tuple[str, bytes | None], ...]
+
+
+class UnknownFormat(FetchlineError):
+    pass
+
+
+class Stored(Struct, tag_field="v", tag=FORMAT_VERSION, omit_defaults=True, kw_only=True, gc=False):
+    """Anything that is kept in an internal topic."""
+
+
+class Row(Stored, kw_only=True):
+    kind: ClassVar[str]
+    name: str
+
+    def entries(self) -> tuple[Entry, ...]:
+        """Where the row stands in the queues."""
+        return ()
+
+
+class Expiring(Row, kw_only=True):
+    expires_at: float | None = None
+
+    def entries(self) -> tuple[Entry, ...]:
+        if self.expires_at is None:
+            return ()
+        return ((queues.STALE, timed(self.expires_at, f"{self.kind}/{self.name}")),)
+
+
+class Version(Expiring, kw_only=True):
+    """The last accepted version of a page, for one tenant."""
+
+    kind = "version"
+    url_digest: str
+    """Of the last hop, which is the one that the validators are for."""
+    sha256: str | None = None
+    text_sha256: str | None = None
+    title: str | None = None
+    content_type: str | None = None
+    validators: Validators | None = None
+
+
+class Job(Row, kw_only=True):
+    """A request without an outcome yet. Its name is what makes two requests repeats of each other."""
+
+    kind = "job"
+    request: Request
+    id: str
+    origin: Origin
+    headers: Headers = ()
+    domain: str
+    href: str | None = None
+    provider: str
+    sent_at: float
+    created_at: float
+    deadline: float
+    state: State = State.PENDING
+
+    # Waiting. A job has a time to wait for, or is ready, or is leased.
+    due_at: float | None = None
+    signals: int = 0
+    """How often its poll event has been sent."""
+    ready_at: float | None = None
+    route: Route | None = None
+    impatient: bool = False
+    elapses_at: float | None = None
+
+    # The lease.
+    token: int = 0
+    call: CallKind | None = None
+    leased_at: float = 0
+    lost_leases: int = 0
+    probing: bool = False
+
+    # Attempts.
+    attempts: int = 0
+    in_attempt: bool = False
+    started_at: float | None = None
+    excused_s: float = 0
+    held_mark_s: float = 0
+    history: tuple[Failure, ...] = ()
+    last_page: Page | None = None
+    counted: bool = False
+    version: Version | None = None
+
+    # Redirects.
+    hop_url: str | None = None
+    hop_domain: str | None = None
+    trail: tuple[str, ...] = ()
+    cookies: tuple[str, ...] = ()
+    spent_s: float = 0
+
+    # The provider's side.
+    at_provider: bool = False
+    provider_job_id: str | None = None
+    key_generation: int = 0
+    captured: dict[str, Any] = {}
+    submitted_at: float = 0
+    pending_at: float = 0
+    polls: int = 0
+    polls_of_submit: int = 0
+    poll_failed: bool = False
+    cost: float | None = None
+    earlier_cost: float = 0
+    crawl: CrawlCounts | None = None
+
+    @property
+    def at(self) -> str:
+        """The domain whose pace and breaker it obeys now."""
+        return self.hop_domain or self.domain
+
+    @property
+    def url(self) -> str | None:
+        return self.hop_url or self.href
+
+    def entries(self) -> tuple[Entry, ...]:
+        name = self.name
+        entries = [
+            (queues.EXPIRING, timed(self.elapses_at or self.deadline, name)),
+            (queues.AGE, timed(self.created_at, name)),
+        ]
+        if self.call is not None:
+            entries.append((queues.LEASED, name.encode()))
+        elif self.due_at is not None:
+            entries.append((queues.DUE, timed(self.due_at, name)))
+        elif self.ready_at is not None and self.route is None:
+            entries.append((queues.polls(self.provider), timed(self.ready_at, name)))
+        elif self.ready_at is not None and self.route is not None:
+            lane = queues.lane_name(self.at, self.route, self.request.tenant)
+            place = queues.PLACE.pack(10 - self.request.priority, self.created_at, self.origin.offset)
+            entries.append((queues.ready(lane), place + name.encode()))
+            if self.impatient:
+                entries.append((queues.impatient(self.at, self.route.render), timed(self.ready_at, name)))
+        return tuple(entries)
+
+
+class Marker(Expiring, kw_only=True):
+    """Stands in for a job that was accepted, or is running on another partition, to catch its repeats."""
+
+    kind = "marker"
+    origin: Origin
+    accepted_at: float | None = None
+
+
+class Lane(Row, kw_only=True):
+    """A tenant's place in the line for a domain. It exists while the tenant has ready jobs there."""
+
+    kind = "lane"
+    domain: str
+    route: Route
+    tenant: str
+    turn: float
+
+    def entries(self) -> tuple[Entry, ...]:
+        return ((queues.lanes(self.domain, self.route), timed(self.turn, self.name)),)
+
+
+class Domain(Expiring, kw_only=True):
+    kind = "domain"
+    jobs: int = 0
+    in_flight: int = 0
+    reading_robots: bool = False
+    crawl_delay_s: float = 0
+    pace: Pace = field(default_factory=Pace)
+    budget: RetryBudget = field(default_factory=RetryBudget)
+    breaker: Breaker = field(default_factory=Breaker)
+
+    routes: tuple[Route, ...] = ()
+    offers: tuple[tuple[str, str, int], ...] = ()
+    """Provider, tenant and rank of the jobs that could start now."""
+    turn: float = 0
+    wake_at: float | None = None
+
+    # A clock that runs while a breaker, a pause or Retry-After holds the domain.
+    held_s: float = 0
+    held_at: float = 0
+    blocked: bool = False
+
+    def entries(self) -> tuple[Entry, ...]:
+        name = self.name.encode()
+        entries = [
+            (queues.offers(provider, tenant), queues.RANKED.pack(rank, self.turn) + name)
+            for provider, tenant, rank in self.offers
+        ]
+        if self.wake_at is not None:
+            entries.append((queues.WAKING, timed(self.wake_at, self.name)))
+        return (*entries, *super().entries())
+
+
+class Robots(Expiring, kw_only=True):
+    """An origin's robots.txt, cut down to what applies to us."""
+
+    kind = "robots"
+    rules: str = ""
+
+
+class Pause(Row, kw_only=True):
+    kind = "pause"
+    command: Command
+    at: float
+
+
+class Order(Expiring, kw_only=True):
+    """A command that is being applied row by row. A cancel stays on, for requests not read yet."""
+
+    kind = "order"
+    command: Command
+    origin: Origin
+    sent_at: float
+    cursor: str | None = ""
+    count: int = 0
+
+
+class Progress(Row, kw_only=True):
+    """The last record of every transaction."""
+
+    kind = "progress"
+    name: str = ""
+    positions: dict[str, dict[int, int]] = {}
+    """By the topic's name without its prefix, then partition."""
+    topic_ids: dict[str, str] = {}
+    rows: int = 0
+    """How many other rows there are, so that a replay that missed a tombstone can tell."""
+    states: dict[State, int] = {}
+    provider_jobs: dict[str, int] = {}
+
+
+R = TypeVar("R", bound=Row)
+S = TypeVar("S", bound=Stored)
+
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
+    kind.kind: msgspec.json.Decoder(kind)
+    for kind in (Job, Marker, Lane, Domain, Version, Robots, Pause, Order, Progress)
+}
+encode = msgspec.json.Encoder().encode
+
+
+def decode_row(key: str, value: bytes) -> Row:
+    decoder = _DECODERS.get(key.partition("/")[0])
+    if decoder is None:
+        raise UnknownFormat(f"the state has a record of an unknown kind, {key[:80]!r}; upgrade fetchline")
+    row: Row = decode_stored(decoder, value)
+    return row
+
+
+def decode_stored(decoder: msgspec.json.Decoder[S], value: bytes) -> S:
+    try:
+        return decoder.decode(value)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise UnknownFormat(_describe(value, error)) from None
+
+
+class _Versioned(Struct):
+    v: int = FORMAT_VERSION
+
+
+def _describe(value: bytes, error: Exception) -> str:
+    try:
+        version = msgspec.json.decode(value, type=_Versioned).v
+    except (ValueError, msgspec.DecodeError):
+        version = FORMAT_VERSION
+    if version == FORMAT_VERSION:
+        return (
+            f"a stored record is not in fetchline's format ({error}); only workers may write internal topics"
+        )
+    return (
+        f"a stored record has format version {version}, and this fetchline reads version {FORMAT_VERSION};"
+        " upgrade fetchline"
+    )

@@ -1,0 +1,59 @@
+"""The job state machine. Every change of a job's state goes through this table."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    LEASED = "leased"
+    POLLING = "polling"
+    RETRY_PENDING = "retry_pending"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    FAILED_TERMINAL = "failed_terminal"
+
+
+class Trigger(StrEnum):
+    CALL = "call starts"
+    GO_ON = "redirect, robots.txt or lost lease"
+    AWAIT_PROVIDER = "provider has the job"
+    RETRY = "attempt failed"
+    ACCEPT = "page is good"
+    REJECT = "retry cannot help"
+    EXHAUST = "budget ran out"
+
+
+# fmt: off
+TRANSITIONS: dict[tuple[State, Trigger], State] = {
+    (State.PENDING,       Trigger.CALL):           State.LEASED,
+    (State.PENDING,       Trigger.AWAIT_PROVIDER): State.POLLING,
+    (State.PENDING,       Trigger.REJECT):         State.REJECTED,
+    (State.PENDING,       Trigger.EXHAUST):        State.FAILED_TERMINAL,
+
+    (State.LEASED,        Trigger.GO_ON):          State.PENDING,
+    (State.LEASED,        Trigger.AWAIT_PROVIDER): State.POLLING,
+    (State.LEASED,        Trigger.RETRY):          State.RETRY_PENDING,
+    (State.LEASED,        Trigger.ACCEPT):         State.ACCEPTED,
+    (State.LEASED,        Trigger.REJECT):         State.REJECTED,
+    (State.LEASED,        Trigger.EXHAUST):        State.FAILED_TERMINAL,
+
+    (State.POLLING,       Trigger.CALL):           State.LEASED,
+    (State.POLLING,       Trigger.REJECT):         State.REJECTED,
+    (State.POLLING,       Trigger.EXHAUST):        State.FAILED_TERMINAL,
+
+    (State.RETRY_PENDING, Trigger.CALL):           State.LEASED,
+    (State.RETRY_PENDING, Trigger.REJECT):         State.REJECTED,
+    (State.RETRY_PENDING, Trigger.EXHAUST):        State.FAILED_TERMINAL,
+}
+# fmt: on
+
+
+class IllegalTransition(Exception):
+    pass
+
+
+def advance(state: State, trigger: Trigger) -> State:
+    try:
+        return TRANSITIONS[state, trigger]
+    except KeyError:
+        raise IllegalTransition(f"a {state} job cannot take {trigger.name}") from None

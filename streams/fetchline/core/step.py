@@ -1,0 +1,88 @@
+"""What goes into one step of a partition, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fetchline.core.calls import Call, Result
+from fetchline.core.rows import Headers
+from fetchline.core.table import Changes
+from fetchline.messages.due import Due
+from fetchline.messages.events import Event
+from fetchline.messages.outcome import Outcome
+
+
+class Received(NamedTuple):
+    """A record of the requests, control or jobs topic."""
+
+    topic: str
+    partition: int
+    offset: int
+    sent_at: float | None
+    value: bytes | None
+    headers: Headers = ()
+
+
+class Position(NamedTuple):
+    """Everything before this offset has been handed over, or will never be: markers, aborted records."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Gap(NamedTuple):
+    """Kafka deleted offsets [start, end) before they were read."""
+
+    topic: str
+    partition: int
+    start: int
+    end: int
+
+
+class TopicSeen(NamedTuple):
+    """The id that an input topic has now."""
+
+    topic: str
+    topic_id: str
+
+
+class Finished(NamedTuple):
+    job: str
+    token: int
+    result: Result
+
+
+Input = Received | Position | Gap | TopicSeen | Event
+
+
+class Record(NamedTuple):
+    """A record to send. With no partition, its key decides, as in Kafka's own clients."""
+
+    topic: str
+    partition: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+    at: float | None = None
+
+
+@dataclass(slots=True)
+class Batch:
+    """One transaction, and the effects that may start once it is committed."""
+
+    records: list[Record] = field(default_factory=list)
+    record_bytes: int = 0
+    changes: Changes = field(default_factory=lambda: Changes({}, {}))
+
+    calls: list[Call] = field(default_factory=list)
+    aborts: list[int] = field(default_factory=list)
+    """Tokens of calls in flight whose results are no longer wanted."""
+    due: list[Due] = field(default_factory=list)
+
+    # The same outcomes and events as in `records`, for metrics and logs.
+    outcomes: list[Outcome] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+
+    def send(self, record: Record) -> None:
+        self.records.append(record)
+        self.record_bytes += len(record.value or b"")

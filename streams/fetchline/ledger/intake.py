@@ -1,0 +1,180 @@
+"""Reads a ledger's input partitions, one fetch ahead of its steps."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+from fetchline.core.rows import Progress
+from fetchline.core.step import Gap, Input, Position, Received, TopicSeen
+from fetchline.ledger.log import InputTopic, Log, LogError, OutOfRange, Reader
+from fetchline.messages.events import Event
+from fetchline.messages.times import format_time
+from fetchline.messages.topics import Names
+
+MAX_RECORDS_PER_STEP = 500
+MAX_BYTES_PER_STEP = 2 * 2**20
+_FETCH_WAIT_S = 10
+_RETRY_S = 0.25
+
+
+class Feed:
+    """One input partition. It fetches again only when the ledger has taken most of the last fetch."""
+
+    def __init__(
+        self, reader: Reader, topic: str, partition: int, offset: int, wake: Callable[[], None]
+    ) -> None:
+        self.topic, self.partition = topic, partition
+        self.waiting: deque[Input] = deque()
+        self._reader = reader
+        self._offset = offset
+        self._wake = wake
+        self._end_at_start: int | None = None
+        self._hungry = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+        self._task.add_done_callback(lambda _: wake())
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether all that the partition held when the feed began has been taken."""
+        return self._end_at_start is not None and self._offset >= self._end_at_start and not self.waiting
+
+    def take(self) -> list[Input]:
+        if self._task.done():
+            self._task.result()
+        taken: list[Input] = []
+        size = 0
+        while self.waiting and len(taken) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP:
+            taken.append(item := self.waiting.popleft())
+            if type(item) is Received:
+                size += len(item.value or b"") + sum(len(value or b"") for _, value in item.headers)
+        if len(self.waiting) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP:
+            self._hungry.set()
+        return taken
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._reader.close()
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                if self._end_at_start is None:
+                    self._end_at_start = (await self._reader.bounds()).stable
+                    self._wake()
+                await self._fetch()
+            except LogError:
+                await asyncio.sleep(_RETRY_S)
+            if self.waiting:
+                self._hungry.clear()
+                self._wake()
+                await self._hungry.wait()
+
+    async def _fetch(self) -> None:
+        topic, partition, offset = self.topic, self.partition, self._offset
+        try:
+            messages, self._offset = await self._reader.fetch(offset, _FETCH_WAIT_S)
+        except OutOfRange:
+            await self._skip_gap()
+            return
+        self.waiting += [
+            Received(topic, partition, m.offset, m.sent_at, m.value, m.headers) for m in messages
+        ]
+        if self._offset > (messages[-1].offset + 1 if messages else offset):
+            self.waiting.append(Position(topic, partition, self._offset))
+
+    async def _skip_gap(self) -> None:
+        """A position beyond the end is never reset: the topic was recreated, or a new leader is behind."""
+        start = (await self._reader.bounds()).start
+        if start <= self._offset:
+            raise LogError(f"offset {self._offset} is beyond the end of {self.topic}")
+        self.waiting.append(Gap(self.topic, self.partition, self._offset, start))
+        self._offset = start
+
+
+class Intake:
+    """Ledger p of N reads jobs partition p, the requests partitions q with q mod N = p, and all commands."""
+
+    def __init__(
+        self,
+        log: Log,
+        names: Names,
+        partition: int,
+        progress: Progress,
+        wake: Callable[[], None],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._log, self._names, self._partition = log, names, partition
+        self._progress = progress
+        self._wake = wake
+        self._clock = clock
+        self._seen: dict[str, InputTopic] | None = None
+        self._feeds: list[Feed] = []
+        self._refusing = False
+
+    @property
+    def has_more(self) -> bool:
+        return any(feed.waiting for feed in self._feeds)
+
+    @property
+    def knows_commands(self) -> bool:
+        """No call starts before this, so that a pause sent while no worker ran still holds."""
+        return all(feed.caught_up for feed in self._feeds if feed.topic == self._names.control)
+
+    def take(self) -> list[Input]:
+        """The next inputs. Those of the last call must have been applied to the progress."""
+        if self._seen is not self._log.inputs:
+            return self._follow(self._log.inputs)
+        jobs = self._names.jobs
+        # A ledger's own transaction puts a marker on the jobs topic; to commit each such move would not end.
+        return [
+            item
+            for feed in self._feeds
+            for item in feed.take()
+            if feed.topic != jobs or type(item) is not Position
+        ]
+
+    def close(self) -> None:
+        for feed in self._feeds:
+            feed.close()
+        self._feeds = []
+
+    def _follow(self, topics: dict[str, InputTopic]) -> list[Input]:
+        self.close()
+        self._seen = topics
+        names, ledgers = self._names, topics[self._names.jobs].partitions
+        inputs: list[Input] = self._alerts(topics[names.requests])
+        for name in (names.control, names.jobs, names.requests):
+            topic, role = topics[name], names.role(name)
+            if not topic.adopted:
+                continue
+            inputs.append(TopicSeen(name, topic.id))
+            known = self._progress.topic_ids.get(role) == topic.id
+            positions = topic.starts | (self._progress.positions.get(role, {}) if known else {})
+            for number in range(topic.partitions):
+                if name == names.control or number % ledgers == self._partition:
+                    reader = self._log.reader(name, number)
+                    self._feeds.append(Feed(reader, name, number, positions.get(number, 0), self._wake))
+        return inputs
+
+    def _alerts(self, requests: InputTopic) -> list[Input]:
+        was_refusing, self._refusing = self._refusing, not requests.adopted
+        replaced = self._progress.topic_ids.get("requests", requests.id) != requests.id
+        if self._partition != 0 or (was_refusing if self._refusing else not (was_refusing or replaced)):
+            return []
+        topic = self._names.requests
+        stopped = (
+            f"{topic} was deleted and created again, so its unread requests are gone and intake has stopped;"
+            " `fetchline topics --adopt` reads the new topic from its start"
+        )
+        alert = Event(
+            v=1,
+            type="alert",
+            at=format_time(self._clock()),
+            domain=None,
+            alert="topic_recreated",
+            status="firing" if self._refusing else "cleared",
+            detail=stopped if self._refusing else f"the new {topic} is being read",
+            owner="operator",
+        )
+        return [alert]

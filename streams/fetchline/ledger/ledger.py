@@ -1,0 +1,220 @@
+"""One partition's ledger: it takes the partition over, and then commits step after step."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+from typing import Protocol
+
+import structlog
+
+from fetchline.core.calls import Accepted, CallKind, Released, SitePages
+from fetchline.core.context import Shared
+from fetchline.core.engine import Backlog, Engine, JobFault, Starting
+from fetchline.core.step import Batch, Finished, Record
+from fetchline.ledger.intake import Intake
+from fetchline.ledger.log import Log, LogError, Writer
+from fetchline.ledger.replay import LocalStore, Mark, catch_up, write_marked
+
+MAX_RESULT_BYTES_PER_STEP = 8 * 2**20
+MAX_DUE_PER_STEP = 1000
+# The wall clock can jump while a timer runs on the monotonic one.
+_LONGEST_SLEEP_S = 5
+_FIRST_RETRY_S = 0.05
+_LONGEST_RETRY_S = 2
+
+logger = structlog.get_logger()
+
+
+class Host(Protocol):
+    """The worker, as a ledger sees it."""
+
+    async def owns(self, partition: int) -> bool:
+        """Whether the group says so now. Raises LogError."""
+
+    def committed(self, ledger: "Ledger", batch: Batch, took_s: float | None) -> None:
+        """Starts the batch's effects. `took_s` is None for a step that needed no transaction."""
+
+    def failed(self, ledger: "Ledger", error: Exception) -> None: ...
+
+
+@dataclass
+class World:
+    """What all of a worker's ledgers share, and all that the simulation has to replace."""
+
+    shared: Shared
+    log: Log
+    clock: Callable[[], float] = time.time
+    rng: Random = field(default_factory=Random)
+
+
+class Ledger:
+    def __init__(self, world: World, host: Host, partition: int, disk: LocalStore) -> None:
+        self.partition = partition
+        self.disk = disk
+        self.starting: Starting = "all"
+        self.serving = False
+        """The takeover is done, and no commit has failed since."""
+        self.committing = False
+        """A transaction is under way, which may hold leases that `calls` does not have yet."""
+        self.backlog = Backlog({}, None)
+        self.rows = 0
+        self.positions: dict[str, dict[int, int]] = {}
+        """Committed, by the topic's role and then partition."""
+        self.calls: dict[int, CallKind] = {}
+        """The calls that were started and whose results are not committed, by token."""
+        self._world, self._host = world, host
+        self._finished: deque[Finished] = deque()
+        self._due: dict[str, int] = {}
+        self._faulty: set[str] = set()
+        self._leasing_submits = False
+        self._woken = asyncio.Event()
+
+    @property
+    def is_submitting(self) -> bool:
+        """Whether a paid submit may be under way, or have a result that is not committed."""
+        return self._leasing_submits or CallKind.SUBMIT in self.calls.values()
+
+    def finish(self, finished: Finished) -> None:
+        self._finished.append(finished)
+        self._woken.set()
+
+    def mark_due(self, job: str, token: int) -> None:
+        """A poll event that finds no room is lost, and so sent again."""
+        if len(self._due) < 20 * MAX_DUE_PER_STEP:
+            self._due[job] = token
+            self._woken.set()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        """Until it is cancelled. After any error it drops its memory and takes the partition over again."""
+        retry_s = _FIRST_RETRY_S
+        while True:
+            began_at = self._world.clock()
+            try:
+                if await self._host.owns(self.partition):
+                    await self._take_over_and_serve()
+            except JobFault as fault:
+                if fault.job in self._faulty:
+                    raise
+                logger.exception("job_fault", partition=self.partition, job=fault.job)
+                self._faulty.add(fault.job)
+                self._host.failed(self, fault)
+            except LogError as error:
+                logger.warning("ledger_interrupted", partition=self.partition, cause=str(error))
+                self._host.failed(self, error)
+            lasted = self._world.clock() - began_at > _LONGEST_RETRY_S
+            retry_s = _FIRST_RETRY_S if lasted else min(retry_s * 2, _LONGEST_RETRY_S)
+            await asyncio.sleep(retry_s * self._world.rng.uniform(0.5, 1))
+
+    async def _take_over_and_serve(self) -> None:
+        world, names = self._world, self._world.shared.settings.names
+        async with contextlib.AsyncExitStack() as held:
+            # Fence first: only then is the changelog's end final.
+            writer = await world.log.fence(self.partition)
+            held.push_async_callback(writer.close)
+            with contextlib.closing(world.log.reader(names.state, self.partition)) as changelog:
+                mark = await catch_up(self.disk, changelog, world.log.identity, fenced=True)
+            engine = Engine(world.shared, self.partition, self.disk, world.rng, self._faulty)
+            engine.keep_leases(self.calls)
+            intake = Intake(world.log, names, self.partition, engine.progress, self.wake, world.clock)
+            held.callback(intake.close)
+            held.callback(self._stop_serving)
+            logger.info("partition_taken", partition=self.partition, rows=mark.rows)
+            while True:
+                self._woken.clear()
+                await self._step(engine, intake, writer, mark)
+                self.serving = True
+                await self._rest(engine, intake)
+
+    async def _step(self, engine: Engine, intake: Intake, writer: Writer, mark: Mark) -> None:
+        """The commit order, on which the guarantee rests. Kafka leads; the disk and the world follow."""
+        clock = self._world.clock
+        finished, due = self._take_finished(), self._take_due()
+        batch, took_s = Batch(), None
+        try:
+            # 1. Apply the inputs to the core, in memory.
+            inputs = intake.take()
+            starting = self.starting if intake.knows_commands else "nothing"
+            began_at = clock()
+            batch = engine.step(began_at, inputs, finished, due, starting)
+            if batch.changes.rows:
+                # 2. Commit the routed jobs, outcomes, events, rows and input positions as one.
+                mark.position = await self._commit(writer, batch)
+                took_s = clock() - began_at
+                # 3. Write the same rows to the local store, with their place in the changelog.
+                mark.rows = engine.progress.rows
+                write_marked(self.disk, batch.changes.rows | batch.changes.entries, mark)
+        except (LogError, JobFault):
+            self._put_back(batch, finished, due)
+            raise
+        # 4. Start the effects.
+        self._note_committed(engine, batch, finished)
+        self._host.committed(self, batch, took_s)
+
+    async def _commit(self, writer: Writer, batch: Batch) -> int:
+        topic, partition = self._world.shared.settings.names.state, self.partition
+        changelog = [Record(topic, partition, key, value) for key, value in batch.changes.rows.items()]
+        self.committing = True
+        self._leasing_submits = any(call.kind is CallKind.SUBMIT for call in batch.calls)
+        try:
+            return await writer.commit(batch.records + changelog)
+        finally:
+            self.committing = self._leasing_submits = False
+
+    def _put_back(self, batch: Batch, finished: list[Finished], due: list[tuple[str, int]]) -> None:
+        """The transaction may have landed or not. Either way, a token that is stale does no harm."""
+        self._finished.extendleft(reversed(finished))
+        self._due = dict(due) | self._due
+        for call in batch.calls:
+            if call.kind is not CallKind.CANCEL:
+                self.calls[call.token] = call.kind
+                self._finished.append(Finished(call.job, call.token, Released(started=False)))
+        for event in batch.events:
+            if event.alert == "provider_account" and event.provider:
+                self._world.shared.accounts[event.provider].unannounced.append(event)
+
+    def _note_committed(self, engine: Engine, batch: Batch, finished: list[Finished]) -> None:
+        for token in (*(result.token for result in finished), *batch.aborts):
+            self.calls.pop(token, None)
+        self.calls |= {call.token: call.kind for call in batch.calls if call.kind is not CallKind.CANCEL}
+        self.backlog, self.rows = engine.backlog, engine.progress.rows
+        self.positions = {role: dict(offsets) for role, offsets in engine.progress.positions.items()}
+
+    def _take_finished(self) -> list[Finished]:
+        taken: list[Finished] = []
+        size = 0
+        while self._finished and size < MAX_RESULT_BYTES_PER_STEP:
+            taken.append(finished := self._finished.popleft())
+            results = finished.result
+            pages = [page.result for page in results.pages] if isinstance(results, SitePages) else [results]
+            size += sum(page.size for page in pages if isinstance(page, Accepted))
+        return taken
+
+    def _take_due(self) -> list[tuple[str, int]]:
+        due = list(self._due.items())
+        self._due = dict(due[MAX_DUE_PER_STEP:])
+        return due[:MAX_DUE_PER_STEP]
+
+    async def _rest(self, engine: Engine, intake: Intake) -> None:
+        wait_s = engine.wake_at - self._world.clock()
+        if wait_s <= 0 or self._woken.is_set() or self._finished or self._due or intake.has_more:
+            await asyncio.sleep(0)
+            return
+        # Rounded up, because a timer that fires a hair early would make an empty step.
+        wait_s = math.ceil(min(wait_s, _LONGEST_SLEEP_S) * 1000 + 0.5) / 1000
+        timer = asyncio.get_running_loop().call_later(wait_s, self._woken.set)
+        try:
+            await self._woken.wait()
+        finally:
+            timer.cancel()
+
+    def _stop_serving(self) -> None:
+        self.serving = False
+        self._world.shared.slots.report(self.partition, len(self.calls), hungry=False)

@@ -1,0 +1,77 @@
+"""What a ledger needs of Kafka. The simulation gives it a fake."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from fetchline.core.rows import Headers
+from fetchline.core.step import Record
+
+
+class LogError(Exception):
+    """Kafka did not do what was asked, or did not say. Trying again may work."""
+
+
+class OutOfRange(LogError):
+    """The offset is before the start of the partition, or beyond its end."""
+
+
+class Message(NamedTuple):
+    offset: int
+    sent_at: float | None
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+
+
+class Fetched(NamedTuple):
+    messages: list[Message]
+    next_offset: int
+    """It also moves over transaction markers and aborted records, so there may be no messages."""
+
+
+class Bounds(NamedTuple):
+    start: int
+    stable: int
+    """Where the first open transaction begins, which is as far as a reader can get now."""
+    end: int
+
+
+class InputTopic(NamedTuple):
+    id: str
+    partitions: int
+    starts: dict[int, int]
+    """Where reading begins, for partitions that had lost records before the deployment was made."""
+    adopted: bool
+    """False for a requests topic that was recreated, until an operator says to read it."""
+
+
+class Reader(Protocol):
+    """One partition's committed records. Raises LogError."""
+
+    async def bounds(self) -> Bounds: ...
+
+    async def fetch(self, offset: int, wait_s: float) -> Fetched:
+        """A bounded run of messages from this offset. Waits up to `wait_s` for the first."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """One partition's transactional producer. After a LogError it is of no more use."""
+
+    async def commit(self, records: Sequence[Record]) -> int:
+        """Sends all or none. Returns the offset after the last record, which is the changelog's."""
+
+    async def close(self) -> None: ...
+
+
+class Log(Protocol):
+    identity: str
+    """Tells this deployment's changelog from any other, even one of the same name."""
+    inputs: dict[str, InputTopic]
+    """The requests, control and jobs topics, as last seen. The dict is replaced when they change."""
+
+    async def fence(self, partition: int) -> Writer:
+        """Ends the last owner's transaction, one way or the other, and shuts that owner out."""
+
+    def reader(self, topic: str, partition: int) -> Reader: ...

@@ -1,0 +1,114 @@
+"""From the bytes of an input record to a typed message, or to the exact fault."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from fetchline.messages.faults import explain
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import MAX_REQUEST_BYTES, Request
+
+MAX_DEPTH = 100
+
+T = TypeVar("T")
+
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
+_URL_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\n]*")
+_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+
+
+class Refusal(Exception):
+    def __init__(self, code: Code, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+
+
+def parse_request(value: bytes | None) -> Request:
+    """Reads a JSON object, or a URL as text. Raises Refusal."""
+    data = _checked(value)
+    if not data.startswith((b"{", b"[")):
+        return Request(url=_bare_url(data))
+    request = _decode(data, Request)
+    if b"\n" in data or b"\r" in data:
+        # Line breaks between the tokens of `meta` would split the outcome for tools that read lines.
+        request.meta = Raw(msgspec.json.format(request.meta, indent=-1))
+    return request
+
+
+def parse_object(value: bytes | None, kind: type[T]) -> T:
+    """Raises Refusal."""
+    return _decode(_checked(value), kind)
+
+
+def readable_fields(value: bytes | None) -> dict[str, Raw] | None:
+    """The fields of a record that is at least a JSON object within the limits."""
+    try:
+        return _OBJECT.decode(msgspec.json.format(_checked(value), indent=-1))
+    except (Refusal, ValueError, msgspec.DecodeError):
+        return None
+
+
+def _checked(value: bytes | None) -> bytes:
+    if value is None:
+        raise Refusal(Code.MALFORMED, "the record has no value")
+    if len(value) > MAX_REQUEST_BYTES:
+        raise Refusal(
+            Code.REQUEST_TOO_LARGE, f"the record has {len(value)} bytes; the limit is {MAX_REQUEST_BYTES}"
+        )
+    if not value.isascii():
+        try:
+            value.decode()
+        except UnicodeDecodeError as error:
+            raise Refusal(Code.MALFORMED, f"the record is not UTF-8, from byte {error.start}") from None
+        value = value.removeprefix(b"\xef\xbb\xbf")
+    value = value.strip()
+    if not value:
+        raise Refusal(Code.MALFORMED, "the record is empty")
+    # A fixed limit, because how deep a decoder can go depends on the stack that it is called from.
+    if value.count(b"[") + value.count(b"{") > MAX_DEPTH and _too_deep(value):
+        raise Refusal(Code.MALFORMED, f"the record nests deeper than {MAX_DEPTH} levels")
+    return value
+
+
+def _too_deep(data: bytes) -> bool:
+    depth = 0
+    for token in _STRING_OR_BRACKET.findall(data):
+        depth += (token in (b"[", b"{")) - (token in (b"]", b"}"))
+        if depth > MAX_DEPTH:
+            return True
+    return False
+
+
+def _bare_url(data: bytes) -> str:
+    text = data.decode()
+    if text.startswith('"'):
+        text = _decode(data, str)
+    if not _URL_TEXT.fullmatch(text):
+        raise Refusal(Code.MALFORMED, "the record is neither a JSON object nor one URL with its scheme")
+    return text
+
+
+def _decode(data: bytes, kind: type[T]) -> T:
+    try:
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except msgspec.ValidationError:
+            return msgspec.json.decode(_without_nulls(data, nested=("expect", "crawl")), type=kind)
+    except msgspec.ValidationError as error:
+        code = Code.INVALID if data.startswith(b"{") else Code.MALFORMED
+        raise Refusal(code, explain(error, kind)) from None
+    except (ValueError, msgspec.DecodeError) as error:
+        hint = "; a \\u escape may be half of a surrogate pair" if b"\\ud" in data.lower() else ""
+        raise Refusal(Code.MALFORMED, f"the record is not valid JSON ({error}){hint}") from None
+
+
+def _without_nulls(data: bytes, nested: tuple[str, ...] = ()) -> bytes:
+    fields: dict[str, Any] = {}
+    for name, raw in _OBJECT.decode(data).items():
+        value = bytes(raw)
+        if value != b"null":
+            fields[name] = Raw(_without_nulls(value)) if name in nested and value.startswith(b"{") else raw
+    return msgspec.json.encode(fields)
