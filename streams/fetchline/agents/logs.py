@@ -13,12 +13,15 @@ Level = Literal["debug", "info", "warning", "error"]
 _LIBRARIES = ("aiokafka", "faust", "mode", "httpx", "httpcore", "aiohttp")
 
 
-def configure_logging(level: Level = "info", stream: TextIO = sys.stderr) -> None:
+def configure_logging(level: Level = "info", stream: TextIO = sys.stderr, process: int | None = None) -> None:
+    """With `process`, every line says which of a supervisor's workers wrote it."""
     stamps: list[Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True, key="at"),
         structlog.processors.format_exc_info,
     ]
+    if process is not None:
+        stamps.append(lambda _, __, line: {**line, "process": process})
     text = structlog.dev.ConsoleRenderer(
         timestamp_key="at", repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
     )

@@ -1,31 +1,50 @@
 """fetchline worker"""
 
-import asyncio
-import signal
+from typing import TYPE_CHECKING, Annotated
 
+import structlog
 import uvloop
+from cyclopts import Parameter, validators
 
 from fetchline.agents.logs import Level, configure_logging
-from fetchline.agents.worker import Worker
 from fetchline.cli.options import Config
+from fetchline.ops.watch.server import serving
+from fetchline.ops.watch.stopping import stop_on_signals
+from fetchline.ops.watch.supervisor import Supervisor
 from fetchline.settings import Settings, load_settings
 
+if TYPE_CHECKING:
+    from fetchline.ops.watch.watched import WatchedWorker
 
-def worker(*, config: Config = None, log_level: Level = "info") -> None:
+Processes = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=256))]
+
+logger = structlog.get_logger()
+
+
+def worker(*, config: Config = None, processes: Processes = 1, log_level: Level = "info") -> None:
     """Run the stream processor. SIGTERM or Ctrl-C drains it and hands its partitions over.
 
     Parameters
     ----------
+    processes
+        Workers to run, one for each core to be used. `worker.listen` serves them all.
     log_level
-        The least that is logged.
+        The least that is logged. At debug there is a line for every job.
     """
     settings = load_settings(config)
     configure_logging(log_level)
-    uvloop.run(_serve(settings))
+    if processes > settings.kafka.partitions:
+        logger.warning("more_processes_than_partitions", partitions=settings.kafka.partitions)
+    if processes > 1:
+        uvloop.run(_serve(settings, Supervisor(settings, processes, log_level)))
+        return
+    # Here, so that neither a supervisor nor `--help` loads Faust.
+    from fetchline.ops.watch.watched import WatchedWorker
+
+    uvloop.run(_serve(settings, WatchedWorker(settings, log_level)))
 
 
-async def _serve(settings: Settings) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await Worker(settings).run(stop)
+async def _serve(settings: Settings, service: "WatchedWorker | Supervisor") -> None:
+    stop = stop_on_signals()
+    async with serving(settings, service):
+        await service.run(stop)

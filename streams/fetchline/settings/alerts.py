@@ -1,8 +1,33 @@
 """The [alerts] section."""
 
-from fetchline.settings.section import Section
+from fetchline.errors import UsageError
+from fetchline.messages.urls import parse_url
+from fetchline.settings.section import Section, secret
 
 
 class AlertSettings(Section, frozen=True):
     webhook_url: str | None = None
     webhook_url_env: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.webhook_url and self.webhook_url_env:
+            raise ValueError("give webhook_url or webhook_url_env, not both")
+        if self.webhook_url and not _is_url(self.webhook_url):
+            raise ValueError("webhook_url is not an http or https URL")
+
+    def webhook(self) -> str | None:
+        """The URL, which is a secret: no message may repeat it."""
+        if not self.webhook_url_env:
+            return self.webhook_url or None
+        url = secret(self.webhook_url_env, "alerts.webhook_url_env")
+        if not _is_url(url):
+            raise UsageError(f"the environment variable {self.webhook_url_env} is not an http or https URL")
+        return url
+
+
+def _is_url(text: str) -> bool:
+    try:
+        parse_url(text)
+    except ValueError:
+        return False
+    return text.lower().startswith(("http://", "https://"))

@@ -1,16 +1,40 @@
 """The [worker] section."""
 
+import re
+from ipaddress import ip_network
+
 from fetchline.settings.section import PositiveCount, PositiveSeconds, Seconds, Section
+
+_LISTEN = re.compile(r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9._-]*)):(?P<port>[0-9]{1,5})")
+_HOST_NAME = re.compile(r"[A-Za-z0-9._-]+")
 
 
 class WorkerSettings(Section, frozen=True):
     state_dir: str = ".fetchline/state"
     concurrency: PositiveCount = 256
     listen: str = "127.0.0.1:8642"
+    dashboard_clients: tuple[str, ...] = ("127.0.0.0/8", "::1")
+    dashboard_hosts: tuple[str, ...] = ()
     remember_s: Seconds = 3600
     versions_s: PositiveSeconds = 2_592_000
 
     def __post_init__(self) -> None:
-        _, colon, port = self.listen.rpartition(":")
-        if self.listen and not (colon and port.isdecimal() and int(port) <= 65535):
+        _ = self.address
+        for cidr in self.dashboard_clients:
+            try:
+                ip_network(cidr, strict=False)
+            except ValueError:
+                raise ValueError(f'dashboard_clients has {cidr!r}; give a CIDR, as "10.0.0.0/8"') from None
+        for name in self.dashboard_hosts:
+            if not _HOST_NAME.fullmatch(name):
+                raise ValueError(f"dashboard_hosts has {name!r}; give a host alone, as fetchline.example")
+
+    @property
+    def address(self) -> tuple[str, int] | None:
+        """`listen`, as host and port. An empty host is every interface."""
+        if not self.listen:
+            return None
+        parts = _LISTEN.fullmatch(self.listen)
+        if parts is None or int(parts["port"]) > 65535:
             raise ValueError(f'listen is {self.listen!r}; give host:port, or "" for none')
+        return parts["ipv6"] or parts["host"], int(parts["port"])

@@ -1,0 +1,1 @@
+"""What a running worker shows: metrics, health, logs, alerts and the dashboard."""

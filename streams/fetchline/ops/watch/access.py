@@ -1,0 +1,28 @@
+"""Who may see the dashboard. It shows URLs, tenants and notes, and asks for no password."""
+
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from fetchline.settings.worker import WorkerSettings
+
+
+def refusal(settings: WorkerSettings, client: str | None, host: str) -> str | None:
+    """Why a client at this address, with this Host header, may not see it; or None."""
+    address = _address(client or "")
+    if not (
+        address and any(address in ip_network(cidr, strict=False) for cidr in settings.dashboard_clients)
+    ):
+        return f"the dashboard is not shown to {client}; see `worker.dashboard_clients`"
+    # A hostile page can point a name of its own at this address. It cannot do that with the ones below.
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    known = (known.lower().removesuffix(".") for known in ("localhost", *settings.dashboard_hosts))
+    if _address(name) is None and name.lower().removesuffix(".") not in known:
+        return "the dashboard is not shown under this host name; see `worker.dashboard_hosts`"
+    return None
+
+
+def _address(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return None
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

@@ -1,0 +1,109 @@
+"""A child process that answers its parent's questions, and learns of the parent's death, over one socket."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import pickle
+import socket
+import struct
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
+
+_LENGTH = struct.Struct("!I")
+
+
+class NoAnswer(Exception):
+    """The child has ended, or is too slow."""
+
+
+class Child:
+    def __init__(
+        self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.process = process
+        self.has_answered = False
+        self._writer = writer
+        self._numbers = itertools.count()
+        self._asked: dict[int, asyncio.Future[Any]] = {}
+        self._listening = asyncio.create_task(self._listen(reader))
+
+    @classmethod
+    async def start(cls, module: str, briefing: object) -> Self:
+        """Runs the module, which calls `Parent.meet` for the briefing. The socket is its standard input."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = (sys.executable, "-P", "-m", module)
+            process = await asyncio.create_subprocess_exec(*command, stdin=theirs.fileno())
+        reader, writer = await asyncio.open_connection(sock=ours)
+        _write(writer, briefing)
+        return cls(process, reader, writer)
+
+    @property
+    def ended(self) -> bool:
+        return self._listening.done()
+
+    async def ask(self, question: object, within_s: float) -> Any:
+        """Raises NoAnswer."""
+        if self.ended:
+            raise NoAnswer
+        number = next(self._numbers)
+        self._asked[number] = answer = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(within_s):
+                await self._writer.drain()  # first, so that questions to a frozen child do not pile up
+                _write(self._writer, (number, question))
+                return await answer
+        except (OSError, RuntimeError):
+            raise NoAnswer from None
+        finally:
+            del self._asked[number]
+
+    def signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            self.process.send_signal(number)
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                number, value = await _read(reader)
+                self.has_answered = True
+                if (answer := self._asked.get(number)) and not answer.done():
+                    answer.set_result(value)
+        self._writer.close()
+        for answer in self._asked.values():
+            if not answer.done():
+                answer.set_exception(NoAnswer())
+
+
+class Parent:
+    def __init__(self, briefing: Any, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.briefing = briefing
+        self._reader, self._writer = reader, writer
+
+    @classmethod
+    async def meet(cls) -> Self:
+        reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(0)))
+        return cls(await _read(reader), reader, writer)
+
+    async def answer(self, reply_to: Callable[[Any], Awaitable[object]]) -> None:
+        """Returns when the parent has gone, however it went."""
+        while True:
+            try:
+                number, question = await _read(self._reader)
+            except (EOFError, OSError):
+                return
+            reply = await reply_to(question)
+            if not self._writer.is_closing():
+                _write(self._writer, (number, reply))
+
+
+def _write(writer: asyncio.StreamWriter, value: object) -> None:
+    data = pickle.dumps(value)
+    writer.write(_LENGTH.pack(len(data)) + data)
+
+
+async def _read(reader: asyncio.StreamReader) -> Any:
+    (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
+    return pickle.loads(await reader.readexactly(length))
