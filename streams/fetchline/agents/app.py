@@ -3,21 +3,33 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import faust
 import msgspec
 import structlog
+from aiokafka import errors
 
+from fetchline.agents.assignor import Assignor, Claim
+from fetchline.agents.faust_parts import App
+from fetchline.agents.membership import Membership
 from fetchline.agents.partitions import SUBMIT_DRAIN_S, Partitions
+from fetchline.errors import FetchlineError, UsageError
 from fetchline.ledger.connection import client_options
+from fetchline.ledger.disk import StateFolder
+from fetchline.ledger.kafka.cluster import kafka_errors
+from fetchline.ledger.log import LogError
 from fetchline.messages.due import Due
 from fetchline.settings import Settings
 
 _REBALANCE_TIMEOUT_S = SUBMIT_DRAIN_S + 8
 _RESTART_S = 1
-_STOP_TIMEOUT_S = 5
+_STOP_TIMEOUT_S = 2
+_LOOK_EVERY_S = 0.25
+_ASK_EVERY_S = 3
+# So many answers in a row that leave the worker out mean that Faust is stuck, and will not join by itself.
+_STUCK_AFTER_ANSWERS = 7
+_NEVER_S = 10**9
 _DUE = msgspec.json.Decoder(Due)
 
 logger = structlog.get_logger()
@@ -25,12 +37,19 @@ logger = structlog.get_logger()
 
 class Agents:
     def __init__(
-        self, settings: Settings, client_id: str, folder: Path, start_calls: Callable[[], None]
+        self,
+        settings: Settings,
+        client_id: str,
+        membership: Membership,
+        folder: StateFolder,
+        start_calls: Callable[[], None],
     ) -> None:
         self._settings, self._client_id, self._folder = settings, client_id, folder
+        self._membership = membership
         self._start_calls = start_calls
         self._app: Any = None
         self._submissions: Any = None
+        self._generation = 0
 
     def submit(self) -> None:
         """Faust stops its agents while it rebalances, and calls must not wait for that."""
@@ -40,36 +59,78 @@ class Agents:
             self._submissions.put_nowait(b"calls")
 
     async def run(self, partitions: Partitions) -> None:
-        """Until it is cancelled, and then leaves the group. An app that crashes is built again."""
+        """Until it is cancelled, and then leaves the group. An app that fails is built again."""
+        last_cause = None
         while True:
             self._app = app = self._build(partitions)
+            starting = asyncio.ensure_future(app.start())
+            watching = asyncio.ensure_future(self._until_stuck(app))
             try:
-                await self._until_crash(app)
-            except Exception as error:
-                logger.warning("group_interrupted", cause=str(error) or type(error).__name__)
+                cause = self._explain(await _until_failure(app, starting, watching))
+                if self._membership.holding or cause != last_cause:
+                    logger.warning("group_interrupted", cause=cause)
+                last_cause, self._submissions = cause, None
+                await self._drain(partitions)
             finally:
-                self._submissions = None
-                self._start_calls()
-                with contextlib.suppress(Exception):
-                    await asyncio.wait_for(app.stop(), _STOP_TIMEOUT_S)
+                starting.cancel()
+                watching.cancel()
+                await self._stop(app)
             await asyncio.sleep(_RESTART_S)
 
-    async def _until_crash(self, app: Any) -> None:
-        starting = asyncio.ensure_future(app.start())
-        crashed = asyncio.ensure_future(app._crashed.wait())
+    async def _until_stuck(self, app: Any) -> None:
+        answers = 0
+        while answers < _STUCK_AFTER_ANSWERS:
+            await asyncio.sleep(_ASK_EVERY_S)
+            with contextlib.suppress(LogError):
+                state = await self._membership.state()
+                answers = answers + 1 if state is None or (state == "Stable" and app.rebalancing) else 0
+        raise TimeoutError("Kafka answers, but the worker has not got back into its group")
+
+    def _explain(self, failure: BaseException) -> str:
+        """Raises what another app would meet again."""
+        group = self._settings.names.workers_group
+        match failure:
+            case errors.InvalidSessionTimeoutError():
+                raise UsageError(
+                    f"Kafka refuses `kafka.session_timeout_s` = {self._settings.kafka.session_timeout_s:g};"
+                    " see the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms"
+                )
+            case errors.InconsistentGroupProtocolError():
+                raise FetchlineError(f"a program other than a fetchline worker is in the group {group}")
+            case errors.KafkaError():
+                with contextlib.suppress(LogError), kafka_errors(f"join {group}"):
+                    raise failure
+        return str(failure) or type(failure).__name__
+
+    async def _drain(self, partitions: Partitions) -> None:
+        """Gets the submits' job ids committed while the partitions are still this worker's."""
+        self._start_calls()  # the submit agent will not
+        draining = asyncio.ensure_future(partitions.drain_submits())
         try:
-            await asyncio.wait([starting, crashed], return_when=asyncio.FIRST_COMPLETED)
-            if starting.done():
-                starting.result()
-            await crashed
-            raise app.crash_reason or RuntimeError("the Faust app stopped")
+            while (await asyncio.wait([draining], timeout=_LOOK_EVERY_S))[1]:
+                with contextlib.suppress(LogError):
+                    if await self._membership.state() is None:
+                        return
         finally:
-            starting.cancel()
-            crashed.cancel()
+            draining.cancel()
+            self._membership.holding = False
+
+    async def _stop(self, app: Any) -> None:
+        self._submissions = None
+        self._start_calls()
+        app.disconnect()
+        await self._membership.leave()
+        # Faust swallows a cancel as it stops, so a timeout would not end the wait.
+        await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_TIMEOUT_S)
 
     def _build(self, partitions: Partitions) -> Any:
         names = self._settings.names
-        app = _App(names.workers_group, loop=asyncio.get_running_loop(), **self._options())
+
+        def claim() -> Claim:
+            return Claim(self._generation, partitions.assigned or frozenset(), self._folder.stored())
+
+        app = App(names.workers_group, loop=asyncio.get_running_loop(), **self._options())
+        app.assignor = Assignor(app, names.polls, self._settings.kafka.partitions, claim)
 
         async def submit_agent(stream: Any) -> None:
             self._submissions = stream.channel.queue
@@ -78,16 +139,16 @@ class Agents:
 
         async def poll_agent(stream: Any) -> None:
             async for event in stream.events():
-                with contextlib.suppress(msgspec.DecodeError):
+                with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
                     partitions.mark_due(event.message.partition, _DUE.decode(event.value or b""))
 
         async def revoked(*_: object, **__: object) -> None:
-            self._start_calls()  # the revoke has just emptied the submit agent's channel
-            await partitions.drain_submits()
+            await self._drain(partitions)
 
         async def assigned(_: object, places: set[Any], **__: object) -> None:
             mine = sorted(place.partition for place in places if place.topic == names.polls)
             logger.info("partitions_assigned", partitions=mine)
+            self._generation, self._membership.holding = app.consumer_generation_id, True
             partitions.assign(mine)
 
         app.agent(app.channel(), name="submit")(submit_agent)
@@ -105,17 +166,18 @@ class Agents:
             "broker_session_timeout": kafka.session_timeout_s,
             # Also how soon a worker hears that another has come or gone.
             "broker_heartbeat_interval": min(kafka.session_timeout_s / 4, 1),
+            # Faust does not poll while it has no partitions, and would then leave the group for good.
+            "broker_max_poll_interval": _NEVER_S,
             "broker_rebalance_timeout": _REBALANCE_TIMEOUT_S,
             "broker_request_timeout": max(kafka.session_timeout_s, _REBALANCE_TIMEOUT_S) + 5,
             "consumer_max_fetch_size": 256 * 1024,
-            "datadir": self._folder / "faust",
+            "datadir": self._folder.path / "faust",
             "processing_guarantee": "at_least_once",
             "key_serializer": "raw",
             "value_serializer": "raw",
             "stream_recovery_delay": 0,
             "stream_wait_empty": False,
-            # With no standbys Faust deals partitions round afresh at each rebalance; with one it moves the
-            # fewest. There is no Faust table, so nothing is replicated.
+            # With no standbys Faust ignores the app's assignor. There is no table, so nothing is replicated.
             "table_standby_replicas": 1,
             "topic_allow_declare": False,
             "topic_disable_leader": True,
@@ -124,10 +186,13 @@ class Agents:
         }
 
 
-class _App(faust.App):  # type: ignore[misc]
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
-        enable_kafka_producer = False
-        enable_web = False
+async def _until_failure(app: Any, *tasks: "asyncio.Future[None]") -> BaseException:
+    while True:
+        await asyncio.sleep(_LOOK_EVERY_S)
+        ended = [task.exception() for task in tasks if task.done() and not task.cancelled()]
+        failure: BaseException | None = app.failure or next(filter(None, ended), None)
+        if failure:
+            return failure
 
 
 def _credentials(options: dict[str, Any]) -> Any:

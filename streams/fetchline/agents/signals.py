@@ -35,7 +35,8 @@ class Signals:
                 compression_type="zstd",
             )
             try:
-                with contextlib.suppress(KafkaError, OSError):
+                # aiokafka asserts that a partition exists.
+                with contextlib.suppress(KafkaError, OSError, AssertionError):
                     await producer.start()
                     while True:
                         await self._send_waiting(producer)

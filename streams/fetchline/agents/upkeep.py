@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 
 import structlog
 
@@ -18,6 +18,7 @@ _MIRROR_AGAIN_S = 3600
 _WATCH_EVERY_S = 3
 _TRIM_EVERY_S = 20
 _SHRINK_FROM_ROWS = 10_000
+_RECREATED = "it was deleted and created again; `fetchline topics --adopt` reads the new topic from its start"
 
 logger = structlog.get_logger()
 
@@ -27,18 +28,22 @@ class Upkeep:
         self.heard_at = time.monotonic()
         """When Kafka last answered."""
         self._log, self._partitions = log, partitions
+        self._unheard = False
+        self._reading = True
         self._mirrored: dict[str, dict[int, int]] = {}
         self._mirrored_at = 0.0
         self._trimmed: dict[int, int] = {}
         self._most_rows: dict[int, int] = {}
 
-    async def run(self) -> None:
-        await asyncio.gather(
+    def chores(self) -> list[Coroutine[None, None, None]]:
+        """Each runs until it is cancelled."""
+        return [
             _every(_MIRROR_EVERY_S, self.mirror_positions),
             _every(_WATCH_EVERY_S, self._watch_topics),
+            _every(_TRIM_EVERY_S, self._log.read_limits),
             _every(_TRIM_EVERY_S, self._trim_jobs),
             _every(_TRIM_EVERY_S, self._shrink_disks),
-        )
+        ]
 
     async def mirror_positions(self) -> None:
         """Shows the committed positions to lag tools. They are never read back."""
@@ -55,11 +60,30 @@ class Upkeep:
             self._mirrored, self._mirrored_at = offsets, time.monotonic()
 
     async def _watch_topics(self) -> None:
-        if await self._log.look_at_topics():
+        """Also tells the log of each outage and each change of a topic, once."""
+        log, requests = self._log, self._log.names.requests
+        was_missing, was_reading = log.missing, self._reading
+        try:
+            changed = await log.look_at_topics()
+        except LogError as error:
+            if not self._unheard:
+                logger.warning("kafka_unreachable", cause=str(error))
+            self._unheard = True
+            return
+        if self._unheard:
+            logger.info("kafka_reachable", after_s=round(time.monotonic() - self.heard_at))
+        self.heard_at, self._unheard = time.monotonic(), False
+        for topic in sorted(log.missing - was_missing):
+            logger.error("topic_missing", topic=topic, detail="work that needs it waits until it is back")
+        for topic in sorted(was_missing - log.missing):
+            logger.info("topic_back", topic=topic)
+        self._reading = log.inputs[requests].adopted
+        if was_reading and not self._reading:
+            logger.error("intake_stopped", topic=requests, detail=_RECREATED)
+        if changed:
             logger.info("input_topics_changed")
             for ledger in self._partitions.ledgers.values():
                 ledger.wake()
-        self.heard_at = time.monotonic()
 
     async def _trim_jobs(self) -> None:
         for partition, ledger in self._partitions.ledgers.items():

@@ -12,6 +12,7 @@ import structlog
 
 from fetchline.agents.app import Agents
 from fetchline.agents.calls import Caller
+from fetchline.agents.membership import Membership
 from fetchline.agents.observer import Observer
 from fetchline.agents.partitions import Partitions
 from fetchline.agents.runner import Runner
@@ -20,6 +21,7 @@ from fetchline.agents.upkeep import Upkeep
 from fetchline.core.context import KAFKA_RECORD_LIMIT, Shared
 from fetchline.core.engine import Backlog
 from fetchline.errors import FetchlineError
+from fetchline.ledger.access import check_worker_access
 from fetchline.ledger.disk import StateFolder
 from fetchline.ledger.kafka.cluster import Cluster
 from fetchline.ledger.kafka.log import KafkaLog
@@ -76,6 +78,7 @@ class Worker:
     async def _open_log(self, cluster: Cluster) -> KafkaLog:
         log = KafkaLog(cluster, self.settings.names, await prepare_topics(cluster, self.settings))
         try:
+            await check_worker_access(cluster, self.settings)
             await log.read_limits()
             await log.look_at_topics()
         except LogError as error:
@@ -91,13 +94,14 @@ class Worker:
         )
         world = World(self._shared, log)
         self._runner = Runner(caller.perform, world.clock, self._observer)
-        self._agents = Agents(settings, self.client_id, folder.path, self._runner.start_queued)
+        self._membership = Membership(log.cluster, settings.names.workers_group, self.client_id)
+        self._agents = Agents(settings, self.client_id, self._membership, folder, self._runner.start_queued)
         self._signals = Signals(log.cluster, settings.names.polls)
         self._partitions = Partitions(world, self._runner, self, folder.open, self._observer)
         self._upkeep = Upkeep(log, self._partitions)
 
     async def _serve(self, stop: asyncio.Event) -> None:
-        jobs = (self._agents.run(self._partitions), self._signals.run(), self._upkeep.run(), stop.wait())
+        jobs = (self._agents.run(self._partitions), self._signals.run(), *self._upkeep.chores(), stop.wait())
         tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(job) for job in jobs]
         self._phase = None
         logger.info("worker_started", client_id=self.client_id, prefix=self.settings.names.prefix)
@@ -124,6 +128,8 @@ class Worker:
     def _holdup(self) -> str | None:
         if time.monotonic() - self._upkeep.heard_at > _SILENCE_S:
             return "Kafka does not answer"
+        if missing := self._log.missing:
+            return f"the topic {min(missing)} does not exist"
         if self._partitions.assigned is None:
             return "joining the group"
         if restoring := self._partitions.restoring:
@@ -135,9 +141,7 @@ class Worker:
     # What the partitions ask of the group.
 
     async def owns(self, partition: int) -> bool:
-        """Asks the coordinator, because a worker that was frozen still believes its old assignment."""
-        members = await self._log.cluster.assignments(self.settings.names.workers_group)
-        return partition in members.get(self.client_id, ())
+        return await self._membership.owns(partition)
 
     def took(self, partitions: Collection[int]) -> None:
         self._caller.providers.set_share(max(len(partitions), 1) / self._shared.partitions)

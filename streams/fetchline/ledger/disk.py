@@ -51,6 +51,11 @@ class StateFolder:
     def open(self, partition: int) -> "RocksDisk":
         return RocksDisk(self.path / f"partition-{partition}", self._options)
 
+    def stored(self) -> frozenset[int]:
+        """The partitions that have a store here."""
+        numbers = (path.name.removeprefix("partition-") for path in self.path.glob("partition-*"))
+        return frozenset(int(number) for number in numbers if number.isdecimal())
+
     def close(self) -> None:
         self._lock.close()
 

@@ -1,26 +1,26 @@
 """Questions to the cluster that no single ledger owns: topics, leaders, groups and offsets."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
-from typing import Any, Self
+import ssl
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 from aiokafka import errors
-from aiokafka.client import AIOKafkaClient, CoordinationType
-from aiokafka.conn import create_conn
+from aiokafka.client import CoordinationType
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.protocol.admin import DeleteRecordsRequest, DescribeGroupsRequest
 from aiokafka.protocol.commit import OffsetCommitRequest
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.group import LeaveGroupRequest
 
 from fetchline.errors import FetchlineError
 from fetchline.ledger.connection import client_options
+from fetchline.ledger.kafka.brokers import REQUEST_TIMEOUT_S, TRANSPORT_ERRORS, Brokers
 from fetchline.ledger.kafka.metadata import DescribeTopics, TopicInfo
 from fetchline.ledger.log import LogError
 from fetchline.settings.kafka import KafkaSettings
 
-# Longer than any fetch is asked to wait.
-REQUEST_TIMEOUT_S = 15
-_CONNECT_TIMEOUT_S = 10
+__all__ = ["REQUEST_TIMEOUT_S", "Cluster", "Group", "Member", "check", "kafka_errors"]
 
 _DENIALS = (
     errors.TopicAuthorizationFailedError,
@@ -28,6 +28,18 @@ _DENIALS = (
     errors.TransactionalIdAuthorizationFailed,
     errors.ClusterAuthorizationFailedError,
 )
+
+
+class Member(NamedTuple):
+    id: str
+    client_id: str
+    partitions: set[int]
+    """Empty while the group rebalances."""
+
+
+class Group(NamedTuple):
+    state: str
+    members: list[Member]
 
 
 @contextlib.contextmanager
@@ -39,7 +51,9 @@ def kafka_errors(doing: str) -> Iterator[None]:
         raise FetchlineError(
             f"Kafka does not allow this user to {doing} ({error}); `fetchline topics` prints the ACLs needed"
         ) from None
-    except (errors.KafkaError, OSError, EOFError) as error:
+    except TimeoutError as error:
+        raise LogError(f"cannot {doing}: Kafka did not answer in time") from error
+    except TRANSPORT_ERRORS as error:
         raise LogError(f"cannot {doing}: {str(error) or type(error).__name__}") from error
 
 
@@ -56,26 +70,26 @@ class Cluster:
         self.options = {**client_options(kafka), "client_id": client_id}
         self.topics: dict[str, TopicInfo] = {}
         """As last described."""
-        self._addresses: dict[int, tuple[str, int]] = {}
-        self._client = AIOKafkaClient(**self.options, request_timeout_ms=REQUEST_TIMEOUT_S * 1000)
+        self._brokers = Brokers(self.options)
 
     async def __aenter__(self) -> Self:
         try:
-            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                await self._client.bootstrap()
-        except (errors.KafkaError, OSError):
-            await self._client.close()
-            raise FetchlineError(await self._why_unreachable()) from None
+            await self.describe()
+        except BaseException as error:
+            self._brokers.close()
+            if isinstance(error, LogError):
+                raise FetchlineError(self._why_unreachable(error.__cause__)) from None
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._client.close(), 1)
+        self._brokers.close()
 
     async def send(self, request: Any, node: int | None = None) -> Any:
         """Raises aiokafka's own errors."""
-        async with asyncio.timeout(REQUEST_TIMEOUT_S):
-            return await self._client.send(self._client.get_random_node() if node is None else node, request)
+        if node is None:
+            return await self._brokers.ask_any(request)
+        return await self._brokers.ask(self._brokers.addresses[node], request)
 
     async def describe(self, *topics: str) -> dict[str, TopicInfo]:
         """Those of the topics that exist."""
@@ -85,7 +99,7 @@ class Cluster:
                 reply = await self.send(DescribeTopics(list(topics)))
             except NotImplementedError:
                 raise FetchlineError("fetchline needs Apache Kafka 2.8 or later") from None
-            self._addresses |= {node: (host, port) for node, host, port, *_ in reply.brokers}
+            self._brokers.addresses |= {node: (host, port) for node, host, port, *_ in reply.brokers}
             for error_code, name, topic_id, _, partitions, *_ in reply.topics:
                 if error_code != errors.UnknownTopicOrPartitionError.errno:
                     check(error_code, name)
@@ -96,29 +110,41 @@ class Cluster:
 
     async def leader(self, topic: str, partition: int) -> tuple[int, TopicInfo]:
         info = (await self.describe(topic)).get(topic)
-        if info is None or partition >= len(info.leaders) or info.leaders[partition] not in self._addresses:
+        if info is None:
+            raise LogError(f"the topic {topic} does not exist")
+        if partition >= len(info.leaders) or info.leaders[partition] not in self._brokers.addresses:
             raise LogError(f"{topic} partition {partition} has no leader")
         return info.leaders[partition], info
 
     async def connect(self, node: int) -> Any:
         """A connection of the caller's own, which a long poll may block."""
-        return await self._open(*self._addresses[node])
+        return await self._brokers.connect(self._brokers.addresses[node])
+
+    async def group(self, name: str) -> Group:
+        with kafka_errors("describe the workers' group"):
+            reply = await self._ask_coordinator(name, DescribeGroupsRequest([name]))
+            error_code, _, state, _, _, members, *_ = reply.groups[0]
+            check(error_code, name)
+        return Group(
+            state,
+            [
+                Member(member_id, client_id, _partitions_in(assignment) if state == "Stable" else set())
+                for member_id, client_id, _, _, assignment in members
+            ],
+        )
 
     async def assignments(self, group: str) -> dict[str, set[int]]:
         """Each member's partitions, by client id. While the group rebalances, nobody has any."""
-        async with self._coordinator(group, "describe the workers' group") as node:
-            reply = await self.send(DescribeGroupsRequest([group]), node)
-            error_code, _, state, _, _, members, *_ = reply.groups[0]
-            check(error_code, group)
-        return {
-            client_id: _partitions_in(assignment) if state == "Stable" else set()
-            for _, client_id, _, _, assignment in members
-        }
+        return {member.client_id: member.partitions for member in (await self.group(group)).members}
+
+    async def leave(self, group: str, member_id: str) -> None:
+        with kafka_errors("leave the workers' group"):
+            await self._ask_coordinator(group, LeaveGroupRequest(group, member_id))
 
     async def commit_offsets(self, group: str, offsets: dict[str, dict[int, int]]) -> None:
         topics = [(topic, [(*place, "") for place in places.items()]) for topic, places in offsets.items()]
-        async with self._coordinator(group, "commit offsets") as node:
-            reply = await self.send(OffsetCommitRequest(group, -1, "", -1, topics), node)
+        with kafka_errors("commit offsets"):
+            reply = await self._ask_coordinator(group, OffsetCommitRequest(group, -1, "", -1, topics))
             for topic, partitions in reply.topics:
                 for _, error_code in partitions:
                     check(error_code, topic)
@@ -129,30 +155,20 @@ class Cluster:
             reply = await self.send(DeleteRecordsRequest([(topic, [(partition, offset)])], 5000), node)
             check(reply.topics[0][1][0][2], topic)
 
-    @contextlib.asynccontextmanager
-    async def _coordinator(self, group: str, doing: str) -> AsyncIterator[int]:
-        with kafka_errors(doing):
-            async with asyncio.timeout(REQUEST_TIMEOUT_S):
-                yield await self._client.coordinator_lookup(CoordinationType.GROUP, group)
+    async def _ask_coordinator(self, group: str, request: Any) -> Any:
+        found = await self.send(FindCoordinatorRequest(group, CoordinationType.GROUP))
+        check(found.error_code, group)
+        return await self._brokers.ask((found.host, found.port), request)
 
-    async def _open(self, host: str, port: int) -> Any:
-        options = {key: value for key, value in self.options.items() if key != "bootstrap_servers"}
-        return await create_conn(host, port, request_timeout_ms=REQUEST_TIMEOUT_S * 1000, **options)
-
-    async def _why_unreachable(self) -> str:
-        """aiokafka only logs the cause, so it is found again."""
+    def _why_unreachable(self, cause: BaseException | None) -> str:
         where = f"Kafka at {self.kafka.bootstrap}"
-        host, _, port = self.kafka.servers[0].rpartition(":")
-        try:
-            async with asyncio.timeout(2):
-                (await self._open(host.strip("[]"), int(port))).close()
-        except (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError) as error:
-            return f"{where} refused the login of {self.kafka.username!r}: {error}"
-        except (errors.KafkaError, EOFError, ConnectionResetError):
-            return f"{where} closed the connection; check `kafka.security_protocol` and the certificates"
-        except OSError as error:
-            if hasattr(error, "reason"):
-                return f"TLS with {where} failed: {error}"
+        match cause:
+            case errors.SaslAuthenticationFailed() | errors.UnsupportedSaslMechanismError():
+                return f"{where} refused the login of {self.kafka.username!r}: {cause}"
+            case ssl.SSLError():
+                return f"TLS with {where} failed: {cause}"
+            case errors.KafkaError() | EOFError() | ConnectionResetError():
+                return f"{where} closed the connection; check `kafka.security_protocol` and the certificates"
         return f"cannot reach {where}; check `kafka.bootstrap`, or start a broker with `fetchline broker`"
 
 

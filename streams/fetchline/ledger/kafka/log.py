@@ -17,6 +17,10 @@ class KafkaLog:
         self.inputs: dict[str, InputTopic] = {}
         self.record_limits: dict[str, int] = {}
         """The largest batch that each topic which the ledgers write takes. It is changed in place."""
+        self.missing: frozenset[str] = frozenset()
+        """The topics that the last two looks did not find. A new one may not have reached every broker."""
+        self._not_found: frozenset[str] = frozenset()
+        self._configured_limits: dict[str, int] = {}
         self._adopted = {layout.topic_ids["requests"]}
 
     async def fence(self, partition: int) -> KafkaWriter:
@@ -33,9 +37,9 @@ class KafkaLog:
     async def look_at_topics(self) -> bool:
         """Returns whether an input topic has grown, been recreated or been adopted."""
         names, layout = self.names, self.layout
-        found = await self.cluster.describe(
-            names.requests, names.control, names.jobs, names.state, names.polls
-        )
+        needed = frozenset((names.requests, names.control, names.polls, *self._written))
+        found = await self.cluster.describe(*needed)
+        self.missing, self._not_found = self._not_found - found.keys(), needed - found.keys()
         layout.check_topics(names, found)
         inputs = dict(self.inputs)
         for name in found.keys() & {names.requests, names.control, names.jobs}:
@@ -51,17 +55,21 @@ class KafkaLog:
         return changed
 
     async def read_limits(self) -> None:
-        names = self.names
-        topics = [names.accepted, names.rejected, names.events, names.breakers, names.jobs, names.state]
-        for topic, config in (await read_configs(self.cluster, topics)).items():
-            self.record_limits[topic] = int(config["max.message.bytes"])
+        for topic, config in (await read_configs(self.cluster, self._written)).items():
+            limit = int(config["max.message.bytes"])
+            if limit != self._configured_limits.get(topic):
+                self.record_limits[topic] = self._configured_limits[topic] = limit
 
-    async def _lower_limit(self, topic: str) -> None:
+    @property
+    def _written(self) -> list[str]:
+        names = self.names
+        return [names.accepted, names.rejected, names.events, names.breakers, names.jobs, names.state]
+
+    async def _lower_limit(self, topic: str, refused: int) -> None:
         """The broker refused a batch. The step is made again, and what does not fit is then cut down."""
-        before = self.record_limits[topic]
         await self.read_limits()
-        if self.record_limits[topic] >= before:
-            self.record_limits[topic] = before // 2
+        if self.record_limits[topic] >= refused:  # the topic's setting is not the whole truth
+            self.record_limits[topic] = refused // 2
         if self.record_limits[topic] < SMALLEST_OUTCOME_LIMIT:
             raise FetchlineError(
                 f"Kafka refuses records on {topic} as too large; raise its max.message.bytes"

@@ -5,6 +5,7 @@ partition's long poll hold up the others, and hides the moves over markers that 
 """
 
 import asyncio
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,9 @@ FETCH_BYTES = 128 * 1024
 MAX_MESSAGES = 500
 MAX_UNPACKED_BYTES = 2**20
 
+# A fetch names its topic, so one that follows a pause may reach a new topic of the same name.
+_TRUST_S = 0.2
+
 _UNCOMMITTED, _COMMITTED = 0, 1
 _LATEST, _EARLIEST = -1, -2
 
@@ -33,6 +37,7 @@ class KafkaReader:
         self._connection: Any = None
         self._batches: Iterator[Fetched] = iter(())
         self._batches_at = -1
+        self._answered_at = 0.0
 
     async def bounds(self) -> Bounds:
         start = await self.offset_at(_EARLIEST)
@@ -50,6 +55,8 @@ class KafkaReader:
             return fetched
         wanted = [(self._topic, [(self._partition, offset, FETCH_BYTES)])]
         reply = await self._ask(FetchRequest(int(wait_s * 1000), 1, FETCH_BYTES, _COMMITTED, wanted))
+        if reply is None:
+            return Fetched([], offset)
         *_, aborted, _, data = reply
         self._batches = committed_batches(data or b"", aborted or [], offset)
         return self._unpack(offset)
@@ -73,15 +80,21 @@ class KafkaReader:
         return Fetched(messages, offset)
 
     async def _ask(self, question: Any) -> Any:
-        """The reply's part for this partition. After any trouble, the leader is looked up again."""
+        """The reply's part for this partition, if any. After any trouble, the leader is looked up again."""
         try:
             with kafka_errors(f"read {self._topic}"):
                 if self._connection is None:
-                    node, topic = await self._cluster.leader(self._topic, self._partition)
-                    if self._topic_id not in (None, topic.id):
-                        raise LogError(f"{self._topic} was recreated")
-                    self._connection = await self._cluster.connect(node)
-                answer = (await self._connection.send(question)).topics[0][1][0]
+                    self._connection = await self._cluster.connect(await self._leader())
+                    self._answered_at = time.monotonic()
+                asking = self._connection.send(question)
+                paused = time.monotonic() > self._answered_at + _TRUST_S
+                reply = await asking
+                self._answered_at = time.monotonic()
+                if not reply.topics:  # over its quota; the broker holds back the next answer
+                    return None
+                if paused and self._topic_id:
+                    await self._leader()
+                answer = reply.topics[0][1][0]
                 if answer[1] == OffsetOutOfRangeError.errno:
                     raise OutOfRange(self._topic)
                 check(answer[1], self._topic)
@@ -89,3 +102,9 @@ class KafkaReader:
         except BaseException:
             self.close()
             raise
+
+    async def _leader(self) -> int:
+        node, topic = await self._cluster.leader(self._topic, self._partition)
+        if self._topic_id not in (None, topic.id):
+            raise LogError(f"{self._topic} was recreated")
+        return node

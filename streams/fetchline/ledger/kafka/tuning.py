@@ -1,6 +1,8 @@
 """Changes to aiokafka that it offers no setting for. Its version is pinned, and tests cover each."""
 
+import asyncio
 from functools import cache, partial
+from typing import Any, NoReturn
 
 import aiokafka.client
 import aiokafka.producer.sender
@@ -18,6 +20,19 @@ def tune_aiokafka() -> None:
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.002
     # Level 1 takes 40% less time than the default, for pages a tenth larger.
     default_records.zstd_encode = compiled_records.zstd_encode = _quick_zstd
+
+
+def drop_client(client: Any) -> None:
+    """Closes a client at once. Its own `close` waits, swallows a cancel, and lets its users connect again."""
+    client._get_conn = _end_caller
+    if client._sync_task is not None:
+        client._sync_task.cancel()
+    for connection in list(client._conns.values()):
+        connection.close()
+
+
+async def _end_caller(*_: object, **__: object) -> NoReturn:
+    raise asyncio.CancelledError
 
 
 def _quick_zstd(data: bytes) -> bytes:
