@@ -13,7 +13,8 @@ from fetchline.errors import FetchlineError
 from fetchline.local.broker import LocalBroker
 from fetchline.local.folders import locked
 from fetchline.local.java import start_tethered, tool_command
-from tests.cli.commands import has_ended, until
+from tests.cli.commands import has_ended
+from tests.support.deployment import until
 
 
 def test_the_broker_dies_with_a_killed_command_and_its_records_outlast_it(tmp_path):

@@ -23,8 +23,8 @@ from fetchline.cli.batch.progress import STATE_STYLES, show_progress
 from fetchline.cli.lists import Row
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import note, printable
-from fetchline.client.cluster import find_partitions
 from fetchline.client.lookup import read_outcomes
+from fetchline.client.session import Session
 from fetchline.local.drill import KEY_VARIABLE, Drill, Job
 from fetchline.local.providers import GenericMock
 from fetchline.local.sites import DemoSites
@@ -68,23 +68,24 @@ def demo(*, config: Config = None, as_json: Json = False) -> int:
 async def _drill(
     tables: dict[str, Any], folder: Path, console: Console
 ) -> tuple[list[Job], list[Outcome], list[str]]:
-    async with DemoSites() as sites, GenericMock() as provider:
+    async with DemoSites() as sites, GenericMock() as provider, contextlib.AsyncExitStack() as held:
         os.environ[KEY_VARIABLE] = provider.key
         drill = Drill(sites, provider)
         settings = settings_from(merged(drill.tables(), tables))
+        session = await held.enter_async_context(Session(settings))
+        await session.find_public_topics()
         rows = [Row(job.id, {"id": job.id, "url": job.url, "provider": job.provider}) for job in drill.jobs]
         batch, story = Batch(settings, rows, {}), _Story(console)
         console.print(f"Sending {len(rows)} requests to Kafka at {settings.kafka.bootstrap}.\n")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_GIVE_UP_S):
                 await hosting.beside(
-                    batch.follow(folder / "journal.json", story.tell_outcome, story.tell_event),
+                    batch.follow(session, folder / "journal.json", story.tell_outcome, story.tell_event),
                     hosting.host_worker(settings, batch.tally),
                     show_progress(batch.tally, console),
                 )
         # Read afresh, with the worker gone, so that a second outcome for a job would show.
-        written = read_outcomes(settings, await find_partitions(settings), follow=False)
-        outcomes = [outcome async for outcome, _ in written]
+        outcomes = [outcome async for outcome, _ in read_outcomes(session, follow=False)]
         return drill.jobs, outcomes, list(drill.faults(outcomes, story.events))
 
 

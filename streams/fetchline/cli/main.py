@@ -47,7 +47,7 @@ def build_app() -> App:
 def main() -> int:
     """A command returns its exit code, or None for success."""
     try:
-        return build_app()(exit_on_error=False, print_error=False) or 0
+        return build_app()(sys.argv[1:], exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         return _fail(str(error), 2)
     except FetchlineError as error:

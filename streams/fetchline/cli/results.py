@@ -1,22 +1,22 @@
 """fetchline results"""
 
 import asyncio
-import contextlib
 import sys
+from contextlib import AsyncExitStack, aclosing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from fetchline.cli.lists.options import Out
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.files import OutFile, check_out, one_line
 from fetchline.cli.output.lines import counted, note, outcome_line
 from fetchline.cli.since import parse_since
-from fetchline.client.cluster import find_partitions
 from fetchline.client.lookup import read_outcomes
+from fetchline.client.session import Session
 from fetchline.client.values import OutcomeFilter
-from fetchline.errors import FetchlineError
 from fetchline.messages.outcome import OutcomeState
 from fetchline.settings import Settings, load_settings
 
@@ -29,7 +29,7 @@ def results(
     since: str | None = None,
     follow: Annotated[bool, Parameter(name=("--follow", "-f"), negative="", show_default=False)] = False,
     limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
-    out: Annotated[Path | None, Parameter(name=("--out", "-o"))] = None,
+    out: Out = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
@@ -71,24 +71,19 @@ async def _copy(
     out: Path | None,
     as_json: bool,
 ) -> int:
-    partitions = await find_partitions(settings)
-    for topic in (settings.names.accepted, settings.names.rejected):
-        if topic not in partitions:
-            raise FetchlineError(f"there is no topic {topic}: check `kafka.topic_prefix`, or start a worker")
     count = 0
-    with OutFile(out) if out else contextlib.nullcontext() as file:
-        async with contextlib.aclosing(
-            read_outcomes(settings, partitions, follow=follow, **matching)
-        ) as found:
-            async for outcome, value in found:
-                if file:
-                    file.add(count, value)
-                else:
-                    sys.stdout.buffer.write(
-                        one_line(value) if as_json else f"{outcome_line(outcome)}\n".encode()
-                    )
-                    sys.stdout.buffer.flush()
-                count += 1
-                if count == limit:
-                    break
+    async with AsyncExitStack() as held:
+        session = await held.enter_async_context(Session(settings))
+        await session.find_topics(settings.names.accepted, settings.names.rejected)
+        file = held.enter_context(OutFile(out)) if out else None
+        found = await held.enter_async_context(aclosing(read_outcomes(session, follow=follow, **matching)))
+        async for outcome, value in found:
+            if file:
+                file.add(count, value)
+            else:
+                sys.stdout.buffer.write(one_line(value) if as_json else f"{outcome_line(outcome)}\n".encode())
+                sys.stdout.buffer.flush()
+            count += 1
+            if count == limit:
+                break
     return count

@@ -19,11 +19,11 @@ from fetchline.cli.batch.follow import Batch, OnOutcome
 from fetchline.cli.batch.plan import Plan, plan_run, with_flags
 from fetchline.cli.batch.progress import STATE_STYLES, show_progress
 from fetchline.cli.lists import read_lists
-from fetchline.cli.lists.options import ListOptions, Sources
+from fetchline.cli.lists.options import ListOptions, Out, Sources
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.files import OutFile, check_out, one_line
 from fetchline.cli.output.lines import counted, note, outcome_line, printable
-from fetchline.client.cluster import count_workers
+from fetchline.client.session import Session
 from fetchline.errors import UsageError
 from fetchline.local.broker import LocalBroker
 from fetchline.local.folders import locked
@@ -37,7 +37,7 @@ Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 
 def run(
     *sources: Sources,
-    out: Annotated[Path | None, Parameter(name=("--out", "-o"))] = None,
+    out: Out = None,
     options: ListOptions | None = None,
     allow_private: Flag = False,
     rate: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
@@ -109,18 +109,20 @@ async def _see_through(
 
     async def provide_worker() -> None:
         # The worker of a killed start is still a member of the group, and must not be waited for.
-        if no_worker or not (broker or had_worker.exists() or await count_workers(settings) == 0):
+        if no_worker or not (broker or had_worker.exists() or await session.count_workers() == 0):
             note(f"the workers on {settings.kafka.bootstrap} do the fetching, with their own settings")
-            await hosting.until_no_worker(settings, tally, for_ever=no_worker)
+            await hosting.until_no_worker(session, tally, for_ever=no_worker)
         had_worker.touch()
         await hosting.host_worker(settings, tally)
 
-    await hosting.beside(
-        batch.follow(plan.run_folder / "journal.json", write, _note_alert),
-        provide_worker(),
-        show_progress(tally, console),
-        *([hosting.watch_broker(broker)] if broker else []),
-    )
+    async with Session(settings) as session:
+        await session.find_public_topics()
+        await hosting.beside(
+            batch.follow(session, plan.run_folder / "journal.json", write, _note_alert),
+            provide_worker(),
+            show_progress(tally, console),
+            *([hosting.watch_broker(broker)] if broker else []),
+        )
 
 
 def _note_alert(event: Event) -> None:

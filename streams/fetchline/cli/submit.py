@@ -10,8 +10,8 @@ from fetchline.cli.lists.options import ListOptions, Sources, record_of
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted, note
 from fetchline.client import Receipt
-from fetchline.client.cluster import ensure_partitions
 from fetchline.client.sender import Outgoing, Sender
+from fetchline.client.session import Session
 from fetchline.messages.outcome import Origin
 from fetchline.messages.request import DEFAULT_TENANT
 from fetchline.messages.urls import mask_password
@@ -37,6 +37,6 @@ def submit(
 
 
 async def _send(settings: Settings, records: list[Outgoing]) -> list[Origin]:
-    await ensure_partitions(settings)
-    async with Sender(settings) as sender:
+    async with Session(settings) as session, Sender(session) as sender:
+        await session.find_topics(settings.names.requests, create=True)
         return await sender.send(records)

@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from fetchline.client.cluster import ensure_partitions
 from fetchline.client.lookup import read_outcomes
 from fetchline.client.sender import Outgoing, Sender
+from fetchline.client.session import Session
 from fetchline.client.values import Outcome, OutcomeFilter, Receipt, RequestFields, checked_request, opened
 from fetchline.client.watcher import Watcher
 from fetchline.errors import FetchlineError, UsageError
@@ -54,12 +54,12 @@ class Client:
         self._cleanup: AsyncExitStack | None = None
 
     async def __aenter__(self) -> Self:
-        self._partitions = await ensure_partitions(self.settings)
-        self._watcher: Watcher | None = None
-        self._starting_watcher = asyncio.Lock()
-        cleanup = AsyncExitStack()
-        self._sender = await cleanup.enter_async_context(Sender(self.settings))
-        self._cleanup = cleanup
+        async with AsyncExitStack() as cleanup:
+            self._session = await cleanup.enter_async_context(Session(self.settings))
+            await self._session.find_public_topics()
+            self._sender = await cleanup.enter_async_context(Sender(self._session))
+            self._watcher = await cleanup.enter_async_context(Watcher(self._session))
+            self._cleanup = cleanup.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -80,6 +80,7 @@ class Client:
         A repeat gets the first job's outcome. Raises FetchTimeout if none comes, as when no worker runs.
         `headers` are those of the Kafka record, such as `traceparent`.
         """
+        self._open()
         if not 0 < timeout_s <= 1e9:
             raise UsageError(f"timeout_s is {timeout_s}; give a number of seconds above 0")
         given: dict[str, Any] = {"url": url, **fields}
@@ -131,7 +132,7 @@ class Client:
     ) -> AsyncGenerator[Outcome, None]:
         """Outcomes from the oldest that Kafka has, or from `since`; without `follow`, up to the newest."""
         self._open()
-        records = read_outcomes(self.settings, self._partitions, follow=follow, **matching)
+        records = read_outcomes(self._session, follow=follow, **matching)
         async with aclosing(records):
             async for outcome, _ in records:
                 yield await opened(outcome, self.settings, resolve=resolve)
@@ -139,7 +140,7 @@ class Client:
     async def _fetch(
         self, given: dict[str, Any], headers: Mapping[str, str] | None, resolve: bool
     ) -> Outcome:
-        watcher = await self._started_watcher()
+        watcher = self._watcher
         may_repeat = given.get("id") is not None
         if not may_repeat:
             given["id"] = watcher.new_id(given.get("tenant") or DEFAULT_TENANT)
@@ -150,13 +151,6 @@ class Client:
 
         key = outcome_key(request.tenant, str(request.id)).encode()
         return await opened(await watcher.outcome_of(key, send, may_repeat), self.settings, resolve=resolve)
-
-    async def _started_watcher(self) -> Watcher:
-        cleanup = self._open()
-        async with self._starting_watcher:
-            if self._watcher is None:
-                self._watcher = await cleanup.enter_async_context(Watcher(self.settings, self._partitions))
-            return self._watcher
 
     def _open(self) -> AsyncExitStack:
         if self._cleanup is None:

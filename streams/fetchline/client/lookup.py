@@ -4,33 +4,31 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import datetime
 
-from aiokafka import TopicPartition
 from aiokafka.partitioner import murmur2
 
-from fetchline.client.cluster import Partitions
-from fetchline.client.reader import Reader, outcome_in
+from fetchline.client.reader import outcome_in, read
+from fetchline.client.session import Partition, Session
 from fetchline.errors import FetchlineError
 from fetchline.messages.events import FirstJob
 from fetchline.messages.outcome import Outcome, OutcomeState
 from fetchline.messages.times import parse_time
-from fetchline.settings import Settings
 
 # `finished_at` is rounded, and the record's timestamp may be cut off.
 _ROUNDING_S = 0.002
 
 
-def partition_of(key: bytes, partitions: list[TopicPartition]) -> TopicPartition:
+def partition_of(key: bytes, partitions: list[Partition]) -> Partition:
     """Where Kafka's default partitioner puts a key."""
-    return partitions[(murmur2(key) & 0x7FFFFFFF) % len(partitions)]
+    return partitions[(int(murmur2(key)) & 0x7FFFFFFF) % len(partitions)]
 
 
-async def find_first(reader: Reader, partitions: Partitions, first: FirstJob) -> Outcome:
+async def find_first(session: Session, first: FirstJob) -> Outcome:
     """The outcome that a `duplicate` event points at."""
     assert first.outcome is not None
     key = first.outcome.key.encode()
-    partition = partition_of(key, partitions[first.outcome.topic])
-    starts = await reader.offsets_at([partition], parse_time(first.outcome.finished_at) - _ROUNDING_S)
-    async with aclosing(reader.to_end(starts)) as records:
+    partition = partition_of(key, session.partitions(first.outcome.topic))
+    starts = await session.offsets_at([partition], parse_time(first.outcome.finished_at) - _ROUNDING_S)
+    async with aclosing(read(session, starts)) as records:
         async for record in records:
             outcome = outcome_in(record) if record.key == key else None
             if outcome and outcome.origin == first.origin and outcome.parent_id is None:
@@ -41,8 +39,7 @@ async def find_first(reader: Reader, partitions: Partitions, first: FirstJob) ->
 
 
 async def read_outcomes(
-    settings: Settings,
-    partitions: Partitions,
+    session: Session,
     *,
     follow: bool,
     tenant: str | None = None,
@@ -51,17 +48,16 @@ async def read_outcomes(
     since: datetime | None = None,
 ) -> AsyncGenerator[tuple[Outcome, bytes], None]:
     """Each matching outcome, with its record's value."""
-    names = settings.names
+    names = session.names
     both = [names.accepted, names.rejected]
     topics = both if state is None else [names.accepted if state == "accepted" else names.rejected]
     key_start = b"" if tenant is None else f"{tenant}/".encode()
-    async with Reader(settings, partitions, topics) as reader:
-        starts = await reader.offsets_at(reader.partitions, since.timestamp() if since else 0)
-        async with aclosing(reader.for_ever(starts) if follow else reader.to_end(starts)) as records:
-            async for record in records:
-                if not (record.key or b"").startswith(key_start):
-                    continue
-                outcome = outcome_in(record)
-                pairs = ((tenant, outcome.tenant), (batch, outcome.batch), (state, outcome.state))
-                if all(wanted in (None, actual) for wanted, actual in pairs):
-                    yield outcome, record.value
+    starts = await session.offsets_at(session.partitions(*topics), since.timestamp() if since else 0)
+    async with aclosing(read(session, starts, follow=follow)) as records:
+        async for record in records:
+            if not record.key.startswith(key_start):
+                continue
+            outcome = outcome_in(record)
+            pairs = ((tenant, outcome.tenant), (batch, outcome.batch), (state, outcome.state))
+            if all(wanted in (None, actual) for wanted, actual in pairs):
+                yield outcome, record.value

@@ -1,127 +1,136 @@
 """Reads committed records from chosen partitions, with no consumer group."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Mapping
-from typing import Self
+import heapq
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import ExitStack, aclosing, closing, contextmanager
+from typing import NamedTuple
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from fetchline.client.cluster import Partitions, answering, close_quietly, start_or_stop
+from fetchline.client.session import Offsets, Partition, Session
 from fetchline.errors import FetchlineError
-from fetchline.ledger.connection import client_options
+from fetchline.ledger.kafka.reader import KafkaReader
+from fetchline.ledger.log import Fetched, OutOfRange
 from fetchline.messages.events import Event
-from fetchline.messages.outcome import Outcome
-from fetchline.settings import Settings
+from fetchline.messages.outcome import Origin, Outcome
 
-Offsets = dict[TopicPartition, int]
-
-# A partition that is resumed joins only the next fetch, so this bounds the delay of a live fetch.
-_FETCH_WAIT_MS = 50
-_FETCH_BYTES = 8 * 2**20
-_POLL_MS = 100
+_FETCH_WAIT_S = 1
 
 _outcomes = msgspec.json.Decoder(Outcome)
 _events = msgspec.json.Decoder(Event)
 
 
-class Reader:
-    """Holds every partition of some topics, each paused until it is given an offset to read from."""
+class Record(NamedTuple):
+    """Records sort by their time."""
 
-    def __init__(self, settings: Settings, partitions: Partitions, topics: Iterable[str]) -> None:
-        self.partitions = [partition for topic in topics for partition in partitions[topic]]
-        self._settings = settings
-        self._bounded_read = asyncio.Lock()
-        self._consumer = AIOKafkaConsumer(
-            **client_options(settings.kafka),
-            isolation_level="read_committed",
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            fetch_max_wait_ms=_FETCH_WAIT_MS,
-            fetch_max_bytes=_FETCH_BYTES,
-        )
+    sent_at: float
+    topic: str
+    partition: int
+    offset: int
+    key: bytes
+    value: bytes
 
-    async def __aenter__(self) -> Self:
-        await start_or_stop(self._consumer, self._settings)
-        self._consumer.assign(self.partitions)
-        self.pause(self.partitions)
-        return self
+    @property
+    def place(self) -> Origin:
+        return Origin(self.topic, self.partition, self.offset)
 
-    async def __aexit__(self, *_: object) -> None:
-        await close_quietly(self._consumer.stop())
 
-    async def ends(self, partitions: Iterable[TopicPartition]) -> Offsets:
-        async with answering(self._settings, "read offsets"):
-            return dict(await self._consumer.end_offsets(list(partitions)))
+# None marks a partition's end.
+Arrivals = asyncio.Queue[list[Record] | Exception | None]
 
-    async def offsets_at(self, partitions: list[TopicPartition], seconds: float) -> Offsets:
-        """Where each partition's records from that time on begin."""
-        ends = await self.ends(partitions)
-        async with answering(self._settings, "read offsets"):
-            times = dict.fromkeys(partitions, max(int(seconds * 1000), 0))
-            found = await self._consumer.offsets_for_times(times)
-        return {
-            partition: at.offset if (at := found.get(partition)) else end for partition, end in ends.items()
-        }
 
-    def resume(self, offsets: Mapping[TopicPartition, int]) -> None:
-        for partition, offset in offsets.items():
-            self._consumer.seek(partition, offset)
-            self._consumer.resume(partition)
+async def read_partition(
+    session: Session, partition: Partition, offset: int, end: int | None = None
+) -> AsyncGenerator[list[Record], None]:
+    """Runs of records up to `end`, or for ever. While nothing arrives, an empty one every second."""
 
-    def pause(self, partitions: Iterable[TopicPartition]) -> None:
-        self._consumer.pause(*partitions)
+    async def fetch() -> Fetched:
+        try:
+            return await reader.fetch(offset, _FETCH_WAIT_S)
+        except OutOfRange:
+            if (start := (await reader.bounds()).start) <= offset:
+                raise
+            return Fetched([], start)  # they expired while they were being read
 
-    async def poll(self) -> list[ConsumerRecord]:
-        """What has arrived, oldest first; nothing after a short wait."""
-        async with answering(self._settings, "read"):
-            batches = await self._consumer.getmany(timeout_ms=_POLL_MS)
-        records = [record for batch in batches.values() for record in batch]
-        return sorted(records, key=lambda record: record.timestamp) if len(batches) > 1 else records
+    with closing(KafkaReader(session.cluster, *partition)) as reader:
+        while end is None or offset < end:
+            messages, offset = await session.persist(fetch)
+            yield [
+                Record(m.sent_at or 0, *partition, m.offset, m.key or b"", m.value)
+                for m in messages
+                if m.value is not None and (end is None or m.offset < end)
+            ]
 
-    async def for_ever(self, starts: Offsets) -> AsyncGenerator[ConsumerRecord, None]:
-        self.resume(starts)
-        while True:
-            for record in await self.poll():
+
+async def read(session: Session, starts: Offsets, *, follow: bool = False) -> AsyncGenerator[Record, None]:
+    """What is there now, oldest first; then, with `follow`, what arrives. Close it with `aclosing`."""
+    ends = await session.ends(starts)
+    with ExitStack() as reading:
+        streams = [
+            reading.enter_context(_arriving(session, {partition: start}, ends[partition]))
+            for partition, start in starts.items()
+            if start < ends[partition]
+        ]
+        heads: list[tuple[Record, AsyncGenerator[Record, None]]] = []
+        for stream in streams:
+            if record := await anext(stream, None):
+                heapq.heappush(heads, (record, stream))
+        while heads:
+            record, stream = heapq.heappop(heads)
+            yield record
+            if following := await anext(stream, None):
+                heapq.heappush(heads, (following, stream))
+    if follow:
+        with _arriving(session, {p: max(start, ends[p]) for p, start in starts.items()}) as stream:
+            async for record in stream:
                 yield record
 
-    async def to_end(self, starts: Offsets) -> AsyncGenerator[ConsumerRecord, None]:
-        """The records from `starts` to where the partitions end now. Close it with `aclosing`."""
-        async with self._bounded_read:
-            ends = {p: end for p, end in (await self.ends(starts)).items() if starts[p] < end}
-            self.resume({partition: starts[partition] for partition in ends})
-            try:
-                while ends:
-                    async with answering(self._settings, "read"):
-                        while not (records := await self.poll()) and not await self._reached(ends):
-                            pass
-                    for record in records:
-                        if record.offset < ends.get(TopicPartition(record.topic, record.partition), 0):
-                            yield record
-                    for partition in await self._reached(ends):
-                        self.pause([partition])
-                        del ends[partition]
-            finally:
-                self.pause(ends)
 
-    async def _reached(self, ends: Offsets) -> list[TopicPartition]:
-        # By position, because a transactional log ends in a marker that is never delivered.
-        return [
-            partition for partition, end in ends.items() if await self._consumer.position(partition) >= end
-        ]
+@contextmanager
+def _arriving(
+    session: Session, starts: Offsets, end: int | None = None
+) -> Iterator[AsyncGenerator[Record, None]]:
+    """The records of some partitions, each of which is read a fetch ahead of the caller."""
+    arrivals = Arrivals(maxsize=1)
 
+    async def pump(partition: Partition, start: int) -> None:
+        try:
+            async with aclosing(read_partition(session, partition, start, end)) as runs:
+                async for run in runs:
+                    await arrivals.put(run)
+        except Exception as error:
+            await arrivals.put(error)
+        await arrivals.put(None)
 
-def outcome_in(record: ConsumerRecord) -> Outcome:
+    async def records() -> AsyncGenerator[Record, None]:
+        for _ in starts:
+            while (run := await arrivals.get()) is not None:
+                if isinstance(run, Exception):
+                    raise run
+                for record in run:
+                    yield record
+
+    pumps = [asyncio.create_task(pump(*place)) for place in starts.items()]
     try:
-        return _outcomes.decode(record.value or b"")
+        yield records()
+    finally:
+        # Not awaited: at its end a loop closes all generators at once, and nested ones that wait collide.
+        for task in pumps:
+            task.cancel()
+
+
+def outcome_in(record: Record) -> Outcome:
+    try:
+        return _outcomes.decode(record.value)
     except (ValueError, RecursionError) as error:
         place = f"{record.topic} partition {record.partition} offset {record.offset}"
         raise FetchlineError(f"the record at {place} is not an outcome: {error}") from None
 
 
-def event_in(record: ConsumerRecord) -> Event | None:
+def event_in(record: Record) -> Event | None:
     """None for an event that this version does not know."""
     try:
-        return _events.decode(record.value or b"")
+        return _events.decode(record.value)
     except (ValueError, RecursionError):
         return None

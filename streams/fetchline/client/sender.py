@@ -7,10 +7,12 @@ from typing import NamedTuple, Self
 
 from aiokafka import AIOKafkaProducer
 
-from fetchline.client.cluster import answering, close_quietly, start_or_stop
-from fetchline.ledger.connection import client_options
+from fetchline.client.session import PATIENCE_S, Session
+from fetchline.errors import FetchlineError
+from fetchline.ledger.kafka.cluster import REQUEST_TIMEOUT_S, kafka_errors
+from fetchline.ledger.kafka.writer import drop_producer
+from fetchline.ledger.log import LogError
 from fetchline.messages.outcome import Origin
-from fetchline.settings import Settings
 
 _RECORDS_IN_FLIGHT = 2000
 
@@ -22,26 +24,55 @@ class Outgoing(NamedTuple):
 
 
 class Sender:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._producer = AIOKafkaProducer(**client_options(settings.kafka), enable_idempotence=True)
+    """An async context manager. It connects at its first send, so a reader needs no right to write."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._topic = session.names.requests
+        self._producer: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        await start_or_stop(self._producer, self._settings)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await close_quietly(self._producer.stop())
+        await self._drop(self._producer)
 
     async def send(self, records: Iterable[Outgoing]) -> list[Origin]:
         """Returns when Kafka has stored them all, with where each one stands."""
-        topic = self._settings.names.requests
         origins: list[Origin] = []
         unsent = iter(records)
         while chunk := list(islice(unsent, _RECORDS_IN_FLIGHT)):
-            async with answering(self._settings, f"write to {topic}"):
-                acks = [await self._producer.send(topic, v, key, headers=list(h)) for v, key, h in chunk]
+            producer = await self._session.persist(self._started)
+            try:
+                origins += await self._store(producer, chunk)
+            except (LogError, FetchlineError) as error:
+                await self._drop(producer)  # aiokafka never repairs a producer's sequence
+                raise self._session.failure(error) if isinstance(error, LogError) else error from None
+        return origins
+
+    async def _store(self, producer: AIOKafkaProducer, chunk: list[Outgoing]) -> list[Origin]:
+        with kafka_errors(f"write to {self._topic}"):
+            async with asyncio.timeout(PATIENCE_S):  # aiokafka retries for ever
+                acks = [await producer.send(self._topic, v, key, headers=list(h)) for v, key, h in chunk]
                 # Shielded, so that a caller who gives up does not cancel futures that the producer owns.
                 stored = await asyncio.shield(asyncio.gather(*acks))
-            origins += (Origin(topic, ack.partition, ack.offset) for ack in stored)
-        return origins
+        return [Origin(self._topic, ack.partition, ack.offset) for ack in stored]
+
+    async def _started(self) -> AIOKafkaProducer:
+        async with self._starting:
+            if self._producer is None:
+                producer = AIOKafkaProducer(**self._session.cluster.options, enable_idempotence=True)
+                try:
+                    with kafka_errors(f"write to {self._topic}"):
+                        await asyncio.wait_for(producer.start(), REQUEST_TIMEOUT_S)
+                except BaseException:
+                    await drop_producer(producer)
+                    raise
+                self._producer = producer
+            return self._producer
+
+    async def _drop(self, producer: AIOKafkaProducer | None) -> None:
+        if producer and producer is self._producer:
+            self._producer = None
+            await drop_producer(producer)

@@ -1,4 +1,4 @@
-"""Waits for the outcomes of live fetches, all over one consumer.
+"""Waits for the outcomes of live fetches.
 
 It reads only the partitions that the awaited keys fall in, and decodes only records with those keys.
 """
@@ -11,57 +11,46 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Self
 
-from aiokafka import ConsumerRecord, TopicPartition
-
-from fetchline.client.cluster import Partitions
 from fetchline.client.lookup import find_first, partition_of
-from fetchline.client.reader import Reader, event_in, outcome_in
+from fetchline.client.reader import Record, event_in, outcome_in, read_partition
+from fetchline.client.session import Partition, Session
 from fetchline.errors import FetchlineError
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome, outcome_key
-from fetchline.settings import Settings
 
 # How long a partition is still read after its last fetch, which spares the next one a round trip.
 _LINGER_S = 2
 
-Inbox = asyncio.Queue[ConsumerRecord | Event | FetchlineError]
+Inbox = asyncio.Queue[Record | Event | Exception]
 
 
 class Watcher:
-    def __init__(self, settings: Settings, partitions: Partitions) -> None:
-        names = self._names = settings.names
-        self._partitions = partitions
-        topics = (names.accepted, names.rejected, names.events)
-        self._live = Reader(settings, partitions, topics)
-        # Questions go over a second connection, where they do not queue behind a waiting fetch.
-        self._past = Reader(settings, partitions, topics)
-        self._home = partition_of(uuid.uuid4().bytes, partitions[names.accepted])
+    """An async context manager. All fetches that wait on a partition share one reader of it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._names = session, session.names
+        self._accepted = session.partitions(self._names.accepted)
+        self._home = partition_of(uuid.uuid4().bytes, self._accepted)
         self._inboxes: dict[bytes, list[Inbox]] = defaultdict(list)
-        self._waiting_on: Counter[TopicPartition] = Counter()
-        self._last_needed: dict[TopicPartition, float] = {}
-        """Has exactly the partitions that are being read."""
-        self._resuming = asyncio.Lock()
+        self._waiting_on: Counter[Partition] = Counter()
+        self._readers: dict[Partition, asyncio.Task[None]] = {}
+        self._starting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        async with contextlib.AsyncExitStack() as stack:
-            await stack.enter_async_context(self._live)
-            await stack.enter_async_context(self._past)
-            pump = asyncio.create_task(self._pump())
-            stack.push_async_callback(asyncio.wait, [pump])
-            stack.callback(pump.cancel)
-            self._cleanup = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._fail_all(FetchlineError("the client was closed while a fetch waited"))
-        await self._cleanup.aclose()
+        for reader in self._readers.values():
+            reader.cancel()
+        await asyncio.gather(*self._readers.values(), return_exceptions=True)
 
     def new_id(self, tenant: str) -> str:
         """A random id whose outcome lands in this client's one partition, however many it awaits."""
         while True:
             job_id = uuid.uuid4().hex
             key = outcome_key(tenant, job_id).encode()
-            if partition_of(key, self._partitions[self._names.accepted]) == self._home:
+            if partition_of(key, self._accepted) == self._home:
                 return job_id
 
     async def outcome_of(
@@ -69,16 +58,16 @@ class Watcher:
     ) -> Outcome:
         """Starts to listen, sends the request, and waits for its outcome, or that of the job it repeats."""
         topics = (self._names.accepted, self._names.rejected)
-        partitions = [partition_of(key, self._partitions[topic]) for topic in topics]
-        partitions += self._partitions[self._names.events] if may_repeat else []
+        partitions = [partition_of(key, self._session.partitions(topic)) for topic in topics]
+        partitions += self._session.partitions(self._names.events) if may_repeat else []
         with self._inbox(key, partitions) as inbox:
-            await self._resume(partitions)
+            await self._listen(partitions)
             wanted = await send()
             # The first job's outcome may be read before the event that says this request repeats it.
             seen: dict[Origin, Outcome] = {}
             while wanted not in seen:
                 item = await inbox.get()
-                if isinstance(item, FetchlineError):
+                if isinstance(item, Exception):
                     raise item
                 if not isinstance(item, Event):
                     outcome = outcome_in(item)
@@ -86,11 +75,11 @@ class Watcher:
                 elif item.origin == wanted and item.first:
                     wanted = item.first.origin
                     if item.first.outcome and wanted not in seen:
-                        return await find_first(self._past, self._partitions, item.first)
+                        return await find_first(self._session, item.first)
             return seen[wanted]
 
     @contextlib.contextmanager
-    def _inbox(self, key: bytes, partitions: list[TopicPartition]) -> Iterator[Inbox]:
+    def _inbox(self, key: bytes, partitions: list[Partition]) -> Iterator[Inbox]:
         inbox = Inbox()
         self._inboxes[key].append(inbox)
         self._waiting_on.update(partitions)
@@ -102,42 +91,40 @@ class Watcher:
             if not self._inboxes[key]:
                 del self._inboxes[key]
 
-    async def _resume(self, partitions: list[TopicPartition]) -> None:
-        async with self._resuming:
-            if paused := [partition for partition in partitions if partition not in self._last_needed]:
-                self._live.resume(await self._past.ends(paused))
-            self._last_needed |= dict.fromkeys(partitions, time.monotonic())
+    async def _listen(self, partitions: list[Partition]) -> None:
+        async with self._starting:
+            if unread := [partition for partition in partitions if partition not in self._readers]:
+                for partition, end in (await self._session.ends(unread)).items():
+                    self._readers[partition] = asyncio.create_task(self._read(partition, end))
 
-    async def _pump(self) -> None:
-        while True:
-            try:
-                for record in await self._live.poll():
+    async def _read(self, partition: Partition, start: int) -> None:
+        needed_at = time.monotonic()
+        runs = read_partition(self._session, partition, start)
+        try:
+            async for run in runs:
+                for record in run:
                     self._deliver(record)
-            except FetchlineError as error:
-                self._fail_all(error)
-                await asyncio.sleep(0.5)
-            self._pause_unneeded()
+                if self._waiting_on[partition]:
+                    needed_at = time.monotonic()
+                elif time.monotonic() - needed_at > _LINGER_S:
+                    break
+        except Exception as error:
+            self._fail_all(error)
+        finally:
+            del self._readers[partition]
+            await runs.aclose()
 
-    def _deliver(self, record: ConsumerRecord) -> None:
-        key, item = record.key, record
-        if record.topic == self._names.events:
-            item = event_in(record) if b'"duplicate"' in (record.value or b"") else None
-            if item is None or item.type != "duplicate":
-                return
-            key = outcome_key(item.tenant or "", item.id or "").encode()
+    def _deliver(self, record: Record) -> None:
+        if record.topic != self._names.events:
+            self._post(record.key, record)
+        elif b'"duplicate"' in record.value and (event := event_in(record)) and event.type == "duplicate":
+            self._post(outcome_key(event.tenant or "", event.id or "").encode(), event)
+
+    def _post(self, key: bytes, item: Record | Event) -> None:
         for inbox in self._inboxes.get(key, ()):
             inbox.put_nowait(item)
 
-    def _pause_unneeded(self) -> None:
-        now = time.monotonic()
-        for partition, last_needed in list(self._last_needed.items()):
-            if self._waiting_on[partition]:
-                self._last_needed[partition] = now
-            elif now - last_needed > _LINGER_S:
-                self._live.pause([partition])
-                del self._last_needed[partition]
-
-    def _fail_all(self, error: FetchlineError) -> None:
+    def _fail_all(self, error: Exception) -> None:
         for inboxes in self._inboxes.values():
             for inbox in inboxes:
                 inbox.put_nowait(error)

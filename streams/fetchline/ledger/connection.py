@@ -1,5 +1,7 @@
 """How every Kafka client of ours connects."""
 
+import logging
+import os
 import ssl
 from typing import Any
 
@@ -16,9 +18,7 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
     }
     if kafka.security_protocol.endswith("SSL"):
         options["ssl_context"] = tls_context(kafka)
-    if kafka.security_protocol.startswith("SASL"):
-        if not (kafka.username and kafka.password_env):
-            raise UsageError("settings: SASL needs `kafka.username` and `kafka.password_env`")
+    if kafka.password_env:
         options["sasl_mechanism"] = kafka.sasl_mechanism or "PLAIN"
         options["sasl_plain_username"] = kafka.username
         options["sasl_plain_password"] = secret(kafka.password_env, "kafka.password_env")
@@ -26,12 +26,50 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
 
 
 def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
+    """It always checks the broker's certificate, and that it names the host."""
+    ca_file, cert_file, key_file = (_readable(kafka, key) for key in ("ca_file", "cert_file", "key_file"))
     try:
-        context = ssl.create_default_context(cafile=kafka.ca_file)
-        if kafka.cert_file:
-            context.load_cert_chain(kafka.cert_file, kafka.key_file)
-    except OSError as error:
-        raise UsageError(
-            f"settings: cannot load `kafka.ca_file`, `cert_file` or `key_file`: {error}"
-        ) from None
+        context = ssl.create_default_context(cafile=ca_file)
+    except ssl.SSLError:
+        raise UsageError(f"settings: `kafka.ca_file`: {ca_file} holds no certificate in PEM form") from None
+
+    def key_password() -> str:
+        """Without this, OpenSSL would ask at the terminal."""
+        if not kafka.key_password_env:
+            raise UsageError(f"settings: {key_file or cert_file} is encrypted; set `kafka.key_password_env`")
+        return secret(kafka.key_password_env, "kafka.key_password_env")
+
+    try:
+        if cert_file:
+            context.load_cert_chain(cert_file, key_file, key_password)
+    except ssl.SSLError as error:
+        fault = "are not a certificate and a private key in PEM form"
+        if error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            fault = "do not belong together"
+        elif kafka.key_password_env:
+            fault += ", or the key's password is wrong"
+        raise UsageError(f"settings: `kafka.cert_file` and `kafka.key_file` {fault}") from None
     return context
+
+
+def _readable(kafka: KafkaSettings, key: str) -> str | None:
+    if not (given := getattr(kafka, key)):
+        return None
+    if "-----BEGIN" in given:
+        raise UsageError(f"settings: `kafka.{key}` takes the name of a file, not its content")
+    path: str = os.path.expanduser(given)
+    try:
+        open(path, "rb").close()
+    except OSError as error:
+        raise UsageError(f"settings: `kafka.{key}`: cannot read {path}: {error.strerror}") from None
+    return path
+
+
+def _holds_no_login(record: logging.LogRecord) -> bool:
+    return not any(type(value).__name__.startswith("SaslAuthenticate") for value in record.args or ())
+
+
+# At its debug level aiokafka logs every request, and a program that uses our client may have that on.
+logging.getLogger("aiokafka.conn").addFilter(_holds_no_login)
+# With no handler at all, Python would print each of aiokafka's retries beside our one line.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())

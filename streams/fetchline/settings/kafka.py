@@ -1,10 +1,19 @@
 """The [kafka] section."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from fetchline.settings.section import PositiveCount, Section
+
+# The keys that only some values of `security_protocol` use.
+_KEYS_OF = {
+    "SASL": ("sasl_mechanism", "username", "password_env"),
+    "SSL": ("ca_file", "cert_file", "key_file", "key_password_env"),
+}
+_NEEDS = {"key_file": "cert_file", "key_password_env": "cert_file"}
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class KafkaSettings(Section, frozen=True):
@@ -21,12 +30,34 @@ class KafkaSettings(Section, frozen=True):
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
+    key_password_env: str | None = None
 
     def __post_init__(self) -> None:
+        if "@" in self.bootstrap:
+            raise ValueError("bootstrap is only host:port; give a login in `username` and `password_env`")
         for server in self.servers:
             host, _, port = server.rpartition(":")
             if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
                 raise ValueError(f"bootstrap has {server!r}, which is not host:port")
+        self._check_security()
+
+    def _check_security(self) -> None:
+        """A key that had no effect would leave its user believing that the connection is protected."""
+        protocol = self.security_protocol
+        for layer, keys in _KEYS_OF.items():
+            for key in keys:
+                if getattr(self, key) and layer not in protocol:
+                    choices = "SASL_SSL or SASL_PLAINTEXT" if layer == "SASL" else "SSL or SASL_SSL"
+                    raise ValueError(f"{key} is set, but security_protocol is {protocol}; make it {choices}")
+        if "SASL" in protocol and not (self.username and self.password_env):
+            raise ValueError(f"security_protocol {protocol} needs username and password_env")
+        for key, needed in _NEEDS.items():
+            if getattr(self, key) and not getattr(self, needed):
+                raise ValueError(f"{key} needs {needed}")
+        for key in ("password_env", "key_password_env"):
+            # Not quoted, since it may be the password itself.
+            if (name := getattr(self, key)) and not _VARIABLE.fullmatch(name):
+                raise ValueError(f"{key} takes the name of an environment variable, not the password")
 
     @property
     def servers(self) -> list[str]:

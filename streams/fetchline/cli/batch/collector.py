@@ -1,17 +1,15 @@
 """Matches outcomes to the rows that asked for them."""
 
 from collections.abc import AsyncGenerator, Callable, Set
+from contextlib import aclosing
 from typing import NamedTuple
 
-from aiokafka import ConsumerRecord
-
 from fetchline.cli.batch.journal import Journal
-from fetchline.client.cluster import Partitions
 from fetchline.client.lookup import find_first
-from fetchline.client.reader import Reader, event_in, outcome_in
+from fetchline.client.reader import Record, event_in, outcome_in, read
+from fetchline.client.session import Session
 from fetchline.messages.events import Event, FirstJob, OutcomePointer
 from fetchline.messages.outcome import Origin, Outcome
-from fetchline.settings import Settings
 
 
 class Answer(NamedTuple):
@@ -22,36 +20,32 @@ class Answer(NamedTuple):
 
 
 class Collector:
-    def __init__(
-        self, settings: Settings, partitions: Partitions, rows: dict[Origin, int], own_ids: Set[str]
-    ) -> None:
+    def __init__(self, session: Session, rows: dict[Origin, int], own_ids: Set[str]) -> None:
         """`own_ids` are the ids that may repeat another job's."""
-        names = self._names = settings.names
-        self._partitions = partitions
+        self._session = session
         self._own_ids = own_ids
         self._waiting = dict(rows)
         self._repeats: dict[Origin, list[int]] = {}
         self._ended: dict[Origin, OutcomePointer] = {}
-        self._live = Reader(settings, partitions, (names.accepted, names.rejected, names.events))
-        self._past = Reader(settings, partitions, (names.accepted, names.rejected))
 
     async def answers(
         self, journal: Journal, on_event: Callable[[Event], None]
     ) -> AsyncGenerator[Answer, None]:
         """An answer for every row, after one for each page if it is a site job."""
-        async with self._live, self._past:
-            self._live.resume(journal.starts(self._live.partitions))
+        names = self._session.names
+        starts = journal.starts(self._session.partitions(names.accepted, names.rejected, names.events))
+        async with aclosing(read(self._session, starts, follow=True)) as records:
             while self._waiting or self._repeats:
-                for record in await self._live.poll():
-                    if record.topic != self._names.events:
-                        for answer in self._match(record):
-                            yield answer
-                    elif event := event_in(record):
-                        on_event(event)
-                        if repeated := await self._follow_repeat(event):
-                            yield repeated
+                record = await anext(records)
+                if record.topic != names.events:
+                    for answer in self._match(record):
+                        yield answer
+                elif event := event_in(record):
+                    on_event(event)
+                    if repeated := await self._follow_repeat(event):
+                        yield repeated
 
-    def _match(self, record: ConsumerRecord) -> list[Answer]:
+    def _match(self, record: Record) -> list[Answer]:
         outcome = outcome_in(record)
         origin = outcome.origin
         if outcome.parent_id is not None:
@@ -71,4 +65,4 @@ class Collector:
             self._repeats.setdefault(origin, []).append(row)
             return None
         first = FirstJob(origin, event.first.state, pointer)
-        return Answer(row, await find_first(self._past, self._partitions, first), None)
+        return Answer(row, await find_first(self._session, first), None)

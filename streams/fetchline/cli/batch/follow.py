@@ -14,7 +14,7 @@ from fetchline.cli.batch.progress import Tally
 from fetchline.cli.lists import Row
 from fetchline.cli.lists.options import record_of
 from fetchline.cli.output.lines import note
-from fetchline.client.cluster import ensure_partitions
+from fetchline.client.session import Session
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Outcome
 from fetchline.messages.urls import parse_url
@@ -36,11 +36,10 @@ class Batch:
         self.name: str | None = None
 
     async def follow(
-        self, journal_file: Path, on_outcome: OnOutcome, on_event: Callable[[Event], None]
+        self, session: Session, journal_file: Path, on_outcome: OnOutcome, on_event: Callable[[Event], None]
     ) -> None:
         """On a second start with the same journal, the rows that have ended are reported again."""
-        partitions = await ensure_partitions(self.settings)
-        journal, resumed = await open_journal(journal_file, self.settings, partitions)
+        journal, resumed = await open_journal(journal_file, session)
         self.name = self.defaults.get("batch", journal.name)
         if resumed:
             note(f"resuming {journal.name}; --fresh would start again")
@@ -52,8 +51,8 @@ class Batch:
             self.tally.hear(event)
             on_event(event)
 
-        origins = await send_once(journal, len(self.rows), record_at, self.settings, partitions)
-        collector = Collector(self.settings, partitions, origins, self._repeatable_ids())
+        origins = await send_once(journal, len(self.rows), record_at, session)
+        collector = Collector(session, origins, self._repeatable_ids())
         async with aclosing(collector.answers(journal, hear)) as answers:
             async for answer in answers:
                 outcome, value = self._for_row(answer)

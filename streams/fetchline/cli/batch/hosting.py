@@ -13,7 +13,7 @@ import uvloop
 from rich.console import Console
 
 from fetchline.cli.batch.progress import Tally
-from fetchline.client.cluster import count_workers
+from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
 from fetchline.local.broker import LocalBroker
 from fetchline.local.jars import kafka_jars
@@ -102,16 +102,12 @@ async def host_worker(settings: Settings, tally: Tally) -> NoReturn:
             await asyncio.wait_for(serving, _WORKER_STOP_S)
 
 
-async def until_no_worker(settings: Settings, tally: Tally, *, for_ever: bool) -> None:
+async def until_no_worker(session: Session, tally: Tally, *, for_ever: bool) -> None:
     """Returns when the deployment has had no worker for a while, unless it is only to report that."""
     last_seen = time.monotonic()
     while True:
         await asyncio.sleep(_LOOK_EVERY_S)
-        try:
-            workers = await count_workers(settings)
-        except FetchlineError as error:
-            tally.holdup, last_seen = str(error), time.monotonic()
-            continue
+        workers = await session.count_workers()
         tally.holdup = None if workers else "no worker is running"
         last_seen = time.monotonic() if workers else last_seen
         if not for_ever and time.monotonic() - last_seen > _NO_WORKER_GRACE_S:

@@ -12,37 +12,35 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
-from aiokafka import TopicPartition
 
-from fetchline.client.cluster import Partitions
-from fetchline.client.reader import Offsets, Reader
+from fetchline.client.reader import read
 from fetchline.client.sender import Outgoing, Sender
+from fetchline.client.session import Offsets, Partition, Session
 from fetchline.messages.outcome import Origin
-from fetchline.settings import Settings
 
 
 class Journal(msgspec.Struct):
     name: str
     ends: list[Origin]
 
-    def starts(self, partitions: list[TopicPartition]) -> Offsets:
+    def starts(self, partitions: list[Partition]) -> Offsets:
         """Where the run's records begin; at 0 in a partition that was added since."""
-        known = {TopicPartition(end.topic, end.partition): end.offset for end in self.ends}
+        known = {Partition(end.topic, end.partition): end.offset for end in self.ends}
         return {partition: known.get(partition, 0) for partition in partitions}
 
 
-async def open_journal(file: Path, settings: Settings, partitions: Partitions) -> tuple[Journal, bool]:
+async def open_journal(file: Path, session: Session) -> tuple[Journal, bool]:
     """The journal, and whether it is that of an earlier start."""
-    names = settings.names
-    topics = (names.requests, names.accepted, names.rejected, names.events)
-    async with Reader(settings, partitions, topics) as reader:
-        ends = await reader.ends(reader.partitions)
+    names = session.names
+    ends = await session.ends(
+        session.partitions(names.requests, names.accepted, names.rejected, names.events)
+    )
     journal = _read(file)
     # Topics that end before the run began are other topics by the same names.
     if journal and all(start <= ends[partition] for partition, start in journal.starts(list(ends)).items()):
         return journal, True
     name = f"run-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    journal = Journal(name, [Origin(p.topic, p.partition, offset) for p, offset in ends.items()])
+    journal = Journal(name, [Origin(*partition, offset) for partition, offset in ends.items()])
     with file.open("wb") as written:
         written.write(msgspec.json.encode(journal))
         written.flush()
@@ -59,25 +57,16 @@ def _read(file: Path) -> Journal | None:
 
 
 async def send_once(
-    journal: Journal,
-    count: int,
-    record_at: Callable[[int], bytes],
-    settings: Settings,
-    partitions: Partitions,
+    journal: Journal, count: int, record_at: Callable[[int], bytes], session: Session
 ) -> dict[Origin, int]:
     """Sends the rows that no earlier start has sent, and returns the row of every request."""
     key_start = f"{journal.name}/".encode()
     rows: dict[Origin, int] = {}
-    async with (
-        Reader(settings, partitions, [settings.names.requests]) as reader,
-        aclosing(reader.to_end(journal.starts(reader.partitions))) as records,
-    ):
+    async with aclosing(read(session, journal.starts(session.partitions(session.names.requests)))) as records:
         async for record in records:
-            if (record.key or b"").startswith(key_start):
-                rows[Origin(record.topic, record.partition, record.offset)] = int(
-                    record.key[len(key_start) :]
-                )
+            if record.key.startswith(key_start):
+                rows[record.place] = int(record.key.removeprefix(key_start))
     unsent = sorted(set(range(count)) - set(rows.values()))
-    async with Sender(settings) as sender:
+    async with Sender(session) as sender:
         origins = await sender.send(Outgoing(record_at(row), b"%s%d" % (key_start, row)) for row in unsent)
     return rows | dict(zip(origins, unsent, strict=True))

@@ -1,6 +1,7 @@
 """The options of the commands that take lists."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -9,11 +10,21 @@ from fetchline.cli.lists.rows import Row
 from fetchline.client.values import checked_request
 from fetchline.errors import UsageError
 
+
+def _no_option(_: type, given: object) -> None:
+    """Hyphens are let through only for the sake of `-`."""
+    for word in map(str, given if isinstance(given, tuple) else [given]):
+        if word.startswith("-") and word != "-":
+            raise UsageError(f"{word} is not an option here, and not a file; --help lists the options")
+
+
+Out = Annotated[Path | None, Parameter(name=("--out", "-o"), allow_leading_hyphen=True, validator=_no_option)]
 Sources = Annotated[
     str,
     Parameter(
         name="URL-OR-FILE",
-        allow_leading_hyphen=False,
+        allow_leading_hyphen=True,
+        validator=_no_option,
         help="URLs, or lists of them: text, CSV, TSV or JSON Lines. With none, or -, standard input.",
     ),
 ]

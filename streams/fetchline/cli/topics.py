@@ -1,0 +1,147 @@
+"""fetchline topics"""
+
+import asyncio
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter, validators
+
+from fetchline.cli.options import Config, Json
+from fetchline.cli.output.lines import counted
+from fetchline.client.session import Session
+from fetchline.errors import UsageError
+from fetchline.ledger.access import Acl, Role, acls_by_role
+from fetchline.ledger.layout import adopt_requests
+from fetchline.ledger.topics import TopicSpec, deployment_faults, provision, topic_specs
+from fetchline.settings import Settings, load_settings
+
+_ACTIONS = Group("Actions", validator=validators.LimitedChoice(0, 1))
+Action = Annotated[bool, Parameter(negative="", show_default=False, group=_ACTIONS)]
+Principal = Annotated[str | None, Parameter(group="Principals in the printed ACLs")]
+
+_USERS: dict[Role, str] = {
+    "worker": "fetchline worker",
+    "client": "run, submit, results and the Python client",
+    "operator": "the queries, the operator's actions, and topics --create, --check and --adopt",
+}
+
+
+def topics(
+    *,
+    create: Action = False,
+    check: Action = False,
+    adopt: Action = False,
+    worker: Principal = None,
+    client: Principal = None,
+    operator: Principal = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> int:
+    """Print the topics and ACLs that a deployment needs, as a script for Kafka's own tools.
+
+    Parameters
+    ----------
+    create
+        Create the topics that are missing, whatever `kafka.create_topics` says, and then check them all.
+    check
+        List each way in which the topics differ from what the workers need. Exits with 1 if there is any.
+    adopt
+        Let the workers read a requests topic that was deleted and created again, from its start.
+    worker
+        The workers' user, or a whole principal such as User:CN=worker. Default: PREFIX-worker.
+    client
+        The same for programs that send requests and read outcomes. Default: PREFIX-client.
+    operator
+        The same for people who query and act. Default: PREFIX-operator.
+    """
+    settings = load_settings(config)
+    if create or check or adopt:
+        if worker or client or operator:
+            raise UsageError("--worker, --client and --operator only name principals in the printed ACLs")
+        return asyncio.run(_adopt(settings, as_json) if adopt else _check(settings, create, as_json))
+    given: dict[Role, str | None] = {"worker": worker, "client": client, "operator": operator}
+    principals = {role: _principal(name or f"{settings.names.prefix}-{role}") for role, name in given.items()}
+    lines = map(json.dumps, _objects(settings, principals)) if as_json else _script(settings, principals)
+    print(*lines, sep="\n")
+    return 0
+
+
+async def _check(settings: Settings, create: bool, as_json: bool) -> int:
+    async with Session(settings) as session:
+        created = await provision(session.cluster, settings) if create else []
+        faults = await deployment_faults(session.cluster, settings)
+    if as_json:
+        print(json.dumps({"created": created, "faults": faults}))
+    else:
+        count, prefix = len(topic_specs(settings)), settings.names.prefix
+        verdict = counted(len(faults), "fault") if faults else "no fault"
+        lines = [*(f"created {name}" for name in created), *faults]
+        print(*lines, f"Checked the {count} topics of `{prefix}`: {verdict}.", sep="\n")
+    return 1 if faults else 0
+
+
+async def _adopt(settings: Settings, as_json: bool) -> int:
+    names = settings.names
+    async with Session(settings) as session:
+        await session.find_topics(names.requests, names.layout)
+        adopted = await session.persist(lambda: adopt_requests(session.cluster, names))
+    if as_json:
+        print(json.dumps({"topic": names.requests, "adopted": adopted}))
+    elif adopted:
+        print(f"The workers will read the new {names.requests} from its start.")
+    else:
+        print(f"Nothing to adopt: the workers already read this {names.requests}.")
+    return 0
+
+
+def _principal(name: str) -> str:
+    return name if name.startswith(("User:", "Group:")) else f"User:{name}"
+
+
+def _objects(settings: Settings, principals: dict[Role, str]) -> Iterator[dict[str, Any]]:
+    for spec in topic_specs(settings):
+        yield {
+            "type": "topic",
+            "name": spec.name,
+            "partitions": spec.partitions,
+            "fixed_partitions": spec.fixed,
+            "replication_factor": settings.kafka.replication_factor,
+            "config": spec.config,
+            "required": list(spec.required),
+        }
+    for role, acls in acls_by_role(settings).items():
+        for acl in acls:
+            yield {"type": "acl", "role": role, "principal": principals[role], **acl._asdict()}
+
+
+def _script(settings: Settings, principals: dict[Role, str]) -> Iterator[str]:
+    where = shlex.quote(",".join(settings.kafka.servers))
+    yield "#!/bin/sh"
+    yield "# Run with Kafka's bin folder on PATH. Arguments, such as --command-config FILE, go to each tool."
+    yield "set -e"
+    yield "\n# Topics. `fetchline topics --create` makes the same."
+    for spec in topic_specs(settings):
+        yield f'kafka-topics.sh --bootstrap-server {where} "$@" {_creation(spec, settings)}'
+    for role, acls in acls_by_role(settings).items():
+        yield f"\n# ACLs of the {role}: {_USERS[role]}."
+        for acl in acls:
+            yield f'kafka-acls.sh --bootstrap-server {where} "$@" {_grant(acl, principals[role])}'
+
+
+def _creation(spec: TopicSpec, settings: Settings) -> str:
+    words = ["--create", "--if-not-exists", "--topic", spec.name, "--partitions", str(spec.partitions)]
+    if replicas := settings.kafka.replication_factor:
+        words += ["--replication-factor", str(replicas)]
+    for key, value in spec.config.items():
+        words += ["--config", f"{key}={value}"]
+    return shlex.join(words)
+
+
+def _grant(acl: Acl, principal: str) -> str:
+    words = ["--add", "--allow-principal", principal, f"--{acl.resource}", acl.name]
+    words += ["--resource-pattern-type", acl.pattern]
+    for operation in acl.operations:
+        words += ["--operation", operation]
+    return shlex.join(words)

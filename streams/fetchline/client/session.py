@@ -1,0 +1,121 @@
+"""A client's connection to a deployment, and the questions that it asks of the cluster."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+from typing import NamedTuple, Self, TypeVar
+
+from aiokafka.protocol.offset import OffsetRequest
+
+from fetchline.errors import FetchlineError
+from fetchline.ledger.kafka.cluster import Cluster, check, kafka_errors
+from fetchline.ledger.log import LogError
+from fetchline.ledger.topics import prepare_topics
+from fetchline.settings import Settings
+
+T = TypeVar("T")
+
+# Long enough for a broker to restart.
+PATIENCE_S = 60
+_LONGEST_PAUSE_S = 1
+_COMMITTED, _LATEST = 1, -1
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+Offsets = dict[Partition, int]
+
+
+class Session:
+    """An async context manager. Its methods wait out a passing fault, and then raise FetchlineError."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.names = settings, settings.names
+        self.cluster = Cluster(settings.kafka, f"{self.names.prefix}.client")
+        self._counts: dict[str, int] = {}
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        await self.cluster.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closed = True
+        await self.cluster.__aexit__()
+
+    async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        give_up_at, pause_s = time.monotonic() + PATIENCE_S, 0.02
+        while not self._closed:
+            try:
+                return await attempt()
+            except LogError as error:
+                if time.monotonic() > give_up_at:
+                    raise self.failure(error) from None
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
+        raise FetchlineError("the client was closed")
+
+    def failure(self, error: LogError) -> FetchlineError:
+        return FetchlineError(f"Kafka at {self.settings.kafka.bootstrap}: {error}")
+
+    async def find_topics(self, *topics: str, create: bool = False) -> None:
+        """Only a missing topic makes it create any, since a client need not know the workers' layout."""
+        describe = partial(self.cluster.describe, *topics)
+        found = await self.persist(describe)
+        if missing := [topic for topic in topics if topic not in found]:
+            fault = f"the topic {missing[0]} does not exist"
+            if not (create and self.settings.kafka.create_topics):
+                raise FetchlineError(
+                    f"{fault}; check `kafka.topic_prefix`, or run `fetchline topics --create`"
+                )
+            try:
+                await prepare_topics(self.cluster, self.settings)
+            except FetchlineError as error:
+                raise type(error)(f"{fault}, and {error}") from None
+            found = await self.persist(describe)
+        self._counts |= {topic: len(info.leaders) for topic, info in found.items()}
+
+    async def find_public_topics(self) -> None:
+        names = self.names
+        await self.find_topics(names.requests, names.accepted, names.rejected, names.events, create=True)
+
+    def partitions(self, *topics: str) -> list[Partition]:
+        """Of topics that have been found."""
+        return [Partition(topic, number) for topic in topics for number in range(self._counts[topic])]
+
+    async def ends(self, partitions: Collection[Partition]) -> Offsets:
+        """As far as a reader of committed records can get now."""
+        return await self.persist(partial(self._offsets, partitions, _LATEST))
+
+    async def offsets_at(self, partitions: Collection[Partition], seconds: float) -> Offsets:
+        """Where each partition's records from that time on begin."""
+        ends = await self.ends(partitions)
+        found = await self.persist(partial(self._offsets, partitions, max(int(seconds * 1000), 0)))
+        return {partition: ends[partition] if at < 0 else at for partition, at in found.items()}
+
+    async def count_workers(self) -> int:
+        """A worker that was killed counts until its session times out."""
+        return len(await self.persist(partial(self.cluster.assignments, self.names.workers_group)))
+
+    async def _offsets(self, partitions: Collection[Partition], timestamp_ms: int) -> Offsets:
+        """One request to each leader."""
+        topics = await self.cluster.describe(*{partition.topic for partition in partitions})
+        questions: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+        for topic, number in partitions:
+            if topic not in topics or number >= len(topics[topic].leaders):
+                raise LogError(f"{topic} partition {number} does not exist")
+            questions[topics[topic].leaders[number]][topic].append((number, timestamp_ms))
+        offsets = {}
+        with kafka_errors("read offsets"):
+            for leader, asked in questions.items():
+                reply = await self.cluster.send(OffsetRequest(-1, _COMMITTED, list(asked.items())), leader)
+                for topic, answers in reply.topics:
+                    for number, error_code, _, offset, *_ in answers:
+                        check(error_code, topic)
+                        offsets[Partition(topic, number)] = offset
+        return offsets

@@ -1,0 +1,48 @@
+"""What is wrong is said in one line, with no traceback."""
+
+from contextlib import closing
+
+import pytest
+
+from fetchline.ledger.disk import StateFolder
+from fetchline.local.broker import free_port
+from tests.cli.commands import in_process
+
+COMMANDS = [("submit", "shop.test"), ("results",), ("run", "shop.test"), ("topics", "--check"), ("worker",)]
+
+
+def the_line(done):
+    (line,) = done.stderr.splitlines()
+    return line
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_an_unreachable_broker(deploy, command):
+    address = f"127.0.0.1:{free_port()}"
+    done = deploy({"kafka": {"bootstrap": address}}).run(*command, status=1)
+    assert f"cannot reach Kafka at {address}" in the_line(done)
+
+
+@pytest.mark.parametrize("command", [*COMMANDS, ("broker",), ("demo",)], ids=lambda command: command[0])
+def test_an_unknown_setting(tmp_path, command):
+    (tmp_path / "wrong.toml").write_text('[kafka]\nbootstap = "127.0.0.1:1"')
+    line = the_line(in_process(*command, "--config", tmp_path / "wrong.toml", status=2))
+    assert "unknown key `kafka.bootstap`; the nearest known one is `bootstrap`" in line
+
+
+def test_a_missing_key_stops_a_run_before_it_sends_anything(deploy):
+    deployment = deploy({"providers": {"mine": {"base_url": "http://127.0.0.1:1", "api_key_env": "NO_KEY"}}})
+    line = the_line(deployment.run("run", "shop.test", "--provider", "mine", status=2))
+    assert "NO_KEY" in line and "providers.mine.api_key_env" in line
+
+
+def test_a_locked_state_folder(deploy, tmp_path):
+    deployment = deploy({"worker": {"state_dir": str(tmp_path / "state")}})
+    with closing(StateFolder(tmp_path / "state", 2)):
+        line = the_line(deployment.run("worker", status=1))
+    assert str(tmp_path / "state") in line and "another" in line
+
+
+@pytest.mark.parametrize("arguments", [("--tennant", "acme"), ("--out", "--json")])
+def test_a_mistyped_option_is_not_taken_for_a_file(arguments):
+    assert "--" in the_line(in_process("run", "shop.test", *arguments, status=2))

@@ -1,0 +1,203 @@
+"""Every client, over every way to connect, with only the ACLs that `fetchline topics` prints."""
+
+import contextlib
+import logging
+import time
+
+import pytest
+import tomli_w
+import trustme
+
+from fetchline import BlockingClient
+from fetchline.settings.loading import merged
+from tests.cli.commands import in_process, json_lines
+from tests.deploy.secured import (
+    PASSWORD,
+    PASSWORD_VARIABLE,
+    ROLES,
+    SESSION_LIFETIME_S,
+    SecuredBroker,
+    grant_printed_acls,
+    issue,
+)
+from tests.support.deployment import Deployment
+from tests.support.sites import Sites, page, status
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    secured = SecuredBroker(tmp_path_factory.mktemp("secured"))
+    secured.broker.start()
+    yield secured
+    secured.broker.kill()
+
+
+@pytest.fixture(scope="module")
+def sites():
+    with Sites() as sites:
+        yield sites
+
+
+class SecuredDeployment(Deployment):
+    """The test's own clients are the admin's. The product's are each role's."""
+
+    def __init__(self, secured, folder, listener, mechanism, without=None, create_topics=True):
+        kafka = {"partitions": 1, "create_topics": create_topics}
+        options = {"hosts": ["shop.test"], "client_options": secured.admin_options}
+        super().__init__(secured.broker.bootstrap, folder, {"kafka": kafka}, **options)
+        self.logins = {role: secured.kafka_settings(listener, role, mechanism) for role in ROLES}
+        principals = {role: "ANONYMOUS" if listener == "TLS" else role for role in ROLES}
+        grant_printed_acls(self, principals, without)
+
+    def config_of(self, role, **changes):
+        kafka = {key: value for key, value in (self.logins[role] | changes).items() if value is not None}
+        file = self.folder / f"{role}.toml"
+        file.write_text(tomli_w.dumps(merged(self.tables, {"kafka": kafka})))
+        return file
+
+    def as_role(self, role, *arguments, status=0):
+        return in_process(*arguments, "--config", self.config_of(role), status=status)
+
+    def start_its_worker(self, **options):
+        return self.start_worker(tables={"kafka": self.logins["worker"]}, **options)
+
+
+@pytest.fixture
+def secure(secured, tmp_path, monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    monkeypatch.chdir(tmp_path)
+    with contextlib.ExitStack() as deployments:
+
+        def make(listener="SASL", mechanism="PLAIN", **options):
+            return deployments.enter_context(
+                SecuredDeployment(secured, tmp_path, listener, mechanism, **options)
+            )
+
+        yield make
+
+
+@pytest.mark.parametrize(
+    ("listener", "mechanism"),
+    [("TLS", None), ("MUTUAL", None), ("SASL", "PLAIN"), ("SASLTLS", "SCRAM-SHA-512")],
+)
+def test_each_role_does_its_work_and_no_log_has_the_password(secure, sites, caplog, listener, mechanism):
+    caplog.set_level(logging.DEBUG)
+    is_provisioned = listener in ("MUTUAL", "SASLTLS")
+    deployment = secure(listener, mechanism, create_topics=not is_provisioned)
+    if is_provisioned:
+        deployment.as_role("operator", "topics", "--create")
+    worker = deployment.start_its_worker(arguments=["--log-level", "debug"])
+
+    # A retry comes due through Faust.
+    retried = sites.serve(f"shop.test/{listener}/retried", status(503), page())
+    gone = sites.serve(f"shop.test/{listener}/gone", status(404))
+    ran = deployment.run("run", retried, "--config", deployment.config_of("client"))
+    assert [(o["state"], o["attempts"]) for o in json_lines(ran.stdout)] == [("accepted", 2)]
+    assert "do the fetching" in ran.stderr
+
+    deployment.as_role("client", "submit", gone, "--batch", "sent")
+    found = deployment.as_role("client", "results", "--batch", "sent", "--follow", "--limit", 1)
+    assert "http.not_found" in found.stdout
+
+    with BlockingClient(config=deployment.config_of("client")) as client:
+        first, repeat = (client.fetch(retried, id="live", timeout_s=90) for _ in range(2))
+    assert first.accepted and repeat == first
+
+    assert "no fault" in deployment.as_role("operator", "topics", "--check").stdout
+    assert worker.stop() == 0
+    assert not worker.logged("group_interrupted", "ledger_interrupted")
+    assert "Authenticated as" in caplog.text or not mechanism
+    assert PASSWORD not in worker.output + ran.stderr + caplog.text
+
+
+def test_a_broker_that_ends_each_session_after_a_second_does_not_stop_the_work(secure, sites):
+    deployment = secure("EXPIRING", "SCRAM-SHA-256")
+    worker = deployment.start_its_worker()
+    until_s, urls = time.monotonic() + 5 * SESSION_LIFETIME_S, []
+    with BlockingClient(config=deployment.config_of("client")) as client:
+        while time.monotonic() < until_s or len(urls) < 5:
+            urls.append(sites.serve(f"shop.test/expiring/{len(urls)}", status(503), page()))
+            assert client.fetch(urls[-1], timeout_s=90).accepted
+        assert [outcome.url for outcome in client.outcomes(follow=False)] == urls
+    assert worker.alive
+    assert not worker.logged("group_interrupted", "ledger_interrupted")
+
+
+def wrong_certificate(folder):
+    return issue(trustme.CA(), folder, "client") | {"key_password_env": None}
+
+
+def wrong_authority(folder):
+    trustme.CA().cert_pem.write_to_path(folder / "other.pem")
+    return {"ca_file": str(folder / "other.pem")}
+
+
+NO_TLS = {"security_protocol": "SASL_PLAINTEXT", "ca_file": None}
+NO_LOGIN = dict.fromkeys(["security_protocol", "sasl_mechanism", "username", "password_env"])
+NO_CERTIFICATE = dict.fromkeys(["cert_file", "key_file", "key_password_env"])
+
+
+@pytest.mark.parametrize(
+    ("listener", "mechanism", "changes", "cause"),
+    [
+        ("SASL", "PLAIN", {"password_env": "WRONG"}, "refused the login of 'client'"),
+        ("SASLTLS", "SCRAM-SHA-512", {"password_env": "WRONG"}, "refused the login of 'client'"),
+        ("SASL", "SCRAM-SHA-512", {}, "SCRAM-SHA-256"),
+        ("SASL", "PLAIN", NO_LOGIN, "kafka.security_protocol"),
+        ("SASL", "PLAIN", {"security_protocol": "SASL_SSL"}, "kafka.security_protocol"),
+        ("SASLTLS", "PLAIN", NO_TLS, "kafka.security_protocol"),
+        ("TLS", None, wrong_authority, "certificate"),
+        ("MUTUAL", None, wrong_certificate, "certificate"),
+        ("MUTUAL", None, NO_CERTIFICATE, "certificate"),
+    ],
+)
+def test_a_wrong_login_gives_one_line_that_names_the_cause(
+    secure, tmp_path, monkeypatch, listener, mechanism, changes, cause
+):
+    monkeypatch.setenv("WRONG", "Zq7-not-it")
+    deployment = secure(listener, mechanism)
+    config = deployment.config_of("client", **(changes(tmp_path) if callable(changes) else changes))
+    (line,) = deployment.run("results", "--config", config, status=1).stderr.splitlines()
+    print(line)
+    assert cause in line and "Zq7" not in line
+
+
+@pytest.mark.parametrize(
+    ("resource", "operation", "cause"),
+    [
+        ("topic", "Delete", r"Delete on the topic \S+\.jobs"),
+        ("topic", "Write", r"Write on the topic \S+\.accepted"),
+        ("group", "Read", r"Read on the group \S+\.workers"),
+        ("transactional-id", "Write", "start a transactional producer"),
+    ],
+)
+def test_a_worker_that_lacks_an_acl_stops_and_names_it(secure, resource, operation, cause):
+    import re
+
+    deployment = secure(without=("worker", resource, operation))
+    deployment.as_role("operator", "topics", "--create")
+    worker = deployment.start_its_worker(wait=False)
+    assert worker.process.wait(30) == 1
+    (line,) = [line for line in worker.output.splitlines() if not line.startswith("{")]
+    print(line)
+    assert re.search(f"Kafka does not allow this user .*{cause}.*`fetchline topics` prints the ACLs", line)
+
+
+@pytest.mark.parametrize(
+    ("operation", "command", "cause"),
+    [("Write", ("submit", "shop.test"), ".requests"), ("Read", ("results",), ".accepted")],
+)
+def test_a_client_that_lacks_an_acl_names_the_topic(secure, operation, command, cause):
+    deployment = secure(without=("client", "topic", operation))
+    deployment.as_role("operator", "topics", "--create")
+    done = deployment.run(*command, "--config", deployment.config_of("client"), status=1)
+    (line,) = done.stderr.splitlines()
+    print(line)
+    assert "Kafka does not allow this user" in line and deployment.prefix + cause in line
+
+
+def test_a_client_that_may_not_create_topics_names_the_missing_one(secure):
+    deployment = secure()
+    line = deployment.as_role("client", "submit", "shop.test", status=1).stderr
+    print(line)
+    assert f"the topic {deployment.prefix}.requests does not exist" in line
