@@ -1,19 +1,30 @@
 import gzip
+from collections import Counter
 
 import pytest
 
 from fetchline.messages.reasons import Code
 from fetchline.pages.body import read_body
 from fetchline.pages.glance import glance
-from tests.support.pages import SENTENCE, URL, article, page, prose, read, shared, verdict
-
-MENU = "<div class='main-menu'>" + "<a href='/x'>Department of things</a>" * 80 + "</div>"
-FOOTER = f"<footer>{prose(4)}</footer>"
-LOGIN_FORM = "<form><label>Name</label><input name=u><input type=password><button>Go</button></form>"
-BANNER = "<div id='cookie-notice'>We use cookies to count visits. <button>Accept all</button></div>"
-WALL_SCRIPT = '<script src="/_Incapsula_Resource?x=1"></script>'
-CAPTCHA = '<form><div class="g-recaptcha"></div><textarea></textarea></form>'
-APP = "<script src=/app.js></script>"
+from fetchline.pages.signals import Finder
+from tests.support.pages import (
+    APP,
+    BANNER,
+    CAPTCHA,
+    FOOTER,
+    LOGIN_FORM,
+    MENU,
+    SENTENCE,
+    URL,
+    WALL_SCRIPT,
+    article,
+    page,
+    prose,
+    read,
+    samples,
+    shared,
+    verdict,
+)
 
 BAD = [
     ("challenge", page("<p>Something about your browser is odd.</p>", "Pardon Our Interruption")),
@@ -97,6 +108,47 @@ def test_a_good_page_is_kept(name):
     assert read(GOOD[name]).fault is None
 
 
+@pytest.mark.parametrize(("code", "markup"), samples("bad"))
+def test_each_kind_of_wall_and_error_gets_its_code(code, markup):
+    assert verdict(markup) == code
+
+
+@pytest.mark.parametrize(("group", "markup"), samples("good"))
+def test_each_kind_of_good_page_that_resembles_one_is_kept(group, markup):
+    assert read(markup).fault is None
+
+
+@pytest.mark.parametrize(
+    "path", ["/catalog-online", "/blog-interview", "/design-in-wood", "/p/1?next=/login"]
+)
+def test_a_url_that_only_resembles_a_login_pages_does_not_excuse_one(path):
+    assert verdict(page(LOGIN_FORM, "Log in"), url=f"https://shop.test{path}") == "login"
+
+
+@pytest.mark.parametrize(("path", "expected"), [("/cookies", "accepted"), ("/consent", "consent")])
+def test_only_the_page_on_cookies_may_be_all_about_them(path, expected):
+    markup = page("<p>We and our partners use cookies.</p><button>Accept</button>")
+    assert verdict(markup, url=f"https://shop.test{path}") == expected
+
+
+@pytest.mark.parametrize(
+    ("markup", "is_clear"),
+    [
+        (article(paragraphs=3), True),
+        (page(f"{MENU}<main>{prose(3)}</main>{FOOTER}"), True),
+        (page(f"<div>{prose(12)}</div><main><p>Hello</p></main>{prose(12)}"), False),
+        (page(f"<h1>Hello</h1><div class=site-footer>{prose(8)}</div>"), False),
+        (page(f"<h1>Hello</h1><p>The page you asked for does not exist.</p>{prose(3)}"), False),
+        (page(f"<h1>Hello</h1>{LOGIN_FORM}{prose(3)}"), False),
+        (page(f"<script>show('<h1>{SENTENCE * 40}')</script>"), False),
+        (page(f"<h1><a href=/>Riverside</a></h1>{prose(12)}<main><h1>Not found</h1></main>"), False),
+    ],
+    ids=range(8),
+)
+def test_a_glance_clears_only_a_page_with_text_of_its_own_and_no_sign(markup, is_clear):
+    assert glance(markup.encode()).is_clear == is_clear
+
+
 def test_the_detail_names_the_evidence():
     assert 'the title is "Pardon Our Interruption"' in read(BAD[0][1]).fault.detail
 
@@ -158,10 +210,17 @@ def test_a_glance_takes_no_unseen_text_for_prose(wrapper):
 
 def test_real_pages_are_kept_and_stopped_at_the_documented_rates():
     folder = shared("pages")
-    wrong = {True: [], False: []}
+    wrong = Counter()
     for line in (folder / "index.tsv").read_text().splitlines()[1:]:
         name, label = line.split("\t")[:2]
         body = read_body(gzip.decompress((folder / name).read_bytes()), "text/html")
         if (verdict(body.text, kind=body.kind, url=None) == "accepted") != (label == "good"):
-            wrong[label == "good"].append(name)
-    assert len(wrong[True]) <= 1 and len(wrong[False]) <= 5, wrong
+            wrong[label == "good"] += 1
+    # Counts alone: to name the pages would invite tuning on those that are held out.
+    assert wrong[True] <= 1 and wrong[False] <= 5, wrong
+
+
+def test_sorting_patterns_by_their_first_letter_changes_no_match():
+    finder = Finder(["(?:big|b?old) cat", "(?:a )?dog", "ox|yak", "e?mu", "猫", "héron"])
+    text = "old cat big cat a dog yak mu emu bobcat foxes 白猫 heron"
+    assert finder.find(text) == ["old cat", "big cat", "a dog", "yak", "mu", "emu", "heron", "猫"]

@@ -1,5 +1,7 @@
 """Pages to judge, and a short way to put one through a Finisher."""
 
+import re
+import tomllib
 from pathlib import Path
 
 import msgspec
@@ -35,6 +37,37 @@ def prose(paragraphs):
 
 def article(extra="", title="The spring flood", paragraphs=12, head=""):
     return page(f"<article><h1>{title}</h1>{prose(paragraphs)}</article>{extra}", title, head)
+
+
+MENU = "<div class='main-menu'>" + "<a href='/x'>Department of things</a>" * 80 + "</div>"
+FOOTER = f"<footer>{prose(4)}</footer>"
+LOGIN_FORM = "<form><label>Name</label><input name=u><input type=password><button>Go</button></form>"
+BANNER = "<div id='cookie-notice'>We use cookies to count visits. <button>Accept all</button></div>"
+WALL_SCRIPT = '<script src="/_Incapsula_Resource?x=1"></script>'
+CAPTCHA = '<form><div class="g-recaptcha"></div><textarea></textarea></form>'
+APP = "<script src=/app.js></script>"
+_PARTS = {
+    "MENU": MENU,
+    "FOOTER": FOOTER,
+    "LOGIN_FORM": LOGIN_FORM,
+    "BANNER": BANNER,
+    "APP": APP,
+    "SCRIPTS": APP * 8 + f"<script>{'count(1);' * 2000}</script>",
+    "PROSE": prose(2),
+    "TEASERS": f"<div><a href=/more><img src=t.jpg>More on the flood</a><p>{SENTENCE}</p></div>" * 12,
+}
+
+
+def samples(name):
+    """The pages in a file of tests/pages/samples, each with the name of its group."""
+    groups = tomllib.loads((ROOT / "tests" / "pages" / "samples" / f"{name}.toml").read_text("utf-8"))
+    return [
+        pytest.param(
+            group, page(re.sub("@([A-Z_]+)@", lambda part: _PARTS[part[1]], body), title), id=f"{group}-{n}"
+        )
+        for group, entries in groups.items()
+        for n, (title, body) in enumerate(entries)
+    ]
 
 
 def read(text, *, kind="html", url=URL, asked=None, expect=None, **task):

@@ -21,7 +21,7 @@ from fetchline.pages.content import Blob, Content, gather, split
 from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
 from fetchline.pages.intake import describe_error, task_for, well_formed
 from fetchline.pages.reading import read_quickly
-from fetchline.pages.signals import all_signals
+from fetchline.pages.signals import prepare as prepare_signals
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
 
@@ -48,7 +48,7 @@ class Finisher:
         self._record_limit = record_limit
         self._store = store or Store(settings.store)
         self._readers = Readers()
-        all_signals()  # compiled now, not while the first pages wait
+        prepare_signals()
 
     async def finish(self, call: Call, response: Response) -> Accepted | Failed:
         policy = self._settings.policy_of(call.domain)

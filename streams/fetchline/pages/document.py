@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNod
 
 from fetchline.pages.identity import web_url
 from fetchline.pages.signals import fold, vocabulary
-from fetchline.pages.words import clean_title, squeeze
+from fetchline.pages.words import clean_title, demands_scripts, squeeze
 
 _UNSEEN_TAGS = ["script", "style", "template", "svg", "title", "noframes", "noembed", "datalist"]
 # React streams finished content in hidden elements named "S:n", and moves it into place by script.
@@ -33,7 +33,7 @@ _FURNITURE_ROLES = {
 }
 _FURNITURE_NAME = re.compile(
     r"(?<![a-z])(?<!has-)(?<!with-)(?<!no-)(?:(?:top|main|sub|site|page|mega|global)?(?:nav|menu|footer)|navbar"
-    r"|navigation|sidebar|masthead|topbar|breadcrumbs?|modal|popup|offcanvas|drawer)(?![a-z])|^(?:site-?)?header$"
+    r"|navigation|sidebar|masthead|topbar|breadcrumbs?|modal|popup|offcanvas|drawer|copyright)(?![a-z])|^(?:site-?)?header$"
 )
 _BANNER_NAME = re.compile(
     r"cookie|consent|gdpr|onetrust|didomi|usercentrics|(?<![a-z])(?:cmp|cmplz|cky|cc-window)(?![a-z])"
@@ -68,9 +68,9 @@ class Document:
         self.tree.strip_tags(_UNSEEN_TAGS)
         for frame in self.body.css("iframe"):
             remove(list(frame.iter(include_text=True)))
-        notices = [(node, text_of(node)) for node in self.tree.css("noscript")]
-        self.noscript = " ".join(text for _, text in notices if len(text) <= _FALLBACK_CHARS)
-        remove(node for node, text in notices if len(text) <= _FALLBACK_CHARS)
+        notices = [(node, text) for node in self.tree.css("noscript") if _is_notice(text := text_of(node))]
+        self.noscript = " ".join(text for _, text in notices)
+        remove(node for node, _ in notices)
         hidden = within(self.body, _HIDDEN)
         if hidden:
             half = len(text_of(self.body)) // 2
@@ -144,6 +144,11 @@ def _kind_named(name: str | None) -> str | None:
     if _BANNER_NAME.search(name):
         return "banner"
     return "furniture" if _FURNITURE_NAME.search(name) else None
+
+
+def _is_notice(fallback: str) -> bool:
+    chars = len(fallback)
+    return chars <= _FALLBACK_CHARS or (chars <= 3 * _FALLBACK_CHARS and demands_scripts(fallback[:100]))
 
 
 def _is_revealed_later(node: LexborNode, half_of_page: int) -> bool:

@@ -17,6 +17,13 @@ _OPENING = re.compile(
     rb"<(?:(?P<comment>!(?=--))|(?P<meta>meta(?=[\t\n\f\r /]))|(?P<tag>/?[a-z][^\t\n\f\r >]*+)|[!/?])",
     re.IGNORECASE,
 )
+# Most pages declare it first thing, after tags in which nothing can hide. That needs no walk.
+_USUAL_START = re.compile(
+    rb"""(?:\s*+<(?:!doctype [^>]{1,200}+|"""
+    rb"""(?:html|head)(?:\s++[\w:-]++="[^"]{0,200}+"){0,9}+\s*+)>){0,3}+\s*+"""
+    rb"""<meta (?:charset="|http-equiv="content-type" content="text/html; ?charset=)([\w-]{1,20})" ?/?>""",
+    re.IGNORECASE,
+)
 _CHARSET_IN_CONTENT = re.compile(
     rb"""charset[\t\n\f\r ]*+=[\t\n\f\r ]*+(?:"([^"]*+)"|'([^']*+)'|(?!["'])([^\t\n\f\r ;]*+))?"""
 )
@@ -33,6 +40,8 @@ def encoding_named(label: str) -> str | None:
 
 
 def declared_in_html(body: bytes) -> str | None:
+    if (usual := _USUAL_START.match(body)) and (name := _meant_by(usual[1])):
+        return name
     head = body[:PRESCAN_BYTES]
     last_mention = head.lower().rfind(b"charset")
     position = 0

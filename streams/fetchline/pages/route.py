@@ -11,9 +11,11 @@ _LOCALE = r"(?:/[a-z]{2}(?:[-_][a-z]{2,4})?){0,2}"
 _HOME_NAME = r"(?:index|default|home|homepage|main|start|startseite|welcome|accueil|inicio)"
 _HOME = re.compile(rf"{_LOCALE}(?:/{_HOME_NAME}(?:\.\w+)?){{0,2}}/*")
 _ACCOUNT_PAGE = re.compile(
-    r"log[-_]?(?:in|on)|sign[-_]?(?:in|on|up)|regist|passwor[dt]|/join\b|/logout\b|/signout\b"
+    r"(?:(?<!cata)(?<!b)log[-_]?(?:in|on|out)|(?<!de)sign[-_]?(?:in|on|up|out)|regist(?:er|ration|rieren|ro)"
+    r"|passwor[dt](?:[-_]?(?:reset|vergessen))?|^join|create[-_]?account)(?:[-_]?(?:form|page|user|\d+))?(?:\.\w+)?$"
 )
-_CONSENT_PAGE = re.compile(r"cookie|consent|privacy|datenschutz")
+_PAGE_IN_QUERY = re.compile(r"(?:^|&)(?:mode|action|act|do|op|page|view|route|controller|task|title)=([^&]*)")
+_POLICY_PAGE = re.compile(r"cookie|privacy|datenschutz")
 
 
 def place_of(href: str) -> str:
@@ -59,14 +61,14 @@ def is_plain(task: Task) -> bool:
 
 
 def was_asked_for(signals: Signals, task: Task) -> bool:
-    """The caller wanted the login or the consent page itself."""
+    """The caller wanted the login page itself, or the policy on cookies."""
     if task.asked is None:
         return False
     if signals.code is Code.LOGIN:
         return _was_for_account(task) or bool(signals.url.search(place_of(task.asked)))
     if signals.code is Code.CONSENT and not redirected_to(signals, task):
         place = place_of(task.asked)
-        return bool(signals.url.search(place) or _CONSENT_PAGE.match(place.rstrip("/").rpartition("/")[2]))
+        return bool(_POLICY_PAGE.match(words_asked(task)) and not signals.url.search(place))
     return False
 
 
@@ -78,8 +80,9 @@ def words_asked(task: Task) -> str:
 def _was_for_account(task: Task) -> bool:
     """By the last part of the path, or the query, as in `/wp-login.php` and `/ucp.php?mode=login`."""
     address, _, query = (task.asked or "").lower().partition("?")
-    page = "/" + _host_and_path(address)[1].rstrip("/").rpartition("/")[2]
-    return any(len(part) <= 30 and _ACCOUNT_PAGE.search(part) for part in (page, *query.split("&")[:20]))
+    page = _host_and_path(address)[1].rstrip("/").rpartition("/")[2]
+    names = (page.partition(";")[0], *_PAGE_IN_QUERY.findall(query[:2000]))
+    return any(len(name) <= 30 and _ACCOUNT_PAGE.search(name) for name in names)
 
 
 def _host_and_path(href: str) -> tuple[str, str]:

@@ -32,6 +32,14 @@ def spoken(text: str) -> str:
     return fold(_QUOTED.sub(" x ", text))
 
 
+def demands_scripts(line: str) -> bool:
+    return "javascript" in line.lower() and vocabulary("needs_scripts").search(fold(line)) is not None
+
+
+def is_waiting(line: str) -> bool:
+    return vocabulary("waiting").match(fold(line)) is not None
+
+
 def title_lines(title: str) -> list[str]:
     """What a title may be saying, apart from the site's name."""
     return [line for part in _SITE_SEPARATOR.split(title[:200])[:5] for line in heading_lines(part)]
