@@ -64,6 +64,7 @@ class Partitions:
         self._held: dict[int, _Held] = {}
         self._leaving: dict[int, asyncio.Task[None]] = {}
         self._closing = False
+        self._starting: Starting = "all"
 
     @property
     def ledgers(self) -> dict[int, Ledger]:
@@ -83,19 +84,18 @@ class Partitions:
         self.assigned = frozenset(partitions)
         self._world.shared.own(self.assigned)
         self._group.took(self.assigned)
-        for partition in self._held.keys() - self.assigned:
+        for partition in sorted(self._held.keys() - self.assigned):
             self._let_go(partition, drain_s=0)
         for partition in sorted(self.assigned - self._held.keys() - self._leaving.keys()):
             self._take(partition)
-        self._allow("all", self.ledgers.values())
+        self._allow("all")
 
     async def drain_submits(self) -> None:
         """Before a rebalance: every submit's job id is committed, and no other starts until `assign`."""
-        ledgers = list(self.ledgers.values())
-        self._allow("nothing" if self._closing else "no_submits", ledgers)
+        self._allow("nothing" if self._closing else "no_submits")
 
         def drained() -> bool:
-            for ledger in ledgers:
+            for ledger in self.ledgers.values():
                 self._runner.release(ledger, lambda call: call.kind is CallKind.SUBMIT, started=False)
             return not any(ledger.is_submitting for ledger in self.ledgers.values())
 
@@ -139,8 +139,9 @@ class Partitions:
             if partition != but and partition in self._held:
                 self._held[partition].ledger.wake()
 
-    def _allow(self, starting: Starting, ledgers: Collection[Ledger]) -> None:
-        for ledger in ledgers:
+    def _allow(self, starting: Starting) -> None:
+        self._starting = starting
+        for ledger in self.ledgers.values():
             ledger.starting = starting
             ledger.wake()
 
@@ -150,12 +151,14 @@ class Partitions:
         except Exception as error:
             self._fail(error)
             return
+        ledger.starting = self._starting
         task = asyncio.create_task(ledger.run())
         task.add_done_callback(lambda done: None if done.cancelled() else self._fail(done.exception()))
         self._held[partition] = _Held(ledger, task)
 
     def _let_go(self, partition: int, drain_s: float | None) -> None:
         held = self._held.pop(partition)
+        held.ledger.starting = "nothing"
         self._leaving[partition] = asyncio.create_task(self._hand_over(held, drain_s))
 
     async def _hand_over(self, held: _Held, drain_s: float | None) -> None:
@@ -164,15 +167,16 @@ class Partitions:
         partition, runner = ledger.partition, self._runner
 
         def settled() -> bool:
-            return not ledger.serving or not (ledger.calls or ledger.committing)
+            return not (ledger.serving and ledger.calls)
 
-        self._allow("nothing", [ledger])
         if drain_s is not None:
-            await _until(lambda: not ledger.committing, LAST_COMMIT_S)
+            await _until(lambda: not ledger.leasing, LAST_COMMIT_S)
             runner.release(ledger, lambda call: True, started=False)
             await _until(settled, drain_s)
             runner.release(ledger, lambda call: True, started=True)
             await _until(settled, LAST_COMMIT_S)
+            ledger.stop()
+            await _until(lambda: not ledger.serving, LAST_COMMIT_S)
         task.cancel()
         with contextlib.suppress(asyncio.CancelledError, Exception):
             await task

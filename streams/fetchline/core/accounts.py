@@ -1,5 +1,6 @@
 """A provider account, as one worker sees it: its share of the limits, and its breaker."""
 
+import math
 from collections.abc import Collection
 
 from fetchline.core.adaptive import CompletionTimes
@@ -53,10 +54,12 @@ class Account:
         self._first_cooloff_s = cooloff_s
         self._cooloff_s = 0.0
         self._opened_at = 0.0
+        self._last_open = (0.0, 0.0)
+        self._polls_go_on = False
         self._next_try_at = 0.0
         self._proven = False
         self._failures = 0
-        self._max_jobs = traits.max_jobs
+        self._job_shares: dict[int, int] = {}
         self._served_at: dict[int, float] = {}
         self._turnstiles = {
             CallKind.SUBMIT: _Turnstile(traits.submits_per_min),
@@ -68,7 +71,7 @@ class Account:
         for turnstile in self._turnstiles.values():
             turnstile.rate = turnstile.full_rate * max(len(owned), 1) / partitions
         each, extra = divmod(self.traits.max_jobs, partitions)
-        self._max_jobs = max(1, sum(each + (partition < extra) for partition in owned))
+        self._job_shares = {partition: each + (partition < extra) for partition in owned}
         self.jobs = {partition: count for partition, count in self.jobs.items() if partition in owned}
 
     def submit_opens_at(self, partition: int, now: float) -> float:
@@ -76,13 +79,21 @@ class Account:
         rank = self._served_at.get(partition, 0)
         opens_at = turnstile.opens_at(partition, rank, now)
         if self.traits.max_jobs:
-            free = self._max_jobs - sum(self.jobs.values())
+            # A partition that is still being taken over may have its whole share in use.
+            used = sum(self.jobs.get(owned, share) for owned, share in self._job_shares.items())
+            free = max(1, sum(self._job_shares.values())) - used
             if free <= 0 or (free < len(turnstile.claims) and turnstile.outranked(rank, now)):
                 opens_at = max(opens_at, now + RECHECK_S)
         return self._behind_breaker(opens_at, now)
 
     def poll_opens_at(self, partition: int, due_at: float, now: float) -> float:
-        return self._behind_breaker(self._turnstiles[CallKind.POLL].opens_at(partition, due_at, now), now)
+        opens_at = self._turnstiles[CallKind.POLL].opens_at(partition, due_at, now)
+        return opens_at if self._polls_go_on else self._behind_breaker(opens_at, now)
+
+    def open_s(self, since: float, now: float) -> float:
+        """How much of this time the breaker was open, the last time that it was."""
+        opened_at, closed_at = self._last_open
+        return max(0.0, min(now, closed_at) - max(since, opened_at))
 
     def withdraw(self, kind: CallKind, partition: int) -> None:
         """The partition has no such call waiting."""
@@ -95,6 +106,8 @@ class Account:
         turnstile.pace.take(start_at, turnstile.rate)
         if kind is CallKind.SUBMIT:
             self._served_at[partition] = start_at
+        elif self._polls_go_on:
+            return start_at
         if self.open_for:
             # This call is the probe. If its verdict is lost, another goes after the same cool-off.
             self._next_try_at = start_at + self._cooloff_s
@@ -109,9 +122,10 @@ class Account:
             self._proven = True
             if not self.open_for:
                 self._next_try_at = 0
-            elif leased_at > self._opened_at:
+            elif leased_at > self._opened_at and not (kind is CallKind.POLL and self._polls_go_on):
                 self._announce("the account works again", now, firing=False)
-                self.open_for, self._next_try_at = None, 0
+                self.open_for, self._next_try_at, self._polls_go_on = None, 0, False
+                self._last_open = (self._last_open[0], now)
             return
         if failure.retry_after_s:
             for turnstile in self._turnstiles.values():
@@ -122,6 +136,8 @@ class Account:
             turnstile = self._turnstiles[kind]
             turnstile.pace.lower(turnstile.rate, leased_at, now)
         elif failure.code in ACCOUNT_REFUSALS:
+            # An empty balance stops new jobs. Those paid for can still be read, which proves nothing.
+            self._polls_go_on = failure.code is Code.CREDITS and kind is CallKind.SUBMIT
             self._trip(failure, self._first_cooloff_s, MAX_COOLOFF_S, leased_at, now)
         else:
             self._failures += 1
@@ -141,6 +157,8 @@ class Account:
     def _trip(self, failure: Failed, first_s: float, cap_s: float, leased_at: float, now: float) -> None:
         if self.open_for and leased_at <= self._opened_at:
             return
+        if not self.open_for:
+            self._last_open = (now, math.inf)
         self._cooloff_s = max(first_s, min(self._cooloff_s * 2, cap_s)) if self.open_for else first_s
         self._opened_at, self._next_try_at = now, now + self._cooloff_s
         if not self.open_for or (failure.code in ACCOUNT_REFUSALS and self.open_for not in ACCOUNT_REFUSALS):

@@ -48,6 +48,10 @@ class Breaker(Struct, omit_defaults=True, gc=False):
         self.code, self.detail = code, detail
         self._open(max(self.cooloff_s, min(self.cooloff_s * 2, MAX_COOLOFF_S)), policy, now)
 
+    def await_elsewhere(self, policy: Policy, now: float) -> None:
+        """The probe was redirected to another domain, where it may be held up, so its slot is not kept."""
+        self.probe_at = now + min(self.cooloff_s, policy.attempt_timeout_s)
+
     def close(self) -> None:
         self.state, self.failures, self.probe, self.needs_review = "closed", 0, None, False
 

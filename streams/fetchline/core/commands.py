@@ -8,6 +8,7 @@ from fetchline.core.calls import CallKind
 from fetchline.core.context import Context
 from fetchline.core.domains import Domains
 from fetchline.core.jobs import Jobs
+from fetchline.core.positions import requests_mark
 from fetchline.core.rows import Domain, Job, Order
 from fetchline.core.standing import Standing
 from fetchline.core.step import Received
@@ -82,11 +83,13 @@ class Commands:
                 context.event("command_refused", None, origin=origin, detail=refusal.detail)
             return
         sent_at = context.now if record.sent_at is None else record.sent_at
+        progress = context.table.progress
         order = Order(
             name=f"{sent_at:017.3f}-{record.partition}-{record.offset}",
             command=command,
             origin=origin,
             sent_at=sent_at,
+            topic_mark=requests_mark(progress) if sent_at > progress.replaced_at else None,
         )
         if command.type == "resume" and command.provider in context.shared.accounts:
             context.shared.accounts[command.provider or ""].resume()
@@ -125,9 +128,10 @@ class Commands:
         self._context.subject = name
         job = self._context.table.get(Job, name)
         if job is not None and self._standing.covers(order, job):
-            order.count += 1
             # A submit is left to return, so that the provider's job can be cancelled by its id.
-            if job.call is not CallKind.SUBMIT:
+            if job.call is CallKind.SUBMIT:
+                order.count += 1
+            else:
                 self._jobs.cancel(job, order)
 
     def _visit_domain(self, order: Order, name: str) -> None:

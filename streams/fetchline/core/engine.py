@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from random import Random
 from typing import Literal, NamedTuple
 
-from fetchline.core import queues
+from fetchline.core import positions, queues
 from fetchline.core.admission import Admission
 from fetchline.core.commands import Commands
 from fetchline.core.context import Context, Shared
@@ -62,6 +62,7 @@ class Engine:
         self._scheduler = Scheduler(context, jobs, domains, standing, verdicts)
         self._commands = Commands(context, jobs, domains, standing, verdicts, orders)
         self._orphans = self._leases(disk)
+        self._unwanted: list[int] = []
         self.backlog = Backlog({}, None)
         self.wake_at = 0.0
         for domain in self._offering_domains(disk):
@@ -71,7 +72,12 @@ class Engine:
 
     def keep_leases(self, tokens: Collection[int]) -> None:
         """Names the calls that this process still answers for. The first step reissues all others."""
+        leased = set(self._orphans.values())
+        self._unwanted = [token for token in tokens if token not in leased]
         self._orphans = {name: token for name, token in self._orphans.items() if token not in tokens}
+
+    def holds(self, job: str) -> bool:
+        return self._context.table.get(Job, job) is not None
 
     def step(
         self,
@@ -82,7 +88,8 @@ class Engine:
         starting: Starting = "all",
     ) -> Batch:
         context = self._context
-        context.now, context.batch, context.subject = now, Batch(), None
+        context.now, context.batch, context.subject = now, Batch(aborts=self._unwanted), None
+        self._unwanted = []
         try:
             self._commands.sweep()
             self._admission.end_faulty_jobs()
@@ -132,31 +139,15 @@ class Engine:
                     route(context, item)
                 else:
                     self._commands.receive(item)
-                self._advance(topic, partition, offset + 1)
+                positions.advance(context, topic, partition, offset + 1)
             case Position(topic, partition, offset):
-                self._advance(topic, partition, offset)
-            case Gap(topic, partition, start, end):
-                detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
-                if topic != names.control or context.partition == 0:
-                    context.event(
-                        "alert",
-                        None,
-                        alert="records_expired",
-                        status="firing",
-                        detail=detail,
-                        count=end - start,
-                        owner="operator",
-                    )
-                self._advance(topic, partition, end)
-            case TopicSeen(topic, topic_id):
-                if self.progress.topic_ids.get(names.role(topic), topic_id) != topic_id:
-                    self.progress.positions.pop(names.role(topic), None)
-                self.progress.topic_ids[names.role(topic)] = topic_id
+                positions.advance(context, topic, partition, offset)
+            case Gap():
+                positions.skip(context, item)
+            case TopicSeen():
+                positions.follow(context, item)
             case Event():
                 context.publish(item)
-
-    def _advance(self, topic: str, partition: int, offset: int) -> None:
-        self.progress.positions.setdefault(self._context.names.role(topic), {})[partition] = offset
 
     def _start_calls(self, starting: Starting) -> None:
         context, slots = self._context, self._context.shared.slots

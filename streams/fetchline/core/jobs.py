@@ -1,7 +1,7 @@
 """Moves jobs between waiting, ready, leased and ended, and keeps every count in step with them."""
 
 from fetchline.core.backoff import backoff_s
-from fetchline.core.calls import Call, CallKind
+from fetchline.core.calls import Call, CallKind, ProviderTraits
 from fetchline.core.context import Context
 from fetchline.core.domains import Domains
 from fetchline.core.outcomes import outcome_of, publish_outcome, request_of
@@ -20,6 +20,16 @@ from fetchline.settings import Policy
 # A poll event that has not come back is sent again, less and less often.
 RESEND_S = 3
 MAX_RESEND_S = 60
+# While a job's elapsed time stands still, the same moment would come up for ever.
+_HELD_RECHECK_S = 30
+_DEFAULTS = Policy()
+
+
+def limit_of(name: str, policy: Policy, traits: ProviderTraits | None) -> float:
+    """A provider's own value stands where the policy keeps its default."""
+    value: float = getattr(policy, name)
+    own: float | None = getattr(traits, name, None)
+    return own if own is not None and value == getattr(_DEFAULTS, name) else value
 
 
 class Jobs:
@@ -90,26 +100,36 @@ class Jobs:
             self._domains.join_line(domain, job.route, job.request.tenant)
             self.time_elapsed_budget(job)
             breaker = domain.breaker
-            if breaker.stops(job.request.render) and not job.probing:
+            if job.probing:
+                # Between its hops a probe waits for the pace, which must not count as the breaker's wait.
+                job.ready_at = max(since, domain.pace.opens_at)
+            elif breaker.stops(job.request.render):
                 until = None if breaker.needs_review else format_time(max(breaker.probe_at, context.now))
                 context.job_event(
                     "deferred", job, reason=Code.BREAKER_OPEN, detail=breaker.detail, until=until
                 )
         context.table.put(job)
 
-    def elapsed_s(self, job: Job) -> float:
+    def time_left_s(self, job: Job) -> float:
+        """Of `max_elapsed_s`. It may change the job, which must then be saved or ended."""
+        context = self._context
+        limit_s = limit_of("max_elapsed_s", self.policy_of(job), context.shared.traits.get(job.provider))
         if job.started_at is None:
-            return 0
+            return limit_s
+        account = context.shared.accounts.get(job.provider)
+        if account and (open_s := account.open_s(max(job.started_at, job.excused_until), context.now)):
+            job.excused_s, job.excused_until = job.excused_s + open_s, context.now
         held_s = self._domains.touch(job.at).held_s - job.held_mark_s
-        return self._context.now - job.started_at - job.excused_s - held_s
+        return limit_s - (context.now - job.started_at - job.excused_s - held_s)
 
     def time_elapsed_budget(self, job: Job) -> None:
         """Sets a timer for the earliest moment at which `max_elapsed_s` could run out."""
-        if job.started_at is not None:
-            left_s = self.policy_of(job).max_elapsed_s - self.elapsed_s(job)
-            if self._domains.touch(job.at).blocked:
-                left_s = max(left_s, 1)  # its clock stands still, so the same moment would come up for ever
-            elapses_at = self._context.now + max(left_s, 0.01)
+        if job.attempts:
+            context, left_s = self._context, self.time_left_s(job)
+            domain, account = self._domains.touch(job.at), context.shared.accounts.get(job.provider)
+            if domain.blocked or domain.pace.hold_until > context.now or (account and account.open_for):
+                left_s = max(left_s, _HELD_RECHECK_S)
+            elapses_at = context.now + max(left_s, 0.01)
             job.elapses_at = elapses_at if elapses_at < job.deadline else None
 
     def lease(self, job: Job, kind: CallKind) -> None:
@@ -155,7 +175,10 @@ class Jobs:
             self.queue(job, due_at)
             return
         self._leave(job)
-        job.hop_url, job.hop_domain = url, hop_domain
+        if job.probing and job.hop_domain is None:
+            self._domains.touch(job.domain).breaker.await_elsewhere(self.policy_of(job), context.now)
+            job.probes_home = True
+        job.hop_url, job.hop_domain, job.probing = url, hop_domain, False
         if context.owns(job.at):
             self.enter(job)
             self.queue(job, due_at)
@@ -176,6 +199,11 @@ class Jobs:
         command = order.command
         detail = f"cancelled by {command.by or 'an operator'}" + (f": {command.note}" if command.note else "")
         self.reject(job, Reason.of(Code.CANCELLED, detail))
+        table = self._context.table
+        order = table.require(Order, order.name)
+        if order.cursor is not None and job.name > order.cursor:
+            order.count += 1
+            table.put(order)
 
     def exhaust(self, job: Job, budget: Budget, detail: str, *, blame_site: bool = False) -> None:
         """Ends a job whose budget ran out, with its last failure as the code."""
@@ -208,11 +236,8 @@ class Jobs:
             context.table.put(marker)
         if ending.version:
             context.table.put(ending.version)
-        if ending.redirected and ending.accepted_at is not None:
-            self._verdicts.succeeded(self._domains.touch(ending.domain), probing=ending.probing)
-        elif ending.redirected and ending.code:
-            domain = self._domains.touch(ending.domain)
-            self._verdicts.failed(domain, ending.code, ending.detail, probing=ending.probing, first=True)
+        if ending.redirected:
+            self._verdicts.ended_elsewhere(self._domains.touch(ending.domain), ending)
 
     def _end(
         self,
@@ -234,13 +259,13 @@ class Jobs:
         self.set_at_provider(job, False)
         self._leave(job)
         outcome = outcome_of(context, job, page, reason)
-        ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probing)
+        ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probes_home)
         if publish_outcome(context, outcome, job.headers, lambda: request_of(job)):
             ending.accepted_at, ending.version = context.now, version
         ending.redirected = job.hop_domain is not None
         # A wall on another domain, such as a sign-on page, is how the first domain refused us.
         if reason and blame_site and reason.code.boundary == "content" and reason.code in COUNTED_BY_BREAKER:
-            ending.code, ending.detail = reason.code, reason.detail
+            ending.code, ending.detail, ending.counted = reason.code, reason.detail, job.counted
         if context.owns(job.domain):
             self.hear_ending(ending)
         else:
@@ -276,6 +301,7 @@ class Jobs:
                 provider=job.provider,
                 provider_job_id=job.provider_job_id,
                 captured=job.captured,
+                job=job.name,
             )
             self._context.batch.calls.append(call)
 

@@ -3,21 +3,13 @@
 from fetchline.core.backoff import backoff_s
 from fetchline.core.calls import ProviderTraits
 from fetchline.core.context import Context
-from fetchline.core.jobs import Jobs
+from fetchline.core.jobs import Jobs, limit_of
 from fetchline.core.pace import MAX_HOLD_S
 from fetchline.core.rows import Job
 from fetchline.core.states import Trigger
 from fetchline.settings import Policy
 
 MIN_POLL_GAP_S = 0.1
-_DEFAULTS = Policy()
-
-
-def _limit(name: str, policy: Policy, traits: ProviderTraits | None) -> float:
-    """A provider's own value stands where the policy keeps its default."""
-    value: float = getattr(policy, name)
-    own: float | None = getattr(traits, name, None)
-    return own if own is not None and value == getattr(_DEFAULTS, name) else value
 
 
 def last_poll_at(job: Job) -> float:
@@ -33,13 +25,13 @@ class Polling:
     def poll_later(self, job: Job, hint_s: float | None = None, retry_after_s: float | None = None) -> None:
         context, jobs, now = self._context, self._jobs, self._context.now
         policy, traits = jobs.policy_of(job), context.shared.traits.get(job.provider)
-        max_polls = _limit("max_polls", policy, traits)
+        max_polls = limit_of("max_polls", policy, traits)
         site_job = job.request.crawl is not None
         if job.polls_of_submit >= max_polls and not site_job:
             jobs.exhaust(job, "polls", f"the limit is {max_polls:g} polls")
             return
         job.excused_s += min(retry_after_s or 0, MAX_HOLD_S)
-        left_s = _limit("max_elapsed_s", policy, traits) - jobs.elapsed_s(job)
+        left_s = jobs.time_left_s(job)
         if left_s <= 0 and not site_job:
             jobs.exhaust(job, "elapsed", "max_elapsed_s ran out")
             return
@@ -58,10 +50,10 @@ class Polling:
     ) -> float:
         """Hints and learnt times may hurry the schedule only while most of the polls are left."""
         context = self._context
-        first_s = _limit("first_poll_s", policy, traits)
+        first_s = limit_of("first_poll_s", policy, traits)
         if job.request.render:
             first_s = max(first_s, policy.first_poll_render_s)
-        cap_s = _limit("poll_cap_s", policy, traits)
+        cap_s = limit_of("poll_cap_s", policy, traits)
         scheduled_s = backoff_s(first_s, cap_s, job.polls_of_submit, context.rng)
         if hint_s is not None:
             return min(max(hint_s, scheduled_s if thrifty else MIN_POLL_GAP_S), MAX_HOLD_S)

@@ -107,6 +107,8 @@ class Results:
             jobs.reject(job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
             return
         else:
+            if not (started or kind is CallKind.ROBOTS or job.trail or job.lost_leases):
+                job.attempts, job.in_attempt = job.attempts - 1, False
             jobs.set_at_provider(job, False)
             jobs.free_probe(job)
             jobs.move(job, Trigger.GO_ON)
@@ -206,7 +208,8 @@ class Results:
         self._jobs.set_at_provider(job, False)
         # Its pages have gone out already, and a second run would send them again.
         partly_published = job.crawl is not None and job.crawl.pages > 0
-        if not retried or partly_published or (maybe_paid and not self._may_resubmit(job)):
+        only_its_id = job.href is None and job.request.params is None
+        if not retried or partly_published or only_its_id or (maybe_paid and not self._may_resubmit(job)):
             self._jobs.reject(job, Reason.of(code, detail), blame_site=blame_site)
         elif max(job.attempts, 1) >= policy.max_attempts:
             tried = f"gave up after {job.attempts} attempt{'' if job.attempts == 1 else 's'}"
@@ -231,9 +234,10 @@ class Results:
                 rate_limit(domain, context.settings.policy_of(job.at)), job.leased_at, context.now
             )
         if blame_site:
-            job.counted |= self._verdicts.failed(
-                domain, failure.code, detail, probing=job.probing, first=not job.counted
-            )
+            first = not (job.counted_on_hop if job.hop_domain else job.counted)
+            if self._verdicts.failed(domain, failure.code, detail, probing=job.probing, first=first):
+                job.counted_on_hop |= job.hop_domain is not None
+                job.counted |= job.hop_domain is None
 
     def _retry(self, job: Job, failure: Failed, *, same_key: bool) -> None:
         context, jobs = self._context, self._jobs
@@ -244,17 +248,19 @@ class Results:
         if max(due_at, self._domains.touch(job.at).pace.hold_until) >= job.deadline:
             jobs.exhaust(job, "deadline", "the next attempt would come after the deadline")
             return
-        if jobs.elapsed_s(job) + max(delay_s - asked_s, 0) >= policy.max_elapsed_s:
+        if max(delay_s - asked_s, 0) >= jobs.time_left_s(job):
             jobs.exhaust(job, "elapsed", "the next attempt would come after max_elapsed_s")
             return
         # The domain's own clock covers a site's Retry-After, as far as it holds the domain.
-        job.excused_s += asked_s if failure.code.boundary == "provider" else max(0, asked_s - MAX_HOLD_S)
+        holds_own_domain = failure.code.boundary != "provider" and job.hop_domain is None
+        job.excused_s += max(0, asked_s - MAX_HOLD_S) if holds_own_domain else asked_s
         jobs.free_probe(job)
         jobs.move(job, Trigger.RETRY)
         last = job.history[-1]
         context.job_event("deferred", job, reason=last.code, detail=last.detail, until=format_time(due_at))
         job.key_generation += not same_key
-        job.in_attempt, job.probing, job.trail, job.cookies, job.spent_s = False, False, (), (), 0
+        job.in_attempt = job.probing = job.probes_home = False
+        job.trail, job.cookies, job.spent_s = (), (), 0
         job.earlier_cost += job.cost or 0
         job.captured, job.cost, job.polls_of_submit, job.pending_at = {}, None, 0, 0
         jobs.go_to(job, None, None, due_at)

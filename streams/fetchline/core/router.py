@@ -5,6 +5,7 @@ from msgspec import Raw
 
 from fetchline.core.context import Context, Shared
 from fetchline.core.outcomes import publish_outcome
+from fetchline.core.positions import requests_mark
 from fetchline.core.queues import digest
 from fetchline.core.rows import Headers, Job, encode
 from fetchline.core.step import Received
@@ -30,6 +31,7 @@ def route(context: Context, record: Received) -> None:
     except Exception as error:
         _reject(context, record, Code.INTERNAL, f"reading the request raised {type(error).__name__}")
     else:
+        job.topic_mark = requests_mark(context.table.progress)
         context.send_to(job.domain, Transit(new=job))
 
 

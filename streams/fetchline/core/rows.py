@@ -67,6 +67,7 @@ class Job(Row, kw_only=True):
     request: Request
     id: str
     origin: Origin
+    topic_mark: int = 0
     headers: Headers = ()
     domain: str
     href: str | None = None
@@ -91,16 +92,21 @@ class Job(Row, kw_only=True):
     leased_at: float = 0
     lost_leases: int = 0
     probing: bool = False
+    probes_home: bool = False
+    """It was its own domain's probe when a redirect took it to another."""
 
     # Attempts.
     attempts: int = 0
     in_attempt: bool = False
     started_at: float | None = None
     excused_s: float = 0
+    excused_until: float = 0
+    """Up to when `excused_s` covers the time behind the account's breaker."""
     held_mark_s: float = 0
     history: tuple[Failure, ...] = ()
     last_page: Page | None = None
     counted: bool = False
+    counted_on_hop: bool = False
     version: Version | None = None
 
     # Redirects.
@@ -227,6 +233,8 @@ class Order(Expiring, kw_only=True):
     command: Command
     origin: Origin
     sent_at: float
+    topic_mark: int | None = None
+    """Of the requests topic that `before_offsets` is about, if that is known."""
     cursor: str | None = ""
     count: int = 0
 
@@ -239,6 +247,12 @@ class Progress(Row, kw_only=True):
     positions: dict[str, dict[int, int]] = {}
     """By the topic's name without its prefix, then partition."""
     topic_ids: dict[str, str] = {}
+    former: dict[str, dict[int, int]] = {}
+    """The positions in topics that have been replaced, by id."""
+    replaced_at: float = 0
+    """When the requests topic was last found replaced."""
+    refusing: bool = False
+    """It has been replaced, and not adopted."""
     rows: int = 0
     """How many other rows there are, so that a replay that missed a tombstone can tell."""
     states: dict[State, int] = {}

@@ -159,9 +159,7 @@ class Scheduler:
             self._jobs.cancel(job, order)
         elif job.deadline <= context.now:
             self._jobs.exhaust(job, "deadline", "the deadline passed")
-        elif (
-            job.route and job.history and self._jobs.elapsed_s(job) >= self._jobs.policy_of(job).max_elapsed_s
-        ):
+        elif job.route and job.history and self._jobs.time_left_s(job) <= 0:
             self._jobs.exhaust(job, "elapsed", "max_elapsed_s ran out")
         elif job.provider != DIRECT and job.provider not in context.shared.accounts:
             detail = f"the provider {job.provider!r} is no longer in the settings"
@@ -188,14 +186,17 @@ class Scheduler:
         if domain.breaker.stops(job.request.render):
             self._verdicts.start_probe(domain, job)
         else:
-            job.probing &= job.hop_domain is not None
+            job.probing = False
             if job.route.retry:
                 domain.budget.spend(context.now)
+        if not job.history and (job.started_at is None or (job.hop_domain and kind is CallKind.FETCH)):
+            domain.budget.earn(policy.retry_ratio)
+        if not job.attempts and not job.history:
+            # Its time runs from the first attempt, however long ago it read robots.txt or gave a lease back.
+            job.started_at, job.excused_s = None, 0
         if kind is not CallKind.ROBOTS and not job.in_attempt:
             job.in_attempt = True
             job.attempts += 1
-        if not job.history and (job.started_at is None or job.hop_domain):
-            domain.budget.earn(policy.retry_ratio)
         start_at = max(context.now, domain.pace.opens_at)
         if kind is CallKind.SUBMIT:
             job.provider_job_id = None

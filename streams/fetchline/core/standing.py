@@ -71,7 +71,7 @@ class Standing:
 
     def covers(self, order: Order, job: Job) -> bool:
         command = order.command
-        if command.before_offsets is None:
+        if command.before_offsets is None or order.topic_mark != job.topic_mark:
             earlier = job.sent_at <= order.sent_at
         else:
             earlier = job.origin.offset < command.before_offsets.get(job.origin.partition, 0)

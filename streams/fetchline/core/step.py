@@ -44,6 +44,7 @@ class TopicSeen(NamedTuple):
 
     topic: str
     topic_id: str
+    adopted: bool = True
 
 
 class Finished(NamedTuple):

@@ -80,7 +80,7 @@ class Timers:
     def _expire(self, job: Job) -> None:
         if job.deadline <= self._context.now:
             self._jobs.exhaust(job, "deadline", "the deadline passed")
-        elif self._jobs.elapsed_s(job) >= self._jobs.policy_of(job).max_elapsed_s:
+        elif self._jobs.time_left_s(job) <= 0:
             self._jobs.exhaust(job, "elapsed", "max_elapsed_s ran out")
         else:
             self._jobs.time_elapsed_budget(job)

@@ -21,6 +21,7 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
     code: Code | None = None
     detail: str = ""
     probing: bool = False
+    counted: bool = False
 
 
 class Transit(Stored):

@@ -3,6 +3,7 @@
 from fetchline.core.context import Context
 from fetchline.core.rows import Domain, Job, encode
 from fetchline.core.step import Record
+from fetchline.core.transit import Ending
 from fetchline.messages.events import BreakerRow
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
@@ -52,6 +53,15 @@ class Verdicts:
                 )
         self.publish_row(domain)
         return True
+
+    def ended_elsewhere(self, domain: Domain, ending: Ending) -> None:
+        """One of the domain's jobs ended on the domain that it was redirected to."""
+        if ending.accepted_at is not None:
+            self.succeeded(domain, probing=ending.probing)
+        elif ending.code:
+            self.failed(domain, ending.code, ending.detail, probing=ending.probing, first=not ending.counted)
+        elif ending.probing and domain.breaker.state == "half_open":
+            domain.breaker.probe_at = self._context.now
 
     def close(self, domain: Domain, why: str) -> None:
         domain.breaker.close()

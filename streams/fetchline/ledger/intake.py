@@ -1,21 +1,23 @@
 """Reads a ledger's input partitions, one fetch ahead of its steps."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable
 
+import structlog
+
+from fetchline.core.positions import positions_in
 from fetchline.core.rows import Progress
 from fetchline.core.step import Gap, Input, Position, Received, TopicSeen
 from fetchline.ledger.log import InputTopic, Log, LogError, OutOfRange, Reader
-from fetchline.messages.events import Event
-from fetchline.messages.times import format_time
 from fetchline.messages.topics import Names
 
 MAX_RECORDS_PER_STEP = 500
 MAX_BYTES_PER_STEP = 2 * 2**20
 _FETCH_WAIT_S = 10
 _RETRY_S = 0.25
+
+logger = structlog.get_logger()
 
 
 class Feed:
@@ -30,6 +32,7 @@ class Feed:
         self._offset = offset
         self._wake = wake
         self._end_at_start: int | None = None
+        self._beyond_end = False
         self._hungry = asyncio.Event()
         self._task = asyncio.create_task(self._run())
         self._task.add_done_callback(lambda _: wake())
@@ -48,7 +51,7 @@ class Feed:
             taken.append(item := self.waiting.popleft())
             if type(item) is Received:
                 size += len(item.value or b"") + sum(len(value or b"") for _, value in item.headers)
-        if len(self.waiting) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP:
+        if not self.waiting or (len(self.waiting) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP):
             self._hungry.set()
         return taken
 
@@ -87,6 +90,11 @@ class Feed:
         """A position beyond the end is never reset: the topic was recreated, or a new leader is behind."""
         start = (await self._reader.bounds()).start
         if start <= self._offset:
+            if not self._beyond_end:
+                self._beyond_end = True
+                logger.error(
+                    "input_truncated", topic=self.topic, partition=self.partition, offset=self._offset
+                )
             raise LogError(f"offset {self._offset} is beyond the end of {self.topic}")
         self.waiting.append(Gap(self.topic, self.partition, self._offset, start))
         self._offset = start
@@ -102,15 +110,12 @@ class Intake:
         partition: int,
         progress: Progress,
         wake: Callable[[], None],
-        clock: Callable[[], float] = time.time,
     ) -> None:
         self._log, self._names, self._partition = log, names, partition
         self._progress = progress
         self._wake = wake
-        self._clock = clock
         self._seen: dict[str, InputTopic] | None = None
         self._feeds: list[Feed] = []
-        self._refusing = False
 
     @property
     def has_more(self) -> bool:
@@ -143,38 +148,13 @@ class Intake:
         self.close()
         self._seen = topics
         names, ledgers = self._names, topics[self._names.jobs].partitions
-        inputs: list[Input] = self._alerts(topics[names.requests])
+        inputs: list[Input] = []
         for name in (names.control, names.jobs, names.requests):
-            topic, role = topics[name], names.role(name)
-            if not topic.adopted:
-                continue
-            inputs.append(TopicSeen(name, topic.id))
-            known = self._progress.topic_ids.get(role) == topic.id
-            positions = topic.starts | (self._progress.positions.get(role, {}) if known else {})
-            for number in range(topic.partitions):
+            topic = topics[name]
+            inputs.append(TopicSeen(name, topic.id, topic.adopted))
+            positions = topic.starts | positions_in(self._progress, names.role(name), topic.id)
+            for number in range(topic.partitions if topic.adopted else 0):
                 if name == names.control or number % ledgers == self._partition:
                     reader = self._log.reader(name, number)
                     self._feeds.append(Feed(reader, name, number, positions.get(number, 0), self._wake))
         return inputs
-
-    def _alerts(self, requests: InputTopic) -> list[Input]:
-        was_refusing, self._refusing = self._refusing, not requests.adopted
-        replaced = self._progress.topic_ids.get("requests", requests.id) != requests.id
-        if self._partition != 0 or (was_refusing if self._refusing else not (was_refusing or replaced)):
-            return []
-        topic = self._names.requests
-        stopped = (
-            f"{topic} was deleted and created again, so its unread requests are gone and intake has stopped;"
-            " `fetchline topics --adopt` reads the new topic from its start"
-        )
-        alert = Event(
-            v=1,
-            type="alert",
-            at=format_time(self._clock()),
-            domain=None,
-            alert="topic_recreated",
-            status="firing" if self._refusing else "cleared",
-            detail=stopped if self._refusing else f"the new {topic} is being read",
-            owner="operator",
-        )
-        return [alert]

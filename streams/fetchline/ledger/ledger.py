@@ -12,7 +12,7 @@ from typing import Protocol
 
 import structlog
 
-from fetchline.core.calls import Accepted, CallKind, Released, SitePages
+from fetchline.core.calls import Accepted, Call, CallKind, Released, SitePages
 from fetchline.core.context import Shared
 from fetchline.core.engine import Backlog, Engine, JobFault, Starting
 from fetchline.core.step import Batch, Finished, Record
@@ -22,10 +22,15 @@ from fetchline.ledger.replay import LocalStore, Mark, catch_up, write_marked
 
 MAX_RESULT_BYTES_PER_STEP = 8 * 2**20
 MAX_DUE_PER_STEP = 1000
+BUSY_CALLS = 32
+ENOUGH_RESULTS = 200
+# Together well within the lookahead of a paced call.
+LINGER_S, LINGERS = 0.005, 6
 # The wall clock can jump while a timer runs on the monotonic one.
 _LONGEST_SLEEP_S = 5
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 2
+_COMPLAIN_EVERY_S = 60
 
 logger = structlog.get_logger()
 
@@ -59,8 +64,8 @@ class Ledger:
         self.starting: Starting = "all"
         self.serving = False
         """The takeover is done, and no commit has failed since."""
-        self.committing = False
-        """A transaction is under way, which may hold leases that `calls` does not have yet."""
+        self.leasing: list[Call] = []
+        """The calls of the transaction under way, which `calls` does not have yet."""
         self.backlog = Backlog({}, None)
         self.rows = 0
         self.positions: dict[str, dict[int, int]] = {}
@@ -71,13 +76,15 @@ class Ledger:
         self._finished: deque[Finished] = deque()
         self._due: dict[str, int] = {}
         self._faulty: set[str] = set()
-        self._leasing_submits = False
+        self._doubtful_cancels: list[Call] = []
+        self._complained_at = -math.inf
+        self._stopping = False
         self._woken = asyncio.Event()
 
     @property
     def is_submitting(self) -> bool:
         """Whether a paid submit may be under way, or have a result that is not committed."""
-        return self._leasing_submits or CallKind.SUBMIT in self.calls.values()
+        return CallKind.SUBMIT in (*self.calls.values(), *(call.kind for call in self.leasing))
 
     def finish(self, finished: Finished) -> None:
         self._finished.append(finished)
@@ -92,14 +99,20 @@ class Ledger:
     def wake(self) -> None:
         self._woken.set()
 
+    def stop(self) -> None:
+        """Ends `run` between two steps, so that no transaction is left open to hold up readers."""
+        self._stopping = True
+        self._woken.set()
+
     async def run(self) -> None:
-        """Until it is cancelled. After any error it drops its memory and takes the partition over again."""
+        """After any error it drops its memory and takes the partition over again."""
         retry_s = _FIRST_RETRY_S
-        while True:
+        while not self._stopping:
             began_at = self._world.clock()
             try:
                 if await self._host.owns(self.partition):
                     await self._take_over_and_serve()
+                    return
             except JobFault as fault:
                 if fault.job in self._faulty:
                     raise
@@ -107,7 +120,9 @@ class Ledger:
                 self._faulty.add(fault.job)
                 self._host.failed(self, fault)
             except LogError as error:
-                logger.warning("ledger_interrupted", partition=self.partition, cause=str(error))
+                if abs(self._world.clock() - self._complained_at) > _COMPLAIN_EVERY_S:
+                    self._complained_at = self._world.clock()
+                    logger.warning("ledger_interrupted", partition=self.partition, cause=str(error))
                 self._host.failed(self, error)
             lasted = self._world.clock() - began_at > _LONGEST_RETRY_S
             retry_s = _FIRST_RETRY_S if lasted else min(retry_s * 2, _LONGEST_RETRY_S)
@@ -123,15 +138,16 @@ class Ledger:
                 mark = await catch_up(self.disk, changelog, world.log.identity, fenced=True)
             engine = Engine(world.shared, self.partition, self.disk, world.rng, self._faulty)
             engine.keep_leases(self.calls)
-            intake = Intake(world.log, names, self.partition, engine.progress, self.wake, world.clock)
+            intake = Intake(world.log, names, self.partition, engine.progress, self.wake)
             held.callback(intake.close)
             held.callback(self._stop_serving)
             logger.info("partition_taken", partition=self.partition, rows=mark.rows)
-            while True:
+            while not self._stopping:
                 self._woken.clear()
                 await self._step(engine, intake, writer, mark)
-                self.serving = True
+                self.serving, self._complained_at = True, -math.inf
                 await self._rest(engine, intake)
+                await self._linger(intake)
 
     async def _step(self, engine: Engine, intake: Intake, writer: Writer, mark: Mark) -> None:
         """The commit order, on which the guarantee rests. Kafka leads; the disk and the world follow."""
@@ -144,6 +160,9 @@ class Ledger:
             starting = self.starting if intake.knows_commands else "nothing"
             began_at = clock()
             batch = engine.step(began_at, inputs, finished, due, starting)
+            if self._doubtful_cancels:
+                batch.calls += [call for call in self._doubtful_cancels if not engine.holds(call.job)]
+                self._doubtful_cancels = []
             if batch.changes.rows:
                 # 2. Commit the routed jobs, outcomes, events, rows and input positions as one.
                 mark.position = await self._commit(writer, batch)
@@ -161,19 +180,20 @@ class Ledger:
     async def _commit(self, writer: Writer, batch: Batch) -> int:
         topic, partition = self._world.shared.settings.names.state, self.partition
         changelog = [Record(topic, partition, key, value) for key, value in batch.changes.rows.items()]
-        self.committing = True
-        self._leasing_submits = any(call.kind is CallKind.SUBMIT for call in batch.calls)
+        self.leasing = batch.calls
         try:
             return await writer.commit(batch.records + changelog)
         finally:
-            self.committing = self._leasing_submits = False
+            self.leasing = []
 
     def _put_back(self, batch: Batch, finished: list[Finished], due: list[tuple[str, int]]) -> None:
         """The transaction may have landed or not. Either way, a token that is stale does no harm."""
         self._finished.extendleft(reversed(finished))
         self._due = dict(due) | self._due
         for call in batch.calls:
-            if call.kind is not CallKind.CANCEL:
+            if call.kind is CallKind.CANCEL:
+                self._doubtful_cancels.append(call)
+            else:
                 self.calls[call.token] = call.kind
                 self._finished.append(Finished(call.job, call.token, Released(started=False)))
         for event in batch.events:
@@ -214,6 +234,15 @@ class Ledger:
             await self._woken.wait()
         finally:
             timer.cancel()
+
+    async def _linger(self, intake: Intake) -> None:
+        """A transaction costs as much as several pages, so a busy worker lets results gather for one."""
+        if self._world.shared.slots.in_use < BUSY_CALLS or intake.has_more:
+            return
+        for _ in range(LINGERS):
+            if len(self._finished) >= min(len(self.calls), ENOUGH_RESULTS):
+                return
+            await asyncio.sleep(LINGER_S)
 
     def _stop_serving(self) -> None:
         self.serving = False
