@@ -45,6 +45,8 @@ class Status(NamedTuple):
     """Of each partition that is being served."""
     in_flight: int = 0
     open_accounts: tuple[str, ...] = ()
+    partitions: int = 0
+    """Of the whole deployment."""
 
 
 class Worker:
@@ -60,7 +62,8 @@ class Worker:
             return Status(self._phase, {})
         backlogs = {p: ledger.backlog for p, ledger in self._partitions.ledgers.items() if ledger.serving}
         open_accounts = tuple(name for name, account in self._shared.accounts.items() if account.open_for)
-        return Status(self._phase or self._holdup(), backlogs, self._runner.in_flight, open_accounts)
+        holdup = self._phase or self._holdup()
+        return Status(holdup, backlogs, self._runner.in_flight, open_accounts, self._shared.partitions)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set. Raises FetchlineError for what only a person can mend."""

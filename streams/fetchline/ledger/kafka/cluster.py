@@ -48,8 +48,9 @@ def kafka_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except _DENIALS as error:
+        denied = f" (denied on {error.args[0]})" if error.args else ""
         raise FetchlineError(
-            f"Kafka does not allow this user to {doing} ({error}); `fetchline topics` prints the ACLs needed"
+            f"Kafka does not allow this user to {doing}{denied}; `fetchline topics` prints the ACLs needed"
         ) from None
     except TimeoutError as error:
         raise LogError(f"cannot {doing}: Kafka did not answer in time") from error
@@ -89,6 +90,8 @@ class Cluster:
         """Raises aiokafka's own errors."""
         if node is None:
             return await self._brokers.ask_any(request)
+        if node not in self._brokers.addresses:
+            raise errors.NodeNotReadyError(node)
         return await self._brokers.ask(self._brokers.addresses[node], request)
 
     async def describe(self, *topics: str) -> dict[str, TopicInfo]:
@@ -163,8 +166,15 @@ class Cluster:
     def _why_unreachable(self, cause: BaseException | None) -> str:
         where = f"Kafka at {self.kafka.bootstrap}"
         match cause:
-            case errors.SaslAuthenticationFailed() | errors.UnsupportedSaslMechanismError():
-                return f"{where} refused the login of {self.kafka.username!r}: {cause}"
+            case errors.UnsupportedSaslMechanismError():
+                return (
+                    f"{where} does not offer {self.options['sasl_mechanism']}; check `kafka.sasl_mechanism`"
+                )
+            case errors.SaslAuthenticationFailed():
+                return (
+                    f"{where} refused the login of {self.kafka.username!r}; check `kafka.username`,"
+                    f" `kafka.sasl_mechanism` and the password in {self.kafka.password_env}"
+                )
             case ssl.SSLError():
                 return f"TLS with {where} failed: {cause}"
             case errors.KafkaError() | EOFError() | ConnectionResetError():

@@ -1,0 +1,87 @@
+"""The verdict on a deployment, from its topics alone, as confluent-kafka reads them with read_committed."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+from tests.support.deployment import PATIENCE_S, until
+
+
+def read_topic(bootstrap, topic, isolation="read_committed"):
+    """Every record up to the end, or up to the first open transaction."""
+    options = {"bootstrap.servers": bootstrap, "group.id": "judge", "enable.auto.commit": False}
+    tuning = {"enable.partition.eof": True, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
+    consumer = Consumer({**options, **tuning, "isolation.level": isolation, "log_level": 0})
+    try:
+        unread = set(consumer.list_topics(timeout=PATIENCE_S).topics[topic].partitions)
+        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
+        give_up_at = time.monotonic() + PATIENCE_S
+        while unread:
+            assert time.monotonic() < give_up_at, f"{topic} could not be read to its end"
+            for message in consumer.consume(1000, 0.02):
+                if not message.error():
+                    yield message
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    unread.discard(message.partition())
+    finally:
+        consumer.close()
+
+
+def stored_rows(deployment):
+    """What the changelog comes to, by partition and key."""
+    changelog = read_topic(deployment.bootstrap, deployment.topic("state"))
+    rows = {(message.partition(), message.key().decode()): message.value() for message in changelog}
+    return {place: value for place, value in rows.items() if value is not None}
+
+
+@dataclass
+class Verdict:
+    requests: int
+    lost: list
+    doubled: list
+    """These two have the partitions and offsets of requests."""
+    left_over: list
+    """The jobs that the changelog still holds."""
+    endings: dict
+    """By id: `accepted`, or the reason's code."""
+
+    @property
+    def holds(self):
+        return not (self.lost or self.doubled or self.left_over)
+
+
+def judge(deployment):
+    """Send no repeats: one counts as doubled, so that a request read twice cannot hide behind that rule."""
+    bootstrap, topic = deployment.bootstrap, deployment.topic
+    sent = {(message.partition(), message.offset()) for message in read_topic(bootstrap, topic("requests"))}
+    # Before the outcomes: once no job is left, no outcome can follow.
+    left_over = [key for _, key in stored_rows(deployment) if key.startswith("job/")]
+    answers, endings = Counter(), {}
+    for role in ("accepted", "rejected"):
+        for message in read_topic(bootstrap, topic(role)):
+            outcome = json.loads(message.value())
+            answers[outcome["origin"]["partition"], outcome["origin"]["offset"]] += 1
+            endings[outcome["id"]] = outcome["reason"]["code"] if role == "rejected" else "accepted"
+    events = (json.loads(message.value()) for message in read_topic(bootstrap, topic("events")))
+    repeats = [event["origin"] for event in events if event["type"] == "duplicate"]
+    doubled = [origin for origin, count in answers.items() if count > 1] + repeats
+    return Verdict(len(sent), sorted(sent - answers.keys()), doubled, left_over, endings)
+
+
+def assert_promise_kept(deployment):
+    """Waits until every request has an outcome and no job is left. Returns the endings."""
+    verdict = None
+
+    def is_final():
+        nonlocal verdict
+        verdict = judge(deployment)
+        return verdict.holds or verdict.doubled or time.sleep(0.3)
+
+    try:
+        until(is_final, what="an outcome for every request")
+    finally:
+        assert (verdict.lost, verdict.doubled, verdict.left_over) == ([], [], [])
+    return verdict.endings
