@@ -6,7 +6,7 @@ JOBS ?= 3
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo install dev test lint format constraints clean
+.PHONY: demo install dev test lint format generated constraints clean
 
 demo: install
 	$(BIN)/fetchline demo
@@ -28,6 +28,11 @@ lint: dev
 format: dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# The files that come from the code. A test fails while they are out of date.
+generated: dev
+	$(BIN)/python -m fetchline.messages.schemas schemas
+	$(BIN)/python -m tests.support.diagram
 
 # Pins what pyproject.toml newly needs; ARGS=--upgrade moves every pin.
 constraints: $(BIN)/pip
