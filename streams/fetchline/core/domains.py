@@ -145,4 +145,6 @@ class Domains:
             return None
         troubled = breaker.published or domain.pace.lowered_rate or domain.budget.tokens < RETRY_FLOOR
         idle_s = TROUBLED_IDLE_S if troubled else min(IDLE_S, self._context.settings.worker.remember_s)
-        return max(self._context.now + idle_s, domain.pace.opens_at, breaker.probe_at)
+        return max(
+            self._context.now + max(idle_s, domain.yields.kept_s), domain.pace.opens_at, breaker.probe_at
+        )

@@ -1,6 +1,6 @@
 """One partition's rules, as a function from inputs and the time to a transaction."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -24,7 +24,7 @@ from fetchline.core.timers import Timers
 from fetchline.core.transit import decode_transit
 from fetchline.core.verdicts import Verdicts
 from fetchline.errors import FetchlineError
-from fetchline.messages.events import Event
+from fetchline.messages.events import AlertKind, Event
 
 Starting = Literal["all", "no_submits", "nothing"]
 
@@ -40,6 +40,7 @@ class JobFault(Exception):
 class Backlog(NamedTuple):
     states: dict[State, int]
     oldest_created_at: float | None
+    alerts: Mapping[AlertKind, int] = {}
 
 
 class Engine:
@@ -170,7 +171,8 @@ class Engine:
                 context.publish(account.unannounced.pop(0))
         self.wake_at = context.now if self._commands.busy else min(self.wake_at, self._timers.next_at())
         oldest = context.index.first(queues.AGE)
-        self.backlog = Backlog(dict(self.progress.states), queues.time_of(oldest) if oldest else None)
+        oldest_at = queues.time_of(oldest) if oldest else None
+        self.backlog = Backlog(dict(self.progress.states), oldest_at, dict(self.progress.alerts))
         batch, context.batch = context.batch, Batch()
         batch.changes = context.table.take_changes(committing=bool(batch.records))
         return batch

@@ -236,8 +236,10 @@ class Jobs:
             context.table.put(marker)
         if ending.version:
             context.table.put(ending.version)
+        domain = self._domains.touch(ending.domain)
+        self._verdicts.ended(domain, ending.reason)
         if ending.redirected:
-            self._verdicts.ended_elsewhere(self._domains.touch(ending.domain), ending)
+            self._verdicts.ended_elsewhere(domain, ending)
 
     def _end(
         self,
@@ -262,6 +264,7 @@ class Jobs:
         ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probes_home)
         if publish_outcome(context, outcome, job.headers, lambda: request_of(job)):
             ending.accepted_at, ending.version = context.now, version
+        ending.reason = outcome.reason.code if outcome.reason else None
         ending.redirected = job.hop_domain is not None
         # A wall on another domain, such as a sign-on page, is how the first domain refused us.
         if reason and blame_site and reason.code.boundary == "content" and reason.code in COUNTED_BY_BREAKER:

@@ -11,8 +11,10 @@ from fetchline.core.calls import CallKind, Validators
 from fetchline.core.pace import Pace, RetryBudget
 from fetchline.core.queues import Entry, Route, timed
 from fetchline.core.states import State
+from fetchline.core.yields import Yields
 from fetchline.errors import FetchlineError
 from fetchline.messages.command import Command
+from fetchline.messages.events import AlertKind
 from fetchline.messages.outcome import CrawlCounts, Failure, Origin, Page
 from fetchline.messages.request import Request
 
@@ -190,6 +192,7 @@ class Domain(Expiring, kw_only=True):
     pace: Pace = field(default_factory=Pace)
     budget: RetryBudget = field(default_factory=RetryBudget)
     breaker: Breaker = field(default_factory=Breaker)
+    yields: Yields = field(default_factory=Yields)
 
     routes: tuple[Route, ...] = ()
     offers: tuple[tuple[str, str, int], ...] = ()
@@ -257,6 +260,8 @@ class Progress(Row, kw_only=True):
     """How many other rows there are, so that a replay that missed a tombstone can tell."""
     states: dict[State, int] = {}
     provider_jobs: dict[str, int] = {}
+    alerts: dict[AlertKind, int] = {}
+    """How many domains each is firing for."""
 
 
 R = TypeVar("R", bound=Row)

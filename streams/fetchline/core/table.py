@@ -42,7 +42,7 @@ class Table:
         """How much has been read from disk in this step: a measure of the transaction to come."""
 
     def get(self, kind: type[R], name: str) -> R | None:
-        return cast(R | None, self._slot(f"{kind.kind}/{name}").row)
+        return cast("R | None", self._slot(f"{kind.kind}/{name}").row)
 
     def require(self, kind: type[R], name: str) -> R:
         row = self.get(kind, name)

@@ -16,6 +16,7 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
     origin: Origin
     accepted_at: float | None = None
     version: Version | None = None
+    reason: Code | None = None
     # What a job that ended on another domain tells its own domain's breaker.
     redirected: bool = False
     code: Code | None = None

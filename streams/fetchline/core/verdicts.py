@@ -4,6 +4,7 @@ from fetchline.core.context import Context
 from fetchline.core.rows import Domain, Job, encode
 from fetchline.core.step import Record
 from fetchline.core.transit import Ending
+from fetchline.core.yields import Notice
 from fetchline.messages.events import BreakerRow
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
@@ -48,11 +49,16 @@ class Verdicts:
                 wait = (
                     "until an operator resumes it" if breaker.needs_review else f"for {breaker.cooloff_s:g} s"
                 )
-                self._alert(
-                    domain, "firing", f"{breaker.failures} jobs failed in a row; open {wait}: {detail}"
-                )
+                story = f"{breaker.failures} jobs failed in a row; open {wait}: {detail}"
+                self._alert(domain, Notice("breaker_open", "firing", code, story))
         self.publish_row(domain)
         return True
+
+    def ended(self, domain: Domain, code: Code | None) -> None:
+        """Watches the yield. While the breaker is open, its own alert covers the incident."""
+        if domain.breaker.state == "closed":
+            for notice in domain.yields.count(code, self._context.now):
+                self._alert(domain, notice)
 
     def ended_elsewhere(self, domain: Domain, ending: Ending) -> None:
         """One of the domain's jobs ended on the domain that it was redirected to."""
@@ -66,12 +72,14 @@ class Verdicts:
     def close(self, domain: Domain, why: str) -> None:
         domain.breaker.close()
         self._context.event("breaker_closed", domain.name, detail=why)
-        self._alert(domain, "cleared", why)
+        self._alert(domain, Notice("breaker_open", "cleared", domain.breaker.code, why))
         self.publish_row(domain)
 
     def forget(self, domain: Domain) -> None:
         if domain.breaker.state != "closed":
             self.close(domain, "the domain has had no jobs for a day")
+        for notice in domain.yields.forget():
+            self._alert(domain, notice)
         if domain.breaker.published:
             self._send_row(domain, None)
 
@@ -100,15 +108,16 @@ class Verdicts:
     def _send_row(self, domain: Domain, value: bytes | None) -> None:
         self._context.batch.send(Record(self._context.names.breakers, None, domain.name.encode(), value))
 
-    def _alert(self, domain: Domain, status: str, detail: str) -> None:
-        settings = self._context.settings
+    def _alert(self, domain: Domain, notice: Notice) -> None:
+        settings, firing = self._context.settings, self._context.table.progress.alerts
+        firing[notice.alert] = firing.get(notice.alert, 0) + (1 if notice.status == "firing" else -1)
         self._context.event(
             "alert",
             domain.name,
-            alert="breaker_open",
-            status=status,
+            alert=notice.alert,
+            status=notice.status,
             source=settings.source_of(domain.name),
             owner=settings.policy_of(domain.name).owner,
-            reason=domain.breaker.code,
-            detail=detail,
+            reason=notice.reason,
+            detail=notice.detail,
         )

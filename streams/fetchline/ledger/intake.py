@@ -130,14 +130,13 @@ class Intake:
         """The next inputs. Those of the last call must have been applied to the progress."""
         if self._seen is not self._log.inputs:
             return self._follow(self._log.inputs)
-        jobs = self._names.jobs
-        # A ledger's own transaction puts a marker on the jobs topic; to commit each such move would not end.
-        return [
-            item
-            for feed in self._feeds
-            for item in feed.take()
-            if feed.topic != jobs or type(item) is not Position
-        ]
+        inputs: list[Input] = []
+        for feed in self._feeds:
+            taken = feed.take()
+            # Markers come to the jobs topic all the time, and alone they are not worth a transaction.
+            if feed.topic != self._names.jobs or any(type(item) is not Position for item in taken):
+                inputs += taken
+        return inputs
 
     def close(self) -> None:
         for feed in self._feeds:

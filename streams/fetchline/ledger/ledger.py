@@ -79,11 +79,14 @@ class Ledger:
         self._doubtful_cancels: list[Call] = []
         self._complained_at = -math.inf
         self._stopping = False
+        self._disowned = False
         self._woken = asyncio.Event()
 
     @property
     def is_submitting(self) -> bool:
-        """Whether a paid submit may be under way, or have a result that is not committed."""
+        """Whether a paid submit may be under way, or have a result that could still be committed."""
+        if self._disowned:  # as it stays for the rest of a rebalance, which waiting would only prolong
+            return False
         return CallKind.SUBMIT in (*self.calls.values(), *(call.kind for call in self.leasing))
 
     def finish(self, finished: Finished) -> None:
@@ -110,7 +113,8 @@ class Ledger:
         while not self._stopping:
             began_at = self._world.clock()
             try:
-                if await self._host.owns(self.partition):
+                self._disowned = not await self._host.owns(self.partition)
+                if not self._disowned:
                     await self._take_over_and_serve()
                     return
             except JobFault as fault:

@@ -127,7 +127,7 @@ async def deployment_faults(cluster: Cluster, settings: Settings) -> list[str]:
     """All that would stop a worker with these settings, or its intake."""
 
     async def look() -> list[str]:
-        return await topic_faults(cluster, settings) + await _layout_faults(cluster, settings)
+        return await _layout_faults(cluster, settings) + await topic_faults(cluster, settings)
 
     return await settled(settings, look)
 
@@ -139,7 +139,9 @@ async def _layout_faults(cluster: Cluster, settings: Settings) -> list[str]:
     if layout is None:
         return []
     checks = [partial(layout.check_worker, names, settings.kafka.partitions)]
-    checks += [partial(layout.check_topics, names, {name: topic}) for name, topic in sorted(found.items())]
+    for name, topic in sorted(found.items()):
+        if len(topic.leaders) == settings.kafka.partitions:  # `topic_faults` tells of any other count
+            checks.append(partial(layout.check_topics, names, {name: topic}))
     faults = []
     for compare in checks:
         try:

@@ -82,8 +82,7 @@ class KafkaWriter:
                 send.result.cancel()
         last = records[-1]
         final = next(s for s in reversed(sends) if (s.topic, s.partition) == (last.topic, last.partition))
-        offset: int = final.result.result().offset
-        return offset + final.records
+        return int(final.result.result().offset + final.records)
 
     async def close(self) -> None:
         await drop_producer(self._producer)

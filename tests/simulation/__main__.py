@@ -1,0 +1,48 @@
+"""The long run, and the replay of one seed."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+
+from tests.simulation.run import Run, SeedFailed
+from tests.simulation.scenario import FAULTS
+from tests.simulation.trace import Trace
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=1, help="how many seeds to run")
+    parser.add_argument("--seed", type=int, default=0, help="the first seed")
+    parser.add_argument("--trace", action="store_true", help="print every commit and call")
+    parser.add_argument("--marks", action="store_true", help="print how often each fault and path came up")
+    parser.add_argument("--digests", action="store_true", help="print a hash of all that each seed committed")
+    options = parser.parse_args()
+    marks, failures, simulated_s = Counter(), 0, 0
+    began_at = time.process_time()
+    for seed in range(options.seed, options.seed + options.seeds):
+        run = Run(seed, Trace if options.trace else None)
+        try:
+            run.play()
+        except SeedFailed as failure:
+            if options.trace:
+                raise
+            failures += 1
+            print(failure, flush=True)
+        marks += run.marks
+        simulated_s += run.loop.now
+        if options.digests:
+            print("digest", seed, run.history.digest.hexdigest())
+    for name, count in sorted(marks.items()) if options.marks else ():
+        print(f"{count:10,} {name}")
+    print(
+        f"{options.seeds:,} seeds, {failures} failed: {marks['requests']:,} requests,"
+        f" {marks['calls']:,} calls,"
+        f" {marks['transactions']:,} transactions, {sum(marks[name] for name in FAULTS):,} faults,"
+        f" {simulated_s / 3600:.1f} simulated hours in {time.process_time() - began_at:.0f} s of CPU"
+    )
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,13 @@
+"""What must hold in every run."""
+
+from tests.simulation.checks.accounts import Accounts
+from tests.simulation.checks.breakers import Breakers
+from tests.simulation.checks.budgets import Budgets
+from tests.simulation.checks.commands import Commands
+from tests.simulation.checks.fairness import Fairness
+from tests.simulation.checks.outcomes import Outcomes
+from tests.simulation.checks.paths import Paths
+from tests.simulation.checks.politeness import Politeness
+from tests.simulation.checks.state import State
+
+CHECKS = [Outcomes, State, Breakers, Budgets, Politeness, Fairness, Accounts, Commands, Paths]

@@ -1,0 +1,93 @@
+"""Nothing is paid for twice or left running, and an account's limits and breaker hold."""
+
+from fetchline.agents.partitions import SUBMIT_DRAIN_S
+from fetchline.core.calls import CallKind
+from fetchline.messages.reasons import Code
+from tests.simulation.checks.base import Check, require
+from tests.simulation.scenario import HANDOVERS, KAFKA_ERRORS, POLL_EVENTS
+
+# The calls that were leased when the breaker opened have begun by then.
+_HEARD_S = 0.15
+
+
+class Accounts(Check):
+    def __init__(self, run):
+        super().__init__(run)
+        self._paid = {}
+        self._starts = {}
+        self._refused_at = {}
+        self._given_up = set()
+        self._cancelled = set()
+        self._calm = self.scenario.only()
+
+    def charged(self, provider, paid):
+        earlier, self._paid[paid.number] = self._paid.get(paid.number), paid
+        allowed = earlier is None or earlier.told_over or self.scenario.traits[provider].resubmit_unknown
+        require(allowed, "paid once", "request", paid.number, "paid for", earlier, "and", paid)
+
+    def called(self, visit):
+        call = visit.call
+        if call.kind is CallKind.CANCEL:
+            self._cancelled.add(call.provider_job_id)
+            jobs = [job for jobs in self.history.jobs for job in jobs.values() if job.at_provider]
+            wanted = any(job.provider_job_id == call.provider_job_id != "gone" for job in jobs)
+            require(not wanted, "cancel at provider", call.provider_job_id, "is still wanted")
+        elif call.provider in self.scenario.traits and self._calm:
+            self._check_rate(visit)
+            self._check_breaker(visit)
+
+    def heard(self, worker, batch):
+        for event in batch.events:
+            if event.alert == "provider_account" and event.status == "firing":
+                self._refused_at[worker, event.provider] = self.run.loop.now
+
+    def rejoined(self, drained_s):
+        require(
+            drained_s < SUBMIT_DRAIN_S, "drained handover", "a worker held up the group for", drained_s, "s"
+        )
+
+    def committed(self, commit):
+        for *_, outcome in commit.outcomes:
+            code = outcome.reason and outcome.reason.code
+            if code is Code.SUBMIT_UNKNOWN and self.scenario.only(HANDOVERS):
+                require("worker stopped" not in outcome.reason.detail, "drained handover", outcome)
+        for before, after in commit.changes:
+            traits = before and not after and before.at_provider and self.scenario.traits[before.provider]
+            if traits and traits.can_cancel and before.provider_job_id and before.call is None:
+                self._given_up.add(before.provider_job_id)
+        for _, job in commit.leases:
+            if job.call is CallKind.SUBMIT and self.scenario.only(KAFKA_ERRORS, POLL_EVENTS):
+                self._check_max_jobs(job.provider)
+
+    def finished(self):
+        if self.scenario.only(KAFKA_ERRORS, POLL_EVENTS):
+            require(self._given_up <= self._cancelled, "cancel at provider", self._given_up - self._cancelled)
+
+    def _check_max_jobs(self, provider):
+        limit = self.scenario.traits[provider].max_jobs
+        running = sum(
+            job.at_provider and job.provider == provider and job.provider_job_id != "gone"
+            for jobs in self.history.jobs
+            for job in jobs.values()
+        )
+        require(not limit or running <= limit, "max_jobs", running, "jobs at", provider)
+
+    def _check_rate(self, visit):
+        """Each worker keeps to its share, so any stretch of time has at most one more call for each."""
+        call, traits = visit.call, self.scenario.traits[visit.call.provider]
+        per_s = (traits.submits_per_min if call.kind is CallKind.SUBMIT else traits.polls_per_min) / 60
+        starts = self._starts.setdefault((call.provider, call.kind), [])
+        starts.append(visit.at)
+        for count, at in enumerate(reversed(starts) if per_s else (), 1):
+            allowed = (visit.at - at + 0.02) * per_s + self.scenario.workers
+            require(count <= allowed, "account rate", count, call.kind, "calls in", visit.at - at, "s")
+
+    def _check_breaker(self, visit):
+        resumed = any(c.fields.get("provider") == visit.call.provider for c in self.history.commands)
+        refused_at = self._refused_at.get((visit.worker, visit.call.provider))
+        if visit.call.kind is CallKind.SUBMIT and refused_at is not None and not resumed:
+            cooloff_s = self.scenario.settings.defaults.breaker_cooloff_s
+            waited_s = visit.at - refused_at
+            require(
+                not _HEARD_S < waited_s < cooloff_s - _HEARD_S, "account breaker", "a submit after", waited_s
+            )

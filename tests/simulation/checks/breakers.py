@@ -1,0 +1,76 @@
+"""No call while a breaker is open, but for one probe at its time. The breakers topic says when it is."""
+
+from fetchline.core.calls import CallKind, Failed
+from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
+from fetchline.messages.times import parse_time
+from tests.simulation.checks.base import Check, require
+
+
+class Breakers(Check):
+    def __init__(self, run):
+        super().__init__(run)
+        self._failed_jobs = {}
+        self._probes = {}
+        self._leased_for = {}
+        self._withdrawn = set()
+        self._alerts = set()
+
+    def answered(self, visit, result):
+        if isinstance(result, Failed) and result.code in COUNTED_BY_BREAKER and not result.own_rule:
+            for domain in (visit.call.domain, visit.call.hop_domain):
+                self._failed_jobs.setdefault(domain, set()).add(visit.number)
+
+    def committed(self, commit):
+        for before, row in commit.breakers:
+            if row:
+                self._check_move(before, row)
+        jobs = self.history.jobs[commit.partition]
+        for _, job in commit.leases:
+            row = self.history.breakers.get(job.at)
+            cured = row and row.reason is Code.JS_SHELL and job.request.render
+            if row and row.state != "closed" and job.call is not CallKind.POLL and not cured:
+                require(row.state == "half_open", "breaker", "a call to", job.at, "while it is open")
+                name, token = self._probes.get(job.at, (None, None))
+                last = jobs.get(f"job/{name}".encode())
+                busy = last and last is not job and (last.token == token and last.call)
+                require(not busy, "breaker", "two probes at once to", job.at)
+                self._probes[job.at] = (job.name, job.token)
+        for event in commit.events:
+            if event.alert == "breaker_open":
+                repeated = (event.domain in self._alerts) == (event.status == "firing")
+                require(not repeated, "one alert", event)
+                self._alerts ^= {event.domain}
+
+    def heard(self, worker, batch):
+        """Calls that were leased and have not begun must not begin."""
+        for event in batch.events:
+            if event.type == "breaker_opened":
+                self._withdrawn.update(self._leased_for.pop((worker, event.domain), ()))
+        for call in batch.calls:
+            if call.kind in (CallKind.FETCH, CallKind.SUBMIT, CallKind.ROBOTS):
+                self._leased_for.setdefault((worker, call.hop_domain), []).append(call.token)
+
+    def called(self, visit):
+        require(
+            visit.call.token not in self._withdrawn, "breaker", "a call began after it opened:", visit.call
+        )
+
+    def finished(self):
+        require(not self._alerts, "one alert", "never cleared:", self._alerts)
+
+    def _check_move(self, before, row):
+        was = before.state if before else "closed"
+        policy = self.policy_of(row.domain)
+        if row.state == "open" and was != "open":
+            self._probes.pop(row.domain, None)
+            require(row.needs_review == (row.reason in policy.reviewed_codes), "review", row)
+        if row.state == "open" and was == "closed":
+            failed = len(self._failed_jobs.get(row.domain, ()))
+            require(0 < policy.breaker_failures <= failed, "breaker", failed, "failed jobs opened", row)
+        if row.state == "half_open" and was != "half_open":
+            require(was == "open" and not before.needs_review, "review", "a probe went after", before)
+            require(
+                parse_time(row.updated_at) >= parse_time(before.probe_at), "breaker", "an early probe:", row
+            )
+        if before and before.needs_review and not row.needs_review:
+            require(row.resumed_at, "review", "nobody resumed", row)

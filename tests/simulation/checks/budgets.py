@@ -1,0 +1,76 @@
+"""No job gets more attempts, polls or time than its policy gives, and no domain more retries."""
+
+from collections import Counter
+
+from fetchline.core.calls import CallKind
+from fetchline.core.pace import RETRY_FLOOR, RETRY_TRICKLE_S
+from fetchline.core.states import State
+from fetchline.messages.times import parse_time
+from tests.simulation.checks.base import Check, require
+from tests.simulation.history import number_of
+from tests.simulation.scenario import CLOCKS, KAFKA_ERRORS, POLL_EVENTS
+
+_LATE_S = 0.1
+
+
+class Budgets(Check):
+    def __init__(self, run):
+        super().__init__(run)
+        self._calls = Counter()
+        self._retries = Counter()
+        self._earned = Counter()
+        # With no worker lost, no call is ever made again, so the web's own count must keep to the budget.
+        self._exact = self.scenario.only(KAFKA_ERRORS, POLL_EVENTS)
+
+    def called(self, visit):
+        call, policy = visit.call, self.policy_of(visit.call.domain)
+        if call.kind is CallKind.POLL and call.request.crawl is None:
+            key, limit = (visit.number, call.attempt, call.provider_job_id), policy.max_polls
+        elif call.kind in (CallKind.FETCH, CallKind.SUBMIT) and not call.trail:
+            key, limit = visit.number, policy.max_attempts
+        else:
+            return
+        self._calls[key] += 1
+        if self._exact and "/poison/" not in (call.url or ""):
+            require(self._calls[key] <= limit, "budget", self._calls[key], "calls like", call)
+
+    def committed(self, commit):
+        for before, job in commit.leases:
+            self._check_lease(job)
+            if job.call is not CallKind.POLL:
+                self._check_retry_budget(before, job)
+        for number, _, outcome in commit.outcomes:
+            fields = self.history.sent[number].fields
+            if fields and not outcome.parent_id:
+                self._check_ending(self.history.sent[number], outcome)
+
+    def _check_lease(self, job):
+        sent, policy = self.history.sent[number_of(job.request)], self.policy_of(job.domain)
+        polls_left = job.polls_of_submit <= policy.max_polls or job.request.crawl is not None
+        require(job.attempts <= policy.max_attempts and polls_left, "budget", job)
+        if "deadline_s" in sent.fields:
+            require(job.leased_at < sent.at + sent.fields["deadline_s"], "deadline", "a call after it:", job)
+        if "not_before" in sent.fields and not self.scenario.has(CLOCKS):
+            require(job.leased_at >= parse_time(sent.fields["not_before"]), "not_before", job)
+
+    def _check_retry_budget(self, before, job):
+        if not job.history:
+            self._earned[job.at] += self.policy_of(job.at).retry_ratio
+        elif before and before.state is State.RETRY_PENDING and not job.probing:
+            self._retries[job.at] += job.history[-1].code.boundary != "provider"
+            allowed = RETRY_FLOOR + self._earned[job.at] + self.run.loop.now / RETRY_TRICKLE_S + 1
+            if not self.scenario.has(CLOCKS):
+                require(self._retries[job.at] <= allowed, "retry budget", self._retries[job.at], "to", job.at)
+
+    def _check_ending(self, sent, outcome):
+        policy, reason = self.policy_of(outcome.domain), outcome.reason
+        require(outcome.attempts <= policy.max_attempts, "budget", outcome)
+        if reason and reason.exhausted == "attempts":
+            require(max(outcome.attempts, 1) == policy.max_attempts, "budget", "given up early:", outcome)
+        if outcome.attempts > 1 and outcome.page and (outcome.state == "accepted" or not reason.exhausted):
+            self._earned[(outcome.page.final_url or "//").split("/")[2]] += 2
+        elif outcome.attempts > 1 and outcome.crawl:
+            self._earned[outcome.domain] += 2
+        if "deadline_s" in sent.fields and self.scenario.only():
+            ends_by = max(sent.at + sent.fields["deadline_s"], parse_time(outcome.created_at)) + _LATE_S
+            require(parse_time(outcome.finished_at) <= ends_by, "deadline", "ended late:", outcome)

@@ -1,0 +1,44 @@
+"""Tenants take turns at a domain, and priority orders a tenant's own jobs."""
+
+from collections import Counter
+
+from tests.simulation.checks.base import Check, require
+from tests.simulation.scenario import CLOCKS
+
+# A tenant has a place in line for each way that its jobs can be held up, and may use two in a row.
+_MAX_TURNS_AHEAD = 2
+
+
+class Fairness(Check):
+    def __init__(self, run):
+        super().__init__(run)
+        self._passed_by = {}
+
+    def committed(self, commit):
+        moved = {(job.at, job.request.tenant) for job, _ in commit.changes if job and job.route}
+        for waiting in moved:
+            self._passed_by.pop(waiting, None)
+        changed = {job.name for _, job in commit.changes if job}
+        for before, _ in commit.leases:
+            if before and before.route:
+                self._check_turn(commit.partition, before, moved, changed)
+
+    def _check_turn(self, partition, served, moved, changed):
+        tenant, passed = served.request.tenant, set()
+        for job in self.history.jobs[partition].values():
+            if job.route == served.route and job.at == served.at and job.name not in changed:
+                if job.request.tenant == tenant:
+                    require(
+                        job.request.priority <= served.request.priority,
+                        "priority",
+                        served.id,
+                        "before",
+                        job.id,
+                    )
+                else:
+                    passed.add((job.at, job.request.tenant))
+        # Places in line are times, so a clock that is ahead costs a tenant turns until the others catch up.
+        for waiting in () if self.scenario.has(CLOCKS) else passed - moved:
+            turns = self._passed_by.setdefault(waiting, Counter())
+            turns[tenant] += 1
+            require(turns[tenant] <= _MAX_TURNS_AHEAD, "turns", tenant, "keeps passing", waiting)

@@ -1,0 +1,96 @@
+"""The sites. A path says what a page does, and a spell what its whole site does."""
+
+import asyncio
+
+from fetchline.core.calls import CallKind, Failed, Redirected, RobotsRead
+from fetchline.messages.reasons import Code
+from tests.simulation.answers import accepted, failed
+from tests.simulation.history import Visit, number_of
+from tests.simulation.providers import Provider
+from tests.simulation.scenario import DOMAINS, PROVIDERS, RECORD_LIMIT, SIGN_ON
+
+
+class Web:
+    def __init__(self, run):
+        self._run = run
+        self.providers = {name: Provider(run, name, self) for name in PROVIDERS}
+
+    async def perform(self, worker, call):
+        run = self._run
+        visit = Visit(run.loop.now, worker, call, number_of(call.request))
+        run.history.tell("called", visit)
+        if _path(call) == "deadly":
+            worker.kill()
+        if call.provider in self.providers:
+            result = self.providers[call.provider].answer(call)
+        else:
+            result = self._robots(call) if call.kind is CallKind.ROBOTS else self._fetch(call)
+        run.history.tell("answered", visit, result)
+        timed_out = isinstance(result, Failed) and result.code in (Code.TIMEOUT, Code.SUBMIT_UNKNOWN)
+        await asyncio.sleep(call.timeout_s if timed_out else run.rng.choice((0.005, 0.02, 0.1, 0.6)))
+        if _path(call) == "raises" and call.kind is CallKind.FETCH:
+            raise RuntimeError("a fault in a fetcher")
+        return result
+
+    def page(self, call):
+        """What the site gives for the URL, be it to us or to a provider's browser."""
+        path = _path(call)
+        if failure := self._trouble(call):
+            return failure
+        if path == "missing":
+            return failed(call, Code.NOT_FOUND, 404)
+        if path == "broken":
+            return failed(call, Code.SERVER_ERROR, 500)
+        if path == "hangs":
+            return failed(call, Code.TIMEOUT)
+        if path == "picky":
+            return failed(call, Code.MISSING_FIELD, own_rule=True)
+        if call.hop_domain == SIGN_ON:
+            return failed(call, Code.LOGIN)
+        return accepted(call.url, "x" * (RECORD_LIMIT if path == "huge" else 10))
+
+    def _robots(self, call):
+        delay = (
+            f"Crawl-delay: {self._run.scenario.crawl_delay_s}\n" if self._run.scenario.crawl_delay_s else ""
+        )
+        failure = self._trouble(call)
+        if failure and failure.code.boundary != "content" and failure.status != 403:
+            return failure
+        return RobotsRead(f"User-agent: *\n{delay}disallow:/private\n")
+
+    def _fetch(self, call):
+        path, tail = _path(call), call.url.rpartition("/")[2]
+        if self._run.scenario.mood(call.hop_domain, self._run.loop.now) == "walled" and not call.trail:
+            return Redirected(f"https://{SIGN_ON}/page/{tail}")
+        if path == "moved":
+            return self._trouble(call) or Redirected(
+                f"https://{call.hop_domain}/page/{tail}", ("cookie",), 0.1
+            )
+        if path in ("away", "far"):
+            elsewhere = DOMAINS[(DOMAINS.index(call.hop_domain) + 1 + int(tail) % 3) % len(DOMAINS)]
+            onward = "away" if path == "far" else "page"
+            return self._trouble(call) or Redirected(f"https://{elsewhere}/{onward}/{tail}", (), 0.1)
+        if path == "poison":
+            return Redirected("a result that makes the core raise")
+        return self.page(call)
+
+    def _trouble(self, call):
+        run = self._run
+        match run.scenario.mood(call.hop_domain, run.loop.now):
+            case "down":
+                return failed(call, Code.SERVER_ERROR, 503, run.rng.choice((None, None, None, 1.5)))
+            case "unreachable":
+                return failed(call, Code.CONNECT)
+            case "forbidden":
+                return failed(call, Code.FORBIDDEN, 403)
+            case "limiting" if run.rng.random() < 0.5:
+                return failed(call, Code.RATE_LIMITED, 429, run.rng.choice((None, 0, 2)))
+            case "shell" if not call.request.render:
+                return failed(call, Code.JS_SHELL)
+            case "flaky" if run.rng.random() < 0.5:
+                return failed(call, Code.INCOMPLETE)
+        return None
+
+
+def _path(call):
+    return call.url.split("/")[3] if call.url else None

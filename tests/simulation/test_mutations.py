@@ -1,0 +1,120 @@
+"""The checks can fail: each case breaks production code on purpose, and some seed must notice."""
+
+import inspect
+import textwrap
+
+import pytest
+
+from fetchline.agents.partitions import Partitions
+from fetchline.core.admission import Admission
+from fetchline.core.domains import Domains
+from fetchline.core.engine import Engine
+from fetchline.core.jobs import Jobs
+from fetchline.core.pace import Pace
+from fetchline.core.polling import Polling
+from fetchline.core.results import Results
+from fetchline.core.scheduler import Scheduler
+from fetchline.core.timers import Timers
+from fetchline.ledger.ledger import Ledger
+from fetchline.ledger.replay import catch_up
+from tests.simulation.checks.base import Violation
+from tests.simulation.run import Run, SeedFailed
+
+MOST_SEEDS = 2000
+COMMIT = "mark.position = await self._commit(writer, batch)"
+THE_PROMISE = {"one outcome", "nothing lost"}
+
+# The function, a piece of its source, what takes that piece's place, and the rules that should object.
+MUTATIONS = {
+    "the disk leads Kafka": (
+        Ledger._step,
+        COMMIT,
+        "mark.rows = engine.progress.rows; "
+        f"write_marked(self.disk, batch.changes.rows | batch.changes.entries, mark); {COMMIT}",
+        THE_PROMISE,
+    ),
+    "calls start before the commit": (
+        Ledger._step,
+        COMMIT,
+        f"self._host.committed(self, Batch(calls=batch.calls), None); batch.calls = []; {COMMIT}",
+        {"commit first"},
+    ),
+    "outcomes have a transaction of their own": (
+        Ledger._commit,
+        "return await writer.commit(batch.records + changelog)",
+        "batch.records and await writer.commit(batch.records); return await writer.commit(changelog)",
+        THE_PROMISE,
+    ),
+    "a takeover does not replay": (
+        catch_up,
+        "await _replay(disk, changelog, mark, end)",
+        "pass",
+        THE_PROMISE,
+    ),
+    "a stale store is trusted": (
+        catch_up,
+        "if mark.rows == read_progress(disk).rows:",
+        "if True:",
+        THE_PROMISE | {"nothing left"},
+    ),
+    "lost leases are not reissued": (
+        Engine.step,
+        "self._on_job(name, token, self._results.lose_lease)",
+        "pass",
+        {"nothing lost"},
+    ),
+    "a lost poll event is not sent again": (
+        Jobs.come_due,
+        "context.now + backoff_s(RESEND_S, MAX_RESEND_S, job.signals, context.rng)",
+        "job.deadline",
+        {"nothing lost"},
+    ),
+    "a submit in doubt is sent again": (Results._may_resubmit, "return ", "return True or ", {"paid once"}),
+    "a handover does not wait for submits": (
+        Partitions.drain_submits,
+        "await _until(drained, SUBMIT_DRAIN_S)",
+        "pass",
+        {"drained handover"},
+    ),
+    "an open breaker stops nothing": (
+        Domains.opens_at,
+        "if domain.breaker.stops(route.render):",
+        "if False:",
+        {"breaker", "review"},
+    ),
+    "one attempt too many": (Results._failed, ">= policy.max_attempts", "> policy.max_attempts", {"budget"}),
+    "one poll too many": (Polling.poll_later, ">= max_polls and", "> max_polls and", {"budget"}),
+    "twice the pace": (Pace.take, "1 / rate if rate", "0.5 / rate if rate", {"pace"}),
+    "Retry-After holds no domain": (Pace.hold, "min(seconds, MAX_HOLD_S)", "0", {"Retry-After"}),
+    "a tenant keeps its turn": (Scheduler._next_job, "if not alone:", "if False:", {"turns"}),
+    "a repeat runs again": (Admission.receive, "not self._is_repeat(transit.new)", "True", {"repeats"}),
+    "nothing is forgotten": (
+        Timers._forget,
+        "self._context.table.delete(row)",
+        "row.expires_at = None; self._context.table.put(row)",
+        {"nothing left"},
+    ),
+}
+
+
+def mutated(function, old, new):
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(old) == 1, f"{function.__qualname__} has changed; write this mutation again"
+    made = {}
+    exec(source.replace(old, new), dict(function.__globals__), made)
+    return made[function.__name__].__code__
+
+
+def objects(seed, rules):
+    try:
+        Run(seed).play()
+    except SeedFailed as failure:
+        return isinstance(failure.__cause__, Violation) and failure.__cause__.rule in rules
+    return False
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_a_broken_rule_is_noticed(name, monkeypatch):
+    function, old, new, rules = MUTATIONS[name]
+    monkeypatch.setattr(function, "__code__", mutated(function, old, new))
+    assert any(objects(seed, rules) for seed in range(MOST_SEEDS))
