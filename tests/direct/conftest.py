@@ -32,3 +32,11 @@ async def web():
 @pytest.fixture(scope="session")
 def authority(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("ca"))
+
+
+@pytest.fixture(autouse=True)
+def a_shared_deployment_stays_healthy(request):
+    crawl = request.getfixturevalue("crawl") if "crawl" in request.fixturenames else None
+    yield
+    if crawl:
+        crawl.check_health()

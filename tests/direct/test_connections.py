@@ -23,6 +23,15 @@ async def test_a_connection_that_went_stale_is_replaced_at_no_cost_to_the_job(si
     assert sites.connections == 3
 
 
+async def test_a_408_is_asked_again_only_on_a_kept_connection(sites, web):
+    """Some servers say it as they close an idle connection, and it may cross the next request."""
+    farewell = status(408, {"Connection": "close"}, b"idle for too long")
+    url = sites.serve("a.test/", farewell, page(), farewell, page())
+    assert [(await web.get(url)).status for _ in range(2)] == [408, 200]
+    assert (await web.get(url)).body == article()
+    assert [hit.connection for hit in sites.log] == [1, 2, 2, 3]
+
+
 async def test_a_reply_that_began_is_never_asked_for_again(sites, web):
     url = sites.serve("a.test/", page(), raw(b"HTTP/1.1 2"), page())
     await web.get(url)

@@ -1,8 +1,11 @@
 import asyncio
+import gzip
 import socket
+import ssl
 from datetime import UTC, datetime
 
 import pytest
+import trustme
 
 from fetchline.errors import UsageError
 from fetchline.fetchers.direct.proxy import Proxies
@@ -91,6 +94,62 @@ async def test_bodies_end_under_tls_as_they_do_without(secure, trusting):
         assert (await web.get(url)).code is Code.INCOMPLETE
         assert (await web.get(url, timeout_s=0.5)).code is Code.TIMEOUT
         await until(lambda: secure.open_connections == 0)
+
+
+@pytest.mark.parametrize(
+    ("message", "alert", "whole"),
+    [
+        (head(200) + b"<html><p>half", False, False),
+        (head(200) + b"<html><p>all", True, True),
+        (head(200) + b"<HTML lang=en><p>all</HTML>\n<!-- 12 ms -->", False, True),
+        (head(200) + b"plain text", False, True),
+        (head(200, {"Content-Encoding": "gzip"}) + gzip.compress(b"<html><p>all", mtime=0), False, True),
+    ],
+    ids=["cut", "alert", "end tag", "no html", "gzip"],
+)
+async def test_a_page_that_ends_with_neither_its_end_tag_nor_a_closure_alert_is_cut(
+    secure, trusting, message, alert, whole
+):
+    async def reply(peer):
+        await peer.send(message)
+        if alert:
+            peer.writer.close()
+        else:
+            peer.writer.get_extra_info("socket").shutdown(socket.SHUT_WR)
+
+    async with fetching(network=trusting) as web:
+        result = await web.get(secure.serve("a.test/", reply))
+    assert result.status == 200 if whole else result.code is Code.INCOMPLETE
+
+
+@pytest.mark.parametrize("suite", ["ECDHE-RSA-AES128-SHA", "AES128-GCM-SHA256", "AES256-SHA"])
+async def test_an_older_server_that_browsers_reach_is_reached(authority, trusting, suite):
+    context = authority.server("a.test", key_type=trustme.KeyType.RSA)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.set_ciphers(suite)
+    with Sites(context) as old:
+        async with fetching(network=trusting) as web:
+            assert (await web.get(old.url("a.test/"))).status == 200
+
+
+async def test_a_server_that_wants_a_client_certificate_says_so(authority, trusting):
+    context = authority.server("a.test")
+    context.verify_mode = ssl.CERT_REQUIRED
+
+    def refuse(listener):
+        with context.wrap_socket(listener.accept()[0], True, do_handshake_on_connect=False) as peer:
+            with pytest.raises(ssl.SSLError):
+                peer.do_handshake()
+            while socket.socket.recv(peer, 65536):
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        refusing = asyncio.create_task(asyncio.to_thread(refuse, listener))
+        async with fetching(network=trusting) as web:
+            failed = await web.get(f"https://a.test:{listener.getsockname()[1]}/")
+        await refusing
+    assert failed.code is Code.TLS
+    assert "certificate required" in failed.detail
 
 
 @pytest.mark.parametrize(("text", "message"), [(None, "cannot read"), ("hello", "no PEM certificate")])

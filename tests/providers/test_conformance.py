@@ -11,13 +11,8 @@ from aiohttp import web
 
 from fetchline.core.calls import Running
 from fetchline.fetchers.providers.catalog import built_in_kinds
-from fetchline.local.providers import MOCKS
-from tests.support.providers import URL, code_of, driving, page_of
+from tests.support.providers import CANCELS, COSTS, KINDS, RECORDS, URL, code_of, driving, page_of
 
-KINDS = sorted(MOCKS)
-RECORDS = {"wire", "apify", "brightdata"}
-CANCELS = {"firecrawl", "scraperapi", "apify", "brightdata"}
-COSTS = {"wire": 1, "firecrawl": 1, "apify": 0.25}
 GARBAGE = ["empty", "not_json", "wrong_shape", "huge", "redirect"]
 
 

@@ -45,8 +45,8 @@ def places(value):
 async def test_no_value_in_a_reply_makes_the_engine_raise(kind, monkeypatch):
     rng, send = Random(kind), Connection.send
 
-    async def garbling(*arguments):
-        reply = await send(*arguments)
+    async def garbling(*arguments, **options):
+        reply = await send(*arguments, **options)
         root = [parse_json(reply.body)]
         if root[0] is not None and rng.random() < 0.5:
             holder, key = rng.choice(list(places(root)))

@@ -67,7 +67,7 @@ class Authority:
         self.file = str(folder / "ca.pem")
         self._ca.cert_pem.write_to_path(self.file)
 
-    def server(self, *names, **validity):
+    def server(self, *names, **options):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._ca.issue_cert(*names, **validity).configure_cert(context)
+        self._ca.issue_cert(*names, **options).configure_cert(context)
         return context

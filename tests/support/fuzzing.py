@@ -1,4 +1,4 @@
-"""What must hold of each parser in direct fetching, whatever bytes it is given.
+"""What must hold of each of the fetchers' parsers, whatever bytes it is given.
 
 The property tests feed these with seeded input. For a coverage-guided run, install atheris and:
 
@@ -12,6 +12,8 @@ import re
 import sys
 import zlib
 
+import msgspec
+
 from fetchline.core.robots import allows, crawl_delay, rules_for
 from fetchline.fetchers.direct.codings import STEP_BYTES, decode
 from fetchline.fetchers.direct.cookies import Jar
@@ -19,6 +21,7 @@ from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.redirects import location_of, refresh_of
 from fetchline.fetchers.direct.target import target_of
 from fetchline.fetchers.direct.wire import Head, ResponseReader
+from fetchline.fetchers.providers.replies import parse_json
 from fetchline.fetchers.retry_after import MAX_WAIT_S, parse_retry_after
 from fetchline.messages.urls import mask_password, parse_url
 
@@ -116,30 +119,15 @@ def passwords(data):
         assert after_scheme.partition(":")[2].startswith("***@")
 
 
+def provider_json(data):
+    """Whatever is read from a provider's reply can be written to Kafka."""
+    msgspec.json.encode(parse_json(data))
+
+
 # Each parser's check, with the pieces that its inputs are made of.
 WORDS = {
-    response: [
-        *(
-            b"HTTP/1.1 200 OK\r\n",
-            b"HTTP/1.1 100 Go\r\n\r\n",
-            b"http/1.0 304\n",
-            b"Content-Length: ",
-            b"2",
-            b"0",
-        ),
-        *(
-            b"Transfer-Encoding: chunked\r\n",
-            b"\r\n",
-            b"\r\n\r\n",
-            b"\n",
-            b"\r",
-            b" ",
-            b":",
-            b",",
-            b";",
-            b"ok",
-        ),
-    ],
+    response: b"HTTP/1.1 200 OK\r\n|HTTP/1.1 100 Go\r\n\r\n|http/1.0 304\n|Content-Length: |2|0|"
+    b"Transfer-Encoding: chunked\r\n|\r\n|\r\n\r\n|\n|\r| |:|,|;|ok".split(b"|"),
     codings: [zlib.compress(b"ok" * 99, wbits=wbits) for wbits in (31, 15, -15)]
     + [b"\x1f\x8b", b"\x0b\x01\x80ok!\x03", b"\x28\xb5\x2f\xfd", b"\x20\x02\x11\x00\x00ok"],
     cookies: [
@@ -147,23 +135,8 @@ WORDS = {
         *(b"; Secure", b"; Max-Age=", b"-1", b"; Expires=", b"Thu, 01 Jan 1970 00:00:00 GMT"),
     ],
     redirects: [
-        *(
-            b"http:",
-            b"//",
-            b"\\",
-            b"b.test",
-            b"[::1]",
-            b":80",
-            b"@",
-            b"#",
-            b"?",
-            b"..",
-            b"%",
-            b" ",
-            b"'",
-            b'"',
-        ),
-        *(b"0;url=", b'<meta http-equiv=refresh content="', b'">', b"<noscript>", "ß".encode()),
+        *rb"""http: // \ b.test [::1] :80 @ # ? .. % ' " 0;url= "> <noscript>""".split(),
+        *(b" ", b'<meta http-equiv=refresh content="', "ß".encode()),
     ],
     robots: [
         b"User-agent: fetchline",
@@ -175,6 +148,10 @@ WORDS = {
     retry_after: [
         *b"Sun, 06 Nov 1994 08:49:37 GMT +9999 1994-11-06T 0001 9999 - . , | 1800000000".split(),
         b" ",
+    ],
+    provider_json: [
+        *rb'{"a": [ ] } " , \ud83d \ude00 NaN -Infinity 1e999 99999999999999999999'.split(),
+        b"\xef\xbb\xbf",
     ],
     passwords: [b"http://", b"https:", b"a.test", b"\t", b" ", *b'ann : pw @ / \\ # ? [ ] 80 "'.split()],
 }

@@ -1,8 +1,10 @@
-"""Drives the provider engine against a mock, one call at a time, as the core would."""
+"""Drives the provider engine against mocks: one call at a time as the core would, or through real workers."""
 
+import asyncio
 import os
+import threading
 import uuid
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from unittest.mock import patch
 
 import msgspec
@@ -11,10 +13,15 @@ from fetchline.core.calls import Call, CallKind, Failed, Response, Running
 from fetchline.fetchers.providers import Providers
 from fetchline.local.providers import MOCKS
 from fetchline.messages.request import Request
-from fetchline.settings.loading import settings_from
+from fetchline.settings.loading import merged, settings_from
+from tests.support.crawl import crawling
 
 URL = "https://shop.test/kettle"
 KEY_ENV = "MOCK_PROVIDER_KEY"
+KINDS = sorted(MOCKS)
+RECORDS = {"wire", "apify", "brightdata"}
+CANCELS = {"firecrawl", "scraperapi", "apify", "brightdata"}
+COSTS = {"wire": 1, "firecrawl": 1, "apify": 0.25}
 
 
 def request_for(kind, target=URL):
@@ -84,6 +91,38 @@ async def driving(mock, *, key=None, tables=None, on_step=None, **section):
             yield Driver(started, providers)
         finally:
             await providers.aclose()
+
+
+@contextmanager
+def serving(mocks):
+    """Runs the mocks on a thread, for a test that has no loop."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    for mock in mocks:
+        asyncio.run_coroutine_threadsafe(mock.__aenter__(), loop).result()
+    try:
+        yield
+    finally:
+        for mock in mocks:
+            asyncio.run_coroutine_threadsafe(mock.__aexit__(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+@contextmanager
+def crawling_with(bootstrap, folders, accounts, sources, tables=None, *, workers=1):
+    """`accounts` gives each name its [providers] keys. Each gets a mock, in `crawl.mocks`."""
+    mocks = {name: MOCKS[keys["kind"]]() for name, keys in accounts.items()}
+    variables = {name: f"{name.upper()}_KEY" for name in accounts}
+    with serving(mocks.values()):
+        sections = {name: mocks[name].section(variables[name], **keys) for name, keys in accounts.items()}
+        env = {variables[name]: mock.key for name, mock in mocks.items()}
+        tables = merged({"providers": sections}, tables or {})
+        with crawling(bootstrap, folders, sources, tables, workers=workers, env=env) as crawl:
+            crawl.mocks = mocks
+            yield crawl
 
 
 def code_of(result):

@@ -1,12 +1,14 @@
-"""One GET, from a target and its header lines to a head and a whole, decoded body."""
+"""One request, from a target and its header lines to a head and a whole, decoded body."""
 
+import asyncio
 import os
+import re
 
 from fetchline.fetchers.direct.codings import MAX_CODINGS, codings_of
 from fetchline.fetchers.direct.connection import Connection, Exchange, Limits
 from fetchline.fetchers.direct.decoder import Decoder
 from fetchline.fetchers.direct.dialer import Dialer
-from fetchline.fetchers.direct.failure import FetchError, too_large
+from fetchline.fetchers.direct.failure import FetchError, UnsentError, too_large
 from fetchline.fetchers.direct.names import Resolver
 from fetchline.fetchers.direct.pool import Pool
 from fetchline.fetchers.direct.proxy import Proxies, Proxy
@@ -16,35 +18,63 @@ from fetchline.fetchers.direct.wire import Head
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
 
+# A request that cannot be sent twice must not meet a closing connection. Gunicorn closes one after 2 s.
+SURELY_OPEN_S = 1.5
+
+_HTML_START = re.compile(rb"<html[\s>]", re.IGNORECASE)
+_HTML_END = re.compile(rb"</html", re.IGNORECASE)
+
 
 class Client:
-    def __init__(self, network: NetworkSettings, resolver: Resolver | None) -> None:
+    """Without `guarded` it connects to any address, which is for origins that the operator has named."""
+
+    def __init__(
+        self, network: NetworkSettings, resolver: Resolver | None = None, *, guarded: bool = True
+    ) -> None:
         self._proxies = Proxies(os.environ)
-        self._dialer = Dialer(network, resolver)
+        self._dialer = Dialer(network, resolver, guarded=guarded)
         self._pool = Pool()
         self._allowance = Allowance()
         self._decoder = Decoder()
 
-    async def get(self, target: Target, header_lines: bytes, limits: Limits) -> tuple[Head, bytes]:
+    async def request(
+        self,
+        target: Target,
+        header_lines: bytes,
+        limits: Limits,
+        method: str = "GET",
+        content: bytes = b"",
+        *,
+        repeatable: bool = True,
+    ) -> tuple[Head, bytes]:
         """Raises FetchError. Only a success needs its body: otherwise a bad one comes back empty."""
-        proxy = self._proxies.choose(target.origin)
-        forwarded = proxy is not None and not target.origin.secure
+        origin = target.origin
+        proxy = self._proxies.choose(origin)
+        forwarded = proxy is not None and not origin.secure
         if proxy is not None and forwarded:
-            start = f"GET {target.resource} HTTP/1.1\r\nHost: {target.authority}\r\n{proxy.authorization}"
+            start = (
+                f"{method} {target.resource} HTTP/1.1\r\nHost: {target.authority}\r\n{proxy.authorization}"
+            )
         else:
-            start = f"GET {target.path} HTTP/1.1\r\nHost: {target.authority}\r\n"
+            start = f"{method} {target.path} HTTP/1.1\r\nHost: {target.authority}\r\n"
+        message = start.encode() + header_lines + b"\r\n" + content
         body = Spool(self._allowance)
         try:
-            exchange = await self._send(
-                target.origin, proxy, start.encode() + header_lines + b"\r\n", limits, body
-            )
+            idle = self._pool.take(origin, None if repeatable else SURELY_OPEN_S)
+            exchange = None if idle is None else await self._exchange(origin, idle, message, limits, body)
+            if exchange is None or (repeatable and exchange.met_closing_connection):
+                if body.size:
+                    body.close()
+                    body = Spool(self._allowance)
+                fresh = await self._open(origin, proxy, limits)
+                exchange = await self._exchange(origin, fresh, message, limits, body)
             head = exchange.reader.head
             if head is None:
                 raise exchange.error or exchange.reader.cut_short("closed")
             if forwarded and head.status == 407:
-                raise FetchError(Code.CONNECT, "the proxy wants other credentials: status 407")
+                raise UnsentError(Code.CONNECT, "the proxy wants other credentials: status 407")
             try:
-                return head, await self._whole_body(head, exchange.error, body, limits)
+                return head, await self._whole_body(head, exchange, body, limits)
             except FetchError:
                 if head.status < 300:
                     raise
@@ -52,20 +82,16 @@ class Client:
         finally:
             body.close()
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         self._pool.close()
         self._dialer.close()
+        await asyncio.sleep(0)  # Transports release their sockets on the loop's next turn.
 
-    async def _send(
-        self, origin: Origin, proxy: Proxy | None, request: bytes, limits: Limits, body: Spool
-    ) -> Exchange:
-        if (idle := self._pool.take(origin)) is not None:
-            exchange = await self._exchange(origin, idle, request, limits, body)
-            # The server may have closed the idle connection just as we wrote (RFC 9112 §9.3.1).
-            if exchange.reader.started or (exchange.error and exchange.error.code is Code.TIMEOUT):
-                return exchange
-        fresh = await self._dialer.open(origin, proxy, limits)
-        return await self._exchange(origin, fresh, request, limits, body)
+    async def _open(self, origin: Origin, proxy: Proxy | None, limits: Limits) -> Connection:
+        try:
+            return await self._dialer.open(origin, proxy, limits)
+        except FetchError as error:
+            raise UnsentError(error.code, error.detail) from None
 
     async def _exchange(
         self, origin: Origin, connection: Connection, request: bytes, limits: Limits, body: Spool
@@ -81,7 +107,8 @@ class Client:
             connection.close()
         return exchange
 
-    async def _whole_body(self, head: Head, error: FetchError | None, body: Spool, limits: Limits) -> bytes:
+    async def _whole_body(self, head: Head, exchange: Exchange, body: Spool, limits: Limits) -> bytes:
+        error = exchange.error
         cut = error is not None and error.code is Code.CONTENT_TOO_LARGE and limits.keep_start
         if error is not None and not cut:
             raise error
@@ -91,4 +118,14 @@ class Client:
         data = await self._decoder.decoded(codings, body, limits, cut) if codings else body.read()
         if len(data) > limits.max_body_bytes and not limits.keep_start:
             raise too_large(limits.max_body_bytes)
+        # Too many servers leave out TLS's closure alert for that alone to prove a cut (RFC 9112 §9.8).
+        if (
+            exchange.ended_abruptly
+            and not codings
+            and _HTML_START.search(data, 0, 1024)
+            and not _HTML_END.search(data)
+        ):
+            raise FetchError(
+                Code.INCOMPLETE, "the connection ended with no TLS closure alert, before </html>"
+            )
         return data

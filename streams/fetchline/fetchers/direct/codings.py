@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import brotli  # type: ignore[import-untyped]
 
-from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.direct.failure import CodingError
 from fetchline.messages.reasons import Code
 
 if sys.version_info >= (3, 14):
@@ -30,14 +30,14 @@ def codings_of(headers: dict[str, str]) -> list[str]:
 
 
 def decode(coding: str, data: bytes) -> Iterator[bytes]:
-    """Yields pieces, each for a bounded amount of work. Raises FetchError if the data is cut or corrupt."""
+    """Yields pieces, each for a bounded amount of work. Raises CodingError."""
     try:
         if data:
             yield from _DECODERS[coding](memoryview(data))
     except EOFError:
-        raise FetchError(Code.INCOMPLETE, f"the {coding} stream stops before its end") from None
+        raise CodingError(Code.INCOMPLETE, f"the {coding} stream stops before its end") from None
     except (zlib.error, brotli.error, zstd.ZstdError) as error:
-        raise FetchError(Code.UNDECODABLE, f"the body is not valid {coding}: {error}") from None
+        raise CodingError(Code.UNDECODABLE, f"the body is not valid {coding}: {error}") from None
 
 
 def _inflate(data: memoryview, wbits: int) -> Iterator[bytes]:

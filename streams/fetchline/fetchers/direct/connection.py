@@ -1,12 +1,14 @@
 """One socket, and one request at a time on it, within limits of size and time."""
 
 import asyncio
+import ssl
 from typing import cast
 
 from msgspec import Struct
 
 from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
+from fetchline.fetchers.direct.tls import in_words
 from fetchline.fetchers.direct.wire import ResponseReader
 from fetchline.messages.reasons import Code
 
@@ -68,12 +70,17 @@ class Connection(asyncio.Protocol):
             self._exchange.received(data)
 
     def eof_received(self) -> None:
-        self.connection_lost(None)
+        self._lost(None, abruptly=False)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        # Under TLS, uvloop reports an EOF first only if the peer sent its closure alert.
+        self._lost(exc, abruptly=True)
+
+    def _lost(self, cause: Exception | None, *, abruptly: bool) -> None:
         self.closed = True
         if self._exchange is not None and not self._exchange.ended.done():
-            self._exchange.lost(exc)
+            self._exchange.ended_abruptly = abruptly
+            self._exchange.lost(cause)
 
 
 class Exchange:
@@ -87,6 +94,7 @@ class Exchange:
         "_limits",
         "_loop",
         "ended",
+        "ended_abruptly",
         "error",
         "reader",
         "timer",
@@ -101,8 +109,16 @@ class Exchange:
         self._heard_at = self._loop.time()
         self.reader = ResponseReader(body.write)
         self.error: FetchError | None = None
+        self.ended_abruptly = False
         self.ended: asyncio.Future[None] = self._loop.create_future()
         self.timer = self._loop.call_at(self._due_at(), self._check_time)
+
+    @property
+    def met_closing_connection(self) -> bool:
+        """On a kept connection: the server may have given it up just as we wrote (RFC 9112 §9.3.1)."""
+        if self.reader.head is not None:
+            return self.reader.head.status == 408
+        return not self.reader.started and not (self.error and self.error.code is Code.TIMEOUT)
 
     def received(self, data: bytes) -> None:
         reader, limits = self.reader, self._limits
@@ -126,6 +142,10 @@ class Exchange:
                 self.timer = self._loop.call_at(self._due_at(), self._check_time)
 
     def lost(self, cause: Exception | None) -> None:
+        if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or "") and not self.reader.started:
+            # In TLS 1.3 a server refuses the client only after the handshake has ended on our side.
+            self._end(FetchError(Code.TLS, f"the server refused the TLS session: {in_words(cause)}"))
+            return
         if cause is not None:
             self._end(self.reader.cut_short("reset" if isinstance(cause, ConnectionError) else "broken"))
             return

@@ -23,14 +23,14 @@ PROXIED_LOOKUP_S = 2.0
 
 
 class Dialer:
-    def __init__(self, network: NetworkSettings, resolver: Resolver | None) -> None:
-        self._guard = AddressGuard(network.allow_private)
+    def __init__(self, network: NetworkSettings, resolver: Resolver | None, *, guarded: bool) -> None:
+        self._guard = AddressGuard(network.allow_private) if guarded else None
         self._names = Names(network.addresses, resolver)
         self._tls = client_context(network.ca_file)
 
     async def open(self, origin: Origin, proxy: Proxy | None, limits: Limits) -> Connection:
-        if proxy is not None:
-            await self._check_proxied(origin.host, limits)
+        if proxy is not None and self._guard is not None:
+            await self._check_proxied(self._guard, origin.host, limits)
         peer = origin if proxy is None else proxy.origin
         name = str(origin) if proxy is None else f"the proxy {peer}"
         timeout_s = min(limits.connect_timeout_s, limits.deadline - asyncio.get_running_loop().time())
@@ -39,7 +39,7 @@ class Dialer:
         try:
             async with asyncio.timeout(timeout_s):
                 addresses = await self._names.addresses(peer.host)
-                if proxy is None:
+                if proxy is None and self._guard is not None:
                     addresses = self._guard.sift(peer.host, addresses)
                 code, stage = Code.TIMEOUT, f"connecting to {name}"
                 connection = await _connect(addresses, peer.port, name)
@@ -64,7 +64,7 @@ class Dialer:
     def close(self) -> None:
         self._names.close()
 
-    async def _check_proxied(self, host: str, limits: Limits) -> None:
+    async def _check_proxied(self, guard: AddressGuard, host: str, limits: Limits) -> None:
         """The proxy picks the address, so all must pass. Behind one, outside names often do not resolve."""
         left_s = limits.deadline - asyncio.get_running_loop().time()
         try:
@@ -73,7 +73,7 @@ class Dialer:
         except (FetchError, TimeoutError):
             addresses = ("127.0.0.1",) if f".{host}".removesuffix(".").endswith(".localhost") else ()
         for address in addresses:
-            if not self._guard.permits(address):
+            if not guard.permits(address):
                 raise refusal(host, address)
 
     async def _start_tls(self, connection: Connection, peer: Origin, name: str, timeout_s: float) -> None:

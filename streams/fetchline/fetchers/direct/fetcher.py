@@ -47,8 +47,7 @@ class DirectFetcher:
             return Failed(error.code, f"robots.txt: {detail}" if robots else detail)
 
     async def aclose(self) -> None:
-        self._client.close()
-        await asyncio.sleep(0)  # Transports release their sockets on the loop's next turn.
+        await self._client.aclose()
 
     async def _page(self, call: Call, target: Target) -> Response | Redirected:
         started_at = self._loop.time()
@@ -60,7 +59,7 @@ class DirectFetcher:
         chain = [*map(target_of, call.trail), target]
         cookies = Jar(call.cookies).header_for(target) if call.cookies else ""
         lines = self._headers.of(policy).lines(chain, cookies, call.validators)
-        head, body = await self._client.get(target, lines, limits)
+        head, body = await self._client.request(target, lines, limits)
 
         if head.status == 200:
             next_url = refresh_of(head, body, target)
@@ -98,7 +97,8 @@ class DirectFetcher:
                 now = self._loop.time()
                 share_s = (deadline - now) / 2
                 await asyncio.sleep(min(asked_at[target.origin.host] + call.spacing_s - now, share_s))
-            head, body = await self._client.get(target, headers.lines(chain, jar.header_for(target)), limits)
+            lines = headers.lines(chain, jar.header_for(target))
+            head, body = await self._client.request(target, lines, limits)
             asked_at[target.origin.host] = self._loop.time()
             if not is_redirect(head.status):
                 break

@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+import time
 from collections import OrderedDict
 from contextlib import suppress
 
@@ -15,15 +16,16 @@ _WANTED_FILES = 65_536
 
 class Pool:
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
         self._max_idle = min(MAX_IDLE, _raise_file_limit() // 4)
         self._by_origin: dict[Origin, list[Connection]] = {}
         self._by_age: OrderedDict[Connection, tuple[Origin, float]] = OrderedDict()
         self._sweep: asyncio.TimerHandle | None = None
 
-    def take(self, origin: Origin) -> Connection | None:
+    def take(self, origin: Origin, max_idle_s: float | None = None) -> Connection | None:
         """The one used last, which the server is least likely to have closed."""
         while idle := self._by_origin.get(origin):
+            if max_idle_s is not None and time.monotonic() - self._by_age[idle[-1]][1] > max_idle_s:
+                return None
             connection = idle.pop()
             del self._by_age[connection]
             if not idle:
@@ -34,11 +36,11 @@ class Pool:
 
     def keep(self, origin: Origin, connection: Connection) -> None:
         self._by_origin.setdefault(origin, []).append(connection)
-        self._by_age[connection] = (origin, self._loop.time() + IDLE_S)
+        self._by_age[connection] = (origin, time.monotonic())
         if len(self._by_age) > self._max_idle:
             self._close_oldest()
         if self._sweep is None:
-            self._sweep = self._loop.call_later(IDLE_S, self._close_expired)
+            self._sweep = asyncio.get_running_loop().call_later(IDLE_S, self._close_expired)
 
     def close(self) -> None:
         self._max_idle = 0
@@ -50,9 +52,9 @@ class Pool:
     def _close_expired(self) -> None:
         self._sweep = None
         while self._by_age:
-            _, expires_at = next(iter(self._by_age.values()))
-            if expires_at > self._loop.time():
-                self._sweep = self._loop.call_at(expires_at + IDLE_S / 10, self._close_expired)
+            _, kept_at = next(iter(self._by_age.values()))
+            if (left_s := kept_at + IDLE_S - time.monotonic()) > 0:
+                self._sweep = asyncio.get_running_loop().call_later(left_s + IDLE_S / 10, self._close_expired)
                 return
             self._close_oldest()
 

@@ -12,6 +12,9 @@ from fetchline.messages.reasons import Code
 _UNTRUSTED = frozenset({2, 18, 19, 20, 21})
 _NOT_TLS = frozenset({"WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG"})
 _OP_LEGACY_SERVER_CONNECT = 0x4
+# What browsers offer in TLS 1.2. Python's own list lacks the suites of older servers, and its DHE lets a
+# server choose a group that is then refused as too small.
+_CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:kRSA+AESGCM:kRSA+AES:!AESCCM"
 
 
 def client_context(ca_file: str | None) -> ssl.SSLContext:
@@ -29,6 +32,7 @@ def client_context(ca_file: str | None) -> ssl.SSLContext:
     # Browsers ask for neither RFC 5280's formalities nor secure renegotiation. We never renegotiate.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.options |= _OP_LEGACY_SERVER_CONNECT | ssl.OP_NO_RENEGOTIATION
+    context.set_ciphers(_CIPHERS)
     context.set_alpn_protocols(["http/1.1"])
     return context
 
@@ -43,5 +47,8 @@ def handshake_failure(peer: str, error: OSError) -> FetchError:
         return FetchError(Code.CONNECT, f"{peer} closed the connection during the TLS handshake")
     if error.reason in _NOT_TLS:
         return FetchError(Code.TLS, f"{peer} does not answer in TLS; it may speak plain http")
-    cause = (error.reason or str(error)).lower().replace("_", " ")
-    return FetchError(Code.TLS, f"the TLS handshake with {peer} failed: {cause}")
+    return FetchError(Code.TLS, f"the TLS handshake with {peer} failed: {in_words(error)}")
+
+
+def in_words(error: ssl.SSLError) -> str:
+    return (error.reason or str(error)).lower().replace("_", " ")

@@ -15,6 +15,8 @@ MAX_HEAD_BYTES = 256 * 1024
 """Of all the heads of one response, the interim ones included."""
 MAX_HEADER_LINES = 2000
 MAX_CHUNK_LINE_BYTES = 16 * 1024
+MAX_CHUNKS = 250_000
+"""Each costs the loop a microsecond or two, however small it is."""
 
 _HEAD_END = re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(r"HTTP/([0-9](?:\.[0-9])?)[ \t]+([1-9][0-9][0-9])(?![0-9])", re.IGNORECASE)
@@ -39,6 +41,7 @@ class ResponseReader:
     __slots__ = (
         "_after_chunk",
         "_chunked",
+        "_chunks",
         "_head_bytes",
         "_left",
         "_pending",
@@ -62,6 +65,7 @@ class ResponseReader:
         self._pending = b""
         self._head_bytes = 0
         self._chunked = False
+        self._chunks = 0
         self._after_chunk = False
         self._left = 0
 
@@ -174,6 +178,9 @@ class ResponseReader:
             size = _CHUNK_SIZE.fullmatch(line)
             if size is None:
                 raise FetchError(Code.PROTOCOL, f"{line[:24]!r} is not a chunk size")
+            self._chunks += 1
+            if self._chunks > MAX_CHUNKS:
+                raise FetchError(Code.PROTOCOL, f"the body comes in over {MAX_CHUNKS:,} chunks")
             self._left, self._after_chunk = int(size[1], 16), True
             if not self._left:
                 # The body is whole. Trailers are not waited for, at the price of the connection.

@@ -6,15 +6,18 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import ada_url
+import httpx
 import msgspec
 
 from fetchline.core.calls import Call, Failed, Running
+from fetchline.fetchers.direct.connection import Limits
 from fetchline.fetchers.providers import http
 from fetchline.fetchers.providers.account import Account, Step
 from fetchline.fetchers.providers.description import DONE, RUNNING, Listing, Phase, Route, Rule, first_rule
 from fetchline.fetchers.providers.replies import as_number, as_status, code_for, parse_json, select
 from fetchline.fetchers.providers.selectors import Scope, as_text
 from fetchline.fetchers.providers.submits import body_of, request_scope
+from fetchline.fetchers.providers.transport import TooLargeError
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
 
@@ -186,23 +189,24 @@ class Exchange:
             raise self.stop(Code.UNAVAILABLE, f"no time was left for the {phase}")
         if account.adapter:
             account.adapter.prepare(outgoing)
-        # Connecting gives up first, so that a submit that never left is known not to have.
-        connect_timeout_s = min(self.policy.connect_timeout_s, (self._deadline - started) / 2)
+        # A submit that never left can be repeated, so connecting must not use up the attempt.
+        left_s = self._deadline - started
+        connect_timeout_s = min(self.policy.connect_timeout_s, left_s / 2)
+        limits = Limits(self._deadline, connect_timeout_s, left_s, account.max_reply_bytes)
         unanswered = Code.SUBMIT_UNKNOWN if phase == "submit" else Code.UNAVAILABLE
         reply = None
         try:
-            async with asyncio.timeout_at(self._deadline):
-                reply = await account.connection.send(outgoing, connect_timeout_s, account.max_reply_bytes)
-        except TimeoutError:
+            reply = await account.connection.send(outgoing, limits, repeatable=phase != "submit")
+        except httpx.ConnectError as error:
+            raise self.stop(Code.UNAVAILABLE, str(error)) from None
+        except httpx.ReadTimeout:
             raise self.stop(unanswered, f"no reply to the {phase} in {self.call.timeout_s:.3g} s") from None
-        except http.NotSentError as error:
-            raise self.stop(Code.UNAVAILABLE, f"cannot reach {account.origin}: {error}") from None
-        except http.NoReplyError as error:
-            raise self.stop(unanswered, f"the reply to the {phase} was lost ({error})") from None
-        except http.UnreadableError as error:
-            code = if_too_large if isinstance(error, http.TooLargeError) else Code.BAD_REPLY
+        except httpx.ReadError as error:
+            raise self.stop(unanswered, f"the reply to the {phase} was lost: {error}") from None
+        except httpx.DecodingError as error:
+            code = if_too_large if isinstance(error, TooLargeError) else Code.BAD_REPLY
             raise self.stop(code, f"the {phase}'s reply cannot be used: {error}") from None
-        except ValueError as error:
+        except httpx.LocalProtocolError as error:
             raise self.stop(Code.BAD_REQUEST, f"cannot make the {phase}: {error}") from None
         finally:
             if account.on_step:

@@ -17,6 +17,7 @@ from fetchline.messages.request import Format
 from fetchline.messages.urls import parse_url
 
 _MAX_FILES = 100
+_MAX_FILE_NAME_BYTES = 255
 _MAX_URL_CHARS = 16_384
 _BINARY = frozenset({"raw", "screenshot", "pdf"})
 # The first of these that the item has is judged as the page.
@@ -171,6 +172,8 @@ async def _read_files(exchange: Exchange, scope: Scope, response: ProviderRespon
     if len(names) > _MAX_FILES:
         raise exchange.stop(Code.CONTENT_TOO_LARGE, f"the result has over {_MAX_FILES} files")
     for name in dict.fromkeys(map(as_text, names)):
+        if len(name.encode()) > _MAX_FILE_NAME_BYTES:
+            raise exchange.stop(Code.CONTENT_TOO_LARGE, f"a file's name is over {_MAX_FILE_NAME_BYTES} bytes")
         response.files[name] = await exchange.download(files.request, scope | {"ref": name})
         _check_size(exchange, sum(map(len, response.files.values())))
 
