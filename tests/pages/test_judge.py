@@ -221,6 +221,6 @@ def test_real_pages_are_kept_and_stopped_at_the_documented_rates():
 
 
 def test_sorting_patterns_by_their_first_letter_changes_no_match():
-    finder = Finder(["(?:big|b?old) cat", "(?:a )?dog", "ox|yak", "e?mu", "猫", "héron"])
+    finder = Finder(["(?:big|b?old) cat", "(?:a )?dog", "ox(?:en)?|yak", "e?mu", "猫", "héron"])
     text = "old cat big cat a dog yak mu emu bobcat foxes 白猫 heron"
     assert finder.find(text) == ["old cat", "big cat", "a dog", "yak", "mu", "emu", "heron", "猫"]

@@ -9,59 +9,51 @@ from fetchline.store import Store, StoreError, read_ref
 from tests.support import s3
 
 
-@pytest.fixture(scope="module")
-def endpoint(tmp_path_factory):
-    if s3.find_weed() is None:
-        pytest.skip("SeaweedFS (`weed`) is not on PATH or in the environment's tools/bin")
-    with s3.s3_server(tmp_path_factory.mktemp("s3")) as address:
-        yield address
-
-
 @pytest.fixture(autouse=True)
 def keys(monkeypatch):
     monkeypatch.setenv("PAGES_KEY", s3.ACCESS_KEY)
     monkeypatch.setenv("PAGES_SECRET", s3.SECRET_KEY)
 
 
-def settings_at(endpoint, prefix):
+def settings_at(s3_endpoint, prefix):
     keys = {"access_key_env": "PAGES_KEY", "secret_key_env": "PAGES_SECRET"}
-    return settings_from({"store": {"url": f"s3://{s3.BUCKET}/{prefix}", "endpoint": endpoint, **keys}})
+    return settings_from({"store": {"url": f"s3://{s3.BUCKET}/{prefix}", "endpoint": s3_endpoint, **keys}})
 
 
-async def test_an_object_is_read_back_by_its_ref_and_by_another_client(endpoint):
-    settings = settings_at(endpoint, "a/b")
+async def test_an_object_is_read_back_by_its_ref_and_by_another_client(s3_endpoint):
+    settings = settings_at(s3_endpoint, "a/b")
     data = bytes(range(256)) * 8000
     ref = await Store(settings.store).put(data, "application/pdf")
     assert ref.startswith("s3://pages/a/b/") and ref.endswith(".pdf")
     assert await read_ref(ref, settings) == data
-    stored = s3.client(endpoint).get(ref.removeprefix("s3://pages/"))
+    stored = s3.client(s3_endpoint).get(ref.removeprefix("s3://pages/"))
     assert stored.attributes["Content-Type"] == "application/pdf"
 
 
-async def test_the_standard_aws_variables_are_enough(endpoint, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+async def test_the_standard_aws_variables_are_enough(s3_endpoint, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.ACCESS_KEY)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.SECRET_KEY)
     settings = settings_from({"store": {"url": "s3://pages"}})
     assert await read_ref(await Store(settings.store).put(b"x", "text/plain"), settings) == b"x"
 
 
-async def test_pruning_takes_our_old_objects_and_nothing_else(endpoint):
-    settings = settings_at(endpoint, "prune")
+async def test_pruning_takes_our_old_objects_and_nothing_else(s3_endpoint):
+    settings = settings_at(s3_endpoint, "prune")
     store = Store(settings.store)
     ref = await store.put(b"old", "text/plain")
-    s3.client(endpoint).put("prune/notes.txt", b"theirs")
+    s3.client(s3_endpoint).put("prune/notes.txt", b"theirs")
     assert await store.prune(time.time() - 60) == (0, 0, 1)
     assert await store.prune(time.time() + 60) == (1, 3, 0)
-    assert s3.client(endpoint).get("prune/notes.txt").bytes() == b"theirs"
+    assert s3.client(s3_endpoint).get("prune/notes.txt").bytes() == b"theirs"
     with pytest.raises(StoreError, match="cannot read"):
         await read_ref(ref, settings)
 
 
-async def test_a_wrong_secret_fails_the_write_and_shows_no_key(endpoint, monkeypatch):
+async def test_a_wrong_secret_fails_the_write_and_shows_no_key(s3_endpoint, monkeypatch):
     monkeypatch.setenv("PAGES_SECRET", "wrong-secret")
     with pytest.raises(StoreError) as raised:
-        await Store(settings_at(endpoint, "x").store).put(b"x", "text/plain")
+        await Store(settings_at(s3_endpoint, "x").store).put(b"x", "text/plain")
     assert str(raised.value) == "cannot write to s3://pages/x: SignatureDoesNotMatch"
 
 

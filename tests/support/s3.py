@@ -5,11 +5,11 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import pytest
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
@@ -18,7 +18,17 @@ PARTS = ("master", "volume", "filer", "s3")
 
 
 def find_weed():
-    return shutil.which("weed", path=f"{Path(sys.prefix, 'tools', 'bin')}{os.pathsep}{os.environ['PATH']}")
+    """On PATH, or where .ci/run installs it."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return shutil.which("weed") or shutil.which("weed", path=cache / "fetchline" / "ci-tools" / "bin")
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    if find_weed() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("SeaweedFS (`weed`) is not installed")
+    with s3_server(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
 
 
 def free_ports(count):

@@ -12,6 +12,7 @@ from fetchline.pages.task import Task
 from fetchline.pages.words import heading_lines, quote, spoken, title_lines, weight
 
 READ_CHARS = 2500
+SENTENCE_CHARS = 150
 
 _DOMAIN_NAME = re.compile(r"(?:[a-z0-9-]+\.){1,3}[a-z]{2,10}", re.IGNORECASE)
 
@@ -59,7 +60,8 @@ def clues_for(signals: Signals, outline: Outline, wording: Wording, task: Task) 
         clues.append(Clue(2, f"it gives its own URL as {quote(place)}"))
     if signals.code is Code.LOGIN and outline.passwords:
         clues.append(Clue(2, "it has a password field"))
-        if _share_on("account_words", outline) > 0.7:
+        is_explainer = any(lines == [""] for _, lines in wording.h1)
+        if not is_explainer and _share_on("account_words", outline) > 0.7:
             clues.append(Clue(3, "its text is all about accounts", True))
     if signals.code is Code.CONSENT and _is_all_consent(outline, wording):
         clues.append(Clue(5, "its text is a consent notice with a button to agree"))
@@ -164,6 +166,7 @@ def _is_all_consent(outline: Outline, wording: Wording) -> bool:
 
 
 def _share_on(subject: str, outline: Outline) -> float:
-    """How much of the text is in lines that touch on a subject."""
-    chars = sum(len(line) for line in outline.lines if vocabulary(subject).search(fold(line)))
+    """How much of the text is on a subject. One mention speaks for a sentence, not for a paragraph."""
+    mentions = vocabulary(subject).findall
+    chars = sum(min(len(line), SENTENCE_CHARS * len(mentions(fold(line)))) for line in outline.lines)
     return chars / max(1, sum(map(len, outline.lines)))

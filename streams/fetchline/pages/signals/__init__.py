@@ -29,8 +29,8 @@ _PUNCTUATION = re.compile(
 # Past Latin, Greek and Cyrillic: scripts that put no space between words, or join small words to the next.
 _UNSPACED = re.compile("[\u0590-\uffff]")
 _LEADING_CHOICE = re.compile(r"\(\?:([^()]+)\)(?![?*+{])(.*)")
-# A bare "|" further on would make the letter the start of only one choice.
-_PLAIN_INITIAL = re.compile(r"\w(?![?*+{])[^|(]*(?:\(|$)")
+# With a bare "|" further on, the letter would start only one of the choices.
+_PLAIN_INITIAL = re.compile(r"\w(?![?*+{])(?:[^|()]|\((?:[^()]|\([^()]*\))*\))*$")
 _NEVER = "(?!)"
 
 
@@ -58,7 +58,8 @@ class Signals:
         self.markup: list[bytes] = [text.encode() for text in table.get("markup", ())]
         self.vendors: list[bytes] = [text.encode() for text in table.get("vendors", ())]
         self.url = re.compile("|".join(table["urls"]) or _NEVER)
-        self.headers = {name: re.compile(value) for name, value in table.get("headers", {}).items()}
+        headers: dict[str, str] = table.get("headers", {})
+        self.headers = {name: re.compile(value) for name, value in headers.items()}
 
     @cached_property
     def label(self) -> re.Pattern[str]:
