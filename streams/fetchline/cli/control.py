@@ -1,0 +1,117 @@
+"""fetchline pause, resume and cancel"""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from fetchline.cli.asking import By, Note, queries_for, who
+from fetchline.cli.options import Config, Json
+from fetchline.cli.output.lines import counted
+from fetchline.cli.screen import place, say, say_json, signed
+from fetchline.errors import FetchlineError, UsageError
+from fetchline.messages.command import Command
+from fetchline.ops.control import Confirmation, checked, issue
+from fetchline.ops.domains import subject_of
+
+Domain = Annotated[str | None, Parameter(help="A host name, or a URL on it.")]
+Source = Annotated[str | None, Parameter(help="All the domains of this source.")]
+Provider = Annotated[str | None, Parameter(help="Only jobs for this provider, or `direct`.")]
+Wait = Annotated[
+    float, Parameter(validator=validators.Number(gt=0), help="Seconds to wait for the workers to confirm.")
+]
+
+
+def pause(
+    domain: Domain = None,
+    *,
+    source: Source = None,
+    provider: Provider = None,
+    by: By = None,
+    note: Note = None,
+    wait: Wait = 30,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Start no more fetches or submits for a domain, a source or a provider. Its jobs wait."""
+    _run(Command("pause", who(by), note, domain, source, provider), wait, config, as_json)
+
+
+def resume(
+    domain: Domain = None,
+    *,
+    source: Source = None,
+    provider: Provider = None,
+    by: By = None,
+    note: Note = None,
+    wait: Wait = 30,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Lift a pause, or let an open breaker send its probe now."""
+    _run(Command("resume", who(by), note, domain, source, provider), wait, config, as_json)
+
+
+def cancel(
+    job_id: Annotated[str | None, Parameter(name="--id", help="One job's id.")] = None,
+    *,
+    tenant: Annotated[str | None, Parameter(help="This tenant's jobs.")] = None,
+    batch: Annotated[str | None, Parameter(help="This batch's jobs.")] = None,
+    domain: Domain = None,
+    source: Source = None,
+    provider: Provider = None,
+    by: By = None,
+    note: Note = None,
+    wait: Wait = 30,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """End the open jobs that match all that is given, as policy.cancelled, including those not read yet."""
+    command = Command("cancel", who(by), note, domain, source, provider, tenant, batch, job_id)
+    _run(command, wait, config, as_json)
+
+
+def _run(command: Command, wait_s: float, config: Path | None, as_json: bool) -> None:
+    if not subject_of(command):
+        choices = "an id, --tenant, --batch, --domain" if command.type == "cancel" else "a domain"
+        raise UsageError(f"say what to {command.type}: {choices}, --source or --provider")
+
+    async def send() -> Confirmation:
+        queries = queries_for(config)
+        valid = checked(command, queries.settings)
+        async with queries:
+            return await issue(queries, valid, wait_s)
+
+    confirmation = asyncio.run(send())
+    command = confirmation.command
+    recorded = f"the {command.type} of {subject_of(command)} is recorded ({place(confirmation.origin)})"
+    if as_json:
+        say_json(confirmation)
+    elif confirmation.status == "applied":
+        say(_what_it_did(confirmation))
+        say(f"Recorded {signed(command.by, command.note)}")
+    elif confirmation.status == "no_worker":
+        say(f"No worker is running, but {recorded}, and will apply before a worker starts any call.")
+    if confirmation.status == "unconfirmed":
+        some = f"only {confirmation.confirmed} of {confirmation.partitions} partitions"
+        raise FetchlineError(
+            f"{recorded} and will apply, but {some if confirmation.confirmed else 'no worker'} confirmed it"
+            f" in {wait_s:g} s; `fetchline domains --history` shows when they have"
+        )
+
+
+def _what_it_did(confirmation: Confirmation) -> str:
+    command, count = confirmation.command, confirmation.count
+    subject = subject_of(command)
+    if command.type == "pause":
+        return f"Paused {subject}, which has {counted(count, 'open job')}. Calls in flight will finish."
+    if command.type == "cancel":
+        return f"Cancelled {counted(count, 'open job')} of {subject}. Unread ones will end when read."
+    if confirmation.detail:
+        return f"{subject} is {confirmation.detail}; resume that."
+    if count:
+        return f"Resumed {subject}. Where a breaker is open, one probe goes first."
+    if command.provider:
+        return f"Nothing of {subject} was paused. If its account's breaker is open, it tries again now."
+    return f"Nothing to resume: {subject} has no pause and no open breaker."

@@ -1,0 +1,132 @@
+"""fetchline redrive"""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from fetchline.cli.asking import By, Filters, Flag, Note, Reason, check_reason, queries_for, selection_of, who
+from fetchline.cli.options import Config, Json
+from fetchline.cli.output import lines
+from fetchline.cli.output.lines import counted
+from fetchline.cli.screen import say, say_json, say_table, signed
+from fetchline.errors import UsageError
+from fetchline.messages.reasons import Code
+from fetchline.messages.times import format_time
+from fetchline.ops.answers import JobState
+from fetchline.ops.redrive import Order, Resent, Skip, carry_out, make_plan
+from fetchline.ops.view import require_text
+
+_SHOWN = 10
+_MAX_NOTE_CHARS = 1024
+_SKIPS: dict[Skip, str] = {
+    "sent_again": "sent again since",
+    "redriven": "rejected again after a redrive; --again sends them once more",
+    "unreadable": "with a request that was unreadable",
+    "expired": "with an outcome that Kafka no longer has",
+}
+
+
+def redrive(
+    *ids: str,
+    filters: Filters | None = None,
+    state: Literal["rejected", "failed_terminal"] | None = None,
+    reason: Reason = None,
+    everything: Annotated[Flag, Parameter(name="--all")] = False,
+    again: Flag = False,
+    limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    deadline_s: Annotated[float | None, Parameter(validator=validators.Number(gt=0, lte=1e9))] = None,
+    dry_run: Flag = False,
+    by: By = None,
+    note: Note = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Send rejected and failed requests again, with a fresh deadline. Running it twice does no harm.
+
+    Parameters
+    ----------
+    ids
+        Only these jobs.
+    state
+        Only those that ended in this state.
+    everything
+        With no filter, all of them.
+    again
+        Also those that were redriven before, and rejected again.
+    limit
+        Only this many, the oldest first.
+    deadline_s
+        Their new deadline, in seconds. Default: the request's own `deadline_s`, else the policy's.
+    dry_run
+        Show what would be sent, and send nothing.
+    """
+    selection = selection_of(filters)
+    order = Order(format_time(time.time()), who(by), note, deadline_s)
+    check_reason(reason)
+    for name, text in (("--by", order.by), ("--note", note or ""), *(("an id", each) for each in ids)):
+        require_text(text, name)
+        if len(text) > _MAX_NOTE_CHARS:
+            raise UsageError(f"{name} has more than {_MAX_NOTE_CHARS} characters")
+    if not (everything or dry_run or ids or state or reason or selection.names or selection.since):
+        raise UsageError("say what to redrive: ids, a filter such as --batch or --reason, or --all")
+    states: list[JobState] = [state] if state else ["rejected", "failed_terminal"]
+    summary = _Summary()
+
+    async def run() -> tuple[Counter[Skip], int | None]:
+        async with queries_for(config) as queries:
+            plan, workers = await queries.ask(
+                lambda view: (
+                    make_plan(view, selection, states, reason=reason, ids=ids, again=again, limit=limit),
+                    view.workers,
+                )
+            )
+            async with contextlib.aclosing(carry_out(queries, plan, order, dry_run=dry_run)) as requests:
+                async for resent in requests:
+                    summary.add(resent)
+                    if as_json:
+                        say_json(resent)
+        return plan.skipped, workers
+
+    skipped, workers = asyncio.run(run())
+    if not as_json:
+        summary.show(order, dry_run=dry_run)
+    tell = lines.note if as_json else say
+    for skip, count in (+skipped).items():
+        tell(f"Left out: {count:,} {_SKIPS[skip]}.")
+    if workers == 0 and summary.first and not dry_run:
+        tell("No worker is running; they wait in Kafka until one starts.")
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self.first: list[Resent] = []
+        self._reasons: Counter[str] = Counter()
+        self._polled = 0
+
+    def add(self, resent: Resent) -> None:
+        self._reasons[resent.reason] += 1
+        self._polled += resent.provider_job_id is not None
+        if len(self.first) < _SHOWN:
+            self.first.append(resent)
+
+    def show(self, order: Order, *, dry_run: bool) -> None:
+        if not (count := self._reasons.total()):
+            say("Nothing to redrive.")
+            return
+        say_table(("ID", "TENANT", "REASON", "URL"), [(r.id, r.tenant, r.reason, r.url) for r in self.first])
+        if count > _SHOWN:
+            say(f"and {count - _SHOWN:,} more; --json lists them all")
+        say()
+        reasons = ", ".join(f"{number:,} {code}" for code, number in self._reasons.most_common())
+        say(f"{'Would send' if dry_run else 'Sent'} {counted(count, 'request')} again: {reasons}.")
+        if self._polled:
+            say(f"{self._polled:,} will poll the job that the provider has, instead of paying for another.")
+        if unknown := self._reasons[Code.SUBMIT_UNKNOWN]:
+            say(f"{unknown:,} may be paid for twice, because the provider may have taken the first submit.")
+        say(
+            "This was a dry run: nothing was sent." if dry_run else f"Recorded {signed(order.by, order.note)}"
+        )

@@ -1,0 +1,78 @@
+"""fetchline sample"""
+
+import asyncio
+from random import Random
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter, validators
+
+from fetchline.cli.asking import Filters, Reason, check_reason, queries_for, selection_of
+from fetchline.cli.options import Config, Json
+from fetchline.cli.screen import clipped, say, say_facts, say_json, when
+from fetchline.messages.outcome import OutcomeState
+from fetchline.ops.answers import JobState, JobStory
+from fetchline.ops.sample import Sample, pick, with_pages
+from fetchline.ops.view import View
+
+
+def sample(
+    *,
+    count: Annotated[
+        int, Parameter(name=("--count", "-n"), validator=validators.Number(gte=1, lte=10_000))
+    ] = 5,
+    state: OutcomeState | None = None,
+    filters: Filters | None = None,
+    reason: Reason = None,
+    seed: int | None = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Show some accepted and some rejected pages, spread over domains and reasons, to review after a change.
+
+    Parameters
+    ----------
+    count
+        This many of each.
+    state
+        Only pages in this state.
+    seed
+        The same seed picks the same pages from the same outcomes.
+    """
+    selection, rng = selection_of(filters), Random(seed)
+    check_reason(reason)
+    kinds: list[list[JobState]] = [[state]] if state else [["accepted"], ["rejected", "failed_terminal"]]
+
+    def choose(view: View) -> list[JobStory]:
+        return [story for states in kinds for story in pick(view, selection, states, reason, count, rng)]
+
+    async def gather() -> list[Sample]:
+        async with queries_for(config) as queries:
+            return await with_pages(queries.cluster, await queries.ask(choose))
+
+    samples = asyncio.run(gather())
+    for each in samples:
+        (say_json if as_json else _show)(each)
+    if not samples and not as_json:
+        say("No outcome matches.")
+
+
+def _show(sample: Sample) -> None:
+    story, page = sample.job, sample.page
+    say(f"{story.state}  {story.url or story.domain or ''}")
+    facts = [
+        ("job", f"{story.id}, of {story.tenant}, ended {when(story.finished_at)}"),
+        ("reason", story.reason and f"{story.reason}: {story.detail}"),
+    ]
+    if page:
+        response = (str(page.status or ""), page.content_type, f"{page.bytes:,} bytes")
+        facts += [
+            ("final url", page.final_url if page.final_url != story.url else None),
+            ("response", ", ".join(filter(None, response))),
+            ("title", page.title and clipped(page.title, 200)),
+            ("fields", clipped(msgspec.json.encode(page.fields).decode(), 400) if page.fields else None),
+            ("text", sample.excerpt),
+            *page.refs.items(),
+        ]
+    say_facts(facts)
+    say()

@@ -1,0 +1,163 @@
+"""What queries return. Each is printed as it stands by `--json`, and none holds a password."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fetchline.messages.events import BreakerState
+from fetchline.messages.outcome import Failure, Origin
+from fetchline.messages.times import Time
+
+JobState = Literal[
+    "not_read",
+    "pending",
+    "leased",
+    "polling",
+    "retry_pending",
+    "accepted",
+    "rejected",
+    "failed_terminal",
+    "repeat",
+    "ending",
+    "expired",
+    "missing",
+]
+"""Beyond the contract's states: `not_read` by any worker yet; a `repeat` of another job; `ending`, behind a
+transaction that is still open; ended, but the outcome has `expired`; or `missing`, which is a fault."""
+
+
+class Sight(Struct, kw_only=True):
+    """What an answer rests on."""
+
+    at: Time
+    workers: int | None
+    """None if Kafka does not say. A worker that was killed counts until its session times out."""
+    oldest_request: Time | None
+    complete_from: Time | None
+    """Outcomes before this may have expired. None if none has."""
+
+
+class Redrive(Struct, kw_only=True):
+    """Travels as a header of each request that a redrive sends, and so of its outcome."""
+
+    at: Time
+    by: str
+    note: str | None = None
+    of: Origin
+
+
+class Pointer(Struct, frozen=True):
+    """Where an outcome stands in Kafka."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class JobStory(Struct, kw_only=True):
+    id: str
+    state: JobState
+    tenant: str
+    batch: str | None
+    source: str | None
+    domain: str | None
+    url: str | None
+    origin: Origin | None
+    parent_id: str | None = None
+    provider: str | None = None
+    provider_job_id: str | None = None
+    attempts: int = 0
+    polls: int = 0
+    history: list[Failure] = []
+    sent_at: Time | None = None
+    redrive: Redrive | None = None
+
+    # While it is open.
+    waiting_for: str | None = None
+    waiting_since: Time | None = None
+    next_at: Time | None = None
+    deadline: Time | None = None
+
+    # Once it has ended.
+    finished_at: Time | None = None
+    reason: str | None = None
+    detail: str | None = None
+    """The reason's detail, or an accepted page's title."""
+    outcome_at: Pointer | None = None
+    repeat_of: Origin | None = None
+
+
+class PauseStatus(Struct, kw_only=True):
+    domain: str | None
+    source: str | None
+    provider: str | None
+    by: str | None
+    note: str | None
+    at: Time
+
+
+class DomainStatus(Struct, kw_only=True):
+    domain: str
+    source: str
+    breaker: BreakerState
+    failures: int
+    reason: str | None
+    detail: str | None
+    opened_at: Time | None
+    probe_at: Time | None
+    needs_review: bool
+    resumed_by: str | None
+    resumed_at: Time | None
+    note: str | None
+    paused: PauseStatus | None
+    held_until: Time | None
+    """By Retry-After."""
+    rate_per_s: float
+    """What it may do now; 0 is no limit."""
+    limit_per_s: float
+    """What it may do at best, by these settings and its Crawl-delay."""
+    backlog: int
+    in_flight: int
+
+
+class Happening(Struct, kw_only=True):
+    """A breaker's change, an alert, or an operator's action."""
+
+    at: Time
+    type: str
+    """An event's type, `redriven`, or the type of a command that is not applied yet."""
+    subject: str
+    by: str | None = None
+    note: str | None = None
+    reason: str | None = None
+    detail: str | None = None
+    count: int | None = None
+    applied: bool = True
+
+
+class Step(Struct, kw_only=True):
+    at: Time
+    accepted: int = 0
+    rejected: int = 0
+    failed: int = 0
+
+
+class Backlog(Struct, kw_only=True):
+    not_read: int
+    states: dict[str, int]
+    """Jobs that workers have read, by state."""
+    oldest_at: Time | None
+
+
+class DomainYield(Struct, kw_only=True):
+    domain: str
+    accepted: int
+    rejected: int
+    failed: int
+    top_reason: str | None
+
+
+class ReasonCount(Struct, kw_only=True):
+    code: str
+    owner: str
+    count: int

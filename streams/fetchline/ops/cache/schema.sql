@@ -1,0 +1,74 @@
+-- An `origin` is a request's partition and offset, packed into one number. Times are epoch seconds.
+
+CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+-- Offsets from `unbroken_from` up to `next` have been read.
+CREATE TABLE positions (
+    role TEXT, partition INTEGER, unbroken_from INTEGER, next INTEGER, PRIMARY KEY (role, partition)
+) WITHOUT ROWID;
+
+-- What jobs are filtered and grouped by. An absent batch or domain is ''.
+CREATE TABLE scopes (scope INTEGER PRIMARY KEY, tenant TEXT, batch TEXT, domain TEXT, UNIQUE (domain, tenant, batch));
+CREATE TABLE sources (domain TEXT PRIMARY KEY, source TEXT) WITHOUT ROWID;
+
+-- The requests topic. Two with the same id, `name` (tenant, batch and URL) and `params` ask for the same job.
+CREATE TABLE requests (
+    origin INTEGER PRIMARY KEY, scope INTEGER, sent_at REAL, id TEXT, url TEXT, name INTEGER, params INTEGER,
+    redrive BLOB
+);
+CREATE INDEX requests_by_id ON requests (id, name);
+CREATE INDEX requests_by_time ON requests (sent_at);
+
+-- Outcomes, and the `duplicate` events that stand in for them. `page` is the id of a site job's page, else ''.
+CREATE TABLE answers (
+    answer INTEGER PRIMARY KEY AUTOINCREMENT, origin INTEGER, page TEXT, scope INTEGER, finished_at REAL,
+    state TEXT, code TEXT, attempts INTEGER, polls INTEGER, cost REAL, id TEXT, url TEXT, name INTEGER,
+    record INTEGER, redriven INTEGER, particulars BLOB, fault TEXT
+);
+CREATE INDEX answers_by_origin ON answers (origin, page);
+CREATE INDEX answers_by_id ON answers (id, name);
+CREATE INDEX answers_by_time ON answers (finished_at, scope, state, code);
+CREATE INDEX answers_at_fault ON answers (fault) WHERE fault IS NOT NULL;
+
+-- Open jobs: a ledger's rows, and records on the jobs topic that no ledger has taken yet.
+CREATE TABLE jobs (
+    partition INTEGER, key TEXT, origin INTEGER, scope INTEGER, created_at REAL, idle_since REAL, state TEXT,
+    attempts INTEGER, polls INTEGER, id TEXT, url TEXT, particulars BLOB, UNIQUE (partition, key)
+);
+CREATE INDEX jobs_by_origin ON jobs (origin);
+CREATE INDEX jobs_by_id ON jobs (id);
+CREATE INDEX jobs_by_time ON jobs (created_at, scope, state, idle_since);
+CREATE INDEX jobs_with_effort ON jobs (scope, attempts, polls, origin) WHERE attempts > 1 OR polls > 0;
+
+-- The ledgers' other rows. Most are kept by key alone, to check the count that ends each transaction.
+CREATE TABLE rows (partition INTEGER, key TEXT, value BLOB, PRIMARY KEY (partition, key)) WITHOUT ROWID;
+CREATE TABLE domains (
+    domain TEXT, partition INTEGER, trouble INTEGER, jobs INTEGER, value BLOB, PRIMARY KEY (partition, domain)
+) WITHOUT ROWID;
+CREATE INDEX domains_by_name ON domains (domain);
+CREATE INDEX domains_by_need ON domains (trouble, jobs);
+
+-- Requests that a ledger has read, and that are neither open nor answered. `sure` once no transaction hides them.
+CREATE TABLE suspects (origin INTEGER PRIMARY KEY, sure INTEGER DEFAULT 0);
+CREATE INDEX suspects_in_doubt ON suspects (sure) WHERE NOT sure;
+CREATE TRIGGER job_left AFTER DELETE ON jobs WHEN old.origin IS NOT NULL BEGIN
+    INSERT OR IGNORE INTO suspects (origin) VALUES (old.origin);
+END;
+
+CREATE TABLE events (at REAL, domain TEXT, value BLOB);
+CREATE INDEX events_by_time ON events (at);
+CREATE TABLE commands (partition INTEGER, offset INTEGER, at REAL, value BLOB);
+CREATE TABLE redrives (
+    at TEXT, by TEXT, note TEXT, scope INTEGER, count INTEGER, PRIMARY KEY (at, by, note, scope)
+) WITHOUT ROWID;
+
+-- Sums by day and by minute; see sums.py. `received_sums` goes by when a request was sent.
+CREATE TABLE received_sums (
+    grain INTEGER, at INTEGER, scope INTEGER, received INTEGER, unanswered INTEGER, accepted INTEGER,
+    rejected INTEGER, failed INTEGER, repeats INTEGER, PRIMARY KEY (grain, at, scope)
+) WITHOUT ROWID;
+CREATE TABLE ended_sums (
+    grain INTEGER, at INTEGER, scope INTEGER, state TEXT, code TEXT, count INTEGER, pages INTEGER,
+    retries INTEGER, polls INTEGER, cost REAL, PRIMARY KEY (grain, at, scope, state, code)
+) WITHOUT ROWID;
+CREATE TABLE throughput (at INTEGER, state TEXT, count INTEGER, PRIMARY KEY (at, state)) WITHOUT ROWID;

@@ -1,0 +1,44 @@
+"""The producer for operators' actions."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer
+
+from fetchline.core.rows import Headers
+from fetchline.ledger.kafka.cluster import Cluster, kafka_errors
+from fetchline.ledger.kafka.writer import drop_producer
+from fetchline.messages.outcome import Origin
+from fetchline.ops.records import plain_errors
+
+# aiokafka retries for ever.
+_TIMEOUT_S = 30
+
+
+class Sender(NamedTuple):
+    producer: AIOKafkaProducer
+    topic: str
+
+    async def send(
+        self, records: Sequence[tuple[bytes, Headers]], partition: int | None = None
+    ) -> list[Origin]:
+        """Returns when Kafka has stored them all."""
+        async with asyncio.timeout(_TIMEOUT_S):
+            sends = [
+                await self.producer.send(self.topic, value, partition=partition, headers=list(headers))
+                for value, headers in records
+            ]
+            return [Origin(self.topic, ack.partition, ack.offset) for ack in await asyncio.gather(*sends)]
+
+
+@contextlib.asynccontextmanager
+async def sender_to(cluster: Cluster, topic: str) -> AsyncIterator[Sender]:
+    producer = AIOKafkaProducer(**cluster.options, enable_idempotence=True)
+    try:
+        with plain_errors(cluster), kafka_errors(f"write {topic}"):
+            await asyncio.wait_for(producer.start(), _TIMEOUT_S)
+            yield Sender(producer, topic)
+    finally:
+        await drop_producer(producer)

@@ -1,0 +1,113 @@
+"""One consistent look at a deployment, and the filters that queries share."""
+
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fetchline.core.rows import Pause, Progress
+from fetchline.errors import UsageError
+from fetchline.messages.times import format_time
+from fetchline.ops.answers import Sight
+from fetchline.ops.cache.tables import MAX_OFFSET, Cache, pack
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """All that are given must match."""
+
+    tenant: str | None = None
+    batch: str | None = None
+    source: str | None = None
+    domain: str | None = None
+    since: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.names.items():
+            require_text(value, f"--{name}")
+
+    @property
+    def names(self) -> dict[str, str]:
+        given = {"tenant": self.tenant, "batch": self.batch, "source": self.source, "domain": self.domain}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def in_scope(self) -> str:
+        """A condition on `scope`, which takes `values`."""
+        if not self.names:
+            return "1"
+        matches = " AND ".join(f"{name} = :{name}" for name in self.names)
+        return f"+scope IN (SELECT scope FROM scopes JOIN sources USING (domain) WHERE {matches})"
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {**self.names, "since": self.since or 0}
+
+
+class View:
+    """Good only during the call that it was handed to."""
+
+    def __init__(self, cache: Cache, ledgers: int, workers: int | None) -> None:
+        self.cache, self.db, self.settings = cache, cache.db, cache.settings
+        self.ledgers, self.workers = ledgers, workers
+        self.now = time.time()
+
+    def sight(self) -> Sight:
+        complete_from = max(self.answers_lost_until, self.cache.fact("pruned until") or 0)
+        return Sight(
+            at=format_time(self.now),
+            workers=self.workers,
+            oldest_request=time_or_none(self.cache.one("SELECT min(sent_at) FROM requests")),
+            complete_from=time_or_none(complete_from),
+        )
+
+    @cached_property
+    def answers_lost_until(self) -> float:
+        """A request that was sent before this may have had an outcome that we never saw."""
+        return self.cache.fact("answers lost until") or 0
+
+    @cached_property
+    def progress(self) -> list[Progress]:
+        return [self.cache.progress(partition) for partition in range(self.ledgers)]
+
+    @cached_property
+    def pauses(self) -> list[Pause]:
+        """A pause of a source or a provider is on every partition, and is here once."""
+        query = "SELECT key, value FROM rows WHERE partition = ? AND key >= 'pause/' AND key < 'pause0'"
+        stored = {key: value for n in range(self.ledgers) for key, value in self.db.execute(query, (n,))}
+        return [msgspec.json.decode(value, type=Pause) for value in stored.values()]
+
+    def pause_of(self, domain: str, provider: str | None = None) -> Pause | None:
+        """With no provider, any pause that holds some of the domain's jobs."""
+        for pause in self.pauses:
+            command = pause.command
+            if (
+                command.domain in (None, domain)
+                and (command.source is None or command.source == self.source_of(domain))
+                and (provider is None or command.provider in (None, provider))
+            ):
+                return pause
+        return None
+
+    def source_of(self, domain: str) -> str:
+        known: str | None = self.cache.one("SELECT source FROM sources WHERE domain = ?", domain)
+        return known or self.settings.source_of(domain)
+
+    def unread_origins(self) -> Iterator[tuple[int, int]]:
+        """For each partition of the requests, the first and last origin that no ledger had read."""
+        for partition in range(self.cache.requests.partitions):
+            yield pack(partition, self.cache.fact(f"routed {partition}") or 0), pack(partition, MAX_OFFSET)
+
+
+def time_or_none(seconds: float | None) -> str | None:
+    return format_time(seconds) if seconds else None
+
+
+def require_text(value: str, name: str) -> None:
+    """Python hands over bytes of the command line that are not UTF-8 as halves of surrogate pairs."""
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"{name} is not valid UTF-8") from None
