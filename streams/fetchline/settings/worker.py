@@ -5,8 +5,10 @@ from ipaddress import ip_network
 
 from fetchline.settings.section import PositiveCount, PositiveSeconds, Seconds, Section
 
-_LISTEN = re.compile(r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9._-]*)):(?P<port>[0-9]{1,5})")
-_HOST_NAME = re.compile(r"[A-Za-z0-9._-]+")
+_HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?")
+_LISTEN = re.compile(
+    rf"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>{_HOST_NAME.pattern}|)):(?P<port>[0-9]{{1,5}})"
+)
 
 
 class WorkerSettings(Section, frozen=True):

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from importlib.metadata import version
 from itertools import accumulate, product
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
-from prometheus_client import PROCESS_COLLECTOR, Metric
+from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 
 from fetchline.agents.observer import Observer
 from fetchline.core.calls import Call, CallKind, Failed, Result
@@ -115,15 +115,15 @@ class Metrics(Observer):
 
     def _totals(self) -> list[Metric]:
         return [
-            family("outcomes_total", "Outcomes committed.", self._outcomes, "source", "state"),
-            family("rejections_total", "Outcomes that were not accepted.", self._rejections, "reason"),
-            family("accepted_bytes_total", "Body bytes of accepted pages.", self._page_bytes),
-            family("retries_total", "Attempts after a job's first.", self._retries, "source"),
-            family("call_failures_total", "Calls that failed.", self._failed_calls, "provider", "reason"),
-            family("events_total", "Events committed.", self._events, "type"),
-            family("alerts_total", "Alerts committed.", self._alerts, "alert", "status"),
-            family("webhook_posts_total", "Alerts posted to the webhook.", self._webhook_posts, "result"),
-            family("interruptions_total", "Commits and takeovers that failed.", self._interruptions),
+            _family("outcomes_total", "Outcomes committed.", self._outcomes, "source", "state"),
+            _family("rejections_total", "Outcomes that were not accepted.", self._rejections, "reason"),
+            _family("accepted_bytes_total", "Body bytes of accepted pages.", self._page_bytes),
+            _family("retries_total", "Attempts after a job's first.", self._retries, "source"),
+            _family("call_failures_total", "Calls that failed.", self._failed_calls, "provider", "reason"),
+            _family("events_total", "Events committed.", self._events, "type"),
+            _family("alerts_total", "Alerts committed.", self._alerts, "alert", "status"),
+            _family("webhook_posts_total", "Alerts posted to the webhook.", self._webhook_posts, "result"),
+            _family("interruptions_total", "Commits and takeovers that failed.", self._interruptions),
             _histogram(
                 "call_seconds", "A call, with the judging of its page.", self._call_s, "provider", "kind"
             ),
@@ -138,24 +138,39 @@ class Metrics(Observer):
         accounts: dict[Labels, int] = {(name,): name in status.open_accounts for name in settings.providers}
         age_s = now - min([now, *(b.oldest_created_at for b in backlogs if b.oldest_created_at)])
         return [
-            family("info", "Always 1.", {(_VERSION, settings.names.prefix): 1}, "version", "prefix"),
+            _family("info", "Always 1.", {(_VERSION, settings.names.prefix): 1}, "version", "prefix"),
             readiness(status.holdup is None),
-            family("partitions", "Partitions that the deployment has.", status.partitions),
-            family("partitions_served", "Partitions that this worker serves.", len(backlogs)),
-            family("backlog_jobs", "Jobs without an outcome, on the partitions served.", jobs, "state"),
-            family("backlog_age_seconds", "The time since the oldest of them was taken in.", age_s),
-            family("troubled_domains", "Domains with this alert firing.", firing, "alert"),
-            family("provider_breaker_open", "1 while the account's breaker is open.", accounts, "provider"),
-            family("calls_in_flight", "Calls leased and not ended.", status.in_flight),
-            family("calls_limit", "worker.concurrency.", settings.worker.concurrency),
+            _family("partitions", "Partitions that the deployment has.", status.partitions),
+            _family("partitions_served", "Partitions that this worker serves.", len(backlogs)),
+            _family("backlog_jobs", "Jobs without an outcome, on the partitions served.", jobs, "state"),
+            _family("backlog_age_seconds", "The time since the oldest of them was taken in.", age_s),
+            _family("troubled_domains", "Domains with this alert firing.", firing, "alert"),
+            _family("provider_breaker_open", "1 while the account's breaker is open.", accounts, "provider"),
+            _family("calls_in_flight", "Calls leased and not ended.", status.in_flight),
+            _family("calls_limit", "worker.concurrency.", settings.worker.concurrency),
         ]
 
 
+class _Scrape(NamedTuple):
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def exposition(families: list[Metric]) -> bytes:
+    return generate_latest(_Scrape(families))
+
+
+def restarts(times: int) -> Metric:
+    return _family("restarts_total", "Times that the supervisor restarted the process.", times)
+
+
 def readiness(ready: bool) -> Metric:
-    return family("ready", "1 if the worker serves all that it was assigned.", ready)
+    return _family("ready", "1 if the worker serves all that it was assigned.", ready)
 
 
-def family(name: str, about: str, values: Mapping[Labels, float] | float, *labels: str) -> Metric:
+def _family(name: str, about: str, values: Mapping[Labels, float] | float, *labels: str) -> Metric:
     """A counter if its name ends in _total, else a gauge."""
     stem = name.removesuffix("_total")
     metric = Metric(f"fetchline_{stem}", about, "gauge" if stem == name else "counter")

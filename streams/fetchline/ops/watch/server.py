@@ -10,11 +10,12 @@ from typing import NamedTuple, Protocol
 
 import structlog
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric
 
 from fetchline.errors import FetchlineError
 from fetchline.ops.watch.access import refusal
 from fetchline.ops.watch.dashboard import Dashboard
+from fetchline.ops.watch.metrics import exposition
 from fetchline.settings import Settings
 
 _FILES = {
@@ -91,13 +92,6 @@ def _cannot_listen(listen: str, error: OSError) -> str:
     return f"cannot listen on {listen} ({cause or 'no such address here'}); check `worker.listen`"
 
 
-class _Scrape(NamedTuple):
-    families: list[Metric]
-
-    def collect(self) -> list[Metric]:
-        return self.families
-
-
 class _Routes:
     def __init__(self, settings: Settings, subject: Subject, dashboard: Dashboard) -> None:
         self._settings, self._subject, self._dashboard = settings, subject, dashboard
@@ -121,7 +115,7 @@ class _Routes:
         return _verdict(health.fault or health.holdup, "ready")
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        body = generate_latest(_Scrape(await self._subject.metrics()))
+        body = exposition(await self._subject.metrics())
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def _file(self, request: web.Request) -> web.Response:

@@ -14,7 +14,7 @@ from prometheus_client import Metric
 from fetchline.agents.logs import Level
 from fetchline.errors import FetchlineError
 from fetchline.ops.watch.children import Child, NoAnswer
-from fetchline.ops.watch.metrics import family, readiness
+from fetchline.ops.watch.metrics import readiness, restarts
 from fetchline.ops.watch.server import Health
 from fetchline.settings import Settings
 
@@ -93,9 +93,8 @@ class Supervisor:
         merged: dict[str, Metric] = {}
         answers = await asyncio.gather(*(slot.ask("metrics") for slot in self._slots))
         for slot, families in zip(self._slots, answers, strict=True):
-            restarts = family("restarts_total", "Times that the supervisor restarted it.", slot.restarts)
             label = {"process": str(slot.briefing.process)}
-            for metric in (*(families or [readiness(False)]), restarts):
+            for metric in (*(families or [readiness(False)]), restarts(slot.restarts)):
                 into = merged.setdefault(metric.name, Metric(metric.name, metric.documentation, metric.type))
                 into.samples += [sample._replace(labels=sample.labels | label) for sample in metric.samples]
         return list(merged.values())

@@ -1,0 +1,121 @@
+# docs/runbook.md says what to do about each. Test with: promtool test rules rules.test.yml
+groups:
+  - name: fetchline
+    rules:
+      - alert: FetchlineNoWorker
+        expr: absent(fetchline_ready == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No worker is ready, so no request is being served."
+
+      - alert: FetchlinePartitionsUnserved
+        expr: max by (job) (fetchline_partitions) - sum by (job) (fetchline_partitions_served) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partitions without a worker: {{ $value }}."
+
+      - alert: FetchlineWorkerDown
+        expr: up{job=~"fetchline.*"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      - alert: FetchlineWorkerNotReady
+        expr: fetchline_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready; its /readyz says why."
+
+      - alert: FetchlineProcessRestarting
+        expr: increase(fetchline_restarts_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Process {{ $labels.process }} of {{ $labels.instance }} was killed and restarted."
+
+      - alert: FetchlineCommitsFailing
+        expr: increase(fetchline_interruptions_total[5m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to commit."
+
+      - alert: FetchlineCommitsSlow
+        expr: histogram_quantile(0.9, rate(fetchline_commit_seconds_bucket[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "One commit in ten on {{ $labels.instance }} takes over a second."
+
+      - alert: FetchlineWorkerSaturated
+        expr: |
+          avg_over_time(fetchline_calls_in_flight[5m]) / fetchline_calls_limit > 0.9
+          or (rate(process_cpu_seconds_total[5m]) > 0.9 and fetchline_ready)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no calls or no CPU to spare."
+
+      - alert: FetchlineBacklogOld
+        expr: max by (job) (fetchline_backlog_age_seconds) > 6 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job has been open for more than six hours."
+
+      - alert: FetchlineBreakersOpen
+        expr: sum by (job) (fetchline_troubled_domains{alert="breaker_open"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Domains behind an open breaker: {{ $value }}."
+
+      - alert: FetchlineYieldDropped
+        expr: sum by (job) (fetchline_troubled_domains{alert=~"yield_dropped|reason_surged"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Domains that give fewer good pages than they used to: {{ $value }}."
+
+      - alert: FetchlineProviderRefusing
+        expr: max by (job, provider) (fetchline_provider_breaker_open) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The provider {{ $labels.provider }} refuses the account, or is down."
+
+      - alert: FetchlineRetryStorm
+        expr: |
+          sum by (job, source) (rate(fetchline_retries_total[5m])) > 1
+          and sum by (job, source) (rate(fetchline_retries_total[5m]))
+            > 0.5 * sum by (job, source) (rate(fetchline_outcomes_total[5m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The source {{ $labels.source }} makes more than one retry for every two outcomes."
+
+      # A worker finds the gap as it starts, often before its first scrape; hence the second half.
+      - alert: FetchlineRequestsExpired
+        expr: |
+          increase(fetchline_alerts_total{alert="records_expired", status="firing"}[1h]) > 0
+          or (fetchline_alerts_total{alert="records_expired", status="firing"} > 0
+            unless fetchline_alerts_total offset 1h)
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka deleted requests before any worker read them."
+
+      - alert: FetchlineOwnFaults
+        expr: |
+          sum by (job, reason) (increase(fetchline_rejections_total{reason=~"(internal|persistence)[.].*"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs are ending as {{ $labels.reason }}."
+
+      - alert: FetchlineWebhookDropping
+        expr: increase(fetchline_webhook_posts_total{result="dropped"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not deliver an alert to the webhook."

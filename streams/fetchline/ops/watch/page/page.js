@@ -1,0 +1,204 @@
+// The overview. What is shown is in the address, as #span=1h&job=ID, so that it can be passed on.
+
+import { showJob } from "./job.js";
+import {
+  ask, bar, code, count, counted, duration, el, fill, moment, percent, pill, plain, relative, secondsBetween, sum,
+  table, words,
+} from "./parts.js";
+
+const REFRESH_MS = 5000;
+const SHOWN_REASONS = 6;
+const ENDINGS = { accepted: "good", rejected: "warn", failed: "bad" };
+const spanButtons = [...document.querySelectorAll("#spans button")];
+
+const total = (row) => row.accepted + row.rejected + row.failed;
+const shares = (row, whole) => Object.entries(ENDINGS).map(([ending, tone]) => [tone, row[ending] / whole]);
+const said = (by, note) => [by && el("b", by), by && note && ": ", note && el("bdi", note)];
+
+function draw(overview) {
+  const { sight, prefix } = overview;
+  document.title = `fetchline: ${plain(prefix)}`;
+  fill("prefix", prefix);
+  fill("workers", sight.workers !== null && pill(sight.workers ? "good" : "bad", counted(sight.workers, "worker")));
+  fill("figures", figures(overview));
+  fill("legend", Object.entries(ENDINGS).map(([ending, tone]) => el("span", el(`i.${tone}`), ending)));
+  fill("chart", chart(overview));
+  fill("troubled", troubled(overview));
+  fill("yields", yields(overview));
+  fill("reasons", reasons(overview));
+  fill("tenants", tenants(overview));
+  fill("history", history(overview));
+  const gap = sight.complete_from && ` Outcomes before ${moment(sight.complete_from)} may have expired.`;
+  fill("sight", `The whole deployment, as of ${moment(sight.at)}. Times are UTC.`, gap);
+  document.querySelector("main").hidden = false;
+}
+
+function figures({ throughput, backlog, sight, step_s, open_breakers, pauses }) {
+  const figure = (name, value, note, tone = "calm") =>
+    el(`section.figure.${tone}`, el("h2", name), el("strong", value), el("p", note));
+  const ended = sum(throughput.map(total));
+  const accepted = sum(throughput.map((step) => step.accepted));
+  // From the start of the last whole bar, or of the last few if they are short.
+  const lately = throughput.slice(-1 - Math.ceil(30 / step_s));
+  const rate = sum(lately.map(total)) / secondsBetween(lately[0].at, sight.at);
+  const open = Object.entries({ not_read: backlog.not_read, ...backlog.states }).filter(([, jobs]) => jobs);
+  const oldest = backlog.oldest_at;
+  return [
+    figure("Outcomes a second", count(rate), `${count(ended)} in this period`),
+    figure("Yield", percent(accepted, ended), `${count(accepted)} accepted`),
+    figure(
+      "Backlog",
+      count(sum(open.map(([, jobs]) => jobs))),
+      open.map(([state, jobs]) => `${count(jobs)} ${words(state)}`).join(", ") || "nothing waits",
+    ),
+    figure("Oldest open job", oldest ? duration(secondsBetween(oldest, sight.at)) : "–", moment(oldest)),
+    figure("Open breakers", count(open_breakers), counted(pauses.length, "pause"), open_breakers ? "alarm" : "calm"),
+  ];
+}
+
+function chart({ throughput, step_s }) {
+  const most = Math.max(...throughput.map(total), 1);
+  const magnitude = 10 ** Math.floor(Math.log10(most));
+  const top = [2, 4, 6, 8, 10].map((factor) => factor * magnitude).find((round) => round >= most);
+  const clock = (step) => step.at.slice(11, step_s < 60 ? 19 : 16);
+  const column = (step) => {
+    const node = bar("div", "height", shares(step, top));
+    node.title = `${clock(step)}: ${Object.keys(ENDINGS).map((name) => `${count(step[name])} ${name}`).join(", ")}`;
+    return node;
+  };
+  const ticks = [0, 0.25, 0.5, 0.75, 1].map((part) => throughput[Math.round(part * (throughput.length - 1))]);
+  return [
+    el("p.unit", `outcomes in each ${step_s === 60 ? "minute" : duration(step_s)}`),
+    el("div.scale", [top, top / 2, 0].map((value) => el("span", count(value)))),
+    el("div.columns", throughput.map(column)),
+    el("div.ticks", ticks.map((step) => el("span", clock(step)))),
+  ];
+}
+
+function troubled({ troubled, pauses, open_breakers, sight }) {
+  const rows = troubled.map((domain) => {
+    const { tone, state, why, next } = troubleOf(domain, sight.at);
+    return [domain.domain, pill(tone, state), why, next, count(domain.backlog)];
+  });
+  const listed = new Set(troubled.map((domain) => domain.domain));
+  for (const pause of pauses.filter((pause) => !listed.has(pause.domain))) {
+    const selectors = [pause.domain, pause.source && `source ${pause.source}`, pause.provider && `provider ${pause.provider}`];
+    rows.push([selectors.filter(Boolean).join(", "), pill("info", "paused"), said(pause.by, pause.note), "a resume", ""]);
+  }
+  const unlisted = open_breakers - troubled.filter((domain) => domain.breaker !== "closed").length;
+  return [
+    table(["Domain", "State", "Why", "Waiting for", "#Backlog"], rows, "No domain is in trouble, and none is paused."),
+    unlisted > 0 && el("p.empty", `And ${counted(unlisted, "more open breaker")}: `, code("fetchline domains")),
+  ];
+}
+
+function troubleOf(domain, now) {
+  const failure = [code(domain.reason), " ", domain.detail];
+  if (domain.needs_review) return { tone: "bad", state: "needs review", why: failure, next: "a resume" };
+  if (domain.paused) {
+    return { tone: "info", state: "paused", why: said(domain.paused.by, domain.paused.note), next: "a resume" };
+  }
+  if (domain.breaker === "half_open") return { tone: "warn", state: "probing", why: failure, next: "the probe" };
+  if (domain.breaker === "open") {
+    const next = domain.probe_at > now ? ["a probe ", relative(domain.probe_at, now)] : "a job to probe with";
+    return { tone: "bad", state: "breaker open", why: failure, next };
+  }
+  if (domain.alert) return { tone: "warn", state: words(domain.alert), why: code(domain.alert_reason) };
+  if (domain.held_until) {
+    return { tone: "info", state: "held", why: "the site sent Retry-After", next: ["its end ", relative(domain.held_until, now)] };
+  }
+  if (domain.failures) return { tone: "warn", state: `${count(domain.failures)} failed`, why: failure };
+  return { tone: "info", state: "slowed", why: `to ${count(domain.rate_per_s)} a second, after a 429` };
+}
+
+function yields({ yields }) {
+  const row = (domain) => [
+    [domain.domain, domain.top_reason && el("small", domain.top_reason)],
+    bar("span.meter", "width", shares(domain, total(domain))),
+    percent(domain.accepted, total(domain)),
+    count(total(domain)),
+  ];
+  return table(["Domain", "", "#Yield", "#Outcomes"], yields.map(row), "No job ended in this period.");
+}
+
+function reasons({ reasons }) {
+  const row = (reason) => [
+    code(reason.code),
+    reason.owner,
+    bar("span.meter", "width", [["warn", reason.count / reasons[0].count]]),
+    count(reason.count),
+  ];
+  const rest = reasons.slice(SHOWN_REASONS);
+  return [
+    table(["Reason", "Owner", "", "#Jobs"], reasons.slice(0, SHOWN_REASONS).map(row), "None in this period."),
+    rest.length > 0 &&
+      el("p.empty", `And ${counted(sum(rest.map((r) => r.count)), "job")} for ${counted(rest.length, "other reason")}.`),
+  ];
+}
+
+function tenants({ tenants }) {
+  const row = (tenant) => [tenant.name, ...[tenant.received, tenant.open, tenant.retries, tenant.polls].map(count)];
+  const headings = ["Tenant", "#Received", "#Open", "#Retries", "#Polls"];
+  return table(headings, tenants.map(row), "No request came in this period.");
+}
+
+function history({ history, sight }) {
+  const toneOf = (type) => (/firing|opened|refused/.test(type) ? "bad" : /cleared|closed/.test(type) ? "good" : "info");
+  const row = (event) => [
+    relative(event.at, sight.at),
+    pill(toneOf(event.type), words(event.type) + (event.applied ? "" : ", not applied yet")),
+    event.subject,
+    [said(event.by, event.note), " ", event.detail ?? code(event.reason)],
+  ];
+  return table(["When", "What", "To", "Who and why"], history.map(row), "No alert or command so far.");
+}
+
+function notify(text, { stale = false } = {}) {
+  fill("notice", text);
+  document.getElementById("notice").hidden = !text;
+  document.body.classList.toggle("stale", stale);
+}
+
+const shown = () => new URLSearchParams(location.hash.slice(1));
+let watching = new AbortController();
+
+/** Asks only while the tab is visible, so that a forgotten one costs the worker nothing. */
+async function watch() {
+  watching.abort();
+  const { signal } = (watching = new AbortController());
+  const chosen = spanButtons.find((button) => button.dataset.span === shown().get("span")) ?? spanButtons[1];
+  for (const button of spanButtons) button.ariaPressed = button === chosen;
+  while (!signal.aborted && !document.hidden) {
+    try {
+      draw(await ask("overview", { span: chosen.dataset.span }, signal, (why) => notify(`One moment: ${why}`)));
+      notify("");
+    } catch (error) {
+      if (!signal.aborted) notify(`Not up to date: ${error.message}`, { stale: true });
+    }
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  }
+}
+
+function go(name, value) {
+  const params = shown();
+  if (value) params.set(name, value);
+  else params.delete(name);
+  if (String(params) === String(shown())) show();
+  else location.hash = params;
+}
+
+function show() {
+  showJob(shown().get("job") ?? "");
+  watch();
+}
+
+for (const button of spanButtons) button.addEventListener("click", () => go("span", button.dataset.span));
+document.getElementById("job-close").addEventListener("click", () => go("job", ""));
+document.getElementById("lookup").addEventListener("submit", (event) => {
+  event.preventDefault();
+  go("job", document.getElementById("job-id").value);
+});
+document.addEventListener("visibilitychange", watch);
+addEventListener("hashchange", show);
+notify("One moment: reading from Kafka");
+show();
