@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import tomli_w
 
 from tests.cli.commands import count_requests, has_ended, json_lines, lines_of, started
 from tests.support.deployment import until
@@ -79,36 +80,33 @@ def test_a_killed_run_sends_no_request_twice_and_a_refused_private_address_names
     assert not sites.log
 
 
-def test_on_the_local_broker_a_run_resumes_after_ctrl_c_and_after_a_kill(tmp_path, sites):
-    second, third = threading.Event(), threading.Event()
+@pytest.mark.parametrize(("stop", "is_local"), [(signal.SIGINT, False), (signal.SIGKILL, True)])
+def test_the_same_command_resumes_after_ctrl_c_or_a_kill(deploy, sites, stop, is_local):
+    release = threading.Event()
     urls = [
         sites.serve("shop.test/good", page()),
+        sites.serve("held.test/late", held(release)),
         sites.serve("shop.test/gone", status(404)),
-        sites.serve("held.test/second", held(second)),
-        sites.serve("held.test/third", held(third)),
     ]
-    (tmp_path / "fetchline.toml").write_text(
-        '[network.hosts]\n"shop.test" = "127.0.0.1"\n"held.test" = "127.0.0.1"'
-    )
-    command = ("run", *urls, "--allow-private", "--rate", "0", "--out", "out.jsonl")
+    deployment = deploy(hosts=HOSTS)
+    if is_local:
+        deployment.config.write_text(tomli_w.dumps(deployment.tables | {"kafka": {}}))
+    folder, command = deployment.folder, ("run", *urls, "--out", "out.jsonl")
 
-    for stop, ended, release in ((signal.SIGINT, 2, second), (signal.SIGKILL, 3, third)):
-        with started(tmp_path, *command) as run:
-            until(lambda: len(lines_of(tmp_path / "out.jsonl")) == ended or run.poll())  # noqa: B023
-            children = psutil.Process(run.pid).children(recursive=True)
-            run.send_signal(stop)
-            assert run.wait(120) == (130 if stop == signal.SIGINT else -9)
-        until(lambda: all(map(has_ended, children)))  # noqa: B023
-        release.set()
+    with started(folder, *command) as run:
+        until(lambda: len(lines_of(folder / "out.jsonl")) == 2 or run.poll())
+        children = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(stop)
+        assert run.wait(120) == (130 if stop == signal.SIGINT else -9)
+    until(lambda: all(map(has_ended, children)))
+    release.set()
 
-    with started(tmp_path, *command) as run:
-        assert run.wait(120) == 0
-    assert "resuming" in (tmp_path / "command.log").read_text()
-    written = lines_of(tmp_path / "out.jsonl")
+    assert "resuming" in deployment.run(*command).stderr
+    written = lines_of(folder / "out.jsonl")
     assert [outcome["url"] for outcome in written] == urls
-    assert [outcome["state"] for outcome in written] == ["accepted", "rejected", "accepted", "accepted"]
+    assert [outcome["state"] for outcome in written] == ["accepted", "accepted", "rejected"]
     assert len(sites.hits("shop.test")) == 2
-    assert not list((tmp_path / ".fetchline" / "runs").iterdir())
+    assert not list((folder / ".fetchline" / "runs").iterdir())
 
 
 def test_the_demo_passes_its_drill(deploy):

@@ -1,14 +1,22 @@
 """Every client, over every way to connect, with only the ACLs that `fetchline topics` prints."""
 
+import asyncio
 import contextlib
 import logging
+import re
+import shlex
+import subprocess
 import time
 
 import pytest
 import tomli_w
 import trustme
 
-from fetchline import BlockingClient
+from fetchline import BlockingClient, FetchlineError
+from fetchline.ledger.access import check_worker_access
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.local.java import tool_command
+from fetchline.settings import load_settings
 from fetchline.settings.loading import merged
 from tests.cli.commands import in_process, json_lines
 from tests.deploy.secured import (
@@ -17,10 +25,11 @@ from tests.deploy.secured import (
     ROLES,
     SESSION_LIFETIME_S,
     SecuredBroker,
+    acls_on_the_broker,
     grant_printed_acls,
     issue,
 )
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, until
 from tests.support.sites import Sites, page, status
 
 
@@ -123,6 +132,33 @@ def test_a_broker_that_ends_each_session_after_a_second_does_not_stop_the_work(s
     assert not worker.logged("group_interrupted", "ledger_interrupted")
 
 
+def test_the_printed_script_works_with_kafkas_own_tools(secure, tmp_path):
+    """Each of its lines starts Java, so one of each kind is run."""
+    deployment = secure()
+    for name, main_class in (("kafka-topics.sh", "TopicCommand"), ("kafka-acls.sh", "AclCommand")):
+        (tmp_path / name).write_text(f'#!/bin/sh\nexec {shlex.join(tool_command(main_class))} "$@"')
+        (tmp_path / name).chmod(0o755)
+    module = "org.apache.kafka.common.security.plain.PlainLoginModule"
+    login = f'{module} required username=admin password="{PASSWORD}";'
+    (tmp_path / "admin").write_text(
+        f"security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config={login}"
+    )
+    printed = deployment.as_role("operator", "topics", "--worker", "CN=Ann O'Neil,O=Acme").stdout
+    script = [line for line in printed.splitlines() if "kafka-" not in line or ".jobs " in line]
+    subprocess.run(
+        ["/bin/sh", "-c", "\n".join(script), "sh", "--command-config", "admin"],
+        env={"PATH": str(tmp_path)},
+        check=True,
+    )
+
+    faults = deployment.as_role("operator", "topics", "--check", status=1).stdout
+    assert ".jobs" not in faults and "9 faults" in faults
+    granted = until(lambda: [acl for acl in acls_on_the_broker(deployment) if "Ann" in acl.principal])
+    assert [(acl.principal, acl.name, acl.operation.name) for acl in granted] == [
+        ("User:CN=Ann O'Neil,O=Acme", deployment.topic("jobs"), "DELETE")
+    ]
+
+
 def wrong_certificate(folder):
     return issue(trustme.CA(), folder, "client") | {"key_password_env": None}
 
@@ -142,7 +178,7 @@ NO_CERTIFICATE = dict.fromkeys(["cert_file", "key_file", "key_password_env"])
     [
         ("SASL", "PLAIN", {"password_env": "WRONG"}, "refused the login of 'client'"),
         ("SASLTLS", "SCRAM-SHA-512", {"password_env": "WRONG"}, "refused the login of 'client'"),
-        ("SASL", "SCRAM-SHA-512", {}, "SCRAM-SHA-256"),
+        ("SASL", "SCRAM-SHA-512", {}, "does not offer SCRAM-SHA-512"),
         ("SASL", "PLAIN", NO_LOGIN, "kafka.security_protocol"),
         ("SASL", "PLAIN", {"security_protocol": "SASL_SSL"}, "kafka.security_protocol"),
         ("SASLTLS", "PLAIN", NO_TLS, "kafka.security_protocol"),
@@ -157,30 +193,40 @@ def test_a_wrong_login_gives_one_line_that_names_the_cause(
     monkeypatch.setenv("WRONG", "Zq7-not-it")
     deployment = secure(listener, mechanism)
     config = deployment.config_of("client", **(changes(tmp_path) if callable(changes) else changes))
-    (line,) = deployment.run("results", "--config", config, status=1).stderr.splitlines()
-    print(line)
+    (line,) = in_process("results", "--config", config, status=1).stderr.splitlines()
     assert cause in line and "Zq7" not in line
 
 
 @pytest.mark.parametrize(
     ("resource", "operation", "cause"),
     [
-        ("topic", "Delete", r"Delete on the topic \S+\.jobs"),
-        ("topic", "Write", r"Write on the topic \S+\.accepted"),
         ("group", "Read", r"Read on the group \S+\.workers"),
         ("transactional-id", "Write", "start a transactional producer"),
     ],
 )
 def test_a_worker_that_lacks_an_acl_stops_and_names_it(secure, resource, operation, cause):
-    import re
-
     deployment = secure(without=("worker", resource, operation))
     deployment.as_role("operator", "topics", "--create")
     worker = deployment.start_its_worker(wait=False)
     assert worker.process.wait(30) == 1
     (line,) = [line for line in worker.output.splitlines() if not line.startswith("{")]
-    print(line)
     assert re.search(f"Kafka does not allow this user .*{cause}.*`fetchline topics` prints the ACLs", line)
+
+
+@pytest.mark.parametrize(
+    ("operation", "role"), [("Delete", "jobs"), ("Write", "accepted"), ("Read", "accepted")]
+)
+def test_an_acl_that_a_worker_would_miss_only_later_is_named_at_its_start(secure, operation, role):
+    deployment = secure(without=("worker", "topic", operation))
+    deployment.as_role("operator", "topics", "--create")
+    settings = load_settings(deployment.config_of("worker"))
+
+    async def check():
+        async with Cluster(settings.kafka, "test") as cluster:
+            await check_worker_access(cluster, settings)
+
+    with pytest.raises(FetchlineError, match=f"{operation} on the topic {deployment.topic(role)}"):
+        asyncio.run(check())
 
 
 @pytest.mark.parametrize(
@@ -190,14 +236,11 @@ def test_a_worker_that_lacks_an_acl_stops_and_names_it(secure, resource, operati
 def test_a_client_that_lacks_an_acl_names_the_topic(secure, operation, command, cause):
     deployment = secure(without=("client", "topic", operation))
     deployment.as_role("operator", "topics", "--create")
-    done = deployment.run(*command, "--config", deployment.config_of("client"), status=1)
-    (line,) = done.stderr.splitlines()
-    print(line)
+    (line,) = deployment.as_role("client", *command, status=1).stderr.splitlines()
     assert "Kafka does not allow this user" in line and deployment.prefix + cause in line
 
 
 def test_a_client_that_may_not_create_topics_names_the_missing_one(secure):
     deployment = secure()
     line = deployment.as_role("client", "submit", "shop.test", status=1).stderr
-    print(line)
     assert f"the topic {deployment.prefix}.requests does not exist" in line

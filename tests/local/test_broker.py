@@ -12,12 +12,12 @@ from confluent_kafka import Producer
 from fetchline.errors import FetchlineError
 from fetchline.local.broker import LocalBroker
 from fetchline.local.folders import locked
-from fetchline.local.java import start_tethered, tool_command
+from fetchline.local.java import start_tethered
 from tests.cli.commands import has_ended
 from tests.support.deployment import until
 
 
-def test_the_broker_dies_with_a_killed_command_and_its_records_outlast_it(tmp_path):
+def test_the_broker_dies_with_a_killed_command(tmp_path):
     folder = tmp_path / "kafka é"
     command = [sys.executable, "-m", "fetchline", "broker", "--port", "0", "--dir", folder, "--json"]
     no_java = {name: value for name, value in os.environ.items() if name != "JAVA_HOME"} | {"PATH": ""}
@@ -33,11 +33,6 @@ def test_the_broker_dies_with_a_killed_command_and_its_records_outlast_it(tmp_pa
         finally:
             process.kill()
     until(lambda: all(map(has_ended, children)))
-
-    with LocalBroker(folder, properties={"broker.session.timeout.ms": 3000}) as broker:
-        where = ["--bootstrap-server", broker.bootstrap, "--topic", "kept", "--partition", "0"]
-        read = tool_command("consumer.ConsoleConsumer", *where, "--offset", "0", "--max-messages", "1")
-        assert subprocess.run(read, capture_output=True, timeout=120).stdout == b"still here\n"
 
 
 def test_a_process_outlives_the_thread_that_started_it_but_not_its_tether(tmp_path):

@@ -109,7 +109,9 @@ class Session:
         for topic, number in partitions:
             if topic not in topics or number >= len(topics[topic].leaders):
                 raise LogError(f"{topic} partition {number} does not exist")
-            questions[topics[topic].leaders[number]][topic].append((number, timestamp_ms))
+            if (leader := topics[topic].leaders[number]) < 0:
+                raise LogError(f"{topic} partition {number} has no leader")
+            questions[leader][topic].append((number, timestamp_ms))
         offsets = {}
         with kafka_errors("read offsets"):
             for leader, asked in questions.items():
