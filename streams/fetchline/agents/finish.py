@@ -17,7 +17,7 @@ from fetchline.messages.reasons import Code, code_for_status
 from fetchline.messages.times import format_time
 from fetchline.pages import expect_fault
 from fetchline.pages.body import Body, read_body
-from fetchline.pages.content import Blob, Content, gather, split
+from fetchline.pages.content import Blob, Content, blob_of, gather, split
 from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
 from fetchline.pages.intake import describe_error, task_for, well_formed
 from fetchline.pages.reading import read_quickly
@@ -94,6 +94,7 @@ class Finisher:
             record_key=record_key(self._settings.source_of(call.domain), entity),
             sha256=digest if body else None,
             bytes=len(data),
+            cached=response.cached,
         )
 
     async def _judge(
@@ -113,6 +114,9 @@ class Finisher:
         if call.track_changes:
             page.text_sha256 = reading.text_sha256 or page.sha256
         try:
+            if response.files:
+                files = {f"file:{name}": blob_of(data) for name, data in response.files.items()}
+                page.refs = await self._write(files)
             size = await self._place(content, call, page)
         except StoreError as error:
             return Failed(Code.STORE_FAILED, str(error), page)
@@ -127,7 +131,8 @@ class Finisher:
         taken = facts_size + len(request.meta) + len(request.url or "") + ENVELOPE_BYTES
         room = min(self._settings.store.inline_max_bytes, self._record_limit() - taken)
         inline, blobs = split(content, room)
-        page.refs = await self._write(blobs)
+        if blobs:
+            page.refs |= await self._write(blobs)
         page.content = inline
         return facts_size + sum(map(len, inline.values()))
 

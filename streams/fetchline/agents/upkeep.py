@@ -47,11 +47,14 @@ class Upkeep:
 
     async def mirror_positions(self) -> None:
         """Shows the committed positions to lag tools. They are never read back."""
-        names = self._log.names
+        names, requests = self._log.names, self._log.inputs[self._log.names.requests]
         offsets: dict[str, dict[int, int]] = {}
         for partition, ledger in self._partitions.ledgers.items():
-            if ledger.serving and self._log.inputs[names.requests].adopted:
-                offsets.setdefault(names.requests, {}).update(ledger.positions.get("requests", {}))
+            if ledger.serving and requests.adopted:
+                # A partition that has had no record yet needs an offset too, or its lag would not show.
+                read = requests.starts | ledger.positions.get("requests", {})
+                for number in range(partition, requests.partitions, self._log.layout.partitions):
+                    offsets.setdefault(names.requests, {})[number] = read.get(number, 0)
             if ledger.serving and partition == 0:
                 offsets[names.control] = ledger.positions.get("control", {})
         offsets = {topic: places for topic, places in offsets.items() if places}

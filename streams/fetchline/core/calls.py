@@ -76,6 +76,9 @@ class Response(Struct, kw_only=True, gc=False):
     retry_after_s: float | None = None
     supplied: dict[Format, Any] = {}
     """Formats that a provider made itself: text, bytes or JSON values."""
+    files: dict[str, bytes] = {}
+    """What a provider's job produced beside its result, by name."""
+    cached: bool | None = None
     provider_reply: bytes | None = None
     """The reply without its secrets, for `keep_raw`."""
     provider_job_id: str | None = None

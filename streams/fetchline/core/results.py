@@ -191,7 +191,7 @@ class Results:
         code = failure.code
         if kind is CallKind.ROBOTS and not job.in_attempt:
             job.attempts += 1
-        if code is Code.SUBMIT_UNKNOWN and self._may_resubmit(job):
+        if code is Code.SUBMIT_UNKNOWN and self._replays(job):
             code = Code.UNAVAILABLE
         detail = mask_password(failure.detail)[:MAX_DETAIL_CHARS]
         job.history = (*job.history[1 - MAX_HISTORY :], Failure(format_time(self._context.now), code, detail))
@@ -203,6 +203,7 @@ class Results:
         policy = self._jobs.policy_of(job)
         by_status = failure.status is not None and code.boundary == "http"
         retried = failure.status in policy.retry_statuses if by_status else code in RETRIED
+        retried |= code is Code.SUBMIT_UNKNOWN and self._may_resubmit(job)
         blame_site = code in COUNTED_BY_BREAKER and not failure.own_rule
         self._tell_domain(job, failure, detail, retried=retried, blame_site=blame_site)
         self._jobs.set_at_provider(job, False)

@@ -54,6 +54,8 @@ class Page(Struct, kw_only=True, gc=False):
     text_sha256: str | None = None
     bytes: int = 0
     changed: bool | None = None
+    cached: bool | None = None
+    """Whether a provider said that it answered from its cache."""
     fields: dict[str, Any] = {}
     content: dict[str, Any] = {}
     refs: dict[str, str] = {}

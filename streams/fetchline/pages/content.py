@@ -94,10 +94,12 @@ def split(content: Content, room: int) -> tuple[dict[str, msgspec.Raw], dict[str
     return inline, blobs
 
 
+def blob_of(data: bytes) -> Blob:
+    return Blob(data, read_body(data[:1024], None).media_type or "application/octet-stream")
+
+
 def _supplied(value: Any) -> Any:
-    if isinstance(value, bytes):
-        return Blob(value, read_body(value[:1024], None).media_type or "application/octet-stream")
-    return value
+    return blob_of(value) if isinstance(value, bytes) else value
 
 
 def _as_blob(name: str, value: Any) -> Blob:

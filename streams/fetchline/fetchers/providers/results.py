@@ -27,11 +27,6 @@ _CONTENT_TYPES = {"data": "application/json", "markdown": "text/markdown"}
 _TRANSFER_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding"})
 
 
-class ProviderResponse(Response, kw_only=True, gc=False):
-    files: dict[str, bytes] = {}
-    cached: bool | None = None
-
-
 async def read_result(exchange: Exchange, scope: Scope) -> Response:
     """`scope` holds the reply that said that the job is done."""
     result = exchange.description.result
@@ -58,7 +53,7 @@ async def read_item(exchange: Exchange, scope: Scope, url: str | None) -> Respon
         raise Stop(exchange.verdict(rule, scope, "the page failed"))
     headers = _headers(select(result.headers, scope))
     cached = select(result.cached, scope)
-    response = ProviderResponse(
+    response = Response(
         url=web_url(select(result.url, scope)) or url,
         status=as_status(select(result.status, scope)),
         headers=headers,
@@ -87,7 +82,7 @@ def web_url(value: Any) -> str | None:
         return None
 
 
-async def _read_formats(exchange: Exchange, scope: Scope, response: ProviderResponse) -> None:
+async def _read_formats(exchange: Exchange, scope: Scope, response: Response) -> None:
     body_format = await _read_body(exchange, scope, response, follow=True)
     if body_format is None:
         raise exchange.stop(Code.BAD_REPLY, "the job is done, but its result has no content")
@@ -101,7 +96,7 @@ async def _read_formats(exchange: Exchange, scope: Scope, response: ProviderResp
 
 
 async def _read_body(
-    exchange: Exchange, scope: Scope, response: ProviderResponse, *, follow: bool
+    exchange: Exchange, scope: Scope, response: Response, *, follow: bool
 ) -> Format | None:
     for name in _BODIES:
         content = exchange.description.formats.get(name)
@@ -164,7 +159,7 @@ def _stored_text(stored: bytes, name: Format) -> str | bytes:
         return stored if name == "html" else stored.decode(errors="replace")
 
 
-async def _read_files(exchange: Exchange, scope: Scope, response: ProviderResponse) -> None:
+async def _read_files(exchange: Exchange, scope: Scope, response: Response) -> None:
     files = exchange.description.result.files
     names = files.names(scope) if files else None
     if files is None or not isinstance(names, list):
