@@ -86,9 +86,9 @@ def test_an_internal_topic_that_has_grown_is_one_fault(deploy):
     jobs = deployment.topic("jobs")
     deployment.admin.create_partitions([NewPartitions(jobs, 3)])[jobs].result()
     until(lambda: partitions_of(deployment)[jobs] == 3)
-    for action in ("--check", "--create"):
-        (fault,) = topics(deployment, action, status=1)[0]["faults"]
-        assert f"{jobs} has 3 partitions" in fault
+    (fault,) = topics(deployment, "--check", status=1)[0]["faults"]
+    (refusal,) = deployment.run("topics", "--create", status=1).stderr.splitlines()
+    assert all(f"{jobs} has 3 partitions" in said for said in (fault, refusal))
 
 
 def test_a_recreated_requests_topic_is_a_fault_until_it_is_adopted(deploy):

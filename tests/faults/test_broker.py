@@ -40,7 +40,9 @@ def test_a_worker_outlives_a_broker_killed_in_mid_commit(broker, deployment, sit
     broker.kill()
     lines_before = len(worker.output.splitlines())
     worker.thaw()
-    until(lambda: worker.logged("kafka_unreachable") and worker.logged("ledger_interrupted"))
+    # A commit whose request had left may have landed, and been answered, before the broker died.
+    until(lambda: worker.logged("kafka_unreachable"))
+    until(lambda: step == "committing" or worker.logged("ledger_interrupted"))
     broker.start()
     ids += deployment.send_all(spread(sites, "after", 50))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
+from confluent_kafka import Producer
 
 from tests.support.deployment import Deployment, until
 from tests.support.faults import FORGETFUL, HOSTS, configure, last_words, own_brokers, spread, start_faulty
@@ -92,6 +93,17 @@ def eager_cleaner(tmp_path):
         yield broker
 
 
+def leave_a_lone_marker(deployment, topic):
+    """The marker that fences a producer is all there is of its epoch, so the cleaner keeps it, empty."""
+    options = {**deployment.client_options, "transactional.id": deployment.topic("passer-by")}
+    fenced = Producer(options)
+    fenced.init_transactions()
+    fenced.begin_transaction()
+    fenced.produce(topic, "{}", key="aborted")
+    fenced.flush()
+    Producer(options).init_transactions()
+
+
 def stock_consumer_fails(bootstrap, topic):
     """Whether the cleaner has left a control batch with no record."""
 
@@ -119,7 +131,7 @@ def test_after_hard_compaction_an_empty_disk_and_a_stale_one_restore_alike(eager
         stale = deployment.start_worker("stale")
         changelog = deployment.topic("state")
         ended = deployment.send_all(
-            spread(sites, "ended", 30), not_before=FAR_OFF, deadline=FAR_OFF, batch="a"
+            spread(sites, "ended", 30), not_before="2998-01-01T00:00:00Z", deadline=FAR_OFF, batch="a"
         )
         deployment.command("pause", domain=HOSTS[0])
         deployment.event("paused")
@@ -127,6 +139,7 @@ def test_after_hard_compaction_an_empty_disk_and_a_stale_one_restore_alike(eager
         until(lambda: sum(key.startswith("job/") for _, key in stored_rows(deployment)) == 60)
         assert stale.stop() == 0
 
+        leave_a_lone_marker(deployment, changelog)
         worker = deployment.start_worker("other")
         hard = {"segment.ms": 50, "delete.retention.ms": 0, "min.cleanable.dirty.ratio": 0.01}
         configure(deployment, "state", hard)

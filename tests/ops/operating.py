@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import io
 import json
-import threading
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -56,20 +55,5 @@ class Operator:
 
 def has(found, **expected):
     """For `assert has(...)`, with a readable difference."""
-    assert {name: found[name] for name in expected} == expected
+    assert {name: found[name] for name in expected} == expected, found
     return True
-
-
-@contextlib.contextmanager
-def on_a_thread(mock):
-    """Serves a mock provider to tests that are not async."""
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    try:
-        yield asyncio.run_coroutine_threadsafe(mock.__aenter__(), loop).result()
-        asyncio.run_coroutine_threadsafe(mock.__aexit__(), loop).result()
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()

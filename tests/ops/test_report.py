@@ -26,9 +26,10 @@ def test_a_request_is_open_wherever_it_stands(forger, operator):
     assert operator.states(f"job-{unread}") == ["not_read"]
     assert operator.states(f"job-{routed}") == ["pending"]
 
-    # The ledger takes both jobs and trims the topic, but keeps only one.
+    # The ledger takes all three jobs and trims the topic, but loses one.
     forger.taken = 2
     forger.hold(routed)
+    forger.hold(unread)
     forger.progress()
     forger.expire("jobs", 2)
     assert has(operator.total(status=1), received=5, open=3, missing=1)
