@@ -17,7 +17,7 @@ from tests.support.deployment import Deployment, until
 
 UNLIMITED = {
     "kafka": {"partitions": 8, "session_timeout_s": 10},
-    "defaults": {"rate_per_s": 0, "max_in_flight": 0, "robots": False},
+    "defaults": {"rate_per_s": 0, "max_in_flight": 0, "robots": False, "breaker_failures": 0},
 }
 
 
@@ -127,6 +127,7 @@ class Watch:
                 unread.discard(place)
                 self._read_to[place] = message.offset()
             else:
+                self._read_to[place] = message.offset() + 1
                 outcomes.append(
                     json.loads(message.value()) | {"page": None, "at": message.timestamp()[1] / 1000}
                 )

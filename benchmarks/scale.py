@@ -164,7 +164,7 @@ def main():
         "--least-rate", type=float, default=4000, help="of intake and restore; sets the deadline"
     )
     options = parser.parse_args()
-    sources = {"waiting": {"domains": ["*.test"], "rate_per_s": 2}, "healthy": {"domains": ["healthy.test"]}}
+    sources = {"waiting": {"domains": ["*.test"], "rate_per_s": 2, "breaker_failures": 3}, "healthy": {"domains": ["healthy.test"]}}
     tables = {"worker": {"remember_s": 10}, "sources": sources}
     with (
         Sites() as sites,

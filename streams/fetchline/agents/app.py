@@ -139,8 +139,9 @@ class Agents:
 
         async def poll_agent(stream: Any) -> None:
             async for event in stream.events():
-                with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
-                    partitions.mark_due(event.message.partition, _DUE.decode(event.value or b""))
+                for line in (event.value or b"").split(b"\n"):
+                    with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
+                        partitions.mark_due(event.message.partition, _DUE.decode(line))
 
         async def revoked(*_: object, **__: object) -> None:
             await self._drain(partitions)

@@ -1,6 +1,7 @@
 """The parts of Faust that a worker replaces. Its version is pinned, and tests cover each."""
 
 import contextlib
+import dataclasses
 from typing import Any
 
 import faust
@@ -45,16 +46,30 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
     async def _fetch_records(self, consumer: Any, partitions: Any, **options: Any) -> Any:
         try:
-            return await super()._fetch_records(consumer, partitions, **options)
+            fetched = await super()._fetch_records(consumer, partitions, **options)
         except _UNREADABLE:
             # A new app would meet the same batch. The ledgers send again the poll events that are skipped.
             await consumer.seek_to_end(*consumer.assignment())
             return {}
+        return {place: [_as_lines(records)] for place, records in fetched.items() if records}
+
+
+def _as_lines(records: list[Any]) -> Any:
+    """Faust takes several turns of the loop for each message, and a busy loop has few, so a fetch is one."""
+    return dataclasses.replace(records[-1], value=b"\n".join(record.value or b"" for record in records))
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _add_gap(self, *_: object) -> None:
+        """A message stands for all the offsets up to its own."""
+
+    def _new_offset(self, place: Any) -> int | None:
+        acked = self._acked.pop(place, None)
+        self._acked_index.pop(place, None)
+        return max(acked) + 1 if acked else None
 
     async def on_stop(self) -> None:
         """Faust's own commits offsets, which a broker may never answer. A repeated poll event is harmless."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import time
 import uuid
 from collections.abc import Collection
@@ -76,6 +77,7 @@ class Worker:
             held.callback(folder.close)
             cluster = await held.enter_async_context(Cluster(settings.kafka, self.client_id))
             self._wire(await self._open_log(cluster), caller, folder)
+            _collect_garbage_seldom()
             await self._serve(stop)
 
     async def _open_log(self, cluster: Cluster) -> KafkaLog:
@@ -154,6 +156,12 @@ class Worker:
 
     def signal(self, partition: int, due: list[Due]) -> None:
         self._signals.send(partition, due)
+
+
+def _collect_garbage_seldom() -> None:
+    """What is loaded by now lives for good, and a job's objects are freed by their reference counts."""
+    gc.freeze()
+    gc.set_threshold(5000)
 
 
 async def serve(settings: Settings, stop: asyncio.Event, ready: asyncio.Event | None = None) -> None:

@@ -20,7 +20,7 @@ from fetchline.ledger.intake import Intake
 from fetchline.ledger.log import Log, LogError, Writer
 from fetchline.ledger.replay import LocalStore, Mark, catch_up, write_marked
 
-MAX_RESULT_BYTES_PER_STEP = 8 * 2**20
+MAX_RESULT_BYTES_PER_STEP = 4 * 2**20
 MAX_DUE_PER_STEP = 1000
 BUSY_CALLS = 32
 ENOUGH_RESULTS = 200
