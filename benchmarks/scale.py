@@ -1,6 +1,6 @@
 """A worker with a great many jobs waiting.
 
-    python -m benchmarks.scale {paced,broken,spread} [--jobs 1000000] [--stop-after STAGE]
+    python -m benchmarks.scale {paced,broken,spread} [--jobs 1000000] [--stop-after STAGE] [--queries]
 
 The jobs wait on one domain that takes two requests a second, on one whose breaker is open, or on 100,000 that
 are paused. They share one deadline, which passes after the restore.
@@ -32,6 +32,10 @@ HURRIED_BROKER = {
     "log.cleaner.dedupe.buffer.size": 128 * 2**20,
 }
 HURRIED_TOPIC = {"segment.ms": "2000", "delete.retention.ms": "1000", "min.cleanable.dirty.ratio": "0.01"}
+QUERIES = (
+    *("job 77", "jobs", "jobs --stuck", "jobs --state open", "jobs --domain www.site0.test", "domains"),
+    *("report", "report --by domain", "report --since 2m", "sample"),
+)
 
 
 def megabytes(*folders):
@@ -102,6 +106,18 @@ class Trial:
             f" transaction, {meter.peak_mb:.0f} MB; a healthy domain meanwhile: {delays}"
         )
 
+    def queries(self):
+        """Whole commands, with the start of their interpreter."""
+        self.deployment.env["XDG_CACHE_HOME"] = str(cache := self.deployment.folder / "cache")
+
+        def timed(command):
+            began_at = time.monotonic()
+            self.deployment.run(*command.split(), timeout_s=1800)
+            return time.monotonic() - began_at
+
+        print(f"the first query: {timed('job 1'):.0f} s, for a cache of {megabytes(cache):.0f} MB")
+        print("repeated:", "; ".join(f"{command} {timed(command):.1f} s" for command in QUERIES))
+
     def shrink(self):
         changes = [
             ConfigEntry(*pair, incremental_operation=AlterConfigOpType.SET) for pair in HURRIED_TOPIC.items()
@@ -163,8 +179,12 @@ def main():
     parser.add_argument(
         "--least-rate", type=float, default=4000, help="of intake and restore; sets the deadline"
     )
+    parser.add_argument("--queries", action="store_true", help="time the operator's questions at the end")
     options = parser.parse_args()
-    sources = {"waiting": {"domains": ["*.test"], "rate_per_s": 2, "breaker_failures": 3}, "healthy": {"domains": ["healthy.test"]}}
+    sources = {
+        "waiting": {"domains": ["*.test"], "rate_per_s": 2, "breaker_failures": 3},
+        "healthy": {"domains": ["healthy.test"]},
+    }
     tables = {"worker": {"remember_s": 10}, "sources": sources}
     with (
         Sites() as sites,
@@ -174,6 +194,8 @@ def main():
         trial = Trial(broker, deployment, sites, options)
         for stage in STAGES[: STAGES.index(options.stop_after) + 1]:
             getattr(trial, stage)()
+        if options.queries:
+            trial.queries()
 
 
 if __name__ == "__main__":

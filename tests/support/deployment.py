@@ -169,11 +169,17 @@ class Deployment:
 
         until(settled, what="a settled group")
 
-    def run(self, *arguments, stdin="", status=0):
+    def run(self, *arguments, stdin="", status=0, timeout_s=200):
         """A fetchline command, with the deployment's settings."""
         command = [sys.executable, "-m", "fetchline", *map(str, arguments)]
         done = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, cwd=self.folder, env=self.env, timeout=200
+            command,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            env=self.env,
+            timeout=timeout_s,
         )
         assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
         return done

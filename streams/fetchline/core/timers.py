@@ -12,6 +12,8 @@ from fetchline.core.standing import Standing
 from fetchline.core.verdicts import Verdicts
 
 MAX_PER_STEP = 500
+# Each makes an outcome, and a step holds up the worker's loop, so a flood of deadlines goes in small steps.
+MAX_EXPIRIES_PER_STEP = 50
 MAX_STEP_BYTES = 4 * 1024 * 1024
 # Forgetting is never urgent, so it rides along with other work rather than making transactions of its own.
 STALE_SLACK_S = 1
@@ -30,7 +32,7 @@ class Timers:
 
     def fire(self) -> None:
         self._each_due(queues.DUE, lambda name: self._jobs.come_due(self._job(name)))
-        self._each_due(queues.EXPIRING, lambda name: self._expire(self._job(name)))
+        self._each_due(queues.EXPIRING, lambda name: self._expire(self._job(name)), MAX_EXPIRIES_PER_STEP)
         self._context.subject = None
         self._each_due(queues.WAKING, self._wake)
         self._domains.refile()
@@ -39,7 +41,7 @@ class Timers:
     def end_breaker_waits(self) -> None:
         """Comes after the calls have started, so that a job that can be the probe is not failed instead."""
         broken, self._broken = self._broken, {}
-        left = MAX_PER_STEP
+        left = MAX_EXPIRIES_PER_STEP
         for name in broken:
             domain = self._domains.touch(name)
             for render in (False, True):
@@ -62,9 +64,9 @@ class Timers:
         ]
         return min(firsts, default=math.inf)
 
-    def _each_due(self, queue: bytes, handle: Callable[[str], None]) -> None:
+    def _each_due(self, queue: bytes, handle: Callable[[str], None], most: int = MAX_PER_STEP) -> None:
         context = self._context
-        for done in range(MAX_PER_STEP):
+        for done in range(most):
             item = context.index.first(queue)
             if item is None or queues.time_of(item) > context.now or (done and self._is_full()):
                 return

@@ -95,9 +95,7 @@ async def _read_formats(exchange: Exchange, scope: Scope, response: Response) ->
             response.supplied[name] = value
 
 
-async def _read_body(
-    exchange: Exchange, scope: Scope, response: Response, *, follow: bool
-) -> Format | None:
+async def _read_body(exchange: Exchange, scope: Scope, response: Response, *, follow: bool) -> Format | None:
     for name in _BODIES:
         content = exchange.description.formats.get(name)
         value = (
