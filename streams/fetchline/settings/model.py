@@ -1,6 +1,7 @@
 """All the settings, and the policy that they give a domain."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 
 from msgspec import field, structs
 
@@ -38,7 +39,11 @@ class Settings(Section, frozen=True, dict=True):
         name = self._match(domain)
         return self._unmatched if name is None else self.sources[name]
 
-    def _match(self, domain: str) -> str | None:
+    @cached_property
+    def _match(self) -> Callable[[str], str | None]:
+        return lru_cache(maxsize=1024)(self._find_source)
+
+    def _find_source(self, domain: str) -> str | None:
         """An exact name wins over a wildcard, and a longer wildcard over a shorter."""
         patterns = self.source_patterns
         if not patterns:
