@@ -11,6 +11,7 @@ class Coordinator:
         self._run = run
         self._members = []
         self._draining = None
+        self._last_drains = {}
 
     def join(self, worker):
         if worker not in self._members:
@@ -53,11 +54,15 @@ class Coordinator:
 
     def _revoke(self, worker):
         async def drain():
-            began_at = self._run.loop.now
-            await worker.partitions.drain_submits()
-            self._run.history.tell("rejoined", self._run.loop.now - began_at)
-            self._drained(worker)
+            """A worker that slept through a rebalance hears only of the last, as a real consumer does."""
+            if self._last_drains[worker] is drain:
+                began_at = self._run.loop.now
+                await worker.partitions.drain_submits()
+                self._run.history.tell("rejoined", self._run.loop.now - began_at)
+            if self._last_drains[worker] is drain:
+                self._drained(worker)
 
+        self._last_drains[worker] = drain
         self._draining.append(worker)
         worker.process.later(self._run.rng.uniform(0.01, _HEARTBEAT_S), lambda: worker.process.spawn(drain()))
 

@@ -86,12 +86,12 @@ class Run:
         await asyncio.sleep(STORM_S)
         outcomes = next(check for check in self.history.checks if isinstance(check, Outcomes))
         while outcomes.unanswered() and self.loop.now < FINISH_WITHIN_S:
-            self.users.resume_reviewed()
+            self.users.resume_breakers()
             await asyncio.sleep(2)
         self.history.tell("drained")
         # Stalls and restarts end, and what the last outcomes set off arrives.
         await asyncio.sleep(8)
-        self.users.resume_reviewed()
+        self.users.resume_breakers()
         await asyncio.sleep(1)
         for machine in self.machines:
             machine.skew_s = _LONGER_THAN_ANY_MEMORY_S

@@ -2,7 +2,7 @@
 
 import json
 
-from fetchline.messages.times import format_time
+from fetchline.messages.times import format_time, parse_time
 from tests.simulation.history import Sent, SentCommand
 from tests.simulation.loop import EPOCH
 from tests.simulation.scenario import DEATHS, DOMAINS, PROVIDERS, SIGN_ON, STORM_S
@@ -25,6 +25,7 @@ _TENANTS = ("big", "big", "big", "small", "other")
 _LAST_S = STORM_S * 0.75
 # The workers have all seen a recreated topic by then, unless they are frozen.
 _NOTICED_S = 7
+_FAR_OFF_S = 200
 
 
 class Users:
@@ -46,9 +47,11 @@ class Users:
                 rng.uniform(0, _LAST_S), rng.choice((self._pause, self._cancel, self._cancel, self._meddle))
             )
 
-    def resume_reviewed(self):
+    def resume_breakers(self):
+        """Also the one that a page which always fails has driven to a cool-off longer than the run."""
         for domain, breaker in self._run.history.breakers.items():
-            if breaker and breaker.needs_review:
+            far_off = breaker and breaker.probe_at and parse_time(breaker.probe_at) > self._now + _FAR_OFF_S
+            if far_off or (breaker and breaker.needs_review):
                 self._command({"type": "resume", "domain": domain})
 
     def _request(self):

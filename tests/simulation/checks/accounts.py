@@ -65,8 +65,10 @@ class Accounts(Check):
 
     def _check_max_jobs(self, provider):
         limit = self.scenario.traits[provider].max_jobs
+        # One partition may use the room before another has committed the ending that made it.
+        over = {"gone", *(paid.id for paid in self._paid.values() if paid.told_over)}
         running = sum(
-            job.at_provider and job.provider == provider and job.provider_job_id != "gone"
+            job.at_provider and job.provider == provider and job.provider_job_id not in over
             for jobs in self.history.jobs
             for job in jobs.values()
         )

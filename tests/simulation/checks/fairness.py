@@ -5,19 +5,20 @@ from collections import Counter
 from tests.simulation.checks.base import Check, require
 from tests.simulation.scenario import CLOCKS
 
-# A tenant has a place in line for each way that its jobs can be held up, and may use two in a row.
-_MAX_TURNS_AHEAD = 2
-
 
 class Fairness(Check):
     def __init__(self, run):
         super().__init__(run)
         self._passed_by = {}
+        self._routes = {}
 
     def committed(self, commit):
         moved = {(job.at, job.request.tenant) for job, _ in commit.changes if job and job.route}
         for waiting in moved:
             self._passed_by.pop(waiting, None)
+        for _, job in commit.changes:
+            if job and job.route:
+                self._routes.setdefault((job.at, job.request.tenant), set()).add(job.route)
         changed = {job.name for _, job in commit.changes if job}
         for before, _ in commit.leases:
             if before and before.route:
@@ -41,4 +42,6 @@ class Fairness(Check):
         for waiting in () if self.scenario.has(CLOCKS) else passed - moved:
             turns = self._passed_by.setdefault(waiting, Counter())
             turns[tenant] += 1
-            require(turns[tenant] <= _MAX_TURNS_AHEAD, "turns", tenant, "keeps passing", waiting)
+            # A tenant has a place in line for each of its routes, and may use them in a row.
+            places = max(len(self._routes[served.at, tenant]), 2)
+            require(turns[tenant] <= places, "turns", tenant, "keeps passing", waiting)
