@@ -5,7 +5,7 @@ import signal
 import threading
 from pathlib import Path
 
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions
 
 from fetchline.local.providers import FirecrawlMock
 from tests.support.deployment import until
@@ -140,6 +140,22 @@ def test_junk_on_the_polls_topic_is_passed_over(deploy, sites):
     send_batch(deployment.bootstrap, deployment.topic("polls"), with_broken_header_name(b"x"))
     retry_on_each_partition(deployment, sites, "after-header")
     assert worker.logged("group_interrupted") == []
+
+
+def test_a_burst_of_poll_events_is_read_whole_and_leaves_no_lag(deploy):
+    deployment = deploy()
+    deployment.start_worker()
+    group = ConsumerGroupTopicPartitions(deployment.topic("workers"))
+
+    def committed():
+        (answer,) = deployment.admin.list_consumer_group_offsets([group]).values()
+        return sum(max(place.offset, 0) for place in answer.result().topic_partitions)
+
+    for sent in (5000, 10_000):
+        for number in range(5000):
+            deployment.produce("polls", "{}", partition=number % 2, flush=False)
+        deployment.flush()
+        until(lambda sent=sent: committed() == sent)
 
 
 def test_an_app_that_crashes_or_sticks_is_built_again(deploy, sites):

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import subprocess
 import sys
 
@@ -63,3 +64,10 @@ def test_a_wrong_call_says_what_is_wrong(tmp_path, data, options, message):
         (tmp_path / "a.html").write_bytes(data)
     with pytest.raises(UsageError, match=message):
         check(tmp_path / "a.html", **options)
+
+
+def test_a_title_is_printed_in_utf8_whatever_the_locale(tmp_path):
+    (saved := tmp_path / "page.html").write_text("<title>Théière</title><p>A pot for tea.", encoding="utf-8")
+    command = [sys.executable, "-m", "fetchline", "check", saved, "--json"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "Théière" in printed.decode()

@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns errors into one line and an exit code."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -46,6 +47,8 @@ def build_app() -> App:
 
 def main() -> int:
     """A command returns its exit code, or None for success."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # pages speak every language, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return build_app()(sys.argv[1:], exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:

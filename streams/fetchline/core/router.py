@@ -11,7 +11,7 @@ from fetchline.core.rows import Headers, Job, encode
 from fetchline.core.step import Received
 from fetchline.core.transit import Transit
 from fetchline.messages.outcome import Origin, Outcome, Reason
-from fetchline.messages.parsing import Refusal, parse_request, readable_fields
+from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DEFAULT_TENANT, DIRECT, MAX_REQUEST_BYTES, NO_META, Name, Request
 from fetchline.messages.times import format_time, parse_time
@@ -135,8 +135,8 @@ def _time(text: str, name: str) -> float:
 def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
     """Keeps whatever can be read of the record, so that its sender can recognise the outcome."""
     fields = readable_fields(record.value)
-    job_id = _field(fields, "id", Name | int)
-    url = _field(fields, "url", str)
+    job_id = readable_field(fields, "id", Name | int)
+    url = readable_field(fields, "url", str)
     try:
         domain = parse_url(url).domain if url else None
     except ValueError:
@@ -147,12 +147,12 @@ def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
         v=1,
         id=default_id(record) if job_id is None else str(job_id),
         state="rejected",
-        tenant=_field(fields, "tenant", Name) or DEFAULT_TENANT,
-        batch=_field(fields, "batch", Name),
+        tenant=readable_field(fields, "tenant", Name) or DEFAULT_TENANT,
+        batch=readable_field(fields, "batch", Name),
         source=domain and context.settings.source_of(domain),
         domain=domain,
         url=url and mask_password(url),
-        provider=_field(fields, "provider", Name),
+        provider=readable_field(fields, "provider", Name),
         provider_job_id=None,
         attempts=0,
         polls=0,
@@ -168,10 +168,3 @@ def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
     )
     headers = record.headers if _header_bytes(record.headers) <= MAX_REQUEST_BYTES else ()
     publish_outcome(context, outcome, headers, lambda: outcome.request)
-
-
-def _field(fields: dict[str, Raw] | None, name: str, kind: object) -> str | None:
-    try:
-        return str(msgspec.json.decode((fields or {})[name], type=kind))
-    except (KeyError, ValueError, msgspec.DecodeError):
-        return None

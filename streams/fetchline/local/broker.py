@@ -150,10 +150,6 @@ class LocalBroker:
             process.kill()
             process.communicate()
 
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
     def failure(self, what: str) -> FetchlineError:
         """An error that quotes the likeliest cause in the server's log."""
         lines = self.log_file.read_text(errors="replace").splitlines()

@@ -51,6 +51,14 @@ def readable_fields(value: bytes | None) -> dict[str, Raw] | None:
         return None
 
 
+def readable_field(fields: dict[str, Raw] | None, name: str, kind: object) -> str | None:
+    """As text, if it is there and of this type."""
+    try:
+        return str(msgspec.json.decode((fields or {})[name], type=kind))
+    except (KeyError, ValueError, msgspec.DecodeError):
+        return None
+
+
 def _checked(value: bytes | None) -> bytes:
     if value is None:
         raise Refusal(Code.MALFORMED, "the record has no value")

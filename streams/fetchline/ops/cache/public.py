@@ -5,13 +5,13 @@ from hashlib import blake2b
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Struct
 
 from fetchline.core.rows import Headers
 from fetchline.ledger.log import Message
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import CrawlCounts, Failure, Origin, OutcomeState
-from fetchline.messages.parsing import Refusal, parse_request, readable_fields
+from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
 from fetchline.messages.request import DEFAULT_TENANT, Name, Request
 from fetchline.messages.times import parse_time
 from fetchline.messages.urls import mask_password, parse_url
@@ -215,12 +215,12 @@ def _read_request(value: bytes | None) -> Request:
     try:
         return parse_request(value)
     except (Refusal, RecursionError):
-        fields = readable_fields(value) or {}
+        fields = readable_fields(value)
         return Request(
-            url=_field(fields, "url", str),
-            id=_field(fields, "id", Name | int),
-            tenant=_field(fields, "tenant", Name) or DEFAULT_TENANT,
-            batch=_field(fields, "batch", Name),
+            url=readable_field(fields, "url", str),
+            id=readable_field(fields, "id", Name | int),
+            tenant=readable_field(fields, "tenant", Name) or DEFAULT_TENANT,
+            batch=readable_field(fields, "batch", Name),
         )
 
 
@@ -230,11 +230,4 @@ def _domain_of(request: Request, defaults: Policy) -> str | None:
     try:
         return parse_url(request.url or "").domain
     except ValueError:
-        return None
-
-
-def _field(fields: dict[str, Raw], name: str, kind: object) -> Any:
-    try:
-        return msgspec.json.decode(fields[name], type=kind)
-    except (KeyError, *_UNREADABLE):
         return None
