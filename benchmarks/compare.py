@@ -16,7 +16,7 @@ from statistics import mean, median
 from benchmarks.nginx import good_pages, serving
 from benchmarks.rig import Meter, Run, Watch, deployed, fetch_all, local_kafka, scratch
 
-PAGES = {"23 KB": 10_000, "200 KB": 3000}
+PAGES = {"23 KB": 6000, "200 KB": 2000}
 WARM_UP = 500
 PEERS = {
     "bare loop": ["bare_loop"],
