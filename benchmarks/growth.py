@@ -15,6 +15,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from benchmarks.nginx import ADDRESSES, good_pages, serving
 from benchmarks.rig import Meter, Watch, deployed, fetch_all, local_kafka
+from tests.support.sites import article
 
 USUAL = 10_000
 WARM_UP = 1000
@@ -32,6 +33,12 @@ def throughput(broker, site, name, *, count=USUAL, workers=1, tables=None, hosts
 
 def usual(broker, site):
     throughput(broker, site, "the usual run")
+
+
+def small(broker, _):
+    """A page of 1 KB, which leaves little but the cost of a job."""
+    with serving([article()]) as site:
+        throughput(broker, site, "1 KB pages")
 
 
 def longer(broker, site):
@@ -103,7 +110,7 @@ def delays_s(deployment, urls, rate, outcomes=("accepted", "rejected")):
 
 
 SCENARIOS = {
-    each.__name__: each for each in (usual, longer, workers, partitions, domains, slow, idle, latency)
+    each.__name__: each for each in (usual, small, longer, workers, partitions, domains, slow, idle, latency)
 }
 
 

@@ -177,7 +177,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1_000_000)
     parser.add_argument("--stop-after", choices=STAGES, default=STAGES[-1])
     parser.add_argument(
-        "--least-rate", type=float, default=4000, help="of intake and restore; sets the deadline"
+        "--least-rate", type=float, default=2300, help="of intake and restore; sets the deadline"
     )
     parser.add_argument("--queries", action="store_true", help="time the operator's questions at the end")
     options = parser.parse_args()
