@@ -127,7 +127,8 @@ class Trial:
         for change in self.deployment.admin.incremental_alter_configs(resources).values():
             change.result()
         for _ in range(12):  # a segment closes only when something more is written
-            self.deployment.command("resume", source="waiting")
+            urls = (self.sites.url(f"www.site{number}.test/") for number in range(8 * PARTITIONS))
+            self.deployment.send_all(urls, deadline=format_time(self.deadline))
             time.sleep(5)
         print(f"a minute later, {self.sizes()}")
 

@@ -1,6 +1,8 @@
 """Reconciles the requests topic with what became of each of its records."""
 
 from collections import defaultdict
+from collections.abc import Collection
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -17,7 +19,7 @@ Grouping = Literal["tenant", "source", "domain", "batch"]
 MAX_EXAMPLES = 5
 
 
-class Tally(Struct, kw_only=True, rename={"yield_": "yield"}):
+class Tally(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
     name: str | None = None
 
     # Of the requests that were sent in the period.
@@ -69,7 +71,6 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
     selection = structs.replace(selection, since=selection.since or forced)
     values = selection.values | {"lost_until": view.answers_lost_until}
     groups: dict[str, Tally] = defaultdict(Tally)
-    total = Tally()
 
     def grouped(source: str, measures: str, *keys: str) -> Any:
         """Sums by scope first, which leaves far fewer rows to join."""
@@ -85,8 +86,8 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
 
     received = sums.since(selection.since, sums.REQUESTS, sums.ANSWERS)
     for name, *counts in grouped(received, "received accepted rejected failed repeats unanswered"):
-        for tally in (groups[name], total):
-            _add(tally, ("received", "accepted", "rejected", "failed", "repeats", "open"), counts)
+        tally = groups[name]
+        tally.received, tally.accepted, tally.rejected, tally.failed, tally.repeats, tally.open = counts
 
     discrepancies = f"""
         SELECT requests.scope, {SUSPECT_STATE} AS kind, 1 AS count, id, origin
@@ -95,22 +96,28 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
         FROM answers LEFT JOIN requests USING (origin)
         WHERE fault IS NOT NULL AND coalesce(sent_at, finished_at) >= :since"""
     for name, kind, count in grouped(discrepancies, "count", "kind"):
-        for tally in (groups[name], total):
-            _add(tally, (kind,), [count])
-            tally.open -= count if kind in ("missing", "expired", "ending") else 0
-            tally.adds_up = False
+        tally = groups[name]
+        setattr(tally, kind, count)
+        tally.open -= count if kind in ("missing", "expired", "ending") else 0
+        tally.adds_up = False
 
     effort = f"""SELECT scope, code, count, pages, retries, polls, cost
                  FROM ({sums.since(selection.since, sums.ENDINGS)})
                  WHERE code != '' OR pages OR retries OR polls OR cost
                  UNION ALL SELECT scope, '', 0, 0, max(attempts - 1, 0), polls, 0
                  FROM jobs WHERE (attempts > 1 OR polls > 0) AND {unanswered("jobs")}"""
-    for name, code, count, *counts in grouped(effort, "count pages retries polls cost", "code"):
-        for tally in (groups[name], total):
-            _add(tally, ("pages", "retries", "polls", "cost"), counts)
-            if code:
-                tally.reasons[code] = tally.reasons.get(code, 0) + count
+    for name, code, count, pages, retries, polls, cost in grouped(
+        effort, "count pages retries polls cost", "code"
+    ):
+        tally = groups[name]
+        tally.pages += pages
+        tally.retries += retries
+        tally.polls += polls
+        tally.cost += cost
+        if code:
+            tally.reasons[code] = count
 
+    total = _total_of(groups.values())
     for name, tally in (*groups.items(), ("", total)):
         _finish(tally, name)
     examples = (
@@ -130,9 +137,15 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
     )
 
 
-def _add(tally: Tally, names: tuple[str, ...], counts: list[float]) -> None:
-    for name, count in zip(names, counts, strict=True):
-        setattr(tally, name, getattr(tally, name) + count)
+def _total_of(tallies: Collection[Tally]) -> Tally:
+    total = Tally(adds_up=all(tally.adds_up for tally in tallies))
+    for field in structs.fields(Tally):
+        if field.type in (int, float):
+            setattr(total, field.name, sum(map(attrgetter(field.name), tallies)))
+    for tally in tallies:
+        for code, count in tally.reasons.items():
+            total.reasons[code] = total.reasons.get(code, 0) + count
+    return total
 
 
 def _finish(tally: Tally, name: str) -> None:
