@@ -1,6 +1,7 @@
 """Connections to the brokers. A question that any broker can answer is put to each in turn until one does."""
 
 import asyncio
+import contextlib
 import random
 from typing import Any
 
@@ -41,6 +42,13 @@ class Brokers:
         return await self.ask(last, request)
 
     async def ask(self, address: Address, request: Any) -> Any:
+        """A broker closes a kept connection whose SASL session has ended, so that is worth a second try."""
+        if self._is_connected(address):
+            with contextlib.suppress(errors.KafkaConnectionError):
+                return await self._ask_once(address, request)
+        return await self._ask_once(address, request)
+
+    async def _ask_once(self, address: Address, request: Any) -> Any:
         connection = None
         try:
             connection = await self._shared_connection(address)
