@@ -116,3 +116,16 @@ tests:
       - expr: ALERTS
         eval_time: 80m
         exp_samples: []
+
+  - name: a lasting fault is critical only if it stops work
+    interval: 1m
+    input_series:
+      - {series: 'fetchline_ready{job="fetchline"}', values: "1x20"}
+      - {series: 'fetchline_lasting_faults{instance="a", kind="input_blocked"}', values: "1x20"}
+      - {series: 'fetchline_lasting_faults{instance="b", kind="housekeeping_failing"}', values: "1x20"}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="FetchlineWorkStopped", instance="a"}', value: 1}
+          - {labels: '{alertname="FetchlineLastingFault", instance="b"}', value: 1}

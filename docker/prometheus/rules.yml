@@ -36,6 +36,22 @@ groups:
         annotations:
           summary: "Process {{ $labels.process }} of {{ $labels.instance }} was killed and restarted."
 
+      - alert: FetchlineWorkStopped
+        expr: |
+          fetchline_lasting_faults{kind=~"partition_stalled|input_unreadable|input_blocked|group_unavailable"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Some work has stopped on {{ $labels.instance }}: {{ $labels.kind }}. Its /readyz has the cause."
+
+      - alert: FetchlineLastingFault
+        expr: |
+          fetchline_lasting_faults{kind!~"partition_stalled|input_unreadable|input_blocked|group_unavailable"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps logging {{ $labels.kind }}."
+
       - alert: FetchlineCommitsFailing
         expr: increase(fetchline_interruptions_total[5m]) > 0
         for: 10m

@@ -22,6 +22,7 @@ from fetchline.agents.upkeep import Upkeep
 from fetchline.core.context import KAFKA_RECORD_LIMIT, Shared
 from fetchline.core.engine import Backlog
 from fetchline.errors import FetchlineError
+from fetchline.faults import Faults
 from fetchline.ledger.access import check_worker_access
 from fetchline.ledger.disk import StateFolder
 from fetchline.ledger.kafka.cluster import Cluster
@@ -48,12 +49,14 @@ class Status(NamedTuple):
     open_accounts: tuple[str, ...] = ()
     partitions: int = 0
     """Of the whole deployment."""
+    faults: Faults = Faults()
 
 
 class Worker:
     def __init__(self, settings: Settings, observer: Observer | None = None) -> None:
         self.settings = settings
         self.client_id = f"{settings.names.prefix}.worker.{uuid.uuid4().hex[:12]}"
+        self.faults = Faults()
         self._observer = observer or Observer()
         self._limits: dict[str, int] = {}
         self._phase: str | None = "starting"
@@ -64,7 +67,8 @@ class Worker:
         backlogs = {p: ledger.backlog for p, ledger in self._partitions.ledgers.items() if ledger.serving}
         open_accounts = tuple(name for name, account in self._shared.accounts.items() if account.open_for)
         holdup = self._phase or self._holdup()
-        return Status(holdup, backlogs, self._runner.in_flight, open_accounts, self._shared.partitions)
+        in_flight, partitions = self._runner.in_flight, self._shared.partitions
+        return Status(holdup, backlogs, in_flight, open_accounts, partitions, self.faults)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set. Raises FetchlineError for what only a person can mend."""
@@ -97,7 +101,7 @@ class Worker:
         self._shared = Shared(
             settings, log.layout.partitions, caller.providers.traits, caller.refusal, log.record_limits
         )
-        world = World(self._shared, log)
+        world = World(self._shared, log, faults=self.faults)
         self._runner = Runner(caller.perform, world.clock, self._observer)
         self._membership = Membership(log.cluster, settings.names.workers_group, self.client_id)
         self._agents = Agents(settings, self.client_id, self._membership, folder, self._runner.start_queued)
@@ -135,6 +139,8 @@ class Worker:
             return "Kafka does not answer"
         if missing := self._log.missing:
             return f"the topic {min(missing)} does not exist"
+        if reason := self.faults.reason_not_ready:
+            return reason
         if self._partitions.assigned is None:
             return "joining the group"
         if restoring := self._partitions.restoring:

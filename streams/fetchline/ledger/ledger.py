@@ -16,6 +16,7 @@ from fetchline.core.calls import Accepted, Call, CallKind, Released, SitePages
 from fetchline.core.context import Shared
 from fetchline.core.engine import Backlog, Engine, JobFault, Starting
 from fetchline.core.step import Batch, Finished, Record
+from fetchline.faults import Faults
 from fetchline.ledger.intake import Intake
 from fetchline.ledger.log import Log, LogError, Writer
 from fetchline.ledger.replay import LocalStore, Mark, catch_up, write_marked
@@ -55,6 +56,7 @@ class World:
     log: Log
     clock: Callable[[], float] = time.time
     rng: Random = field(default_factory=Random)
+    faults: Faults = field(default_factory=Faults)
 
 
 class Ledger:

@@ -20,6 +20,7 @@ from fetchline.agents.observer import Observer
 from fetchline.core.calls import Call, CallKind, Failed, Result
 from fetchline.core.states import State
 from fetchline.core.step import Batch
+from fetchline.faults import FaultKind, Faults
 from fetchline.messages.events import AlertKind, EventType
 from fetchline.messages.outcome import Outcome, OutcomeState
 from fetchline.messages.reasons import Code
@@ -99,7 +100,12 @@ class Metrics(Observer):
         self._webhook_posts[result,] += 1
 
     def families(self, status: "Status") -> list[Metric]:
-        return [*self._totals(), *self._gauges(status), *PROCESS_COLLECTOR.collect()]
+        return [
+            *self._totals(),
+            *self._gauges(status),
+            *_fault_metrics(status.faults),
+            *PROCESS_COLLECTOR.collect(),
+        ]
 
     def _count(self, outcome: Outcome) -> None:
         self._outcomes[self._label(outcome.source), outcome.state] += 1
@@ -149,6 +155,16 @@ class Metrics(Observer):
             _family("calls_in_flight", "Calls leased and not ended.", status.in_flight),
             _family("calls_limit", "worker.concurrency.", settings.worker.concurrency),
         ]
+
+
+def _fault_metrics(faults: Faults) -> list[Metric]:
+    failures: dict[Labels, int] = {(kind,): faults.failures[kind] for kind in FaultKind}
+    lasting = _zeros(FaultKind)
+    lasting.update((fault.kind,) for fault in faults.lasting)
+    return [
+        _family("fault_errors_total", "Errors that the worker met and retried.", failures, "kind"),
+        _family("lasting_faults", "Operations that have kept failing for 10 s or more.", lasting, "kind"),
+    ]
 
 
 class _Scrape(NamedTuple):
