@@ -73,7 +73,7 @@ class Faults:
     def reason_not_ready(self) -> str | None:
         """Describes the oldest lasting fault that stops work, if there is one."""
         fault = next((fault for fault in self.lasting if fault.kind in _STOPS_WORK), None)
-        return fault and f"{fault.subject}: {fault.cause}"
+        return f"{fault.subject}: {fault.cause}" if fault else None
 
     def report(self, kind: FaultKind, subject: str, cause: object, *, took_s: float = 0) -> None:
         """Notes a failure. `took_s` is how long the failed attempt took, which counts towards lasting."""
