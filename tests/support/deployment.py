@@ -31,12 +31,12 @@ PATIENCE_S = 90
 PUBLIC_TOPICS = ("accepted", "rejected", "events", "breakers", "polls")
 
 
-def until(condition, timeout_s=PATIENCE_S, what="the condition"):
+def until(condition, timeout_s=PATIENCE_S, what="the condition", every_s=0.02):
     """Returns the condition's first true value."""
     give_up_at = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < give_up_at, f"{what} was not met in {timeout_s} s"
-        time.sleep(0.02)
+        time.sleep(every_s)
     return result
 
 

@@ -118,11 +118,9 @@ def provider_tables(**mocks):
     return {"providers": {name: mock.section(KEY_ENV, **unlimited) for name, mock in mocks.items()}}
 
 
-@contextlib.contextmanager
-def own_brokers(folder, count=1, **properties):
-    """Brokers that a test may kill. Three of them keep three replicas, and need two."""
-    voters, cluster_id = {node: free_port() for node in range(1, count + 1)}, new_cluster_id()
-    replicated = {
+def replication_properties(count):
+    """Three brokers keep three replicas, and need two. One that falls silent is soon replaced."""
+    return {
         "default.replication.factor": count,
         "offsets.topic.replication.factor": count,
         "transaction.state.log.replication.factor": count,
@@ -130,13 +128,19 @@ def own_brokers(folder, count=1, **properties):
         "transaction.state.log.min.isr": count // 2 + 1,
         "broker.session.timeout.ms": 3000,
     }
+
+
+@contextlib.contextmanager
+def own_brokers(folder, count=1, **properties):
+    """Brokers that a test may kill. Each is also a controller."""
+    voters, cluster_id = {node: free_port() for node in range(1, count + 1)}, new_cluster_id()
     brokers = [
         LocalBroker(
             folder / f"broker-{node}",
             node_id=node,
             voters=voters,
             cluster_id=cluster_id,
-            properties=replicated | properties,
+            properties=replication_properties(count) | properties,
         )
         for node in voters
     ]
