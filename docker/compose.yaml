@@ -20,7 +20,8 @@ x-worker: &worker
 
 services:
   kafka:
-    image: apache/kafka:4.4.0
+    # Kafka cannot open a newer release's data: a volume that 4.4.0 made needs KAFKA_VERSION=4.4.0.
+    image: apache/kafka:${KAFKA_VERSION:-4.2.2}
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
     restart: unless-stopped

@@ -9,8 +9,8 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from fetchline.cli.options import Config, Json
+from fetchline.cli.output.lines import note
 from fetchline.local.broker import HOST, LocalBroker
-from fetchline.local.jars import KAFKA_VERSION
 from fetchline.settings import load_settings
 
 DEFAULT_PORT = 9092
@@ -39,7 +39,9 @@ def broker(
     # This one runs for long, so it gets Java's full compiler.
     with LocalBroker(folder, port=port, java_options=["-XX:+UseSerialGC"]) as kafka:
         try:
-            facts = {"bootstrap": kafka.bootstrap, "dir": str(kafka.folder), "version": KAFKA_VERSION}
+            if warning := kafka.warning("let the open jobs end, save the results, and use a new --dir"):
+                note(warning)
+            facts = {"bootstrap": kafka.bootstrap, "dir": str(kafka.folder), "version": kafka.version}
             line = "Apache Kafka {version} is ready on {bootstrap}, with its data in {dir}. Ctrl-C stops it."
             print(json.dumps(facts) if as_json else line.format(**facts), flush=True)
             while kafka.pid:

@@ -84,6 +84,7 @@ def run(
             broker = None
             if plan.is_local:
                 broker = running.enter_context(hosting.local_broker(plan.data_folder / "kafka", console))
+                _warn_of_old_kafka(broker, plan)
             batch = Batch(plan.settings(broker.bootstrap if broker else None), rows, defaults)
             with _destination(out, as_json, console) as write:
                 hosting.run_until_interrupted(_see_through(batch, plan, broker, no_worker, write, console))
@@ -99,6 +100,15 @@ def _forget(plan: Plan) -> None:
     (plan.run_folder / "journal.json").unlink(missing_ok=True)
     for name in ("kafka", "state"):
         shutil.rmtree(plan.run_folder / name, ignore_errors=True)
+
+
+def _warn_of_old_kafka(broker: LocalBroker, plan: Plan) -> None:
+    if plan.data_folder == plan.run_folder:
+        remedy = "let this run end, or start it again with --fresh"
+    else:
+        remedy = "let this run end, and then use a new --dir, where change tracking starts again"
+    if warning := broker.warning(remedy):
+        note(warning)
 
 
 async def _see_through(

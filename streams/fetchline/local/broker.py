@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import os
 import socket
 import subprocess
 import time
@@ -12,10 +13,16 @@ from typing import IO, Self
 
 from fetchline.errors import FetchlineError
 from fetchline.local.folders import locked
+from fetchline.local.jars import BROKER_LISTS, KAFKA_VERSION
 from fetchline.local.java import QUICK_START, java_command, start_tethered
 
 HOST = "127.0.0.1"
 
+# The release that formatted every folder that has no record of its version.
+_UNRECORDED_VERSION = "4.4.0"
+_VERSIONS_THAT_LOSE_COMMITS = {"4.4.0"}
+# What Kafka's formatter writes before `meta.properties`. Each release reads the other's if it is there.
+_BOOTSTRAP_FILES = ("bootstrap.checkpoint*", f"__cluster_metadata-0/{0:020}-{0:010}.checkpoint*")
 _STARTED = b"Kafka Server started"
 _START_TIMEOUT_S = 180
 _STOP_TIMEOUT_S = 30
@@ -60,6 +67,9 @@ class LocalBroker:
     It can be stopped or killed, and started again on the same folder and port. `properties` are laid
     over the server's own. For a cluster, give each node the same `cluster_id` and `voters` (node id to
     controller port), `launch` them all, and then wait for each.
+
+    A folder always runs the Kafka release that formatted it. `version` chooses that release for a new
+    folder, and is an error with a folder that has another.
     """
 
     def __init__(
@@ -73,6 +83,7 @@ class LocalBroker:
         cluster_id: str | None = None,
         format_arguments: Sequence[str] = (),
         java_options: Sequence[str] = QUICK_START,
+        version: str | None = None,
     ) -> None:
         self.folder = folder.absolute()
         self.port = port or free_port()
@@ -81,6 +92,8 @@ class LocalBroker:
         self.controller_port = self.voters[node_id]
         self.properties = dict(properties or {})
         self.log_file = self.folder / "kafka.log"
+        self._version_file = self.folder / "kafka.version"
+        self._wanted_version = version
         self._cluster_id = cluster_id or new_cluster_id()
         self._format_arguments = format_arguments
         self._java_options = java_options
@@ -94,6 +107,29 @@ class LocalBroker:
     def pid(self) -> int | None:
         """The id of the Java process, while it runs."""
         return self._process.pid if self._process and self._process.poll() is None else None
+
+    @property
+    def version(self) -> str:
+        """The Kafka release that runs on this folder."""
+        wanted = self._wanted_version
+        version = self._recorded_version() if self._is_formatted() else wanted or KAFKA_VERSION
+        if version not in BROKER_LISTS:
+            raise FetchlineError(
+                f"the folder {self.folder} needs Kafka {version!r}, "
+                f"but this release of fetchline runs only {' and '.join(BROKER_LISTS)}"
+            )
+        if wanted and wanted != version:
+            raise FetchlineError(f"the folder {self.folder} belongs to Kafka {version}, not {wanted}")
+        return version
+
+    def warning(self, remedy: str) -> str | None:
+        """What to tell the user if this folder's release can lose commits. `remedy` leads to a new folder."""
+        if self.version not in _VERSIONS_THAT_LOSE_COMMITS:
+            return None
+        return (
+            f"{self.folder} stays on Kafka {self.version}, which can lose or repeat outcomes if it is "
+            f"stopped under load (KAFKA-20734). To move to {KAFKA_VERSION}, {remedy}"
+        )
 
     def __enter__(self) -> Self:
         self.start()
@@ -118,10 +154,12 @@ class LocalBroker:
             settings_file = self.folder / "server.properties"
             settings_file.write_text(_as_properties(self._server_properties()), encoding="ascii")
             with self.log_file.open("wb") as log:
-                if not (self.folder / "data" / "meta.properties").exists():
+                if not self._is_formatted():
                     self._format(settings_file, log, lock)
                 options = [*_JAVA_OPTIONS, *self._java_options]
-                server = java_command("kafka.Kafka", str(settings_file), options=options)
+                server = java_command(
+                    "kafka.Kafka", str(settings_file), options=options, version=self.version
+                )
                 self._process = start_tethered(server, log=log, lock=lock)
 
     def wait_until_ready(self) -> None:
@@ -166,9 +204,27 @@ class LocalBroker:
                 f"the local broker cannot listen on {self.bootstrap}: {cause}; choose another port"
             ) from None
 
+    def _is_formatted(self) -> bool:
+        """Kafka's formatter writes this file last, and atomically."""
+        return os.path.exists(self.folder / "data" / "meta.properties")
+
+    def _recorded_version(self) -> str:
+        try:
+            return self._version_file.read_text(errors="replace").strip()
+        except FileNotFoundError:
+            return _UNRECORDED_VERSION
+
     def _format(self, settings_file: Path, log: IO[bytes], lock: IO[bytes]) -> None:
+        """Records the version first, so that no interruption leaves a formatted folder without it."""
+        version = self.version
+        for pattern in _BOOTSTRAP_FILES:
+            for left_by_interruption in (self.folder / "data").glob(pattern):
+                left_by_interruption.unlink()
+        with self._version_file.open("w") as record:
+            print(version, file=record, flush=True)
+            os.fsync(record)
         arguments = ["format", "-t", self._cluster_id, "-c", str(settings_file), *self._format_arguments]
-        command = java_command("kafka.tools.StorageTool", *arguments)
+        command = java_command("kafka.tools.StorageTool", *arguments, version=version)
         self._process = formatter = start_tethered(command, log=log, lock=lock)
         formatter.wait()
         self.kill()

@@ -1,6 +1,7 @@
 """Apache Kafka's jars: fetched once into the user's cache, and checked against pinned sums.
 
-Each list beside this file is `sha256sum` output for paths in a Maven repository.
+Each list beside this file is `sha256sum` output for paths in a Maven repository. A broker's list holds
+the runtime dependencies that Maven resolves for `org.apache.kafka:kafka_2.13`, and `slf4j-simple`.
 """
 
 import hashlib
@@ -14,8 +15,11 @@ from typing import NamedTuple
 from fetchline.errors import FetchlineError
 from fetchline.local.folders import locked
 
-KAFKA_VERSION = "4.4.0"
+KAFKA_VERSION = "4.2.2"
 MIRROR_VARIABLE = "FETCHLINE_MAVEN_MIRROR"
+
+# Kafka cannot open the data of a newer release, so a release stays here while folders may use it.
+BROKER_LISTS = {KAFKA_VERSION: "kafka.sha256", "4.4.0": "kafka-4.4.0.sha256"}
 
 _DOWNLOADS_AT_ONCE = 6
 _TRIES = 3
@@ -38,12 +42,12 @@ class Jar(NamedTuple):
             return False
 
 
-def kafka_jars(*, tools: bool = False) -> list[Path]:
-    """The broker's class path; with `tools`, also that of Kafka's command-line tools."""
-    lists = ["kafka.sha256", "kafka-tools.sha256"] if tools else ["kafka.sha256"]
+def kafka_jars(version: str = KAFKA_VERSION, *, tools: bool = False) -> list[Path]:
+    """The broker's class path. `tools` adds Kafka's command-line tools, pinned for `KAFKA_VERSION` only."""
+    lists = [BROKER_LISTS[version], "kafka-tools.sha256"] if tools else [BROKER_LISTS[version]]
     lines = [line for name in lists for line in files(__package__).joinpath(name).read_text().splitlines()]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return ensure_jars([Jar(*line.split()) for line in lines], cache / "fetchline" / f"kafka-{KAFKA_VERSION}")
+    return ensure_jars([Jar(*line.split()) for line in lines], cache / "fetchline" / f"kafka-{version}")
 
 
 def ensure_jars(jars: list[Jar], folder: Path) -> list[Path]:
@@ -70,7 +74,7 @@ def _download_all(jars: list[Jar], folder: Path) -> None:
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "jars", TimeElapsedColumn())
     pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
     with Progress(*columns, console=Console(stderr=True)) as progress:
-        task = progress.add_task(f"Fetching Apache Kafka {KAFKA_VERSION}, once", total=len(jars))
+        task = progress.add_task(f"Fetching {folder.name}, once", total=len(jars))
         try:
             for _ in pool.map(lambda jar: _download(jar, repository, folder), jars):
                 progress.advance(task)

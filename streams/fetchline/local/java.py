@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from fetchline.errors import FetchlineError
-from fetchline.local.jars import kafka_jars
+from fetchline.local.jars import KAFKA_VERSION, kafka_jars
 
 OLDEST_JAVA = 17
 # Halves the CPU time of a start, at some cost in peak speed.
@@ -48,9 +48,13 @@ def _major_version(java: str) -> int:
 
 
 def java_command(
-    main_class: str, *arguments: str, options: Sequence[str] = QUICK_START, tools: bool = False
+    main_class: str,
+    *arguments: str,
+    options: Sequence[str] = QUICK_START,
+    tools: bool = False,
+    version: str = KAFKA_VERSION,
 ) -> list[str]:
-    class_path = os.pathsep.join(map(str, kafka_jars(tools=tools)))
+    class_path = os.pathsep.join(map(str, kafka_jars(version, tools=tools)))
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
     return [find_java(), quiet, *options, "-cp", class_path, main_class, *arguments]
 

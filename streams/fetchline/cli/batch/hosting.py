@@ -37,7 +37,7 @@ def local_broker(folder: Path, console: Console) -> Iterator[LocalBroker]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     broker = LocalBroker(folder, properties=_BROKER_PROPERTIES)
     try:
-        kafka_jars()  # first, because a download has a progress bar of its own
+        kafka_jars(broker.version)  # first, because a download has a progress bar of its own
         with console.status("Starting a local Kafka"):
             broker.launch()
             import_module("fetchline.agents.worker")  # a second's work, done while Java starts
