@@ -1,20 +1,24 @@
 """The `bootstrap` fixture: one real Kafka broker for the whole run, shared by all xdist workers.
 
 It is the broker that TEST_KAFKA_BOOTSTRAP names, else a container where a Docker engine answers,
-else the local broker. If none starts, the tests that need it fail.
+else the local broker, which also stands in for a container that does not start. If none starts,
+the tests that need it fail.
 """
 
 import contextlib
 import os
+import socket
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from fetchline.local.broker import LocalBroker
+from fetchline.local.broker import HOST, SMALL_AND_ALONE, LocalBroker, free_port
+from fetchline.local.jars import KAFKA_VERSION
 
 VARIABLE = "TEST_KAFKA_BOOTSTRAP"
 SHARED = pytest.StashKey[dict]()
+CONTAINER_FAULT = pytest.StashKey[str]()
 
 
 @pytest.fixture(scope="session")
@@ -32,16 +36,34 @@ def pytest_configure_node(node):
     node.workerinput["kafka"] = _shared_broker(node.config)
 
 
+def pytest_terminal_summary(terminalreporter, config):
+    if fault := config.stash.get(CONTAINER_FAULT, None):
+        note = f"The Kafka container did not start, so the tests used the local broker. {fault}"
+        terminalreporter.write_line(note, yellow=True)
+
+
 def _shared_broker(config):
     if SHARED not in config.stash:
         cleanup = contextlib.ExitStack()
         config.add_cleanup(cleanup.close)
         try:
-            start = _start_container if not os.environ.get(VARIABLE) and _docker_answers() else _start_local
-            config.stash[SHARED] = {"bootstrap": os.environ.get(VARIABLE) or start(cleanup)}
+            config.stash[SHARED] = {"bootstrap": os.environ.get(VARIABLE) or _start(config, cleanup)}
         except Exception as error:
             config.stash[SHARED] = {"error": f"{type(error).__name__}: {error}"}
     return config.stash[SHARED]
+
+
+def _start(config, cleanup):
+    if _docker_answers():
+        try:
+            with contextlib.ExitStack() as attempt:
+                address = _start_container(attempt)
+                cleanup.enter_context(attempt.pop_all())
+                return address
+        except Exception as error:
+            lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
+            config.stash[CONTAINER_FAULT] = "\n".join(lines)
+    return _start_local(cleanup)
 
 
 def _docker_answers():
@@ -55,29 +77,38 @@ def _docker_answers():
 
 
 def _start_container(cleanup):
+    from testcontainers.core.config import testcontainers_config
     from testcontainers.core.container import DockerContainer
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
-    from fetchline.local.broker import SMALL_AND_ALONE, free_port
-    from fetchline.local.jars import KAFKA_VERSION
-
+    # Ryuk would take orders to delete containers on a port of every interface, with no password.
+    # Without it, a run that is killed leaves its container behind, under the name below.
+    testcontainers_config.ryuk_disabled = True
     port = free_port()
     properties = {
         "node.id": 1,
         "process.roles": "broker,controller",
         "listeners": "PLAINTEXT://:9092,INTERNAL://localhost:9094,CONTROLLER://localhost:9093",
-        "advertised.listeners": f"PLAINTEXT://127.0.0.1:{port},INTERNAL://localhost:9094",
+        "advertised.listeners": f"PLAINTEXT://{HOST}:{port},INTERNAL://localhost:9094",
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
         "inter.broker.listener.name": "INTERNAL",
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": "1@localhost:9093",
         **SMALL_AND_ALONE,
     }
-    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}").with_bind_ports(9092, ("127.0.0.1", port))
+    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}", name=f"fetchline-test-kafka-{port}")
+    container.ports["9092/tcp"] = (HOST, port)  # `with_bind_ports` cannot name an interface
     for key, value in properties.items():
         container.with_env(f"KAFKA_{key.upper().replace('.', '_')}", str(value))
-    cleanup.enter_context(container.waiting_for(LogMessageWaitStrategy("Kafka Server started")))
-    return f"127.0.0.1:{port}"
+    cleanup.callback(container.stop)
+    try:
+        container.waiting_for(LogMessageWaitStrategy("Kafka Server started")).start()
+    except RuntimeError as exited:
+        exited.add_note(b"".join(container.get_logs())[-1000:].decode(errors="replace"))
+        raise
+    # An engine on another machine publishes the port on its own loopback.
+    socket.create_connection((HOST, port), timeout=5).close()
+    return f"{HOST}:{port}"
 
 
 def _start_local(cleanup):
