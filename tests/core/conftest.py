@@ -16,41 +16,64 @@ EPOCH = 1_900_000_000
 
 
 class Partition:
-    """`answer` gives each call's result, at once. Times are seconds from the start."""
+    """`answer` gives each call's result, at once, or None to leave it in flight. Times are in seconds."""
 
-    def __init__(self, answer, **policy):
-        settings = settings_from(
-            {"defaults": {"robots": False, "rate_per_s": 0} | policy, "providers": {"api": {}}}
-        )
+    def __init__(self, answer, **settings):
         self.now = 0.0
-        self.calls, self.outcomes, self.events = [], [], []
-        self._answer, self._names, self._disk = answer, settings.names, MemoryDisk()
-        shared = Shared(settings, 1, {"api": ProviderTraits(replays_keys=True)})
+        self.calls, self.outcomes, self.events, self.batches = [], [], [], []
+        self.delivers_poll_events = True
+        self.disk = MemoryDisk()
+        self._answer = answer
+        self.restart(**settings)
+        self._inputs, self._offsets = [TopicSeen(self._names.requests, "requests")], {}
+        self._finished, self._due = [], []
+
+    def restart(self, sources=None, providers=None, worker=None, **policy):
+        """Starts a new worker with these settings. `providers` gives each one's traits."""
+        traits = {"api": ProviderTraits(replays_keys=True)} if providers is None else providers
+        tables = {
+            "sources": sources or {},
+            "providers": {name: {} for name in traits},
+            "worker": worker or {},
+        }
+        settings = settings_from(tables | {"defaults": {"robots": False, "rate_per_s": 0} | policy})
+        shared = Shared(settings, 1, traits)
         shared.own([0])
-        self._engine = Engine(shared, 0, self._disk, Random(0))
-        self._inputs, self._offsets = [TopicSeen(settings.names.requests, "requests")], {}
+        self._names, self.engine = settings.names, Engine(shared, 0, self.disk, Random(self.now))
 
     def send(self, url="https://shop.test/", **fields):
         self._append(self._names.requests, json.dumps({"url": url, **fields}).encode())
 
+    def command(self, kind, **selectors):
+        self._append(self._names.control, json.dumps({"type": kind, **selectors}).encode())
+
+    def step(self):
+        inputs, self._inputs = self._inputs, []
+        batch = self.engine.step(EPOCH + self.now, inputs, self._finished, self._due)
+        self.disk.write(batch.changes.rows | batch.changes.entries)
+        self.engine.committed()
+        for record in batch.records:
+            if record.topic == self._names.jobs:
+                self._append(record.topic, record.value)
+        self.batches.append(batch)
+        self.calls += [(self.now, call) for call in batch.calls]
+        self.outcomes += [(self.now, outcome) for outcome in batch.outcomes]
+        self.events += [(self.now, event) for event in batch.events]
+        results = [(call, self._answer(call)) for call in batch.calls]
+        self._finished = [Finished(call.job, call.token, result) for call, result in results if result]
+        self._due = [(event.job, event.token) for event in batch.due if self.delivers_poll_events]
+        return batch
+
     def run(self, until_s):
-        finished, due = [], []
         while True:
-            inputs, self._inputs = self._inputs, []
-            batch = self._engine.step(EPOCH + self.now, inputs, finished, due)
-            self._disk.write(batch.changes.rows | batch.changes.entries)
-            for record in batch.records:
-                if record.topic == self._names.jobs:
-                    self._append(record.topic, record.value)
-            self.calls += [(self.now, call) for call in batch.calls]
-            self.outcomes += [(self.now, outcome) for outcome in batch.outcomes]
-            self.events += [(self.now, event) for event in batch.events]
-            finished = [Finished(call.job, call.token, self._answer(call)) for call in batch.calls]
-            due = [(event.job, event.token) for event in batch.due]
-            if not (self._inputs or finished or due):
+            self.step()
+            if not (self._inputs or self._finished or self._due):
                 if self.now == until_s:
                     return
-                self.now = min(until_s, max(self.now, self._engine.wake_at - EPOCH) + 1e-4)
+                self.now = min(until_s, max(self.now, self.engine.wake_at - EPOCH) + 1e-4)
+
+    def alerts(self, kind):
+        return [event for _, event in self.events if event.alert == kind]
 
     def times_of(self, kind):
         return [at for at, call in self.calls if call.kind == kind]

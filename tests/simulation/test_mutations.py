@@ -9,8 +9,8 @@ from fetchline.agents.partitions import Partitions
 from fetchline.core.admission import Admission
 from fetchline.core.domains import Domains
 from fetchline.core.engine import Engine
-from fetchline.core.jobs import Jobs
 from fetchline.core.pace import Pace
+from fetchline.core.poll_events import PollEvents
 from fetchline.core.polling import Polling
 from fetchline.core.results import Results
 from fetchline.core.scheduler import Scheduler
@@ -59,13 +59,13 @@ MUTATIONS = {
     ),
     "lost leases are not reissued": (
         Engine.step,
-        "self._on_job(name, token, self._results.lose_lease)",
+        "self._results.lose_lease(job)",
         "pass",
         {"nothing lost"},
     ),
-    "a lost poll event is not sent again": (
-        Jobs.come_due,
-        "context.now + backoff_s(RESEND_S, MAX_RESEND_S, job.signals, context.rng)",
+    "a job waits for ever for a lost poll event": (
+        PollEvents.come_due,
+        "now + min(wait_s, (job.deadline - now) / 3)",
         "job.deadline",
         {"nothing lost"},
     ),

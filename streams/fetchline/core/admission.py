@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from fetchline.core.context import Context
 from fetchline.core.jobs import Jobs
-from fetchline.core.rows import Job, Marker
+from fetchline.core.rows import Job, JobKey, Marker
 from fetchline.core.states import Trigger
 from fetchline.core.transit import Transit
 from fetchline.messages.events import FirstJob, OutcomePointer
@@ -16,17 +16,23 @@ _FAULT = Reason.of(Code.INTERNAL, "fetchline failed on this job; the worker's lo
 
 
 class Admission:
-    def __init__(self, context: Context, jobs: Jobs, faulty: Collection[str]) -> None:
+    def __init__(self, context: Context, jobs: Jobs, faulty: Collection[JobKey]) -> None:
         self._context = context
         self._jobs = jobs
         self._faulty = faulty
-        self._unchecked = list(faulty)
+        self._unchecked = sorted(faulty, key=lambda key: key[0])
 
     def end_faulty_jobs(self) -> None:
         """Ends the stored jobs that the last engine failed on. Those not yet stored end as they arrive."""
         while self._unchecked:
-            if job := self._context.table.get(Job, self._unchecked.pop()):
-                self._jobs.reject(job, _FAULT)
+            name, origin = self._unchecked.pop()
+            job = self._context.subject = self._context.table.get(Job, name)
+            if job is not None and job.origin == origin:
+                self._end_faulty(job)
+
+    def _end_faulty(self, job: Job) -> None:
+        self._jobs.reject(job, _FAULT)
+        self._context.batch.ended_faulty.add(job.key)
 
     def receive(self, transit: Transit) -> None:
         if transit.ending:
@@ -55,14 +61,14 @@ class Admission:
 
     def _admit(self, job: Job) -> None:
         context, jobs = self._context, self._jobs
-        context.subject = job.name
+        context.subject = job
         due_at, job.due_at = job.due_at, None
         is_new = job.started_at is None
         if is_new and due_at is not None and due_at <= context.now:
             due_at = None
         jobs.enter(job)
-        if job.name in self._faulty:
-            jobs.reject(job, _FAULT)
+        if self._faulty and job.key in self._faulty:
+            self._end_faulty(job)
         elif job.deadline <= context.now:
             jobs.exhaust(job, "deadline", "the deadline passed")
         elif due_at is not None and due_at >= job.deadline:

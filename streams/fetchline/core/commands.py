@@ -92,7 +92,7 @@ class Commands:
             topic_mark=requests_mark(progress) if sent_at > progress.replaced_at else None,
         )
         if command.type == "resume" and command.provider in context.shared.accounts:
-            context.shared.accounts[command.provider or ""].resume()
+            context.shared.accounts[command.provider or ""].resume(order.name)
         if command.type != "cancel" and command.domain and not context.owns(command.domain):
             return
         if command.type == "pause":
@@ -125,8 +125,7 @@ class Commands:
         context.table.put(order)
 
     def _visit_job(self, order: Order, name: str) -> None:
-        self._context.subject = name
-        job = self._context.table.get(Job, name)
+        job = self._context.subject = self._context.table.get(Job, name)
         if job is not None and self._standing.covers(order, job):
             # A submit is left to return, so that the provider's job can be cancelled by its id.
             if job.call is CallKind.SUBMIT:

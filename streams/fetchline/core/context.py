@@ -61,7 +61,7 @@ class Context:
         self.rng = rng
         self.now = 0.0
         self.batch = Batch()
-        self.subject: str | None = None
+        self.subject: Job | None = None
         """The job being handled, which is to blame if the core raises."""
         self._last_turn = 0.0
 

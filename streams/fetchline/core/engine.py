@@ -1,20 +1,23 @@
 """One partition's rules, as a function from inputs and the time to a transaction."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from random import Random
 from typing import Literal, NamedTuple
 
 from fetchline.core import positions, queues
+from fetchline.core.account_alerts import announce_accounts
+from fetchline.core.accounts import AccountReply
 from fetchline.core.admission import Admission
 from fetchline.core.commands import Commands
 from fetchline.core.context import Context, Shared
 from fetchline.core.domains import Domains
 from fetchline.core.index import Disk
 from fetchline.core.jobs import Jobs
+from fetchline.core.poll_events import PollEvents
 from fetchline.core.polling import Polling
 from fetchline.core.results import Results
 from fetchline.core.router import route
-from fetchline.core.rows import Domain, Job, Order, Pause
+from fetchline.core.rows import Domain, Job, JobKey, Order, Pause
 from fetchline.core.scheduler import Scheduler
 from fetchline.core.standing import Standing
 from fetchline.core.states import State
@@ -32,9 +35,9 @@ Starting = Literal["all", "no_submits", "nothing"]
 class JobFault(Exception):
     """The core raised over one job. The engine is spoilt; its successor is told to end that job."""
 
-    def __init__(self, job: str) -> None:
-        super().__init__(f"the core failed on job {job}")
-        self.job = job
+    def __init__(self, job: Job) -> None:
+        super().__init__(f"the core failed on job {job.name}")
+        self.job, self.key = job.name, job.key
 
 
 class Backlog(NamedTuple):
@@ -44,10 +47,13 @@ class Backlog(NamedTuple):
 
 
 class Engine:
-    """After `step`, the batch's changes must reach the disk before the next; else make a new engine."""
+    """Applies one partition's inputs to its state, and returns the transaction to commit.
+
+    Commit each batch and write it to the disk before the next `step`. After a failure, create a new engine.
+    """
 
     def __init__(
-        self, shared: Shared, partition: int, disk: Disk, rng: Random, faulty: Collection[str] = ()
+        self, shared: Shared, partition: int, disk: Disk, rng: Random, faulty: Collection[JobKey] = ()
     ) -> None:
         self._context = context = Context(shared, partition, Table(disk), rng)
         self.progress = context.table.progress
@@ -59,7 +65,8 @@ class Engine:
         polling = Polling(context, jobs)
         self._admission = Admission(context, jobs, faulty)
         self._results = Results(context, jobs, domains, verdicts, polling)
-        self._timers = Timers(context, jobs, domains, standing, verdicts)
+        self._poll_events = PollEvents(context, jobs)
+        self._timers = Timers(context, jobs, domains, standing, verdicts, self._poll_events)
         self._scheduler = Scheduler(context, jobs, domains, standing, verdicts)
         self._commands = Commands(context, jobs, domains, standing, verdicts, orders)
         self._orphans = self._leases(disk)
@@ -69,7 +76,10 @@ class Engine:
         for domain in self._offering_domains(disk):
             domains.note_offers(domain)
         for name, account in shared.accounts.items():
-            account.jobs[partition] = self.progress.provider_jobs.get(name, 0)
+            account.recover(partition, self.progress.provider_jobs.get(name, 0), self._was_committed)
+            account.alerting.discard(partition)
+            if name in self.progress.account_alerts:
+                account.alerting.add(partition)
 
     def keep_leases(self, tokens: Collection[int]) -> None:
         """Names the calls that this process still answers for. The first step reissues all others."""
@@ -88,6 +98,7 @@ class Engine:
         due: Iterable[tuple[str, int]] = (),
         starting: Starting = "all",
     ) -> Batch:
+        self.committed()
         context = self._context
         context.now, context.batch, context.subject = now, Batch(aborts=self._unwanted), None
         self._unwanted = []
@@ -96,7 +107,8 @@ class Engine:
             self._admission.end_faulty_jobs()
             orphans, self._orphans = self._orphans, {}
             for name, token in orphans.items():
-                self._on_job(name, token, self._results.lose_lease)
+                if job := self._job(name, token):
+                    self._results.lose_lease(job)
             for item in inputs:
                 context.subject = None
                 self._receive(item)
@@ -104,7 +116,7 @@ class Engine:
                 if (job := self._job(name, token)) and job.call is not None:
                     self._results.apply(job, result)
             for name, token in due:
-                self._on_job(name, token, self._mark_ready)
+                self._poll_events.receive(token, self._job(name, token))
             self._timers.fire()
             self._start_calls(starting)
             self._timers.end_breaker_waits()
@@ -116,19 +128,27 @@ class Engine:
             raise JobFault(context.subject) from error
         return self._close_step()
 
+    def committed(self) -> None:
+        """Applies the last step to the provider accounts, which the worker's partitions share.
+
+        The next step would do it too, but the other partitions should not have to wait for that.
+        """
+        context = self._context
+        for name, account in context.shared.accounts.items():
+            open_for = account.open_for
+            account.commit(context.partition, self.progress.provider_jobs.get(name, 0))
+            if account.open_for != open_for:
+                self.wake_at = context.now  # to publish the alert
+
+    def _was_committed(self, reply: AccountReply) -> bool:
+        """A result that was not committed has left its lease in place, and the ledger hands it in again."""
+        job = self._context.table.get(Job, reply.job)
+        return job is None or job.call is None or job.token != reply.token
+
     def _job(self, name: str, token: int) -> Job | None:
         """The job, unless the token is stale."""
-        self._context.subject = name
-        job = self._context.table.get(Job, name)
+        job = self._context.subject = self._context.table.get(Job, name)
         return job if job is not None and job.token == token else None
-
-    def _on_job(self, name: str, token: int, handle: Callable[[Job], None]) -> None:
-        if job := self._job(name, token):
-            handle(job)
-
-    def _mark_ready(self, job: Job) -> None:
-        if job.signals:
-            self._jobs.make_ready(job, job.ready_at or self._context.now)
 
     def _receive(self, item: Input) -> None:
         context, names = self._context, self._context.names
@@ -166,9 +186,7 @@ class Engine:
     def _close_step(self) -> Batch:
         context = self._context
         self._domains.refile()
-        for account in context.shared.accounts.values():
-            while account.unannounced:
-                context.publish(account.unannounced.pop(0))
+        announce_accounts(context)
         self.wake_at = context.now if self._commands.busy else min(self.wake_at, self._timers.next_at())
         oldest = context.index.first(queues.AGE)
         oldest_at = queues.time_of(oldest) if oldest else None

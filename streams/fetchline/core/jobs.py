@@ -1,6 +1,5 @@
 """Moves jobs between waiting, ready, leased and ended, and keeps every count in step with them."""
 
-from fetchline.core.backoff import backoff_s
 from fetchline.core.calls import Call, CallKind, ProviderTraits
 from fetchline.core.context import Context
 from fetchline.core.domains import Domains
@@ -11,15 +10,11 @@ from fetchline.core.standing import Standing
 from fetchline.core.states import State, Trigger, advance
 from fetchline.core.transit import Ending, Transit
 from fetchline.core.verdicts import Verdicts
-from fetchline.messages.due import Due
 from fetchline.messages.outcome import Budget, Page, Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
 from fetchline.messages.times import format_time
 from fetchline.settings import Policy
 
-# A poll event that has not come back is sent again, less and less often.
-RESEND_S = 3
-MAX_RESEND_S = 60
 # While a job's elapsed time stands still, the same moment would come up for ever.
 _HELD_RECHECK_S = 30
 _DEFAULTS = Policy()
@@ -64,31 +59,6 @@ class Jobs:
         else:
             job.due_at, job.signals, job.token = due_at, 0, self._context.new_token()
             self._context.table.put(job)
-
-    def come_due(self, job: Job) -> None:
-        """A first attempt becomes ready here. A poll or a retry does when its event comes back."""
-        context = self._context
-        if job.state is State.PENDING:
-            self.make_ready(job, context.now)
-            return
-        if not job.signals:
-            job.ready_at = job.due_at
-        due = Due(
-            v=1,
-            type="poll" if job.state is State.POLLING else "retry",
-            at=format_time(job.ready_at or context.now),
-            domain=job.at,
-            id=job.id,
-            tenant=job.request.tenant,
-            provider=job.provider,
-            provider_job_id=job.provider_job_id,
-            job=job.name,
-            token=job.token,
-        )
-        context.batch.due.append(due)
-        job.due_at = context.now + backoff_s(RESEND_S, MAX_RESEND_S, job.signals, context.rng)
-        job.signals += 1
-        context.table.put(job)
 
     def make_ready(self, job: Job, since: float) -> None:
         context = self._context
@@ -164,7 +134,7 @@ class Jobs:
             counts = self._progress.provider_jobs
             counts[job.provider] = count = counts.get(job.provider, 0) + (1 if at_provider else -1)
             if account := self._context.shared.accounts.get(job.provider):
-                account.jobs[self._context.partition] = count
+                account.reserve_jobs(self._context.partition, count)
 
     def go_to(self, job: Job, url: str | None, domain: str | None, due_at: float | None) -> None:
         """Queues the job for another hop (None for its own URL), on whichever partition owns that."""

@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from fetchline.core import robots, versions
+from fetchline.core.accounts import AccountReply
 from fetchline.core.backoff import backoff_s
 from fetchline.core.calls import (
     Accepted,
@@ -131,10 +132,11 @@ class Results:
         if account is None:
             return
         fault = result if isinstance(result, Failed) and result.code in _ACCOUNT_FAULTS else None
-        account.hear(kind, fault, job.leased_at, context.now)
+        ages = None
         if kind is CallKind.POLL and isinstance(result, Accepted) and job.submitted_at:
-            ages = (max(0.0, moment - job.submitted_at) for moment in (job.pending_at, job.leased_at))
-            account.completion_times.observe(*ages)
+            ages = max(0.0, job.pending_at - job.submitted_at), max(0.0, job.leased_at - job.submitted_at)
+        reply = AccountReply(job.name, job.token, kind, fault, job.leased_at, context.now, ages)
+        account.stage(context.partition, reply)
 
     def _accepted(self, job: Job, result: Accepted) -> None:
         self._site_worked(job)

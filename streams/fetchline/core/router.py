@@ -29,7 +29,9 @@ def route(context: Context, record: Received) -> None:
     except Refusal as refusal:
         _reject(context, record, refusal.code, refusal.detail)
     except Exception as error:
-        _reject(context, record, Code.INTERNAL, f"reading the request raised {type(error).__name__}")
+        context.batch.request_faults.append((Origin(record.topic, record.partition, record.offset), error))
+        detail = f"reading the request raised {type(error).__name__}; the worker's log has the traceback"
+        _reject(context, record, Code.INTERNAL, detail)
     else:
         job.topic_mark = requests_mark(context.table.progress)
         context.send_to(job.domain, Transit(new=job))

@@ -16,11 +16,14 @@ from fetchline.errors import FetchlineError
 from fetchline.messages.command import Command
 from fetchline.messages.events import AlertKind
 from fetchline.messages.outcome import CrawlCounts, Failure, Origin, Page
+from fetchline.messages.reasons import Code
 from fetchline.messages.request import Request
 
 FORMAT_VERSION = 1
 
 Headers = tuple[tuple[str, bytes | None], ...]
+JobKey = tuple[str, Origin]
+"""Tells a job from a later one of the same name, such as its redrive."""
 
 
 class UnknownFormat(FetchlineError):
@@ -131,6 +134,10 @@ class Job(Row, kw_only=True):
     cost: float | None = None
     earlier_cost: float = 0
     crawl: CrawlCounts | None = None
+
+    @property
+    def key(self) -> JobKey:
+        return self.name, self.origin
 
     @property
     def at(self) -> str:
@@ -262,6 +269,8 @@ class Progress(Row, kw_only=True):
     provider_jobs: dict[str, int] = {}
     alerts: dict[AlertKind, int] = {}
     """How many domains each is firing for."""
+    account_alerts: dict[str, Code] = {}
+    """The `provider_account` alerts that this partition has raised and not cleared, by provider."""
 
 
 R = TypeVar("R", bound=Row)

@@ -79,7 +79,8 @@ class Scheduler:
                 assert account is not None
                 job.polls += 1
                 job.polls_of_submit += 1
-                self._call(job, CallKind.POLL, account.take(CallKind.POLL, context.partition, context.now), 0)
+                start_at = account.take(CallKind.POLL, context.partition, context.now, context.now)
+                self._call(job, CallKind.POLL, start_at, 0)
             self._domains.refile()
         return True
 
@@ -109,7 +110,8 @@ class Scheduler:
         account = context.shared.accounts.get(provider)
         if account is None:
             return True
-        return self._submits and self._is_open(account.submit_opens_at(context.partition, context.now))
+        jobs = context.table.progress.provider_jobs.get(provider, 0)
+        return self._submits and self._is_open(account.submit_opens_at(context.partition, jobs, context.now))
 
     def _is_open(self, opens_at: float) -> bool:
         if opens_at > self._context.now:
@@ -154,7 +156,7 @@ class Scheduler:
     def _may_go(self, job: Job) -> bool:
         """Ends a job that must not be called after all. Timers and sweeps are bounded, and may lag."""
         context = self._context
-        context.subject = job.name
+        context.subject = job
         if order := self._standing.cancel_of(job):
             self._jobs.cancel(job, order)
         elif job.deadline <= context.now:
@@ -201,7 +203,9 @@ class Scheduler:
         if kind is CallKind.SUBMIT:
             job.provider_job_id = None
             self._jobs.set_at_provider(job, True)
-            start_at = context.shared.accounts[job.provider].take(kind, context.partition, start_at)
+            start_at = context.shared.accounts[job.provider].take(
+                kind, context.partition, start_at, context.now
+            )
         self._call(job, kind, start_at, domain.pace.take(start_at, rate_limit(domain, policy)))
 
     def _call(self, job: Job, kind: CallKind, start_at: float, spacing_s: float) -> None:

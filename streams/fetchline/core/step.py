@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fetchline.core.calls import Call, Result
-from fetchline.core.rows import Headers
+from fetchline.core.rows import Headers, JobKey
 from fetchline.core.table import Changes
 from fetchline.messages.due import Due
 from fetchline.messages.events import Event
-from fetchline.messages.outcome import Outcome
+from fetchline.messages.outcome import Origin, Outcome
 
 
 class Received(NamedTuple):
@@ -79,6 +79,12 @@ class Batch:
     aborts: list[int] = field(default_factory=list)
     """Tokens of calls in flight whose results are no longer wanted."""
     due: list[Due] = field(default_factory=list)
+    unanswered_poll_events: int = 0
+    """How many jobs this step made ready without their poll event."""
+    ended_faulty: set[JobKey] = field(default_factory=set)
+    """The jobs that an earlier engine failed on, and that this step ended."""
+    request_faults: list[tuple[Origin, Exception]] = field(default_factory=list)
+    """What the core raised as it read each request that it rejected as `internal.error`, for the log."""
 
     # The same outcomes and events as in `records`, for metrics and logs.
     outcomes: list[Outcome] = field(default_factory=list)

@@ -7,6 +7,7 @@ from fetchline.core import queues
 from fetchline.core.context import Context
 from fetchline.core.domains import Domains
 from fetchline.core.jobs import Jobs
+from fetchline.core.poll_events import PollEvents
 from fetchline.core.rows import Domain, Job, Order
 from fetchline.core.standing import Standing
 from fetchline.core.verdicts import Verdicts
@@ -21,17 +22,24 @@ STALE_SLACK_S = 1
 
 class Timers:
     def __init__(
-        self, context: Context, jobs: Jobs, domains: Domains, standing: Standing, verdicts: Verdicts
+        self,
+        context: Context,
+        jobs: Jobs,
+        domains: Domains,
+        standing: Standing,
+        verdicts: Verdicts,
+        poll_events: PollEvents,
     ) -> None:
         self._context = context
         self._jobs = jobs
         self._domains = domains
         self._standing = standing
         self._verdicts = verdicts
+        self._poll_events = poll_events
         self._broken: dict[str, None] = {}
 
     def fire(self) -> None:
-        self._each_due(queues.DUE, lambda name: self._jobs.come_due(self._job(name)))
+        self._each_due(queues.DUE, lambda name: self._poll_events.come_due(self._job(name)))
         self._each_due(queues.EXPIRING, lambda name: self._expire(self._job(name)), MAX_EXPIRIES_PER_STEP)
         self._context.subject = None
         self._each_due(queues.WAKING, self._wake)
@@ -76,8 +84,8 @@ class Timers:
         return self._context.batch.record_bytes + self._context.table.touched_bytes > MAX_STEP_BYTES
 
     def _job(self, name: str) -> Job:
-        self._context.subject = name
-        return self._context.table.require(Job, name)
+        job = self._context.subject = self._context.table.require(Job, name)
+        return job
 
     def _expire(self, job: Job) -> None:
         if job.deadline <= self._context.now:

@@ -15,6 +15,7 @@ import structlog
 from fetchline.core.calls import Accepted, Call, CallKind, Released, SitePages
 from fetchline.core.context import Shared
 from fetchline.core.engine import Backlog, Engine, JobFault, Starting
+from fetchline.core.rows import JobKey
 from fetchline.core.step import Batch, Finished, Record
 from fetchline.faults import Faults
 from fetchline.ledger.intake import Intake
@@ -77,7 +78,7 @@ class Ledger:
         self._world, self._host = world, host
         self._finished: deque[Finished] = deque()
         self._due: dict[str, int] = {}
-        self._faulty: set[str] = set()
+        self._faulty: set[JobKey] = set()
         self._doubtful_cancels: list[Call] = []
         self._complained_at = -math.inf
         self._stopping = False
@@ -120,10 +121,10 @@ class Ledger:
                     await self._take_over_and_serve()
                     return
             except JobFault as fault:
-                if fault.job in self._faulty:
+                if fault.key in self._faulty:
                     raise
                 logger.exception("job_fault", partition=self.partition, job=fault.job)
-                self._faulty.add(fault.job)
+                self._faulty.add(fault.key)
                 self._host.failed(self, fault)
             except LogError as error:
                 if abs(self._world.clock() - self._complained_at) > _COMPLAIN_EVERY_S:
@@ -202,11 +203,12 @@ class Ledger:
             else:
                 self.calls[call.token] = call.kind
                 self._finished.append(Finished(call.job, call.token, Released(started=False)))
-        for event in batch.events:
-            if event.alert == "provider_account" and event.provider:
-                self._world.shared.accounts[event.provider].unannounced.append(event)
 
     def _note_committed(self, engine: Engine, batch: Batch, finished: list[Finished]) -> None:
+        engine.committed()
+        self._faulty -= batch.ended_faulty
+        for origin, error in batch.request_faults:
+            logger.error("request_fault", partition=origin.partition, offset=origin.offset, exc_info=error)
         for token in (*(result.token for result in finished), *batch.aborts):
             self.calls.pop(token, None)
         self.calls |= {call.token: call.kind for call in batch.calls if call.kind is not CallKind.CANCEL}

@@ -1,0 +1,37 @@
+"""Raises and clears the `provider_account` alert."""
+
+from fetchline.core.context import Context
+from fetchline.messages.reasons import Code
+
+
+def announce_accounts(context: Context) -> None:
+    """Publishes an alert for each account whose breaker differs from what was last announced.
+
+    One of a worker's partitions raises the alert and records it in its progress row. The alert is therefore
+    committed exactly once, and whichever worker has that partition later can clear it.
+    """
+    firing, accounts = context.table.progress.account_alerts, context.shared.accounts
+    for name in [name for name in firing if name not in accounts]:
+        _alert(context, name, firing.pop(name), "cleared", "the provider is no longer in the settings")
+    for name, account in accounts.items():
+        announced = firing.get(name)
+        if announced and account.works:
+            account.alerting.discard(context.partition)
+            _alert(context, name, firing.pop(name), "cleared", "the account works again")
+        elif account.open_for and account.open_for != announced and (announced or not account.has_alert):
+            account.alerting.add(context.partition)
+            firing[name] = account.open_for
+            _alert(context, name, account.open_for, "firing", account.detail)
+
+
+def _alert(context: Context, provider: str, code: Code, status: str, detail: str) -> None:
+    context.event(
+        "alert",
+        f"provider:{provider}",
+        alert="provider_account",
+        status=status,
+        provider=provider,
+        reason=code,
+        detail=detail,
+        owner=code.owner,
+    )

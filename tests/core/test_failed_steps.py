@@ -1,0 +1,115 @@
+"""Steps that raise or do not commit, with the production ledger on the simulation's Kafka."""
+
+import asyncio
+import json
+
+import pytest
+from structlog.testing import capture_logs
+
+from fetchline.core import router
+from fetchline.core.accounts import OUTAGE_FAILURES
+from fetchline.core.calls import ProviderTraits, Redirected
+from fetchline.messages.reasons import Code
+from fetchline.settings import settings_from
+from tests.simulation.answers import accepted, failed
+from tests.simulation.checks.base import Check
+from tests.simulation.loop import EPOCH
+from tests.simulation.run import Run
+
+
+class Scripted(Run):
+    """One worker, and only the faults that the test's `story` brings."""
+
+    def __init__(self, answer, story):
+        super().__init__(0)
+        self.outcomes, self.events, self.failing_commits = [], [], []
+        self._answer, self._script = answer, story
+        policy = {"robots": False, "rate_per_s": 0, "max_attempts": 1}
+        self.scenario.settings = settings_from({"defaults": policy, "providers": {"api": {}}})
+        self.scenario.traits, self.scenario.faults = {"api": ProviderTraits()}, {}
+        self.web.perform = self._perform
+        self.history.checks = [Recorder(self)]
+
+    def strikes(self, fault, chance):
+        """`failing_commits` says, for each point of the next commits in turn, whether it fails."""
+        return fault == "commit_error" and bool(self.failing_commits) and self.failing_commits.pop(0)
+
+    async def fetch(self, **fields):
+        value = json.dumps({"id": "kettle", "url": "https://shop.test/", "meta": 0, **fields}).encode()
+        self.kafka.requests[0].append(EPOCH + self.loop.now, None, value, (("n", b"0"),))
+        await asyncio.sleep(3)
+
+    async def _perform(self, worker, call):
+        return self._answer(call)
+
+    async def _story(self):
+        self.machines[0].start()
+        await self._script(self)
+
+
+class Recorder(Check):
+    def committed(self, commit):
+        self.run.outcomes += [outcome for *_, outcome in commit.outcomes]
+        self.run.events += commit.events
+
+
+def test_a_job_that_the_core_once_failed_on_is_tried_when_it_is_sent_again():
+    results = [Redirected("a result that makes the core raise"), accepted("https://shop.test/", "page")]
+
+    async def story(run):
+        await run.fetch()
+        await run.fetch()
+
+    first, second = Scripted(lambda call: results.pop(0), story).play().outcomes
+    assert (first.reason.code, second.state) == (Code.INTERNAL, "accepted")
+
+
+def test_a_fault_in_reading_a_request_is_logged_with_its_traceback(monkeypatch):
+    monkeypatch.setattr(router, "parse_request", lambda value: 1 / 0)
+    lines = []
+
+    async def story(run):
+        with capture_logs() as captured:
+            await run.fetch()
+        lines.extend(line for line in captured if line["log_level"] == "error")
+
+    (outcome,) = Scripted(None, story).play().outcomes
+    assert outcome.reason.code is Code.INTERNAL
+    assert [(line["event"], line["offset"], type(line["exc_info"])) for line in lines] == [
+        ("request_fault", 0, ZeroDivisionError)
+    ]
+
+
+FAILURES = {"aborted": [True], "committed, and not acknowledged": [False, False, False, True]}
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize(("code", "to_open"), [(Code.UNAVAILABLE, OUTAGE_FAILURES), (Code.CREDENTIALS, 1)])
+def test_a_providers_failure_counts_once_when_its_commit_fails(failure, code, to_open):
+    alerts = []
+
+    def answer(call):
+        scripted.failing_commits = list(FAILURES[failure])
+        return failed(call, code)
+
+    async def story(run):
+        for _ in range(to_open):
+            await run.fetch(provider="api")
+            alerts.append(sum(event.alert == "provider_account" for event in run.events))
+
+    scripted = Scripted(answer, story)
+    assert len(scripted.play().outcomes) == to_open
+    assert alerts == [0] * (to_open - 1) + [1]
+
+
+def test_an_alert_whose_own_commit_is_in_doubt_is_published_once():
+    async def story(run):
+        await run.fetch(provider="api")
+
+    def answer(call):
+        scripted.failing_commits = [False] * 7 + [True]
+        return failed(call, Code.CREDENTIALS)
+
+    scripted = Scripted(answer, story)
+    assert [event.status for event in scripted.play().events if event.alert] == ["firing"]
+    assert not scripted.failing_commits
