@@ -9,6 +9,10 @@ from structlog.testing import capture_logs
 from fetchline.core import router
 from fetchline.core.accounts import OUTAGE_FAILURES
 from fetchline.core.calls import ProviderTraits, Redirected
+from fetchline.core.rows import Job, encode
+from fetchline.core.step import Received
+from fetchline.core.table import all_rows
+from fetchline.core.transit import Transit
 from fetchline.messages.reasons import Code
 from fetchline.settings import settings_from
 from tests.simulation.answers import accepted, failed
@@ -113,3 +117,16 @@ def test_an_alert_whose_own_commit_is_in_doubt_is_published_once():
     scripted = Scripted(answer, story)
     assert [event.status for event in scripted.play().events if event.alert] == ["firing"]
     assert not scripted.failing_commits
+
+
+def test_a_fenced_ledger_survives_reading_the_handoff_of_a_job_that_it_still_holds(partition):
+    """It wakes with old rows, and reads what its successor sent. It must get as far as its failing commit."""
+    core = partition(lambda call: None)
+    core.command("pause", domain="shop.test")
+    core.send()
+    core.run(1)
+    (job,) = all_rows(core.disk, Job)
+    job.route, job.ready_at, job.due_at = None, None, EPOCH + 5
+    handoff = Received("fetch.jobs", 0, 1, EPOCH + 1, encode(Transit(handoff=job)))
+    core.engine.step(EPOCH + 1, [handoff])
+    assert sum(core.engine.backlog.states.values()) == 1

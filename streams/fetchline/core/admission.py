@@ -38,7 +38,9 @@ class Admission:
         if transit.ending:
             self._jobs.hear_ending(transit.ending)
         elif transit.handoff:
-            self._admit(transit.handoff)
+            # Only a fenced ledger, whose commit will fail, can still hold a job that is handed to it.
+            if self._context.table.get(Job, transit.handoff.name) is None:
+                self._admit(transit.handoff)
         elif transit.new and not self._is_repeat(transit.new):
             self._admit(transit.new)
 
