@@ -10,6 +10,7 @@ import pytest
 import tomli_w
 
 from tests.cli.commands import count_requests, has_ended, json_lines, lines_of, started
+from tests.ops.forgery import Forger
 from tests.support.deployment import until
 from tests.support.sites import Sites, held, page, status
 
@@ -114,3 +115,22 @@ def test_the_demo_passes_its_drill(deploy):
     assert total == {"sent": 10, "ended": 10, "faults": []}
     codes = {job["code"] for job in jobs}
     assert codes == {None, "transport.timeout", "content.consent", "http.server_error"}
+
+
+def test_a_run_behind_an_open_transaction_says_so_and_resumes_without_sending_twice(deploy, sites):
+    forger = Forger(deploy({"kafka": {"partitions": 1}}, hosts=HOSTS))
+    deployment, log = forger.deployment, forger.deployment.folder / "command.log"
+    deployment.start_worker()
+    producer = forger.transaction()
+    producer.produce(deployment.topic("requests"), b"{}")
+    assert producer.flush(60) == 0
+    command = ("run", sites.serve("shop.test/1", page()), "--out", "out.jsonl")
+    for is_last in (False, True):
+        with started(deployment.folder, *command) as run:
+            where = f"open transaction at {deployment.topic('requests')} partition 0 offset 0"
+            until(lambda where=where: where in log.read_text(), 25)
+            if is_last:
+                producer.abort_transaction()
+                assert run.wait(60) == 0
+    assert [outcome["state"] for outcome in lines_of(deployment.folder / "out.jsonl")] == ["accepted"]
+    assert count_requests(deployment) == 3  # with the aborted record and its marker

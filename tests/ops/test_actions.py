@@ -2,6 +2,9 @@
 
 import pytest
 
+from fetchline.errors import FetchlineError
+from fetchline.ledger.kafka.reader import KafkaReader
+from fetchline.ledger.log import LogError
 from fetchline.local.providers.generic import GenericMock
 from tests.ops.operating import Operator, has
 from tests.support.deployment import Deployment, until
@@ -185,3 +188,13 @@ def test_with_no_worker_questions_are_answered_and_actions_wait(deploy, sites):
     deployment.start_worker()
     assert deployment.outcome(job_id)["reason"]["code"] == "policy.cancelled"
     assert not sites.hits("ok.test/unread")
+
+
+@pytest.mark.parametrize("error", [LogError("it has no leader"), FetchlineError("Kafka denies reading it")])
+def test_a_command_whose_confirmations_cannot_be_read_gives_the_cause(operator, monkeypatch, error):
+    class Unreadable(KafkaReader):
+        async def fetch(self, offset, wait_s):
+            raise error
+
+    monkeypatch.setattr("fetchline.ops.control.KafkaReader", Unreadable)
+    assert str(error) in operator.run("resume", "unheard.test", "--wait", 1, status=1).err

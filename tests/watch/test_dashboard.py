@@ -8,6 +8,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
+from confluent_kafka import Producer
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 
@@ -137,6 +138,24 @@ def test_the_server_is_read_only_and_refuses_other_sites(live):
     for query in ("overview?span=year", "job", "job?id="):
         reply = get(f"/api/{query}")
         assert reply.status == 400 and json.loads(reply.text)["error"]
+
+
+def test_requests_behind_an_open_transaction_are_shown(live, browser):
+    deployment = live.deployment
+    producer = Producer(deployment.client_options | {"transactional.id": deployment.topic("open")})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(deployment.topic("requests"), b"{}", partition=1)
+    assert producer.flush(60) == 0
+    try:
+        deployment.send("https://quiet.test/", id="behind", partition=1)
+        where = f"{deployment.topic('requests')} partition 1 offset "
+        assert where in look_up(browser, "behind", "not read")
+        until(lambda: "1 not read" in text(browser, "figures"), 20)
+        assert f"1 record behind an open transaction at {where}" in text(browser, "blocked")
+    finally:
+        producer.abort_transaction()
+    until(lambda: not text(browser, "blocked"))
 
 
 async def test_the_reader_ends_when_nobody_looks_and_is_replaced_when_it_dies(live, tmp_path):

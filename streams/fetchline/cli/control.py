@@ -92,13 +92,27 @@ def _run(command: Command, wait_s: float, config: Path | None, as_json: bool) ->
         say(_what_it_did(confirmation))
         say(f"Recorded {signed(command.by, command.note)}")
     elif confirmation.status == "no_worker":
-        say(f"No worker is running, but {recorded}, and will apply before a worker starts any call.")
+        applies = _when_unblocked(confirmation) or "before a worker starts any call"
+        say(f"No worker is running, but {recorded}, and will apply {applies}.")
     if confirmation.status == "unconfirmed":
-        some = f"only {confirmation.confirmed} of {confirmation.partitions} partitions"
-        raise FetchlineError(
-            f"{recorded} and will apply, but {some if confirmation.confirmed else 'no worker'} confirmed it"
-            f" in {wait_s:g} s; `fetchline domains --history` shows when they have"
-        )
+        raise FetchlineError(f"{recorded} and will apply{_why_unconfirmed(confirmation, wait_s)}")
+
+
+def _when_unblocked(confirmation: Confirmation) -> str | None:
+    where = place(confirmation.blocked_by)
+    return f"only when another producer's open transaction at {where} has ended" if where else None
+
+
+def _why_unconfirmed(confirmation: Confirmation, wait_s: float) -> str:
+    if applies := _when_unblocked(confirmation):
+        return f" {applies}"
+    if confirmation.read_error:
+        return f", but the workers' confirmations cannot be read: {confirmation.read_error}"
+    some = f"only {confirmation.confirmed} of {confirmation.partitions} partitions"
+    return (
+        f", but {some if confirmation.confirmed else 'no worker'} confirmed it"
+        f" in {wait_s:g} s; `fetchline domains --history` shows when they have"
+    )
 
 
 def _what_it_did(confirmation: Confirmation) -> str:

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from fetchline.cli.asking import Filters, Flag, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.options import Config, Json
-from fetchline.cli.screen import Cell, ago, clipped, say, say_if_no_worker, say_json, say_table, signed
+from fetchline.cli.screen import Cell, ago, clipped, say, say_holdups, say_json, say_table, signed
 from fetchline.ops.answers import DomainStatus, Happening
 from fetchline.ops.domains import history, list_domains, list_pauses, subject_of
 from fetchline.ops.view import Selection, View
@@ -59,7 +59,7 @@ def domains(
             if happenings := history(view, selection, _USUAL_HISTORY):
                 say()
                 _show_history(happenings, "")
-            say_if_no_worker(view.sight())
+            say_holdups(view.sight())
 
     ask(config, show)
 

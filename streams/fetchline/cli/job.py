@@ -3,7 +3,7 @@
 from fetchline.cli.asking import ask
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted
-from fetchline.cli.screen import place, say, say_facts, say_if_no_worker, say_json, signed, when
+from fetchline.cli.screen import open_transactions, place, say, say_facts, say_holdups, say_json, signed, when
 from fetchline.errors import FetchlineError
 from fetchline.ops.answers import JobStory, Sight
 from fetchline.ops.jobs import OPEN, find_job
@@ -37,9 +37,9 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
     stories, sight = ask(config, lambda view: (find_job(view, job_id, tenant), view.sight()))
     if not stories:
         if as_json:
-            say_json({"id": job_id, "state": "unknown", "sight": sight})
-        of_tenant = "" if tenant is None else f" of tenant {tenant!r}"
-        raise FetchlineError(f"unknown job: no request{of_tenant} has the id {job_id!r}; {_reach(sight)}")
+            state = "undetermined" if sight.has_unseen_requests else "unknown"
+            say_json({"id": job_id, "state": state, "sight": sight})
+        raise FetchlineError(". ".join([_not_found(job_id, tenant, sight), *open_transactions(sight)]))
     for number, story in enumerate(stories):
         if as_json:
             say_json(story)
@@ -48,12 +48,19 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
             say()
         _tell(story)
     if not as_json and any(story.state in OPEN for story in stories):
-        say_if_no_worker(sight)
+        say_holdups(sight)
+
+
+def _not_found(job_id: str, tenant: str | None, sight: Sight) -> str:
+    of_tenant = "" if tenant is None else f" of tenant {tenant!r}"
+    if sight.has_unseen_requests:
+        return f"cannot tell yet whether a request{of_tenant} has the id {job_id!r}"
+    return f"unknown job: no request{of_tenant} has the id {job_id!r}; {_reach(sight)}"
 
 
 def _reach(sight: Sight) -> str:
     if sight.oldest_request is None:
-        return "Kafka holds no requests"
+        return "Kafka holds no readable requests" if sight.open_transactions else "Kafka holds no requests"
     reach = f"requests are known back to {when(sight.oldest_request)}"
     return f"{reach}, and all outcomes back to {when(sight.complete_from)}" if sight.complete_from else reach
 

@@ -7,7 +7,18 @@ from cyclopts import Parameter
 
 from fetchline.cli.asking import Filters, Flag, Limit, Reason, ask, check_reason, rows_wanted, selection_of
 from fetchline.cli.options import Config, Json
-from fetchline.cli.screen import Cell, ago, clipped, place, say, say_if_no_worker, say_json, say_table
+from fetchline.cli.output.lines import note
+from fetchline.cli.screen import (
+    Cell,
+    ago,
+    clipped,
+    open_transactions,
+    place,
+    say,
+    say_holdups,
+    say_json,
+    say_table,
+)
 from fetchline.cli.since import parse_since
 from fetchline.errors import UsageError
 from fetchline.ops.answers import JobState, JobStory
@@ -54,6 +65,8 @@ def jobs(
         if as_json:
             for story in islice(found, wanted):
                 say_json(story)
+            for sentence in open_transactions(view.sight()):
+                note(sentence)
             return
         if rows := [_row(story) for story in islice(found, wanted)]:
             say_table(("ID", "STATE", "TENANT", ">TRIES", "WHEN", "URL", "WHY"), rows)
@@ -61,7 +74,7 @@ def jobs(
             say("No job is stuck." if idle_since else "No job matches.")
         if wanted and next(found, None):
             say(f"These are the newest {wanted:,}; --limit shows more, and `fetchline report` counts them.")
-        say_if_no_worker(view.sight())
+        say_holdups(view.sight())
 
     ask(config, show)
 

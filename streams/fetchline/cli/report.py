@@ -5,7 +5,7 @@ import msgspec
 from fetchline.cli.asking import Filters, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted, note
-from fetchline.cli.screen import Cell, place, say, say_if_no_worker, say_json, say_table, when
+from fetchline.cli.screen import Cell, place, say, say_holdups, say_json, say_table, when
 from fetchline.ops.activity import owner_of
 from fetchline.ops.report import Grouping, Report, Tally, reconcile
 
@@ -19,6 +19,7 @@ _DISCREPANCIES = {
     "unasked": "an outcome for a record that is not a request",
     "expired": "Kafka no longer has the outcome; --since leaves these out",
     "ending": "behind a transaction that is still open; ask again",
+    "blocked": "sent, but not received, because another producer's transaction is open before it",
 }
 
 
@@ -50,9 +51,10 @@ def report(
         say_json({"by": "total", **msgspec.to_builtins(found.total), **more, "sight": sight})
     else:
         _show(found, by, wanted, when(found.since or sight.oldest_request))
-        say_if_no_worker(sight)
+        say_holdups(sight)
     if not found.total.adds_up:
         counts = [f"{count:,} {kind}" for kind in _DISCREPANCIES if (count := getattr(found.total, kind))]
+        counts += ["unread requests behind an open transaction"] if sight.has_unseen_requests else []
         note(f"the report does not add up: {', '.join(counts)}")
     return 0 if found.total.adds_up else 1
 
@@ -60,7 +62,7 @@ def report(
 def _show(found: Report, by: Grouping, wanted: int | None, since: str | None) -> None:
     total = found.total
     expiry = "; Kafka has expired the outcomes of earlier ones" if found.since_is_forced else ""
-    say(f"Requests since {since}{expiry}" if since else "Kafka holds no requests.")
+    say(f"Requests since {since}{expiry}" if since else "No request has been received.")
     rows = [_row(tally.name or "(none)", tally) for tally in found.groups[:wanted]]
     say()
     say_table((by.upper(), *(f">{head}" for head in _HEADS), "TOP REASON"), [*rows, _row("total", total)])

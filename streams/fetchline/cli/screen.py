@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from fetchline.cli.output.lines import printable
+from fetchline.cli.output.lines import counted, printable
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import parse_time
-from fetchline.ops.answers import Pointer, Sight
+from fetchline.ops.answers import OpenTransaction, Pointer, Sight
 
 Cell = str | int | None
 
@@ -50,7 +50,21 @@ def say_facts(facts: Iterable[tuple[str, str | None]]) -> None:
             say(f"  {label:<10} {text}")
 
 
-def say_if_no_worker(sight: Sight) -> None:
+def open_transactions(sight: Sight) -> list[str]:
+    """A sentence for each open transaction that keeps the workers from reading an input partition."""
+    return [
+        f"{'' if each.fully_read else 'At least '}{counted(each.waiting, 'record')} waiting behind an open"
+        f" transaction at {place(each)}. No worker can read on until its producer commits or aborts it."
+        if each.waiting or not each.fully_read
+        else f"A transaction is open at {place(each)}. Its records count once it commits."
+        for each in sight.open_transactions
+    ]
+
+
+def say_holdups(sight: Sight) -> None:
+    """Says what keeps requests and commands from being read, if anything does."""
+    for sentence in open_transactions(sight):
+        say(sentence)
     if sight.workers == 0:
         say("No worker is running.")
 
@@ -79,7 +93,7 @@ def when(moment: str | None) -> str | None:
     return moment and f"{moment[:19]}Z ({ago(moment)})"
 
 
-def place(where: Origin | Pointer | None) -> str:
+def place(where: Origin | Pointer | OpenTransaction | None) -> str:
     return "" if where is None else f"{where.topic} partition {where.partition} offset {where.offset}"
 
 

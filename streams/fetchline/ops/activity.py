@@ -40,7 +40,10 @@ def backlog(view: View) -> Backlog:
             "SELECT count(*) FROM jobs WHERE partition = ? AND key > ?", partition, TRANSIT
         )
     times = [one(f"SELECT created_at FROM jobs WHERE {unanswered('jobs')} ORDER BY created_at LIMIT 1")]
-    not_read = 0
+    not_read, blocked_since = view.db.execute(
+        "SELECT count(*), min(sent_at) FROM blocked WHERE is_committed"
+    ).fetchone()
+    times.append(blocked_since)
     for origins in view.unread_origins():
         unread = "FROM requests WHERE origin BETWEEN ? AND ?"
         not_read += one(f"SELECT count(*) {unread}", *origins)

@@ -26,6 +26,18 @@ JobState = Literal[
 transaction that is still open; ended, but the outcome has `expired`; or `missing`, which is a fault."""
 
 
+class OpenTransaction(Struct):
+    """A producer's open transaction on an input topic. No worker can read its partition from `offset` on."""
+
+    topic: str
+    partition: int
+    offset: int
+    waiting: int
+    """The records behind it, not counting those of transactions that are still open."""
+    fully_read: bool
+    """False if there were too many to read, so that more are waiting than are counted or listed."""
+
+
 class Sight(Struct, kw_only=True):
     """What an answer rests on."""
 
@@ -35,6 +47,9 @@ class Sight(Struct, kw_only=True):
     oldest_request: Time | None
     complete_from: Time | None
     """Outcomes before this may have expired. None if none has."""
+    open_transactions: list[OpenTransaction] = []
+    has_unseen_requests: bool = False
+    """Some requests behind an open transaction were not read, so the answer may leave them out."""
 
 
 class Redrive(Struct, kw_only=True):

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from fetchline.core.commands import checked_command
-from fetchline.errors import UsageError
+from fetchline.errors import FetchlineError, UsageError
 from fetchline.ledger.kafka.cluster import Cluster
 from fetchline.ledger.kafka.reader import KafkaReader
 from fetchline.ledger.log import LogError
@@ -31,12 +31,17 @@ class Confirmation(Struct, kw_only=True):
     command: Command
     origin: Origin
     status: Literal["applied", "no_worker", "unconfirmed"] = "unconfirmed"
-    """Whichever it is, the command is recorded, and a worker applies it before it starts another call."""
+    """Whichever it is, the command is recorded, and a worker applies it before it starts another call,
+    unless it is `blocked_by` a transaction."""
     confirmed: int = 0
     partitions: int | None = None
     count: int = 0
     """Jobs cancelled, jobs on the paused domains, or pauses and breakers lifted on each partition."""
     detail: str | None = None
+    blocked_by: Origin | None = None
+    """Where another producer's open transaction begins, which no worker can read past to the command."""
+    read_error: str | None = None
+    """Why the workers' confirmations could not be read."""
 
 
 def checked(command: Command, settings: Settings) -> Command:
@@ -67,16 +72,25 @@ async def issue(queries: Queries, command: Command, wait_s: float) -> Confirmati
         # One partition keeps a pause and its resume in order.
         (origin,) = await sender.send([(msgspec.json.encode(command), ())], partition=0)
     answers: asyncio.Queue[Event] = asyncio.Queue()
+    errors: dict[int, str] = {}
     listeners = [
-        asyncio.create_task(_listen(cluster, names.events, partition, each.stable, origin, answers))
+        asyncio.create_task(_listen(cluster, names.events, partition, each.stable, origin, answers, errors))
         for partition, each in enumerate(bounds[names.events])
     ]
     try:
-        return await _collect(queries, Confirmation(command=command, origin=origin), answers, wait_s)
+        confirmation = await _collect(queries, Confirmation(command=command, origin=origin), answers, wait_s)
     finally:
         for listener in listeners:
             listener.cancel()
         await asyncio.gather(*listeners, return_exceptions=True)
+    if confirmation.status != "applied":
+        confirmation.read_error = next(iter(errors.values()), None)
+        try:
+            stable = (await read_bounds(cluster, names.control))[names.control][0].stable
+            confirmation.blocked_by = Origin(names.control, 0, stable) if stable <= origin.offset else None
+        except LogError as error:  # the command is recorded, and the caller must still learn that
+            confirmation.read_error = confirmation.read_error or str(error)
+    return confirmation
 
 
 async def _collect(
@@ -100,15 +114,24 @@ async def _collect(
 
 
 async def _listen(
-    cluster: Cluster, topic: str, partition: int, offset: int, origin: Origin, answers: asyncio.Queue[Event]
+    cluster: Cluster,
+    topic: str,
+    partition: int,
+    offset: int,
+    origin: Origin,
+    answers: asyncio.Queue[Event],
+    errors: dict[int, str],
 ) -> None:
+    """Queues the events that answer the command. `errors` has the cause while the partition is unreadable."""
     with contextlib.closing(KafkaReader(cluster, topic, partition)) as reader:
         while True:
             try:
                 messages, offset = await reader.fetch(offset, 5)
-            except LogError:
+            except (LogError, FetchlineError) as error:
+                errors[partition] = str(error)
                 await asyncio.sleep(0.25)
                 continue
+            errors.pop(partition, None)
             for message in messages:
                 with contextlib.suppress(ValueError, msgspec.DecodeError):
                     event = msgspec.json.decode(message.value or b"", type=Event)

@@ -26,6 +26,7 @@ SUSPECT_STATE = (
 )
 # `:reason` is a code or a boundary.
 HAS_REASON = "(code = :reason OR (code > :reason || '.' AND code < :reason || '/'))"
+_BLOCKED = "(SELECT *, 'not_read' AS state FROM blocked)"
 _CALLS = {"fetch": "the site's answer", "robots": "robots.txt", "submit": "the provider to take it"}
 
 
@@ -44,6 +45,7 @@ def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStor
     requests = rows("requests LEFT JOIN suspects USING (origin)", unplaced("requests"), "+sent_at", state)
     stories = [
         *(unplaced_story(view, row) for row in requests),
+        *(unplaced_story(view, row) for row in rows(_BLOCKED, "1", "sent_at")),
         *_open_stories(view, rows("jobs", unanswered("jobs"), "+created_at")),
         *(ended_story(view, row) for row in rows("answers", "1", "+finished_at")),
     ]
@@ -90,6 +92,7 @@ def list_jobs(
         condition = f"origin BETWEEN :first AND :last AND sent_at <= :idle_since AND {unplaced('requests')}"
         for first, last in view.unread_origins():
             found.append(rows(unread, "sent_at", condition, "origin", first=first, last=last))
+        found.append(rows(_BLOCKED, "sent_at", "sent_at <= :idle_since", "sent_at DESC, origin"))
     seen: set[int] = set()
     for row in heapq.merge(*found, key=lambda row: row["listed_at"], reverse=True):
         if row["state"] in ANSWERED:
@@ -104,10 +107,21 @@ def unplaced_story(view: View, request: sqlite3.Row) -> JobStory:
     """Of a request that has neither a job nor an answer."""
     story = _story(view, request)
     if story.state == "not_read":
-        story.waiting_for, story.waiting_since = "a worker to read it", story.sent_at
+        story.waiting_for, story.waiting_since = _why_not_read(view, request), story.sent_at
     elif story.state == "ending":
         story.waiting_for = "a transaction to close"
     return story
+
+
+def _why_not_read(view: View, request: sqlite3.Row) -> str:
+    query = "SELECT behind, is_committed FROM blocked WHERE origin = ?"
+    if (blocked := view.db.execute(query, (request["origin"],)).fetchone()) is None:
+        return "a worker to read it"
+    if not blocked["is_committed"]:
+        return "its own transaction to commit"
+    partition, _ = unpack(request["origin"])
+    where = f"{view.settings.names.requests} partition {partition} offset {blocked['behind']}"
+    return f"the end of the open transaction at {where}"
 
 
 def ended_story(view: View, answer: sqlite3.Row) -> JobStory:
@@ -171,7 +185,11 @@ def _story(view: View, row: sqlite3.Row) -> JobStory:
         (row["scope"],),
     ).fetchone()
     origin = row["origin"]
-    request = view.db.execute("SELECT sent_at, url, redrive FROM requests WHERE origin = ?", (origin,))
+    request = view.db.execute(
+        """SELECT sent_at, url, redrive FROM requests WHERE origin = ?1
+           UNION ALL SELECT sent_at, url, redrive FROM blocked WHERE origin = ?1""",
+        (origin,),
+    )
     sent_at, url, redrive = request.fetchone() or (None, None, None)
     return JobStory(
         id=row["id"],

@@ -15,6 +15,7 @@ from fetchline.ledger.kafka.cluster import Cluster
 from fetchline.ledger.kafka.reader import KafkaReader
 from fetchline.ledger.layout import Layout, read_layout
 from fetchline.ledger.log import LogError
+from fetchline.ops.cache.blocked import file_blocked, wait_for_transactions
 from fetchline.ops.cache.cut import Cut, Rewound
 from fetchline.ops.cache.files import CacheFiles, default_folder
 from fetchline.ops.cache.tables import Cache, RequestsTopic
@@ -61,7 +62,7 @@ class Queries:
     async def ask(self, question: Callable[[View], T], *, patience_s: float = 1) -> T:
         """Brings the cache up to date, and asks.
 
-        `patience_s` is how long to wait for an open transaction that hides an outcome.
+        `patience_s` is how long to wait for an open transaction that hides an outcome or a request.
         """
         self._records, self._notify_at = 0, time.monotonic() + _QUIET_S
         rebuild, tries = False, 0
@@ -105,6 +106,8 @@ class Queries:
         requests, workers = await self._requests_topic(layout), await self.count_workers()
         topic_ids = [self.cluster.topics[f"{self.settings.names.prefix}.{role}"].id for role in ROLES]
         files = self._files_of(layout)
+        inputs = [self.settings.names.requests, self.settings.names.control]
+        stalls = await wait_for_transactions(self.cluster, inputs, patience_s)
         with contextlib.ExitStack() as opened:
             async with files.locked(lambda: self._say("waiting for another query to update the cache")):
                 if rebuild:
@@ -113,12 +116,13 @@ class Queries:
                 cache = Cache(db, self.settings, requests)
                 try:
                     await Cut(self.cluster, cache, self._max_jobs, self._on_progress).take(patience_s)
+                    open_transactions = await file_blocked(self.cluster, cache, stalls)
                 finally:
                     db.rollback()
                 # The first read pins the snapshot, so the next writer need not wait for the question.
                 db.execute("BEGIN")
                 cache.one("SELECT 1 FROM facts")
-            return question(View(cache, layout.partitions, workers))
+            return question(View(cache, layout.partitions, workers, open_transactions))
 
     async def _requests_topic(self, layout: Layout) -> RequestsTopic:
         names = self.settings.names

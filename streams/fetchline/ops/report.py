@@ -38,6 +38,8 @@ class Tally(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
     """Outcomes that name a record which is not on the requests topic."""
     expired: int = 0
     ending: int = 0
+    blocked: int = 0
+    """Requests behind another producer's open transaction. They are not counted as received yet."""
     adds_up: bool = True
 
     # Of the jobs that ended in the period or are running, whenever they were sent.
@@ -94,7 +96,9 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
         FROM suspects CROSS JOIN requests USING (origin) WHERE sent_at >= :since
         UNION ALL SELECT coalesce(requests.scope, answers.scope), fault, 1, answers.id, origin
         FROM answers LEFT JOIN requests USING (origin)
-        WHERE fault IS NOT NULL AND coalesce(sent_at, finished_at) >= :since"""
+        WHERE fault IS NOT NULL AND coalesce(sent_at, finished_at) >= :since
+        UNION ALL SELECT scope, 'blocked', 1, id, origin
+        FROM blocked WHERE is_committed AND sent_at >= :since"""
     for name, kind, count in grouped(discrepancies, "count", "kind"):
         tally = groups[name]
         setattr(tally, kind, count)
@@ -118,6 +122,7 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
             tally.reasons[code] = count
 
     total = _total_of(groups.values())
+    total.adds_up &= not view.has_unseen_requests
     for name, tally in (*groups.items(), ("", total)):
         _finish(tally, name)
     examples = (

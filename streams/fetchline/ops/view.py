@@ -11,7 +11,7 @@ from msgspec import Struct
 from fetchline.core.rows import Pause, Progress
 from fetchline.errors import UsageError
 from fetchline.messages.times import format_time
-from fetchline.ops.answers import Sight
+from fetchline.ops.answers import OpenTransaction, Sight
 from fetchline.ops.cache.tables import MAX_OFFSET, Cache, pack
 
 
@@ -49,9 +49,11 @@ class Selection(Struct, frozen=True, kw_only=True):
 class View:
     """Good only during the call that it was handed to."""
 
-    def __init__(self, cache: Cache, ledgers: int, workers: int | None) -> None:
+    def __init__(
+        self, cache: Cache, ledgers: int, workers: int | None, open_transactions: list[OpenTransaction]
+    ) -> None:
         self.cache, self.db, self.settings = cache, cache.db, cache.settings
-        self.ledgers, self.workers = ledgers, workers
+        self.ledgers, self.workers, self.open_transactions = ledgers, workers, open_transactions
         self.now = time.time()
 
     def sight(self) -> Sight:
@@ -61,7 +63,14 @@ class View:
             workers=self.workers,
             oldest_request=time_or_none(self.cache.one("SELECT min(sent_at) FROM requests")),
             complete_from=time_or_none(complete_from),
+            open_transactions=self.open_transactions,
+            has_unseen_requests=self.has_unseen_requests,
         )
+
+    @property
+    def has_unseen_requests(self) -> bool:
+        requests = self.settings.names.requests
+        return any(each.topic == requests and not each.fully_read for each in self.open_transactions)
 
     @cached_property
     def answers_lost_until(self) -> float:

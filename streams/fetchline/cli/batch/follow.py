@@ -1,6 +1,6 @@
 """Sends a list and follows it to its last outcome."""
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +9,10 @@ from typing import Any
 import msgspec
 
 from fetchline.cli.batch.collector import Answer, Collector
+from fetchline.cli.batch.hosting import beside
 from fetchline.cli.batch.journal import open_journal, send_once
 from fetchline.cli.batch.progress import Tally
+from fetchline.cli.batch.stalls import until_readable, watch_requests
 from fetchline.cli.lists import Row
 from fetchline.cli.lists.options import record_of
 from fetchline.cli.output.lines import note
@@ -43,6 +45,8 @@ class Batch:
         self.name = self.defaults.get("batch", journal.name)
         if resumed:
             note(f"resuming {journal.name}; --fresh would start again")
+            # A request that an open transaction hides would be taken for unsent, and sent again.
+            await until_readable(session, self.tally)
 
         def record_at(row: int) -> bytes:
             return record_of(self.rows[row], {"id": str(row + 1), "batch": journal.name, **self.defaults})
@@ -53,7 +57,11 @@ class Batch:
 
         origins = await send_once(journal, len(self.rows), record_at, session)
         collector = Collector(session, origins, self._repeatable_ids())
-        async with aclosing(collector.answers(journal, hear)) as answers:
+        collecting = self._collect(collector.answers(journal, hear), on_outcome)
+        await beside(collecting, watch_requests(session, list(origins), self.tally))
+
+    async def _collect(self, answers: AsyncGenerator[Answer, None], on_outcome: OnOutcome) -> None:
+        async with aclosing(answers):
             async for answer in answers:
                 outcome, value = self._for_row(answer)
                 on_outcome(answer.row, outcome, value)

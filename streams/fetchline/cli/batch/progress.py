@@ -14,8 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from fetchline.cli.output.lines import counted, printable
+from fetchline.cli.screen import place
 from fetchline.messages.events import Event
-from fetchline.messages.outcome import Outcome
+from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import parse_time
 from fetchline.settings import Settings
@@ -37,6 +38,8 @@ class Tally:
         self.reasons: Counter[Code] = Counter()
         self.holdup: str | None = None
         """What keeps the whole run from moving."""
+        self.blocked_by: list[Origin] = []
+        """Where the open transactions begin that keep the workers from reading the run's requests."""
         self._settings = settings
         self._domains = domains
         self._open = Counter(domain for domain in domains if domain)
@@ -78,6 +81,10 @@ class Tally:
 
     def waits(self, now: float, limit: int = _DOMAINS_SHOWN) -> list[str]:
         """A line for each of a few domains, the troubled ones first."""
+        if self.blocked_by:
+            return [
+                f"requests wait behind an open transaction at {place(at)}" for at in self.blocked_by[:limit]
+            ]
         if self.holdup:
             return [self.holdup]
         groups = (self._blocked, self._deferred, self._submitted, self._open)

@@ -45,4 +45,5 @@ def prune(cache: Cache, max_jobs: int) -> None:
     db.execute(
         "DELETE FROM sources WHERE domain NOT IN (SELECT domain FROM scopes UNION SELECT domain FROM domains)"
     )
+    cache.forget_scopes()
     cache.raise_fact("pruned until", floor)

@@ -68,26 +68,29 @@ _pack = msgspec.msgpack.Encoder().encode
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
+def request_row(cache: Cache, partition: int, message: Message) -> tuple[Any, ...]:
+    """A record of the requests topic as a row of the table `requests`."""
+    request, redrive = _read_request(message.value), redrive_in(message.headers)
+    url = request.url and mask_password(request.url)
+    return (
+        pack(partition, message.offset),
+        cache.scope(request.tenant, request.batch, _domain_of(request, cache.settings.defaults)),
+        time.time() if message.sent_at is None else message.sent_at,
+        f"{partition}-{message.offset}" if request.id is None else str(request.id),
+        url,
+        _digest(request.tenant, request.batch, url),
+        None if request.params is None else _digest(request.params),
+        redrive and _pack(redrive),
+    )
+
+
 def file_requests(cache: Cache, partition: int, messages: list[Message]) -> None:
-    rows, redrives = [], []
-    for offset, sent_at, _, value, headers in messages:
-        request = _read_request(value)
-        url = request.url and mask_password(request.url)
-        scope = cache.scope(request.tenant, request.batch, _domain_of(request, cache.settings.defaults))
-        if redrive := redrive_in(headers):
-            redrives.append((redrive.at, redrive.by, redrive.note or "", scope))
-        rows.append(
-            (
-                pack(partition, offset),
-                scope,
-                time.time() if sent_at is None else sent_at,
-                f"{partition}-{offset}" if request.id is None else str(request.id),
-                url,
-                _digest(request.tenant, request.batch, url),
-                None if request.params is None else _digest(request.params),
-                redrive and _pack(redrive),
-            )
-        )
+    rows = [request_row(cache, partition, message) for message in messages]
+    redrives = [
+        (redrive.at, redrive.by, redrive.note or "", row[1])
+        for row, message in zip(rows, messages, strict=True)
+        if (redrive := redrive_in(message.headers))
+    ]
     cache.db.executemany("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
     cache.db.executemany(
         "INSERT INTO redrives VALUES (?, ?, ?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1", redrives

@@ -96,9 +96,13 @@ class Cache:
                 scope = self.one("INSERT INTO scopes VALUES (NULL, ?, ?, ?) RETURNING scope", *key)
                 self.guess_source(domain or "")
             if len(self._scopes) > 100_000:
-                self._scopes, self._sources = {}, {}
+                self.forget_scopes()
             self._scopes[tenant, batch, domain] = scope
         return scope
+
+    def forget_scopes(self) -> None:
+        """Drops what is remembered of the tables `scopes` and `sources`. Call it after deleting from them."""
+        self._scopes, self._sources = {}, {}
 
     def guess_source(self, domain: str) -> None:
         self.db.execute(

@@ -19,6 +19,7 @@ export async function showJob(id) {
     const { jobs, sight } = await ask("job", { id }, signal, (why) => say(`Looking: ${why}`));
     const reach = sight.oldest_request ? `since ${moment(sight.oldest_request)}` : "that Kafka still holds";
     if (jobs.length) fill("stories", jobs.map((job) => story(job, sight.at)));
+    else if (sight.has_unseen_requests) say("Cannot tell yet: it may be waiting behind an open transaction.");
     else say(`Unknown: no request ${reach} has this id.`);
   } catch (error) {
     say(`Cannot look it up: ${error.message}`);

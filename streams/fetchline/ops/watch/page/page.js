@@ -20,6 +20,7 @@ function draw(overview) {
   document.title = `fetchline: ${plain(prefix)}`;
   fill("prefix", prefix);
   fill("workers", sight.workers !== null && pill(sight.workers ? "good" : "bad", counted(sight.workers, "worker")));
+  fill("blocked", sight.open_transactions.filter((open) => open.waiting || !open.fully_read).map(blocked));
   fill("figures", figures(overview));
   fill("legend", Object.entries(ENDINGS).map(([ending, tone]) => el("span", el(`i.${tone}`), ending)));
   fill("chart", chart(overview));
@@ -31,6 +32,14 @@ function draw(overview) {
   const gap = sight.complete_from && ` Outcomes before ${moment(sight.complete_from)} may have expired.`;
   fill("sight", `The whole deployment, as of ${moment(sight.at)}. Times are UTC.`, gap);
   document.querySelector("main").hidden = false;
+}
+
+function blocked({ topic, partition, offset, waiting, fully_read }) {
+  return el(
+    "p.notice",
+    `${fully_read ? "" : "At least "}${counted(waiting, "record")} behind an open transaction at `,
+    `${topic} partition ${partition} offset ${offset}. No worker can read on until its producer commits or aborts it.`,
+  );
 }
 
 function figures({ throughput, backlog, sight, step_s, open_breakers, pauses }) {
