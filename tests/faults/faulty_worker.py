@@ -23,9 +23,9 @@ from fetchline.agents.partitions import Partitions
 from fetchline.cli.main import main
 from fetchline.ledger import disk as disks
 from fetchline.ledger import ledger as ledgers
+from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.disk import RocksDisk
 from fetchline.ledger.kafka import writer as writers
-from fetchline.ledger.kafka.writer import KafkaWriter
 
 STEPS = ("applied", "partly_sent", "sent", "committing", "committed", "stored", "effects_started")
 
@@ -51,15 +51,15 @@ class Strike:
             os.kill(os.getpid(), self.signal)
 
     def install(self):
-        commit, write, committed = KafkaWriter.commit, RocksDisk.write, Partitions.committed
+        commit, write, committed = Changelog.commit, RocksDisk.write, Partitions.committed
 
-        async def watched_commit(writer, records):
+        async def watched_commit(changelog, records, *arguments):
             if self.is_due(records):
                 self.task = asyncio.current_task()
                 self.reach("applied")
-                self._watch(writer._producer)
+                self._watch(changelog._writer._producer)
             try:
-                return await commit(writer, records)
+                return await commit(changelog, records, *arguments)
             except BaseException:
                 if self.task is asyncio.current_task():
                     self.task = None
@@ -75,7 +75,7 @@ class Strike:
             if self.task is asyncio.current_task():
                 asyncio.get_running_loop().call_later(0.002, self.reach, "effects_started")
 
-        KafkaWriter.commit, RocksDisk.write, Partitions.committed = (
+        Changelog.commit, RocksDisk.write, Partitions.committed = (
             watched_commit,
             watched_write,
             watched_effects,

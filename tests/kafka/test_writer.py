@@ -13,8 +13,10 @@ from confluent_kafka import Producer
 
 from fetchline.core.step import Record
 from fetchline.ledger.kafka import tuning
+from fetchline.ledger.kafka.markers import MarkerRepair
+from fetchline.ledger.kafka.producer import drop_producer
 from fetchline.ledger.kafka.reader import KafkaReader
-from fetchline.ledger.kafka.writer import KafkaWriter, drop_producer
+from fetchline.ledger.kafka.writer import KafkaWriter
 from fetchline.ledger.log import LogError
 from tests.support.deployment import until
 from tests.support.judge import read_topic
@@ -32,7 +34,9 @@ async def new_writer(cluster):
         async def note(topic, refused):
             writer.refusals.append((topic, refused))
 
-        writer = KafkaWriter(cluster, transactional_id, dict.fromkeys(topics, limit), note)
+        writer = KafkaWriter(
+            cluster, MarkerRepair(cluster, transactional_id), dict.fromkeys(topics, limit), note
+        )
         writer.refusals = []
         writers.append(writer)
         await writer.start()
@@ -41,6 +45,13 @@ async def new_writer(cluster):
     yield make
     for writer in writers:
         await writer.close()
+
+
+async def commit(writer, records):
+    end = await writer.send(records)
+    await writer.commit()
+    await writer.confirm()
+    return end
 
 
 def committed(bootstrap, topic, count):
@@ -67,14 +78,14 @@ async def test_a_refused_batch_commits_nothing_and_is_named(bootstrap, new_topic
     """The batches after it are out of sequence, and that error must not hide the cause."""
     roomy, small = await new_topic(), await new_topic(config=SMALL)
     writer = await new_writer(roomy, small, limit=6000)
-    await writer.commit([Record(small, 0, None, b"fits")])
+    await commit(writer, [Record(small, 0, None, b"fits")])
     records = [Record(roomy, 0, None, noise(5000)) for _ in range(batches)]
     records += [Record(small, 0, None, noise(5000 if n == 0 else 1500)) for n in range(batches)]
     with pytest.raises(LogError, match="too large"):
-        await writer.commit(records)
+        await commit(writer, records)
     assert writer.refusals == [(small, 6000)]
 
-    await (await new_writer(roomy)).commit([Record(roomy, 0, None, b"next")])
+    await commit(await new_writer(roomy), [Record(roomy, 0, None, b"next")])
     assert committed(bootstrap, roomy, 1) == [b"next"]
 
 
@@ -97,8 +108,8 @@ async def test_a_fenced_writer_fails_and_leaves_no_task(bootstrap, new_topic, ne
     old, new = await new_writer(topic), await new_writer(topic)
     for _ in range(2):
         with pytest.raises(LogError):
-            await old.commit([Record(topic, 0, None, b"zombie")])
-    await new.commit([Record(topic, 0, None, b"owner")])
+            await commit(old, [Record(topic, 0, None, b"zombie")])
+    await commit(new, [Record(topic, 0, None, b"owner")])
     assert committed(bootstrap, topic, 1) == [b"owner"]
 
     await old.close()
@@ -115,7 +126,7 @@ async def test_a_commit_that_is_retried_for_ever_times_out(admin, new_topic, new
 
     async def commit_until_it_fails():
         while True:
-            await writer.commit([Record(topic, 0, None, b"x")])
+            await commit(writer, [Record(topic, 0, None, b"x")])
 
     with pytest.raises(LogError):
         await asyncio.wait_for(commit_until_it_fails(), 10)
@@ -128,15 +139,15 @@ async def test_the_position_follows_the_last_record_over_many_batches(bootstrap,
     rows = [Record(changelog, 1, b"%d" % n, noise(500)) for n in range(40)]
     records = [Record(other, None, b"%d" % n, noise(500)) for n in range(40)] + rows
 
-    assert await writer.commit(records) == 40
-    assert await writer.commit(records) == 81
+    assert await commit(writer, records) == 40
+    assert await commit(writer, records) == 81
     assert committed(bootstrap, changelog, 80) == [row.value for row in rows] * 2
 
 
 async def test_a_key_goes_where_kafkas_own_clients_put_it(bootstrap, new_topic, new_writer):
     topic, keys = await new_topic(partitions=7), [f"acme/é-{n}".encode() for n in range(50)]
-    await (await new_writer(topic)).commit(
-        [*(Record(topic, None, k, b"") for k in keys), Record(topic, 0, None, b"")]
+    await commit(
+        await new_writer(topic), [*(Record(topic, None, k, b"") for k in keys), Record(topic, 0, None, b"")]
     )
     producer = Producer({"bootstrap.servers": bootstrap, "partitioner": "murmur2"})
     for key in keys:
@@ -165,7 +176,7 @@ async def test_batches_get_the_quick_zstd_and_other_clients_read_it(
 ):
     monkeypatch.setattr(tuning, "zstd", spy := Mock(wraps=tuning.zstd))
     topic = await new_topic()
-    await (await new_writer(topic)).commit([Record(topic, 0, None, b"page " * 1000)])
+    await commit(await new_writer(topic), [Record(topic, 0, None, b"page " * 1000)])
 
     assert spy.compress.call_args.kwargs == {"level": 1}
     assert committed(bootstrap, topic, 1) == [b"page " * 1000]
@@ -186,7 +197,7 @@ async def test_a_transaction_that_comes_too_soon_waits_only_briefly(new_topic, n
     writer = await new_writer(topic)
     async with asyncio.timeout(60):
         while not waits:
-            await writer.commit([Record(topic, partition, None, b"x") for partition in range(20)])
+            await commit(writer, [Record(topic, partition, None, b"x") for partition in range(20)])
     assert waits == {0.002}
 
 

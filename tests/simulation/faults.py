@@ -21,6 +21,7 @@ class Faults:
             "scale": (2, self._scale),
             "rebalance": (2, self._run.group.rebalance),
             "outage": (1, self._cut_off),
+            "stale_leader": (2, self._depose_leaders),
             "clock_jump": (2, self._jump_clock),
             "compaction": (8, self._compact),
             "retention": (1, self._expire_requests),
@@ -62,6 +63,15 @@ class Faults:
         for worker in self._run.workers:
             if self._rng.random() < 0.7:
                 worker.cut_off_until = until
+
+    def _depose_leaders(self):
+        """Writes reach the new leaders, since only those can complete one. A restart often follows."""
+        run, rng = self._run, self._rng
+        partitions = [partition for topic in run.kafka.topics.values() for partition in topic]
+        copies = {partition: partition.copy() for partition in partitions if rng.random() < 0.6}
+        run.kafka.deposed = (min(run.loop.now + rng.uniform(1, 6), STORM_S), copies)
+        if rng.random() < 0.7:
+            run.loop.outside.later(rng.uniform(0, 2), self._to_one(lambda worker: worker.terminate()))
 
     def _jump_clock(self):
         self._rng.choice(self._run.machines).skew_s += self._rng.choice((-20, -2, -0.3, 0.3, 2, 20))

@@ -55,6 +55,19 @@ class Partition:
         next_offset = run[-1].offset + 1 if first + limit < last else max(stable, offset)
         return Fetched([entry.message for entry in run if _visible(entry)], next_offset)
 
+    def is_aborted(self, offset):
+        return any(
+            entry.offset == offset and entry.transaction and entry.transaction.state == "aborted"
+            for entry in self.entries
+        )
+
+    def copy(self):
+        """The log as it stands, as a leader that is cut off now goes on serving it."""
+        frozen = Partition()
+        frozen.entries, frozen.open_from = list(self.entries), dict(self.open_from)
+        frozen.start, frozen.end = self.start, self.end
+        return frozen
+
     def delete_before(self, offset):
         self.start = max(self.start, offset)
         del self.entries[: bisect_left(self.entries, (offset,))]
@@ -94,6 +107,8 @@ class Kafka:
         self.generation = 0
         """How often the requests topic has been recreated."""
         self.adopted = True
+        self.deposed = (0, {})
+        """Until when deposed leaders answer readers, and their stale copy of each partition that they led."""
         self._on_commit = on_commit
         self._epochs = [0] * ledgers
         self._last = {}

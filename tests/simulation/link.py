@@ -10,6 +10,8 @@ class Link:
 
     def __init__(self, run, worker):
         self.inputs = run.kafka.describe()
+        self.is_misled = "stale_leader" in run.scenario.faults and run.rng.random() < 0.7
+        """Whether this worker reads from a deposed leader while there is one."""
         self._run, self._worker = run, worker
 
     async def fence(self, partition):
@@ -31,8 +33,18 @@ class Link:
 class _Reader:
     def __init__(self, run, link, topic, partition):
         self._run, self._link = run, link
-        self._partition = run.kafka.topics[topic][partition]
+        self._true_partition = run.kafka.topics[topic][partition]
+        self.has_open_transaction = False
         self._requests_id = link.inputs[topic].id if topic == run.kafka.names.requests else None
+
+    @property
+    def _partition(self):
+        """A deposed leader's copy, for as long as this worker is misled."""
+        until, copies = self._run.kafka.deposed
+        if self._link.is_misled and self._run.loop.now < until and self._true_partition in copies:
+            self._run.marks["a deposed leader answered"] += 1
+            return copies[self._true_partition]
+        return self._true_partition
 
     async def bounds(self):
         await self._reach()
@@ -46,7 +58,13 @@ class _Reader:
             await arrived.wait()
             timer.cancel()
         await self._reach()
-        return self._partition.read(offset, self._run.rng.randint(1, self._run.scenario.fetch_records))
+        partition = self._partition
+        self.has_open_transaction = partition.stable < partition.end
+        return partition.read(offset, self._run.rng.randint(1, self._run.scenario.fetch_records))
+
+    async def is_aborted(self, offset):
+        await self._reach()
+        return self._partition.is_aborted(offset)
 
     def close(self):
         pass
@@ -62,18 +80,22 @@ class _Writer:
         self._run, self._worker = run, worker
         self._ledger, self._epoch = ledger, epoch
 
-    async def commit(self, records):
+    async def send(self, records):
         run, kafka = self._run, self._run.kafka
         await self._may_fail("before the first send")
         if kafka.is_fenced(self._ledger, self._epoch):
             run.marks["a zombie was fenced"] += 1
             raise LogError("fenced")
-        transaction = kafka.begin(self._ledger)
+        self._transaction = transaction = kafka.begin(self._ledger)
         half = len(records) // 2
         kafka.send(transaction, records[:half])
         await self._may_fail("between the sends", transaction)
         position = kafka.send(transaction, records[half:])
         await asyncio.sleep(run.latency_s())
+        return position
+
+    async def commit(self):
+        run, kafka, transaction = self._run, self._run.kafka, self._transaction
         await self._may_fail("before the commit", transaction)
         kafka.end(transaction, "committed")
         if transaction.state != "committed":
@@ -81,7 +103,13 @@ class _Writer:
             raise LogError("fenced")
         await self._may_fail("after the commit")
         await asyncio.sleep(run.latency_s())
-        return position
+
+    async def confirm(self):
+        if self._run.strikes("commit_error", 0.005):
+            raise LogError("Kafka did not confirm")
+
+    def take_repairs(self):
+        return []
 
     async def close(self):
         pass

@@ -24,7 +24,17 @@ STALLS = frozenset({"freeze", "stall_all", "freeze_in_commit", "freeze_in_takeov
 DEATHS = frozenset({"crash", "crash_in_commit", "disk_error"})
 DISKS = frozenset({"wiped_disk", "stale_disk", "lost_writes", "foreign_disk"})
 TOPICS = frozenset({"compaction", "retention", "trim", "growth", "recreation"})
-FAULTS = HANDOVERS | KAFKA_ERRORS | POLL_EVENTS | CLOCKS | STALLS | DEATHS | DISKS | TOPICS | {"outage"}
+FAULTS = (
+    HANDOVERS
+    | KAFKA_ERRORS
+    | POLL_EVENTS
+    | CLOCKS
+    | STALLS
+    | DEATHS
+    | DISKS
+    | TOPICS
+    | {"outage", "stale_leader"}
+)
 
 
 class Scenario:

@@ -15,13 +15,14 @@ from fetchline.core.polling import Polling
 from fetchline.core.results import Results
 from fetchline.core.scheduler import Scheduler
 from fetchline.core.timers import Timers
+from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.ledger import Ledger
-from fetchline.ledger.replay import catch_up
+from fetchline.ledger.replay import _replay_if_consistent, catch_up
 from tests.simulation.checks.base import Violation
 from tests.simulation.run import Run, SeedFailed
 
 MOST_SEEDS = 2000
-COMMIT = "mark.position = await self._commit(writer, batch)"
+COMMIT = "mark.position = await self._commit(changelog, batch, mark.position)"
 THE_PROMISE = {"one outcome", "nothing lost"}
 
 # The function, a piece of its source, what takes that piece's place, and the rules that should object.
@@ -40,21 +41,28 @@ MUTATIONS = {
         {"commit first"},
     ),
     "outcomes have a transaction of their own": (
-        Ledger._commit,
-        "return await writer.commit(batch.records + changelog)",
-        "batch.records and await writer.commit(batch.records); return await writer.commit(changelog)",
+        Changelog.commit,
+        "end = await self._writer.send([*records, *changes])",
+        "records and (await self._writer.send(records), await self._writer.commit()); "
+        "end = await self._writer.send(changes)",
         THE_PROMISE,
     ),
     "a takeover does not replay": (
-        catch_up,
-        "await _replay(disk, changelog, mark, end)",
-        "pass",
+        _replay_if_consistent,
+        "await _replay(disk, changelog, mark, barrier)",
+        "return None",
         THE_PROMISE,
+    ),
+    "a takeover believes the leader about the changelog's end": (
+        catch_up,
+        "barrier = await write_barrier()",
+        "barrier = (await changelog.bounds()).stable - 1",
+        THE_PROMISE | {"true alert"},
     ),
     "a stale store is trusted": (
         catch_up,
-        "if mark.rows == read_progress(disk).rows:",
-        "if True:",
+        " and mark.rows == read_progress(disk).rows:",
+        ":",
         THE_PROMISE | {"nothing left"},
     ),
     "lost leases are not reissued": (

@@ -15,6 +15,7 @@ RARE_PATHS = {
     "crash before the disk write",
     "crash after the disk write",
     "crash before the effects",
+    "a deposed leader answered",
     "a zombie was fenced",
     "a zombie was fenced in mid-transaction",
     "a store that missed a tombstone was wiped",

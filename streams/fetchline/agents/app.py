@@ -15,9 +15,10 @@ from fetchline.agents.faust_parts import App
 from fetchline.agents.membership import Membership
 from fetchline.agents.partitions import SUBMIT_DRAIN_S, Partitions
 from fetchline.errors import FetchlineError, UsageError
-from fetchline.ledger.connection import client_options
+from fetchline.faults import FaultKind, Faults
 from fetchline.ledger.disk import StateFolder
-from fetchline.ledger.kafka.cluster import kafka_errors
+from fetchline.ledger.kafka.cluster import METADATA_MAX_AGE_S, Cluster
+from fetchline.ledger.kafka.errors import kafka_errors
 from fetchline.ledger.log import LogError
 from fetchline.messages.due import Due
 from fetchline.settings import Settings
@@ -39,13 +40,14 @@ class Agents:
     def __init__(
         self,
         settings: Settings,
-        client_id: str,
+        cluster: Cluster,
         membership: Membership,
         folder: StateFolder,
         start_calls: Callable[[], None],
+        faults: Faults,
     ) -> None:
-        self._settings, self._client_id, self._folder = settings, client_id, folder
-        self._membership = membership
+        self._settings, self._cluster, self._folder = settings, cluster, folder
+        self._membership, self._faults = membership, faults
         self._start_calls = start_calls
         self._app: Any = None
         self._submissions: Any = None
@@ -70,6 +72,7 @@ class Agents:
                 if self._membership.holding or cause != last_cause:
                     logger.warning("group_interrupted", cause=cause)
                 last_cause, self._submissions = cause, None
+                self._report(cause)
                 await self._drain(partitions)
             finally:
                 starting.cancel()
@@ -81,10 +84,24 @@ class Agents:
         answers = 0
         while answers < _STUCK_AFTER_ANSWERS:
             await asyncio.sleep(_ASK_EVERY_S)
-            with contextlib.suppress(LogError):
+            try:
                 state = await self._membership.state()
-                answers = answers + 1 if state is None or (state == "Stable" and app.rebalancing) else 0
+            except LogError as error:
+                self._report(error)
+                continue
+            if state is None or (state == "Stable" and app.rebalancing):
+                answers += 1
+                self._report("the group's coordinator does not list this worker as a member")
+            else:
+                answers = 0
+                self._clear_fault()
         raise TimeoutError("Kafka answers, but the worker has not got back into its group")
+
+    def _report(self, cause: object) -> None:
+        self._faults.report(FaultKind.GROUP_UNAVAILABLE, self._settings.names.workers_group, cause)
+
+    def _clear_fault(self) -> None:
+        self._faults.clear(FaultKind.GROUP_UNAVAILABLE, self._settings.names.workers_group)
 
     def _explain(self, failure: BaseException) -> str:
         """Raises what another app would meet again."""
@@ -150,6 +167,7 @@ class Agents:
             mine = sorted(place.partition for place in places if place.topic == names.polls)
             logger.info("partitions_assigned", partitions=mine)
             self._generation, self._membership.holding = app.consumer_generation_id, True
+            self._clear_fault()
             partitions.assign(mine)
 
         app.agent(app.channel(), name="submit")(submit_agent)
@@ -161,9 +179,9 @@ class Agents:
     def _options(self) -> dict[str, Any]:
         kafka = self._settings.kafka
         return {
-            "broker": [f"kafka://{server}" for server in kafka.servers],
-            "broker_client_id": self._client_id,
-            "broker_credentials": _credentials(client_options(kafka)),
+            "broker": [f"kafka://{server}" for server in self._cluster.trusted_servers],
+            "broker_client_id": self._cluster.options["client_id"],
+            "broker_credentials": _credentials(self._cluster.options),
             "broker_session_timeout": kafka.session_timeout_s,
             # Also how soon a worker hears that another has come or gone.
             "broker_heartbeat_interval": min(kafka.session_timeout_s / 4, 1),
@@ -172,6 +190,8 @@ class Agents:
             "broker_rebalance_timeout": _REBALANCE_TIMEOUT_S,
             "broker_request_timeout": max(kafka.session_timeout_s, _REBALANCE_TIMEOUT_S) + 5,
             "consumer_max_fetch_size": 256 * 1024,
+            # Its consumer ignores leader epochs, and only newer metadata moves it off a deposed leader.
+            "consumer_metadata_max_age_ms": METADATA_MAX_AGE_S * 1000,
             "datadir": self._folder.path / "faust",
             "processing_guarantee": "at_least_once",
             "key_serializer": "raw",

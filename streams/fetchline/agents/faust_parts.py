@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any
 
 import faust
+import structlog
 from aiokafka import errors
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
@@ -13,6 +14,8 @@ from mode.threads import WorkerThread
 from fetchline.ledger.kafka.tuning import drop_client
 
 _UNREADABLE = (UnicodeDecodeError, errors.CorruptRecordException, errors.UnsupportedCodecError)
+
+logger = structlog.get_logger()
 
 
 class _Thread(WorkerThread):  # type: ignore[misc]
@@ -47,7 +50,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
     async def _fetch_records(self, consumer: Any, partitions: Any, **options: Any) -> Any:
         try:
             fetched = await super()._fetch_records(consumer, partitions, **options)
-        except _UNREADABLE:
+        except _UNREADABLE as error:
+            logger.warning("poll_events_skipped", cause=f"a batch cannot be read: {error!r}")
             # A new app would meet the same batch. The ledgers send again the poll events that are skipped.
             await consumer.seek_to_end(*consumer.assignment())
             return {}

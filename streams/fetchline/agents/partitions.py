@@ -1,7 +1,6 @@
 """The ledgers that a worker runs: starts them, follows the group's assignment, and hands them over."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Collection
 from typing import NamedTuple, Protocol
 
@@ -97,15 +96,17 @@ class Partitions:
         def drained() -> bool:
             for ledger in self.ledgers.values():
                 self._runner.release(ledger, lambda call: call.kind is CallKind.SUBMIT, started=False)
-            return not any(ledger.is_submitting for ledger in self.ledgers.values())
+            return not any(ledger.is_submitting and not task.done() for ledger, task in self._held.values())
 
         await _until(drained, SUBMIT_DRAIN_S)
 
     async def close(self, *, orderly: bool) -> None:
-        """In order, it drains the calls, gives back the leases of the rest, and commits that."""
+        """In order, it drains the calls, gives back the leases of the rest, and commits that.
+
+        After a fatal error too, the ledgers that still run commit their submits, because those are paid for.
+        """
         self._closing = True
-        if orderly:
-            await self.drain_submits()
+        await self.drain_submits()
         for partition in list(self._held):
             self._let_go(partition, drain_s=CALL_DRAIN_S if orderly else None)
         await asyncio.gather(*self._leaving.values())
@@ -178,8 +179,7 @@ class Partitions:
             ledger.stop()
             await _until(lambda: not ledger.serving, LAST_COMMIT_S)
         task.cancel()
-        with contextlib.suppress(asyncio.CancelledError, Exception):
-            await task
+        await asyncio.wait([task])  # `_take` sees to it that an error of the task reaches `fault`
         runner.release(ledger, lambda call: True, started=True)
         ledger.disk.close()
         self._world.shared.slots.forget(partition)

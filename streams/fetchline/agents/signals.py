@@ -1,14 +1,14 @@
 """Sends poll events, outside any transaction. One that is lost is sent again by its ledger."""
 
 import asyncio
-import contextlib
-
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
 
 from fetchline.core.rows import encode
-from fetchline.ledger.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from fetchline.ledger.kafka.writer import drop_producer
+from fetchline.errors import FetchlineError
+from fetchline.faults import FaultKind, Faults
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.producer import Producer, drop_producer
+from fetchline.ledger.kafka.timeouts import REQUEST_TIMEOUT_S
+from fetchline.ledger.log import LogError
 from fetchline.messages.due import Due
 
 _MAX_WAITING = 20_000
@@ -16,8 +16,8 @@ _RETRY_S = 0.5
 
 
 class Signals:
-    def __init__(self, cluster: Cluster, topic: str) -> None:
-        self._cluster, self._topic = cluster, topic
+    def __init__(self, cluster: Cluster, topic: str, faults: Faults) -> None:
+        self._cluster, self._topic, self._faults = cluster, topic, faults
         self._waiting: list[tuple[int, Due]] = []
         self._woken = asyncio.Event()
 
@@ -28,29 +28,36 @@ class Signals:
 
     async def run(self) -> None:
         while True:
-            producer = AIOKafkaProducer(
-                **self._cluster.options,
-                request_timeout_ms=REQUEST_TIMEOUT_S * 1000,
-                max_batch_size=256 * 1024,
-                compression_type="zstd",
+            producer = Producer(
+                self._cluster, [self._topic], max_batch_size=256 * 1024, compression_type="zstd"
             )
             try:
-                # aiokafka asserts that a partition exists.
-                with contextlib.suppress(KafkaError, OSError, AssertionError):
+                with producer.errors(f"write to {self._topic}"):
                     await producer.start()
-                    while True:
-                        await self._send_waiting(producer)
+                while True:
+                    await self._woken.wait()
+                    await self._send_waiting(producer)
+                    self._faults.clear(FaultKind.POLL_EVENTS_UNSENT, self._topic)
+            except (LogError, FetchlineError) as error:
+                self._faults.report(FaultKind.POLL_EVENTS_UNSENT, self._topic, error)
+                self._woken.set()
             finally:
                 await drop_producer(producer)
             await asyncio.sleep(_RETRY_S)
 
-    async def _send_waiting(self, producer: AIOKafkaProducer) -> None:
-        await self._woken.wait()
+    async def _send_waiting(self, producer: Producer) -> None:
         self._woken.clear()
         waiting, self._waiting = self._waiting, []
-        async with asyncio.timeout(REQUEST_TIMEOUT_S):
-            sends = [
-                await producer.send(self._topic, encode(event), event.domain.encode(), partition)
-                for partition, event in waiting
-            ]
-            await asyncio.gather(*sends)
+        producer.follow_cluster()
+        try:
+            with producer.errors(f"write to {self._topic}"):
+                async with asyncio.timeout(REQUEST_TIMEOUT_S):
+                    sends = [
+                        await producer.send(self._topic, encode(event), event.domain.encode(), partition)
+                        for partition, event in waiting
+                    ]
+                    await asyncio.gather(*sends)
+        except (LogError, FetchlineError):
+            # One event for each partition is kept, so that only a real success ends the fault.
+            self._waiting += dict(waiting).items()
+            raise

@@ -1,13 +1,14 @@
 """Chores beside the ledgers. The guarantee needs none of them, so a failed one waits for its next turn."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 
 import structlog
 
 from fetchline.agents.partitions import Partitions
+from fetchline.errors import FetchlineError
+from fetchline.faults import FaultKind, Faults
 from fetchline.ledger.disk import RocksDisk
 from fetchline.ledger.kafka.log import KafkaLog
 from fetchline.ledger.log import LogError
@@ -24,11 +25,11 @@ logger = structlog.get_logger()
 
 
 class Upkeep:
-    def __init__(self, log: KafkaLog, partitions: Partitions) -> None:
+    def __init__(self, log: KafkaLog, partitions: Partitions, faults: Faults) -> None:
         self.heard_at = time.monotonic()
         """When Kafka last answered."""
-        self._log, self._partitions = log, partitions
-        self._unheard = False
+        self.unreachable_because: str | None = None
+        self._log, self._partitions, self._faults = log, partitions, faults
         self._reading = True
         self._mirrored: dict[str, dict[int, int]] = {}
         self._mirrored_at = 0.0
@@ -38,11 +39,11 @@ class Upkeep:
     def chores(self) -> list[Coroutine[None, None, None]]:
         """Each runs until it is cancelled."""
         return [
-            _every(_MIRROR_EVERY_S, self.mirror_positions),
-            _every(_WATCH_EVERY_S, self._watch_topics),
-            _every(_TRIM_EVERY_S, self._log.read_limits),
-            _every(_TRIM_EVERY_S, self._trim_jobs),
-            _every(_TRIM_EVERY_S, self._shrink_disks),
+            self._keep_watching_topics(),
+            self._repeat(_MIRROR_EVERY_S, "copying offsets for lag tools", self.mirror_positions),
+            self._repeat(_TRIM_EVERY_S, "reading the topics' size limits", self._log.read_limits),
+            self._repeat(_TRIM_EVERY_S, f"trimming {self._log.names.jobs}", self._trim_jobs),
+            self._repeat(_TRIM_EVERY_S, "compacting the local stores", self._shrink_disks),
         ]
 
     async def mirror_positions(self) -> None:
@@ -62,6 +63,23 @@ class Upkeep:
             await self._log.cluster.commit_offsets(names.intake_group, offsets)
             self._mirrored, self._mirrored_at = offsets, time.monotonic()
 
+    async def _repeat(self, every_s: float, subject: str, chore: Callable[[], Awaitable[None]]) -> None:
+        """Not even a missing ACL stops the worker, because jobs can go on without the chore."""
+        while True:
+            await asyncio.sleep(every_s)
+            try:
+                await chore()
+            except (LogError, FetchlineError) as error:
+                self._faults.report(FaultKind.HOUSEKEEPING_FAILING, subject, error)
+            else:
+                self._faults.clear(FaultKind.HOUSEKEEPING_FAILING, subject)
+
+    async def _keep_watching_topics(self) -> None:
+        """Raises FetchlineError if an internal topic has been recreated or has grown."""
+        while True:
+            await asyncio.sleep(_WATCH_EVERY_S)
+            await self._watch_topics()
+
     async def _watch_topics(self) -> None:
         """Also tells the log of each outage and each change of a topic, once."""
         log, requests = self._log, self._log.names.requests
@@ -69,13 +87,13 @@ class Upkeep:
         try:
             changed = await log.look_at_topics()
         except LogError as error:
-            if not self._unheard:
+            if not self._faults.muted:
                 logger.warning("kafka_unreachable", cause=str(error))
-            self._unheard = True
+            self._faults.muted, self.unreachable_because = True, str(error)
             return
-        if self._unheard:
+        if self._faults.muted:
             logger.info("kafka_reachable", after_s=round(time.monotonic() - self.heard_at))
-        self.heard_at, self._unheard = time.monotonic(), False
+        self.heard_at, self._faults.muted, self.unreachable_because = time.monotonic(), False, None
         for topic in sorted(log.missing - was_missing):
             logger.error("topic_missing", topic=topic, detail="work that needs it waits until it is back")
         for topic in sorted(was_missing - log.missing):
@@ -89,11 +107,18 @@ class Upkeep:
                 ledger.wake()
 
     async def _trim_jobs(self) -> None:
+        """A partition that cannot be trimmed does not keep the others from it."""
+        failure = None
         for partition, ledger in self._partitions.ledgers.items():
             position = ledger.positions.get("jobs", {}).get(partition, 0)
             if position > self._trimmed.get(partition, 0):
-                await self._log.cluster.delete_before(self._log.names.jobs, partition, position)
-                self._trimmed[partition] = position
+                try:
+                    await self._log.cluster.delete_before(self._log.names.jobs, partition, position)
+                    self._trimmed[partition] = position
+                except LogError as error:
+                    failure = error
+        if failure:
+            raise failure
 
     async def _shrink_disks(self) -> None:
         """RocksDB drops deleted rows only as it takes new ones, which an idle partition does not."""
@@ -101,12 +126,5 @@ class Upkeep:
             most = self._most_rows[partition] = max(self._most_rows.get(partition, 0), ledger.rows)
             shrunk = most >= _SHRINK_FROM_ROWS and ledger.rows < most / 4
             if shrunk and ledger.serving and isinstance(ledger.disk, RocksDisk):
-                self._most_rows[partition] = ledger.rows
                 await ledger.disk.shrink()
-
-
-async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        await asyncio.sleep(seconds)
-        with contextlib.suppress(LogError):
-            await chore()
+                self._most_rows[partition] = ledger.rows

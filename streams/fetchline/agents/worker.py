@@ -104,10 +104,12 @@ class Worker:
         world = World(self._shared, log, faults=self.faults)
         self._runner = Runner(caller.perform, world.clock, self._observer)
         self._membership = Membership(log.cluster, settings.names.workers_group, self.client_id)
-        self._agents = Agents(settings, self.client_id, self._membership, folder, self._runner.start_queued)
-        self._signals = Signals(log.cluster, settings.names.polls)
+        self._agents = Agents(
+            settings, log.cluster, self._membership, folder, self._runner.start_queued, self.faults
+        )
+        self._signals = Signals(log.cluster, settings.names.polls, self.faults)
         self._partitions = Partitions(world, self._runner, self, folder.open, self._observer)
-        self._upkeep = Upkeep(log, self._partitions)
+        self._upkeep = Upkeep(log, self._partitions, self.faults)
 
     async def _serve(self, stop: asyncio.Event) -> None:
         jobs = (self._agents.run(self._partitions), self._signals.run(), *self._upkeep.chores(), stop.wait())
@@ -125,7 +127,9 @@ class Worker:
         finally:
             self._phase = "stopping"
             if orderly:
-                with contextlib.suppress(LogError, TimeoutError):
+                with contextlib.suppress(
+                    LogError, FetchlineError, TimeoutError
+                ):  # the next owner copies them
                     await asyncio.wait_for(self._upkeep.mirror_positions(), 1)
             # The ledgers commit their last before the worker leaves the group, and the next owner fences.
             await self._partitions.close(orderly=orderly)
@@ -136,7 +140,8 @@ class Worker:
 
     def _holdup(self) -> str | None:
         if time.monotonic() - self._upkeep.heard_at > _SILENCE_S:
-            return "Kafka does not answer"
+            cause = self._upkeep.unreachable_because
+            return f"Kafka does not answer: {cause}" if cause else "Kafka does not answer"
         if missing := self._log.missing:
             return f"the topic {min(missing)} does not exist"
         if reason := self.faults.reason_not_ready:

@@ -3,12 +3,14 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import datetime
+from functools import partial
 
 from aiokafka.partitioner import murmur2
 
 from fetchline.client.reader import outcome_in, read
-from fetchline.client.session import Partition, Session
+from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
+from fetchline.ledger.kafka.metadata import Partition
 from fetchline.messages.events import FirstJob
 from fetchline.messages.outcome import Outcome, OutcomeState
 from fetchline.messages.times import parse_time
@@ -26,8 +28,10 @@ async def find_first(session: Session, first: FirstJob) -> Outcome:
     """The outcome that a `duplicate` event points at."""
     assert first.outcome is not None
     key = first.outcome.key.encode()
-    partition = partition_of(key, session.partitions(first.outcome.topic))
-    starts = await session.offsets_at([partition], parse_time(first.outcome.finished_at) - _ROUNDING_S)
+    # Every partition is read, because the key had another one if the topic has grown since.
+    await session.refresh(first.outcome.topic)
+    partitions = session.partitions(first.outcome.topic)
+    starts = await session.offsets_at(partitions, parse_time(first.outcome.finished_at) - _ROUNDING_S)
     async with aclosing(read(session, starts)) as records:
         async for record in records:
             outcome = outcome_in(record) if record.key == key else None
@@ -52,6 +56,7 @@ async def read_outcomes(
     both = [names.accepted, names.rejected]
     topics = both if state is None else [names.accepted if state == "accepted" else names.rejected]
     key_start = b"" if tenant is None else f"{tenant}/".encode()
+    await session.persist(partial(session.cluster.describe, *topics))
     starts = await session.offsets_at(session.partitions(*topics), since.timestamp() if since else 0)
     async with aclosing(read(session, starts, follow=follow)) as records:
         async for record in records:

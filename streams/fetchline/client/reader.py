@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from fetchline.client.session import Offsets, Partition, Session
+from fetchline.client.session import Offsets, Session
 from fetchline.errors import FetchlineError
+from fetchline.ledger.kafka.metadata import Partition
 from fetchline.ledger.kafka.reader import KafkaReader
 from fetchline.ledger.log import Fetched, OutOfRange
 from fetchline.messages.events import Event
@@ -91,8 +92,12 @@ async def read(session: Session, starts: Offsets, *, follow: bool = False) -> As
 def _arriving(
     session: Session, starts: Offsets, end: int | None = None
 ) -> Iterator[AsyncGenerator[Record, None]]:
-    """The records of some partitions, each of which is read a fetch ahead of the caller."""
+    """The records of some partitions, each of which is read a fetch ahead of the caller.
+
+    With no `end`, it also reads the partitions that are added to their topics, from the start.
+    """
     arrivals = Arrivals(maxsize=1)
+    pumps: dict[Partition, asyncio.Task[None]] = {}
 
     async def pump(partition: Partition, start: int) -> None:
         try:
@@ -104,19 +109,26 @@ def _arriving(
         await arrivals.put(None)
 
     async def records() -> AsyncGenerator[Record, None]:
+        topics = {partition.topic for partition in starts}
         for _ in starts:
             while (run := await arrivals.get()) is not None:
                 if isinstance(run, Exception):
                     raise run
                 for record in run:
                     yield record
+                if end is None:  # the readers keep the metadata fresh
+                    start_pumps({added: 0 for added in session.partitions(*topics) if added not in pumps})
 
-    pumps = [asyncio.create_task(pump(*place)) for place in starts.items()]
+    def start_pumps(offsets: Offsets) -> None:
+        for partition, start in offsets.items():
+            pumps[partition] = asyncio.create_task(pump(partition, start))
+
+    start_pumps(starts)
     try:
         yield records()
     finally:
         # Not awaited: at its end a loop closes all generators at once, and nested ones that wait collide.
-        for task in pumps:
+        for task in pumps.values():
             task.cancel()
 
 

@@ -5,12 +5,10 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple, Self
 
-from aiokafka import AIOKafkaProducer
-
 from fetchline.client.session import PATIENCE_S, Session
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.cluster import REQUEST_TIMEOUT_S, kafka_errors
-from fetchline.ledger.kafka.writer import drop_producer
+from fetchline.ledger.kafka.producer import Producer, drop_producer
+from fetchline.ledger.kafka.timeouts import REQUEST_TIMEOUT_S
 from fetchline.ledger.log import LogError
 from fetchline.messages.outcome import Origin
 
@@ -29,7 +27,7 @@ class Sender:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._topic = session.names.requests
-        self._producer: AIOKafkaProducer | None = None
+        self._producer: Producer | None = None
         self._starting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -51,20 +49,21 @@ class Sender:
                 raise self._session.failure(error) if isinstance(error, LogError) else error from None
         return origins
 
-    async def _store(self, producer: AIOKafkaProducer, chunk: list[Outgoing]) -> list[Origin]:
-        with kafka_errors(f"write to {self._topic}"):
+    async def _store(self, producer: Producer, chunk: list[Outgoing]) -> list[Origin]:
+        producer.follow_cluster()
+        with producer.errors(f"write to {self._topic}"):
             async with asyncio.timeout(PATIENCE_S):  # aiokafka retries for ever
                 acks = [await producer.send(self._topic, v, key, headers=list(h)) for v, key, h in chunk]
                 # Shielded, so that a caller who gives up does not cancel futures that the producer owns.
                 stored = await asyncio.shield(asyncio.gather(*acks))
         return [Origin(self._topic, ack.partition, ack.offset) for ack in stored]
 
-    async def _started(self) -> AIOKafkaProducer:
+    async def _started(self) -> Producer:
         async with self._starting:
             if self._producer is None:
-                producer = AIOKafkaProducer(**self._session.cluster.options, enable_idempotence=True)
+                producer = Producer(self._session.cluster, [self._topic], enable_idempotence=True)
                 try:
-                    with kafka_errors(f"write to {self._topic}"):
+                    with producer.errors(f"write to {self._topic}"):
                         await asyncio.wait_for(producer.start(), REQUEST_TIMEOUT_S)
                 except BaseException:
                     await drop_producer(producer)
@@ -72,7 +71,7 @@ class Sender:
                 self._producer = producer
             return self._producer
 
-    async def _drop(self, producer: AIOKafkaProducer | None) -> None:
+    async def _drop(self, producer: Producer | None) -> None:
         if producer and producer is self._producer:
             self._producer = None
             await drop_producer(producer)

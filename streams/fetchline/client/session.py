@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
-from typing import NamedTuple, Self, TypeVar
-
-from aiokafka.protocol.offset import OffsetRequest
+from typing import Self, TypeVar
 
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.cluster import Cluster, check, kafka_errors
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.metadata import Partition
+from fetchline.ledger.kafka.offsets import LATEST, list_offsets
 from fetchline.ledger.log import LogError
 from fetchline.ledger.topics import prepare_topics
 from fetchline.settings import Settings
@@ -20,13 +19,6 @@ T = TypeVar("T")
 # Long enough for a broker to restart.
 PATIENCE_S = 60
 _LONGEST_PAUSE_S = 1
-_COMMITTED, _LATEST = 1, -1
-
-
-class Partition(NamedTuple):
-    topic: str
-    number: int
-
 
 Offsets = dict[Partition, int]
 
@@ -37,7 +29,6 @@ class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.names = settings, settings.names
         self.cluster = Cluster(settings.kafka, f"{self.names.prefix}.client")
-        self._counts: dict[str, int] = {}
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -77,8 +68,11 @@ class Session:
                 await prepare_topics(self.cluster, self.settings)
             except FetchlineError as error:
                 raise type(error)(f"{fault}, and {error}") from None
-            found = await self.persist(describe)
-        self._counts |= {topic: len(info.leaders) for topic, info in found.items()}
+            await self.refresh(*topics)
+
+    async def refresh(self, *topics: str) -> None:
+        """Learns of partitions that have been added, unless the topics were described a moment ago."""
+        await self.persist(partial(self.cluster.refresh, *topics))
 
     async def find_public_topics(self) -> None:
         names = self.names
@@ -86,11 +80,11 @@ class Session:
 
     def partitions(self, *topics: str) -> list[Partition]:
         """Of topics that have been found."""
-        return [Partition(topic, number) for topic in topics for number in range(self._counts[topic])]
+        return self.cluster.partitions(*topics)
 
     async def ends(self, partitions: Collection[Partition]) -> Offsets:
         """As far as a reader of committed records can get now."""
-        return await self.persist(partial(self._offsets, partitions, _LATEST))
+        return await self.persist(partial(self._offsets, partitions, LATEST))
 
     async def offsets_at(self, partitions: Collection[Partition], seconds: float) -> Offsets:
         """Where each partition's records from that time on begin."""
@@ -103,21 +97,5 @@ class Session:
         return len(await self.persist(partial(self.cluster.assignments, self.names.workers_group)))
 
     async def _offsets(self, partitions: Collection[Partition], timestamp_ms: int) -> Offsets:
-        """One request to each leader."""
-        topics = await self.cluster.describe(*{partition.topic for partition in partitions})
-        questions: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
-        for topic, number in partitions:
-            if topic not in topics or number >= len(topics[topic].leaders):
-                raise LogError(f"{topic} partition {number} does not exist")
-            if (leader := topics[topic].leaders[number]) < 0:
-                raise LogError(f"{topic} partition {number} has no leader")
-            questions[leader][topic].append((number, timestamp_ms))
-        offsets = {}
-        with kafka_errors("read offsets"):
-            for leader, asked in questions.items():
-                reply = await self.cluster.send(OffsetRequest(-1, _COMMITTED, list(asked.items())), leader)
-                for topic, answers in reply.topics:
-                    for number, error_code, _, offset, *_ in answers:
-                        check(error_code, topic)
-                        offsets[Partition(topic, number)] = offset
-        return offsets
+        await self.cluster.refresh(*{partition.topic for partition in partitions}, max_age_s=0)
+        return await list_offsets(self.cluster, partitions, timestamp_ms)

@@ -9,19 +9,29 @@ import time
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import aclosing
 from typing import Self
 
 from fetchline.client.lookup import find_first, partition_of
-from fetchline.client.reader import Record, event_in, outcome_in, read_partition
-from fetchline.client.session import Partition, Session
+from fetchline.client.reader import Record, event_in, outcome_in, read, read_partition
+from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
+from fetchline.ledger.kafka.metadata import Partition
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome, outcome_key
 
 # How long a partition is still read after its last fetch, which spares the next one a round trip.
 _LINGER_S = 2
+# Outcomes are stamped by the workers' clocks.
+_CLOCK_SKEW_S = 30
 
-Inbox = asyncio.Queue[Record | Event | Exception]
+
+class Inbox(asyncio.Queue[Record | Event | Exception]):
+    """What has been read for one waiting fetch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.opened_at = time.time()
 
 
 class Watcher:
@@ -29,57 +39,96 @@ class Watcher:
 
     def __init__(self, session: Session) -> None:
         self._session, self._names = session, session.names
-        self._accepted = session.partitions(self._names.accepted)
-        self._home = partition_of(uuid.uuid4().bytes, self._accepted)
+        self._topics = (self._names.accepted, self._names.rejected, self._names.events)
+        self._home_key = uuid.uuid4().bytes
+        self._sizes: dict[str, set[int]] = defaultdict(set)
+        """Every partition count that each topic has had. A worker may not know of the newest yet."""
         self._inboxes: dict[bytes, list[Inbox]] = defaultdict(list)
         self._waiting_on: Counter[Partition] = Counter()
         self._readers: dict[Partition, asyncio.Task[None]] = {}
+        self._searches: dict[asyncio.Task[None], set[Inbox]] = {}
+        """Each reads every partition, for the fetches that were waiting when a topic grew."""
         self._starting = asyncio.Lock()
+        self._note_sizes()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._fail_all(FetchlineError("the client was closed while a fetch waited"))
-        for reader in self._readers.values():
-            reader.cancel()
-        await asyncio.gather(*self._readers.values(), return_exceptions=True)
+        tasks = [*self._readers.values(), *self._searches]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     def new_id(self, tenant: str) -> str:
         """A random id whose outcome lands in this client's one partition, however many it awaits."""
+        partitions = self._session.partitions(self._names.accepted)
+        home = partition_of(self._home_key, partitions)
         while True:
             job_id = uuid.uuid4().hex
-            key = outcome_key(tenant, job_id).encode()
-            if partition_of(key, self._accepted) == self._home:
+            if partition_of(outcome_key(tenant, job_id).encode(), partitions) == home:
                 return job_id
 
     async def outcome_of(
         self, key: bytes, send: Callable[[], Awaitable[Origin]], may_repeat: bool
     ) -> Outcome:
         """Starts to listen, sends the request, and waits for its outcome, or that of the job it repeats."""
-        topics = (self._names.accepted, self._names.rejected)
-        partitions = [partition_of(key, self._session.partitions(topic)) for topic in topics]
-        partitions += self._session.partitions(self._names.events) if may_repeat else []
+        await self._session.refresh(*self._topics)
+        partitions = self._partitions_for(key, may_repeat)
         with self._inbox(key, partitions) as inbox:
             await self._listen(partitions)
-            wanted = await send()
-            # The first job's outcome may be read before the event that says this request repeats it.
-            seen: dict[Origin, Outcome] = {}
-            while wanted not in seen:
-                item = await inbox.get()
-                if isinstance(item, Exception):
-                    raise item
-                if not isinstance(item, Event):
-                    outcome = outcome_in(item)
-                    seen |= {outcome.origin: outcome} if outcome.parent_id is None else {}
-                elif item.origin == wanted and item.first:
-                    wanted = item.first.origin
-                    if item.first.outcome and wanted not in seen:
-                        return await find_first(self._session, item.first)
-            return seen[wanted]
+            return await self._await_outcome(inbox, await send())
+
+    async def _await_outcome(self, inbox: Inbox, wanted: Origin) -> Outcome:
+        # The first job's outcome may be read before the event that says this request repeats it.
+        seen: dict[Origin, Outcome] = {}
+        while wanted not in seen:
+            item = await inbox.get()
+            if isinstance(item, Exception):
+                raise item
+            if not isinstance(item, Event):
+                outcome = outcome_in(item)
+                seen |= {outcome.origin: outcome} if outcome.parent_id is None else {}
+            elif item.origin == wanted and item.first:
+                wanted = item.first.origin
+                if item.first.outcome and wanted not in seen:
+                    return await find_first(self._session, item.first)
+        return seen[wanted]
+
+    def _note_sizes(self) -> None:
+        """If a topic has grown, an awaited outcome may be in another partition, and be there already."""
+        sizes = {topic: len(self._session.cluster.topics[topic].leaders) for topic in self._topics}
+        if any(size not in self._sizes[topic] for topic, size in sizes.items()):
+            for topic, size in sizes.items():
+                self._sizes[topic].add(size)
+            if waiting := {inbox for inboxes in self._inboxes.values() for inbox in inboxes}:
+                since = min(inbox.opened_at for inbox in waiting) - _CLOCK_SKEW_S
+                self._searches[asyncio.create_task(self._search(since))] = waiting
+
+    def _partitions_for(self, key: bytes, may_repeat: bool) -> set[Partition]:
+        """Where the key's outcome, or the event that calls it a repeat, may be written."""
+        self._note_sizes()
+        session, names = self._session, self._names
+        outcomes = {
+            partition_of(key, session.partitions(topic)[:size])
+            for topic in (names.accepted, names.rejected)
+            for size in self._sizes[topic]
+        }
+        return outcomes.union(session.partitions(names.events) if may_repeat else ())
+
+    async def _search(self, since: float) -> None:
+        session = self._session
+        try:
+            starts = await session.offsets_at(session.partitions(*self._topics), since)
+            async with aclosing(read(session, starts, follow=True)) as records:
+                async for record in records:
+                    self._deliver(record)
+        except Exception as error:
+            self._fail_all(error)
 
     @contextlib.contextmanager
-    def _inbox(self, key: bytes, partitions: list[Partition]) -> Iterator[Inbox]:
+    def _inbox(self, key: bytes, partitions: set[Partition]) -> Iterator[Inbox]:
         inbox = Inbox()
         self._inboxes[key].append(inbox)
         self._waiting_on.update(partitions)
@@ -90,8 +139,13 @@ class Watcher:
             self._inboxes[key].remove(inbox)
             if not self._inboxes[key]:
                 del self._inboxes[key]
+            for search, waiting in list(self._searches.items()):
+                waiting.discard(inbox)
+                if not waiting:
+                    search.cancel()
+                    del self._searches[search]
 
-    async def _listen(self, partitions: list[Partition]) -> None:
+    async def _listen(self, partitions: set[Partition]) -> None:
         async with self._starting:
             if unread := [partition for partition in partitions if partition not in self._readers]:
                 for partition, end in (await self._session.ends(unread)).items():
@@ -104,6 +158,7 @@ class Watcher:
             async for run in runs:
                 for record in run:
                     self._deliver(record)
+                self._note_sizes()  # reading keeps the topic's metadata fresh
                 if self._waiting_on[partition]:
                     needed_at = time.monotonic()
                 elif time.monotonic() - needed_at > _LINGER_S:

@@ -6,8 +6,9 @@ from aiokafka.errors import GroupAuthorizationFailedError
 from aiokafka.protocol.group import HeartbeatRequest
 
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.cluster import Cluster, kafka_errors
-from fetchline.ledger.kafka.metadata import DescribeTopics
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.errors import kafka_errors
+from fetchline.ledger.kafka.protocol import DescribeTopics
 from fetchline.ledger.topics import settled, topic_specs
 from fetchline.settings import Settings
 

@@ -4,9 +4,9 @@ import asyncio
 import fcntl
 import shutil
 import threading
-from contextlib import suppress
 from pathlib import Path
 
+import structlog
 from rocksdict import (
     BlockBasedOptions,
     Cache,
@@ -24,6 +24,8 @@ from fetchline.errors import FetchlineError
 _BLOCK_CACHE_BYTES = 32 * 2**20
 _ALL_WRITE_BUFFERS_BYTES = 32 * 2**20
 _WRITE_BUFFER_RANGE = (2**19, 8 * 2**20)
+
+logger = structlog.get_logger()
 
 
 class DiskError(FetchlineError):
@@ -67,11 +69,13 @@ class RocksDisk:
         self._path = path
         self._options = options
         self._compacting = threading.Lock()
+        self._closed = False
         self._unlogged = WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[assignment,method-assign]
         try:
             self._db = Rdict(str(path), options)
-        except Exception:  # rocksdict raises nothing narrower
+        except Exception as error:  # rocksdict raises nothing narrower
+            logger.warning("store_rebuilt", path=str(path), cause=str(error))
             self._db = self._fresh()
 
     def get(self, key: bytes) -> bytes | None:
@@ -111,21 +115,36 @@ class RocksDisk:
             raise self._failure(error) from None
 
     async def shrink(self) -> None:
-        """Gives back the space of deleted rows."""
+        """Gives back the space of deleted rows. Raises DiskError."""
         await asyncio.to_thread(self._compact)
 
     def wipe(self) -> None:
         if self.keys(b"", b"\xff", 1):
             self.close()
-            self._db = self._fresh()
+            self._db, self._closed = self._fresh(), False
 
     def close(self) -> None:
-        with self._compacting, suppress(Exception):  # what could not be flushed is in the changelog
-            self._db.close()
+        """Interrupts a compaction, because to wait for it would hold up the event loop."""
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            try:
+                self._db.cancel_all_background(False)
+            finally:
+                with self._compacting:
+                    self._db.close()
+        except Exception as error:  # what could not be flushed is in the changelog
+            logger.warning("store_not_flushed", path=str(self._path), cause=str(error))
 
     def _compact(self) -> None:
-        with self._compacting, suppress(Exception):  # the next write reports a disk that is in trouble
-            self._db.compact_range(None, None)
+        with self._compacting:
+            try:
+                if not self._closed:
+                    self._db.compact_range(None, None)
+            except Exception as error:
+                if not self._closed:
+                    raise DiskError(self._path.parent, error) from None
 
     def _fresh(self) -> Rdict:
         shutil.rmtree(self._path, ignore_errors=True)

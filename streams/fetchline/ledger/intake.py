@@ -4,11 +4,10 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-import structlog
-
 from fetchline.core.positions import positions_in
 from fetchline.core.rows import Progress
 from fetchline.core.step import Gap, Input, Position, Received, TopicSeen
+from fetchline.faults import FaultKind, Faults
 from fetchline.ledger.log import InputTopic, Log, LogError, OutOfRange, Reader
 from fetchline.messages.topics import Names
 
@@ -17,22 +16,26 @@ MAX_BYTES_PER_STEP = 2 * 2**20
 _FETCH_WAIT_S = 10
 _RETRY_S = 0.25
 
-logger = structlog.get_logger()
-
 
 class Feed:
     """One input partition. It fetches again only when the ledger has taken most of the last fetch."""
 
     def __init__(
-        self, reader: Reader, topic: str, partition: int, offset: int, wake: Callable[[], None]
+        self,
+        reader: Reader,
+        topic: str,
+        partition: int,
+        offset: int,
+        wake: Callable[[], None],
+        faults: Faults,
     ) -> None:
         self.topic, self.partition = topic, partition
         self.waiting: deque[Input] = deque()
         self._reader = reader
         self._offset = offset
         self._wake = wake
+        self._faults, self._subject = faults, f"{topic} partition {partition}"
         self._end_at_start: int | None = None
-        self._beyond_end = False
         self._hungry = asyncio.Event()
         self._task = asyncio.create_task(self._run())
         self._task.add_done_callback(lambda _: wake())
@@ -58,25 +61,33 @@ class Feed:
     def close(self) -> None:
         self._task.cancel()
         self._reader.close()
+        self._faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
+        self._faults.clear(FaultKind.INPUT_BLOCKED, self._subject)
 
     async def _run(self) -> None:
+        wait_s = _FETCH_WAIT_S
         while True:
             try:
                 if self._end_at_start is None:
                     self._end_at_start = (await self._reader.bounds()).stable
                     self._wake()
-                await self._fetch()
-            except LogError:
+                await self._fetch(wait_s)
+            except LogError as error:
+                self._faults.report(FaultKind.INPUT_UNREADABLE, self._subject, error)
+                wait_s = 0  # so that the end of the fault shows at once
                 await asyncio.sleep(_RETRY_S)
+            else:
+                self._faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
+                wait_s = _FETCH_WAIT_S
             if self.waiting:
                 self._hungry.clear()
                 self._wake()
                 await self._hungry.wait()
 
-    async def _fetch(self) -> None:
+    async def _fetch(self, wait_s: float) -> None:
         topic, partition, offset = self.topic, self.partition, self._offset
         try:
-            messages, self._offset = await self._reader.fetch(offset, _FETCH_WAIT_S)
+            messages, self._offset = await self._reader.fetch(offset, wait_s)
         except OutOfRange:
             await self._skip_gap()
             return
@@ -85,17 +96,17 @@ class Feed:
         ]
         if self._offset > (messages[-1].offset + 1 if messages else offset):
             self.waiting.append(Position(topic, partition, self._offset))
+        if self._offset == offset and self._reader.has_open_transaction:
+            cause = f"records from offset {offset} on wait behind a transaction that a producer has left open"
+            self._faults.report(FaultKind.INPUT_BLOCKED, self._subject, cause)
+        else:
+            self._faults.clear(FaultKind.INPUT_BLOCKED, self._subject)
 
     async def _skip_gap(self) -> None:
-        """A position beyond the end is never reset: the topic was recreated, or a new leader is behind."""
-        start = (await self._reader.bounds()).start
+        """A position beyond the end is never reset: the leader may be stale, or Kafka has lost records."""
+        start, _, end = await self._reader.bounds()
         if start <= self._offset:
-            if not self._beyond_end:
-                self._beyond_end = True
-                logger.error(
-                    "input_truncated", topic=self.topic, partition=self.partition, offset=self._offset
-                )
-            raise LogError(f"offset {self._offset} is beyond the end of {self.topic}")
+            raise LogError(f"it was read up to offset {self._offset}, but now ends at {end}")
         self.waiting.append(Gap(self.topic, self.partition, self._offset, start))
         self._offset = start
 
@@ -110,10 +121,11 @@ class Intake:
         partition: int,
         progress: Progress,
         wake: Callable[[], None],
+        faults: Faults,
     ) -> None:
         self._log, self._names, self._partition = log, names, partition
         self._progress = progress
-        self._wake = wake
+        self._wake, self._faults = wake, faults
         self._seen: dict[str, InputTopic] | None = None
         self._feeds: list[Feed] = []
 
@@ -154,6 +166,6 @@ class Intake:
             positions = topic.starts | positions_in(self._progress, names.role(name), topic.id)
             for number in range(topic.partitions if topic.adopted else 0):
                 if name == names.control or number % ledgers == self._partition:
-                    reader = self._log.reader(name, number)
-                    self._feeds.append(Feed(reader, name, number, positions.get(number, 0), self._wake))
+                    reader, offset = self._log.reader(name, number), positions.get(number, 0)
+                    self._feeds.append(Feed(reader, name, number, offset, self._wake, self._faults))
         return inputs

@@ -5,14 +5,15 @@ import uuid
 from contextlib import closing
 
 import msgspec
-from aiokafka import AIOKafkaProducer
 
 from fetchline.core.rows import Stored, decode_stored, encode
 from fetchline.core.sites import HASH_NAME, suffix_list_version
 from fetchline.errors import FetchlineError, UsageError
-from fetchline.ledger.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, kafka_errors
+from fetchline.ledger.kafka.cluster import Cluster
 from fetchline.ledger.kafka.metadata import TopicInfo
+from fetchline.ledger.kafka.producer import Producer, drop_producer
 from fetchline.ledger.kafka.reader import KafkaReader
+from fetchline.ledger.kafka.timeouts import REQUEST_TIMEOUT_S
 from fetchline.ledger.log import Bounds, LogError
 from fetchline.messages.topics import Names
 
@@ -113,9 +114,11 @@ async def _bounds(cluster: Cluster, topic: str, partition: int) -> Bounds:
 
 
 async def _append(cluster: Cluster, names: Names, key: bytes, value: bytes) -> None:
-    with kafka_errors(f"write {names.layout}"):
-        async with (
-            asyncio.timeout(REQUEST_TIMEOUT_S),
-            AIOKafkaProducer(**cluster.options, acks="all") as producer,
-        ):
-            await producer.send_and_wait(names.layout, value, key, partition=0)
+    producer = Producer(cluster, [names.layout], acks="all")
+    try:
+        with producer.errors(f"write {names.layout}"):
+            async with asyncio.timeout(REQUEST_TIMEOUT_S):
+                await producer.start()
+                await producer.send_and_wait(names.layout, value, key, partition=0)
+    finally:
+        await drop_producer(producer)

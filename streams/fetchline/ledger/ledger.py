@@ -16,11 +16,14 @@ from fetchline.core.calls import Accepted, Call, CallKind, Released, SitePages
 from fetchline.core.context import Shared
 from fetchline.core.engine import Backlog, Engine, JobFault, Starting
 from fetchline.core.rows import JobKey
-from fetchline.core.step import Batch, Finished, Record
-from fetchline.faults import Faults
+from fetchline.core.step import Batch, Finished
+from fetchline.faults import FaultKind, Faults
+from fetchline.ledger import alerts
+from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.intake import Intake
-from fetchline.ledger.log import Log, LogError, Writer
+from fetchline.ledger.log import Log, LogError
 from fetchline.ledger.replay import LocalStore, Mark, catch_up, write_marked
+from fetchline.messages.events import Event
 
 MAX_RESULT_BYTES_PER_STEP = 4 * 2**20
 MAX_DUE_PER_STEP = 1000
@@ -80,7 +83,10 @@ class Ledger:
         self._due: dict[str, int] = {}
         self._faulty: set[JobKey] = set()
         self._doubtful_cancels: list[Call] = []
+        self._alerts: list[Event] = []
+        """Alerts about Kafka that the next commit publishes."""
         self._complained_at = -math.inf
+        self._trying_since = 0.0
         self._stopping = False
         self._disowned = False
         self._woken = asyncio.Event()
@@ -112,28 +118,39 @@ class Ledger:
 
     async def run(self) -> None:
         """After any error it drops its memory and takes the partition over again."""
-        retry_s = _FIRST_RETRY_S
-        while not self._stopping:
-            began_at = self._world.clock()
-            try:
-                self._disowned = not await self._host.owns(self.partition)
-                if not self._disowned:
-                    await self._take_over_and_serve()
-                    return
-            except JobFault as fault:
-                if fault.key in self._faulty:
-                    raise
-                logger.exception("job_fault", partition=self.partition, job=fault.job)
-                self._faulty.add(fault.key)
-                self._host.failed(self, fault)
-            except LogError as error:
-                if abs(self._world.clock() - self._complained_at) > _COMPLAIN_EVERY_S:
-                    self._complained_at = self._world.clock()
-                    logger.warning("ledger_interrupted", partition=self.partition, cause=str(error))
-                self._host.failed(self, error)
-            lasted = self._world.clock() - began_at > _LONGEST_RETRY_S
-            retry_s = _FIRST_RETRY_S if lasted else min(retry_s * 2, _LONGEST_RETRY_S)
-            await asyncio.sleep(retry_s * self._world.rng.uniform(0.5, 1))
+        try:
+            retry_s = _FIRST_RETRY_S
+            while not self._stopping:
+                began_at = self._world.clock()
+                await self._attempt()
+                if not self._stopping:
+                    lasted = self._world.clock() - began_at > _LONGEST_RETRY_S
+                    retry_s = _FIRST_RETRY_S if lasted else min(retry_s * 2, _LONGEST_RETRY_S)
+                    await asyncio.sleep(retry_s * self._world.rng.uniform(0.5, 1))
+        finally:
+            self._note_healthy()
+
+    async def _attempt(self) -> None:
+        """Serves the partition until it is told to stop, or meets an error that is worth another attempt."""
+        self._trying_since = self._world.clock()
+        try:
+            self._disowned = not await self._host.owns(self.partition)
+            if self._disowned:
+                self._note_stalled("the workers' group does not list this worker as its owner")
+            else:
+                await self._take_over_and_serve()
+        except JobFault as fault:
+            if fault.key in self._faulty:
+                raise
+            logger.exception("job_fault", partition=self.partition, job=fault.job)
+            self._faulty.add(fault.key)
+            self._host.failed(self, fault)
+        except LogError as error:
+            if abs(self._world.clock() - self._complained_at) > _COMPLAIN_EVERY_S:
+                self._complained_at = self._world.clock()
+                logger.warning("ledger_interrupted", partition=self.partition, cause=str(error))
+            self._note_stalled(error)
+            self._host.failed(self, error)
 
     async def _take_over_and_serve(self) -> None:
         world, names = self._world, self._world.shared.settings.names
@@ -141,29 +158,42 @@ class Ledger:
             # Fence first: only then is the changelog's end final.
             writer = await world.log.fence(self.partition)
             held.push_async_callback(writer.close)
-            with contextlib.closing(world.log.reader(names.state, self.partition)) as changelog:
-                mark = await catch_up(self.disk, changelog, world.log.identity, fenced=True)
+            reader = held.enter_context(contextlib.closing(world.log.reader(names.state, self.partition)))
+            changelog = Changelog(names.state, self.partition, writer, reader)
+            mark = await catch_up(
+                self.disk, reader, world.log.identity, changelog.write_barrier, self._alert_lost_commit
+            )
+            reader.close()  # it connects again if a commit needs it
             engine = Engine(world.shared, self.partition, self.disk, world.rng, self._faulty)
             engine.keep_leases(self.calls)
-            intake = Intake(world.log, names, self.partition, engine.progress, self.wake)
+            intake = Intake(world.log, names, self.partition, engine.progress, self.wake, world.faults)
             held.callback(intake.close)
             held.callback(self._stop_serving)
             logger.info("partition_taken", partition=self.partition, rows=mark.rows)
+            taken_at = world.clock()
             while not self._stopping:
                 self._woken.clear()
-                await self._step(engine, intake, writer, mark)
+                self._trying_since = world.clock()
+                committed = await self._step(engine, intake, changelog, mark)
                 self.serving, self._complained_at = True, -math.inf
+                await writer.confirm()
+                if repairs := writer.take_repairs():
+                    self._alerts += [alerts.marker_skipped(marker, world.clock()) for marker in repairs]
+                    self.wake()
+                # A step with nothing to commit shows little so soon after a takeover.
+                if committed or world.clock() > taken_at + _LONGEST_RETRY_S:
+                    self._note_healthy()
                 await self._rest(engine, intake)
                 await self._linger(intake)
 
-    async def _step(self, engine: Engine, intake: Intake, writer: Writer, mark: Mark) -> None:
-        """The commit order, on which the guarantee rests. Kafka leads; the disk and the world follow."""
+    async def _step(self, engine: Engine, intake: Intake, changelog: Changelog, mark: Mark) -> bool:
+        """The commit order, on which the guarantee rests. Returns whether there was anything to commit."""
         clock = self._world.clock
         finished, due = self._take_finished(), self._take_due()
         batch, took_s = Batch(), None
         try:
             # 1. Apply the inputs to the core, in memory.
-            inputs = intake.take()
+            inputs = [*intake.take(), *self._alerts]
             starting = self.starting if intake.knows_commands else "nothing"
             began_at = clock()
             batch = engine.step(began_at, inputs, finished, due, starting)
@@ -172,26 +202,43 @@ class Ledger:
                 self._doubtful_cancels = []
             if batch.changes.rows:
                 # 2. Commit the routed jobs, outcomes, events, rows and input positions as one.
-                mark.position = await self._commit(writer, batch)
+                mark.position = await self._commit(changelog, batch, mark.position)
                 took_s = clock() - began_at
                 # 3. Write the same rows to the local store, with their place in the changelog.
-                mark.rows = engine.progress.rows
+                mark.rows, mark.commit_offset = engine.progress.rows, mark.position - 1
                 write_marked(self.disk, batch.changes.rows | batch.changes.entries, mark)
         except (LogError, JobFault):
             self._put_back(batch, finished, due)
             raise
         # 4. Start the effects.
+        self._alerts = []
         self._note_committed(engine, batch, finished)
         self._host.committed(self, batch, took_s)
+        return took_s is not None
 
-    async def _commit(self, writer: Writer, batch: Batch) -> int:
-        topic, partition = self._world.shared.settings.names.state, self.partition
-        changelog = [Record(topic, partition, key, value) for key, value in batch.changes.rows.items()]
+    async def _commit(self, changelog: Changelog, batch: Batch, position: int) -> int:
         self.leasing = batch.calls
         try:
-            return await writer.commit(batch.records + changelog)
+            return await changelog.commit(batch.records, batch.changes.rows, position)
         finally:
             self.leasing = []
+
+    def _alert_lost_commit(self, finding: str) -> None:
+        """Logs it at once, because the evidence is about to be wiped and the next commit may fail."""
+        topic = self._world.shared.settings.names.state
+        self._alerts.append(
+            alert := alerts.changelog_diverged(topic, self.partition, finding, self._world.clock())
+        )
+        logger.error("changelog_diverged", partition=self.partition, detail=alert.detail)
+
+    def _note_stalled(self, cause: object) -> None:
+        took_s = self._world.clock() - self._trying_since
+        self._world.faults.report(
+            FaultKind.PARTITION_STALLED, f"partition {self.partition}", cause, took_s=took_s
+        )
+
+    def _note_healthy(self) -> None:
+        self._world.faults.clear(FaultKind.PARTITION_STALLED, f"partition {self.partition}")
 
     def _put_back(self, batch: Batch, finished: list[Finished], due: list[tuple[str, int]]) -> None:
         """The transaction may have landed or not. Either way, a token that is stale does no harm."""

@@ -45,13 +45,31 @@ class InputTopic(NamedTuple):
     """False for a requests topic that was recreated, until an operator says to read it."""
 
 
+class SkippedMarker(NamedTuple):
+    """A transaction marker that Kafka skipped, and that the writer then had it write."""
+
+    topic: str
+    partition: int
+    first_offset: int
+    committed: bool
+
+
 class Reader(Protocol):
-    """One partition's committed records. Raises LogError."""
+    """One partition's committed records. Raises LogError.
+
+    A deposed leader may answer for a while. What it gives is true, but may stop short of the real end.
+    """
+
+    has_open_transaction: bool
+    """Whether the last fetch found records that are held back behind an open transaction."""
 
     async def bounds(self) -> Bounds: ...
 
     async def fetch(self, offset: int, wait_s: float) -> Fetched:
         """A bounded run of messages from this offset. Waits up to `wait_s` for the first."""
+
+    async def is_aborted(self, offset: int) -> bool:
+        """Whether this offset lies within a transaction that was aborted."""
 
     def close(self) -> None: ...
 
@@ -59,8 +77,17 @@ class Reader(Protocol):
 class Writer(Protocol):
     """One partition's transactional producer. After a LogError it is of no more use."""
 
-    async def commit(self, records: Sequence[Record]) -> int:
-        """Sends all or none. Returns the offset after the last record, which is the changelog's."""
+    async def send(self, records: Sequence[Record]) -> int:
+        """Begins a transaction with these records. Returns the offset after the last one."""
+
+    async def commit(self) -> None:
+        """After a LogError, the transaction may have been committed or not."""
+
+    async def confirm(self) -> None:
+        """Makes sure that no later abort can undo the last commit. Call it before the next `send`."""
+
+    def take_repairs(self) -> list[SkippedMarker]:
+        """The markers repaired since the last call, also by the partition's earlier writers."""
 
     async def close(self) -> None: ...
 

@@ -1,5 +1,6 @@
-"""Brings a local store up to its changelog. Takeovers and read-only queries both use it."""
+"""Brings a local store up to the true end of its changelog, at a takeover."""
 
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from fetchline.core.index import Disk, Writes
 from fetchline.core.table import PROGRESS_KEY, read_progress, replayed
 from fetchline.errors import FetchlineError
-from fetchline.ledger.log import OutOfRange, Reader
+from fetchline.ledger.log import LogError, Reader
 
 # Queue entries derive from rows, so when their layout changes a local store is rebuilt, not migrated.
 LOCAL_FORMAT = 1
@@ -28,6 +29,8 @@ class Mark(msgspec.Struct, gc=False):
     position: int = 0
     rows: int = 0
     format: int = LOCAL_FORMAT
+    commit_offset: int | None = None
+    """The changelog offset of the store's progress row, which is the last record of its last commit."""
 
 
 class DamagedChangelog(FetchlineError):
@@ -47,26 +50,39 @@ def write_marked(disk: Disk, writes: Writes, mark: Mark) -> None:
     disk.write(writes)
 
 
-async def catch_up(disk: LocalStore, changelog: Reader, identity: str, *, fenced: bool) -> Mark:
-    """Replays to the end. Without a fence, the end is that of the last transaction that has closed.
+async def catch_up(
+    disk: LocalStore,
+    changelog: Reader,
+    identity: str,
+    write_barrier: Callable[[], Awaitable[int]],
+    on_lost_commit: Callable[[str], None],
+) -> Mark:
+    """Replays the changelog up to a barrier, and returns a mark that stands just after it.
 
-    Compaction drops a tombstone after a while, so an old store can miss a deletion. Each transaction ends
-    with the number of rows, and a store that holds any other number is thrown away.
+    `write_barrier` commits a record that changes no row, and returns its offset. A deposed leader would
+    report an old end, but only the true leader can complete a write.
+
+    Kafka's changelog is the authority, so the store is rebuilt in two cases:
+
+    - It holds a commit that the changelog does not. `on_lost_commit` is then told what was found.
+    - It holds another number of rows than the last commit counted. Compaction drops a tombstone after a
+      while, so an old store can miss a deletion.
     """
     mark = read_mark(disk)
+    if mark and (mark.identity, mark.format) != (identity, LOCAL_FORMAT):
+        mark = None
+    finding = None
     for _ in range(3):
-        bounds = await changelog.bounds()
-        end = bounds.end if fenced else bounds.stable
-        usable = mark and (mark.identity, mark.format) == (identity, LOCAL_FORMAT)
-        if mark is None or not usable or not bounds.start <= mark.position <= bounds.end:
+        barrier = await write_barrier()
+        if finding:  # only now is it certain that no later owner changed the changelog while it was read
+            on_lost_commit(finding)
+        start = await _require_readable(changelog, barrier)
+        if mark is None or mark.position < start:
             disk.wipe()
-            mark = Mark(identity, bounds.start)
-        try:
-            await _replay(disk, changelog, mark, end)
-        except OutOfRange:
-            mark = None
-            continue
-        if mark.rows == read_progress(disk).rows:
+            mark = Mark(identity, start)
+        finding = await _replay_if_consistent(disk, changelog, mark, start, barrier)
+        if finding is None and mark.rows == read_progress(disk).rows:
+            mark.position = barrier + 1
             return mark
         mark = None
     raise DamagedChangelog(
@@ -75,13 +91,55 @@ async def catch_up(disk: LocalStore, changelog: Reader, identity: str, *, fenced
     )
 
 
+async def _require_readable(changelog: Reader, barrier: int) -> int:
+    """Returns the changelog's first offset, or raises LogError if it cannot be read up to the barrier."""
+    start, stable, end = await changelog.bounds()
+    if end <= barrier:
+        raise LogError(f"a stale leader ends the changelog at offset {end}, before our write at {barrier}")
+    if stable < barrier:
+        raise LogError(f"the changelog is held back by a transaction that is open at offset {stable}")
+    return start
+
+
+async def _replay_if_consistent(
+    disk: Disk, changelog: Reader, mark: Mark, start: int, barrier: int
+) -> str | None:
+    """Returns what shows that Kafka has lost the store's last commit, or None after a replay."""
+    offset = mark.commit_offset
+    if mark.position > barrier:
+        return f"the local store reaches offset {mark.position}, but the changelog ends at {barrier}"
+    is_there = offset is None
+    if offset is not None and offset >= start:
+        value = await _value_at(changelog, offset)
+        if is_there := value is not None:
+            if value != disk.get(PROGRESS_KEY):
+                return f"the changelog has another record at offset {offset} than the local store has"
+        elif await changelog.is_aborted(offset):
+            return f"the transaction that ended at offset {offset} is now marked as aborted"
+    await _replay(disk, changelog, mark, barrier)
+    # Compaction removes a commit's progress row only when there is a later one.
+    if not is_there and mark.commit_offset == offset:
+        return f"the commit at offset {offset} is gone, and no later one has replaced it"
+    return None
+
+
+async def _value_at(changelog: Reader, offset: int) -> bytes | None:
+    """The committed record's value, which is empty for a tombstone. None if there is no such record."""
+    position = offset
+    while position == offset:
+        messages, position = await changelog.fetch(offset, _FETCH_WAIT_S)
+    return (messages[0].value or b"") if messages and messages[0].offset == offset else None
+
+
 async def _replay(disk: Disk, changelog: Reader, mark: Mark, end: int) -> None:
-    whole = True
-    while mark.position < end or not whole:
+    while mark.position < end:
         messages, position = await changelog.fetch(mark.position, _FETCH_WAIT_S)
-        writes, growth = replayed(disk, {message.key or b"": message.value for message in messages})
-        mark.position, mark.rows = position, mark.rows + growth
+        records = {}
+        for offset, _, key, value, _ in messages:
+            if offset < end:
+                records[key or b""] = value
+                if key == PROGRESS_KEY:
+                    mark.commit_offset = offset
+        writes, growth = replayed(disk, records)
+        mark.position, mark.rows = min(position, end), mark.rows + growth
         write_marked(disk, writes, mark)
-        # A fetch may run past `end` into the middle of a live owner's later transaction.
-        if messages:
-            whole = messages[-1].offset < end or messages[-1].key == PROGRESS_KEY

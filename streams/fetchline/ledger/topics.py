@@ -11,7 +11,8 @@ from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
 from fetchline.errors import FetchlineError, UsageError
-from fetchline.ledger.kafka.cluster import Cluster, check, kafka_errors
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.errors import check, kafka_errors
 from fetchline.ledger.layout import Layout, propose_layout, read_layout
 from fetchline.ledger.log import LogError
 from fetchline.settings import Settings

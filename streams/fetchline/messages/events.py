@@ -22,7 +22,14 @@ EventType = Literal[
     "command_refused",
 ]
 AlertKind = Literal[
-    "breaker_open", "provider_account", "yield_dropped", "reason_surged", "records_expired", "topic_recreated"
+    "breaker_open",
+    "provider_account",
+    "yield_dropped",
+    "reason_surged",
+    "records_expired",
+    "topic_recreated",
+    "changelog_diverged",
+    "marker_skipped",
 ]
 BreakerState = Literal["closed", "open", "half_open"]
 

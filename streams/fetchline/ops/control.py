@@ -11,13 +11,13 @@ from msgspec import Struct, structs
 from fetchline.core.commands import checked_command
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.offsets import read_bounds
 from fetchline.ledger.kafka.reader import KafkaReader
 from fetchline.ledger.log import LogError
 from fetchline.messages.command import Command
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin
 from fetchline.messages.parsing import Refusal, parse_object
-from fetchline.ops.cache.offsets import read_bounds
 from fetchline.ops.queries import Queries
 from fetchline.ops.records import plain_errors
 from fetchline.ops.sending import sender_to

@@ -5,11 +5,9 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaProducer
-
 from fetchline.core.rows import Headers
-from fetchline.ledger.kafka.cluster import Cluster, kafka_errors
-from fetchline.ledger.kafka.writer import drop_producer
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.producer import Producer, drop_producer
 from fetchline.messages.outcome import Origin
 from fetchline.ops.records import plain_errors
 
@@ -18,7 +16,7 @@ _TIMEOUT_S = 30
 
 
 class Sender(NamedTuple):
-    producer: AIOKafkaProducer
+    producer: Producer
     topic: str
 
     async def send(
@@ -35,9 +33,9 @@ class Sender(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def sender_to(cluster: Cluster, topic: str) -> AsyncIterator[Sender]:
-    producer = AIOKafkaProducer(**cluster.options, enable_idempotence=True)
+    producer = Producer(cluster, [topic], enable_idempotence=True)
     try:
-        with plain_errors(cluster), kafka_errors(f"write {topic}"):
+        with plain_errors(cluster), producer.errors(f"write {topic}"):
             await asyncio.wait_for(producer.start(), _TIMEOUT_S)
             yield Sender(producer, topic)
     finally:

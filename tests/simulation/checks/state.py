@@ -11,6 +11,8 @@ class State(Check):
 
     def committed(self, commit):
         self._unused_leases.update(job.token for _, job in commit.leases)
+        for event in commit.events:
+            require(event.alert != "changelog_diverged", "true alert", "Kafka lost nothing, yet:", event)
 
     def called(self, visit):
         call = visit.call

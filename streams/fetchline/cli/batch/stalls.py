@@ -5,9 +5,9 @@ from typing import NoReturn
 
 from fetchline.cli.batch.progress import Tally
 from fetchline.client.session import Session
+from fetchline.ledger.kafka.offsets import read_bounds
 from fetchline.ledger.log import Bounds
 from fetchline.messages.outcome import Origin
-from fetchline.ops.cache.offsets import read_bounds
 
 _LOOK_EVERY_S = 2
 

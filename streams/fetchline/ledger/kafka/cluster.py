@@ -1,8 +1,11 @@
 """Questions to the cluster that no single ledger owns: topics, leaders, groups and offsets."""
 
-import contextlib
+import asyncio
+import math
 import ssl
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Self
 
 from aiokafka import errors
@@ -15,19 +18,15 @@ from aiokafka.protocol.group import LeaveGroupRequest
 
 from fetchline.errors import FetchlineError
 from fetchline.ledger.connection import client_options
-from fetchline.ledger.kafka.brokers import REQUEST_TIMEOUT_S, TRANSPORT_ERRORS, Brokers
-from fetchline.ledger.kafka.metadata import DescribeTopics, TopicInfo
+from fetchline.ledger.kafka.brokers import Brokers
+from fetchline.ledger.kafka.errors import check, kafka_errors
+from fetchline.ledger.kafka.metadata import Leader, Partition, TopicInfo, combine
+from fetchline.ledger.kafka.protocol import ByTopic, DescribeTopics
 from fetchline.ledger.log import LogError
 from fetchline.settings.kafka import KafkaSettings
 
-__all__ = ["REQUEST_TIMEOUT_S", "Cluster", "Group", "Member", "check", "kafka_errors"]
-
-_DENIALS = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.TransactionalIdAuthorizationFailed,
-    errors.ClusterAuthorizationFailedError,
-)
+# A deposed leader reports no error, so only newer metadata can move a reader off it.
+METADATA_MAX_AGE_S = 5
 
 
 class Member(NamedTuple):
@@ -42,27 +41,6 @@ class Group(NamedTuple):
     members: list[Member]
 
 
-@contextlib.contextmanager
-def kafka_errors(doing: str) -> Iterator[None]:
-    """Sorts aiokafka's errors into those that a person must mend and those worth another try."""
-    try:
-        yield
-    except _DENIALS as error:
-        denied = f" (denied on {error.args[0]})" if error.args else ""
-        raise FetchlineError(
-            f"Kafka does not allow this user to {doing}{denied}; `fetchline topics` prints the ACLs needed"
-        ) from None
-    except TimeoutError as error:
-        raise LogError(f"cannot {doing}: Kafka did not answer in time") from error
-    except TRANSPORT_ERRORS as error:
-        raise LogError(f"cannot {doing}: {str(error) or type(error).__name__}") from error
-
-
-def check(error_code: int, subject: str) -> None:
-    if error_code:
-        raise errors.for_code(error_code)(subject)
-
-
 class Cluster:
     """An async context manager. Its methods raise LogError."""
 
@@ -70,62 +48,91 @@ class Cluster:
         self.kafka = kafka
         self.options = {**client_options(kafka), "client_id": client_id}
         self.topics: dict[str, TopicInfo] = {}
-        """As last described."""
-        self._brokers = Brokers(self.options)
+        """As last described, with the newest leader that has ever been seen for each partition."""
+        self.brokers = Brokers(self.options)
+        self._described_at: dict[str, float] = {}
 
     async def __aenter__(self) -> Self:
         try:
             await self.describe()
         except BaseException as error:
-            self._brokers.close()
+            self.brokers.close()
             if isinstance(error, LogError):
                 raise FetchlineError(self._why_unreachable(error.__cause__)) from None
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._brokers.close()
+        self.brokers.close()
 
-    async def send(self, request: Any, node: int | None = None) -> Any:
-        """Raises aiokafka's own errors."""
-        if node is None:
-            return await self._brokers.ask_any(request)
-        if node not in self._brokers.addresses:
-            raise errors.NodeNotReadyError(node)
-        return await self._brokers.ask(self._brokers.addresses[node], request)
+    @property
+    def trusted_servers(self) -> list[str]:
+        """Bootstrap addresses for a client of another library, without any broker that may be stale."""
+        trusted = [a for a in self.brokers.addresses.values() if a not in self.brokers.suspected]
+        return [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in trusted] or (
+            self.kafka.servers
+        )
+
+    async def send(self, request: Any) -> Any:
+        """Asks any broker. Raises aiokafka's own errors."""
+        return await self.brokers.ask_any(request)
 
     async def describe(self, *topics: str) -> dict[str, TopicInfo]:
         """Those of the topics that exist."""
-        found = {}
         with kafka_errors("describe its topics"):
             try:
-                reply = await self.send(DescribeTopics(list(topics)))
+                replies = await self.brokers.ask_several(DescribeTopics(list(topics)))
             except NotImplementedError:
                 raise FetchlineError("fetchline needs Apache Kafka 2.8 or later") from None
-            self._brokers.addresses |= {node: (host, port) for node, host, port, *_ in reply.brokers}
-            for error_code, name, topic_id, _, partitions, *_ in reply.topics:
-                if error_code != errors.UnknownTopicOrPartitionError.errno:
-                    check(error_code, name)
-                    leaders = sorted((number, leader) for _, number, leader, *_ in partitions)
-                    found[name] = TopicInfo(topic_id, tuple(leader for _, leader in leaders))
+            self.brokers.addresses, self.brokers.suspected, found = combine(replies, self.topics)
         self.topics |= found
+        self._described_at |= dict.fromkeys(topics, -math.inf) | dict.fromkeys(found, time.monotonic())
         return found
 
-    async def leader(self, topic: str, partition: int) -> tuple[int, TopicInfo]:
-        info = (await self.describe(topic)).get(topic)
-        if info is None:
-            raise LogError(f"the topic {topic} does not exist")
-        if partition >= len(info.leaders) or info.leaders[partition] not in self._brokers.addresses:
-            raise LogError(f"{topic} partition {partition} has no leader")
-        return info.leaders[partition], info
+    async def refresh(self, *topics: str, max_age_s: float = METADATA_MAX_AGE_S) -> None:
+        """Makes sure that `self.topics` has these topics, as they were at most `max_age_s` ago."""
+        oldest_at = time.monotonic() - max_age_s
+        if stale := [topic for topic in topics if self._described_at.get(topic, -math.inf) <= oldest_at]:
+            found = await self.describe(*stale)
+            if missing := [topic for topic in stale if topic not in found]:
+                raise LogError(f"the topic {missing[0]} does not exist")
 
-    async def connect(self, node: int) -> Any:
-        """A connection of the caller's own, which a long poll may block."""
-        return await self._brokers.connect(self._brokers.addresses[node])
+    def partitions(self, *topics: str) -> list[Partition]:
+        """Of topics that have been described."""
+        return [Partition(topic, n) for topic in topics for n in range(len(self.topics[topic].leaders))]
+
+    def leader(self, partition: Partition) -> Leader:
+        """Of a topic that has been described."""
+        leaders = self.topics[partition.topic].leaders
+        if partition.number >= len(leaders):
+            raise LogError(f"{partition} does not exist")
+        if leaders[partition.number].node not in self.brokers.addresses:
+            raise LogError(f"{partition} has no leader")
+        return leaders[partition.number]
+
+    async def ask_leaders(
+        self, partitions: Collection[Partition], request_for: Callable[[ByTopic], Any]
+    ) -> dict[Partition, list[Any]]:
+        """Sends one request to each leader, and returns each partition's fields after the error code.
+
+        The topics must have been described. Raises LogError, and aiokafka's own errors.
+        """
+        led: dict[int, ByTopic] = defaultdict(lambda: defaultdict(list))
+        for partition in partitions:
+            epoch, node = self.leader(partition)
+            led[node][partition.topic].append((partition.number, epoch))
+        asks = [self.brokers.ask(self.brokers.addresses[node], request_for(led[node])) for node in led]
+        answers = {}
+        for reply in await asyncio.gather(*asks):
+            for topic, entries, *_ in reply.topics:
+                for number, error_code, *fields in entries:
+                    check(error_code, str(Partition(topic, number)))
+                    answers[Partition(topic, number)] = fields
+        return answers
 
     async def group(self, name: str) -> Group:
         with kafka_errors("describe the workers' group"):
-            reply = await self._ask_coordinator(name, DescribeGroupsRequest([name]))
+            reply = await self.ask_coordinator(name, DescribeGroupsRequest([name]))
             error_code, _, state, _, _, members, *_ = reply.groups[0]
             check(error_code, name)
         return Group(
@@ -142,26 +149,36 @@ class Cluster:
 
     async def leave(self, group: str, member_id: str) -> None:
         with kafka_errors("leave the workers' group"):
-            await self._ask_coordinator(group, LeaveGroupRequest(group, member_id))
+            await self.ask_coordinator(group, LeaveGroupRequest(group, member_id))
 
     async def commit_offsets(self, group: str, offsets: dict[str, dict[int, int]]) -> None:
         topics = [(topic, [(*place, "") for place in places.items()]) for topic, places in offsets.items()]
         with kafka_errors("commit offsets"):
-            reply = await self._ask_coordinator(group, OffsetCommitRequest(group, -1, "", -1, topics))
+            reply = await self.ask_coordinator(group, OffsetCommitRequest(group, -1, "", -1, topics))
             for topic, partitions in reply.topics:
                 for _, error_code in partitions:
                     check(error_code, topic)
 
     async def delete_before(self, topic: str, partition: int, offset: int) -> None:
-        node, _ = await self.leader(topic, partition)
+        await self.refresh(topic, max_age_s=0)
+        leader = self.brokers.addresses[self.leader(Partition(topic, partition)).node]
+        request = DeleteRecordsRequest([(topic, [(partition, offset)])], 5000)
         with kafka_errors(f"trim {topic}"):
-            reply = await self.send(DeleteRecordsRequest([(topic, [(partition, offset)])], 5000), node)
+            reply = await self.brokers.ask(leader, request)
             check(reply.topics[0][1][0][2], topic)
 
-    async def _ask_coordinator(self, group: str, request: Any) -> Any:
-        found = await self.send(FindCoordinatorRequest(group, CoordinationType.GROUP))
-        check(found.error_code, group)
-        return await self._brokers.ask((found.host, found.port), request)
+    async def find_coordinator(self, key: str, kind: CoordinationType = CoordinationType.GROUP) -> Any:
+        """The FindCoordinator reply for a group or a transactional id. Raises aiokafka's own errors."""
+        found = await self.send(FindCoordinatorRequest(key, kind))
+        check(found.error_code, key)
+        return found
+
+    async def ask_coordinator(
+        self, key: str, request: Any, kind: CoordinationType = CoordinationType.GROUP
+    ) -> Any:
+        """Raises aiokafka's own errors."""
+        found = await self.find_coordinator(key, kind)
+        return await self.brokers.ask((found.host, found.port), request)
 
     def _why_unreachable(self, cause: BaseException | None) -> str:
         where = f"Kafka at {self.kafka.bootstrap}"

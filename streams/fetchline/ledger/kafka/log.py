@@ -2,6 +2,7 @@
 
 from fetchline.errors import FetchlineError
 from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.markers import MarkerRepair
 from fetchline.ledger.kafka.reader import KafkaReader
 from fetchline.ledger.kafka.writer import KafkaWriter
 from fetchline.ledger.layout import Layout, read_layout
@@ -21,11 +22,13 @@ class KafkaLog:
         """The topics that the last two looks did not find. A new one may not have reached every broker."""
         self._not_found: frozenset[str] = frozenset()
         self._configured_limits: dict[str, int] = {}
+        self._repairs: dict[int, MarkerRepair] = {}
         self._adopted = {layout.topic_ids["requests"]}
 
     async def fence(self, partition: int) -> KafkaWriter:
-        transactional_id = self.names.transactional_id(partition)
-        writer = KafkaWriter(self.cluster, transactional_id, self.record_limits, self._lower_limit)
+        new_repair = MarkerRepair(self.cluster, self.names.transactional_id(partition))
+        repair = self._repairs.setdefault(partition, new_repair)
+        writer = KafkaWriter(self.cluster, repair, self.record_limits, self._lower_limit)
         await writer.start()
         return writer
 

@@ -1,89 +1,76 @@
-"""Version 10 of Kafka's Metadata request, the first that gives topic ids. aiokafka stops at version 5."""
+"""Combines several brokers' metadata into one view that never goes back to an older leader.
 
-from io import BytesIO
+A broker that has lost the controller, but not its clients, goes on naming itself as leader and serves its
+stale log. Two things give it away: other brokers report a higher leader epoch, and they no longer list it.
+"""
+
+from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from aiokafka.protocol.api import Request, RequestStruct, Response
-from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
+from aiokafka.errors import UnknownTopicOrPartitionError
 
-_TEXT = CompactString("utf-8")
-_TAGS = ("tags", TaggedFields)
+from fetchline.ledger.kafka.brokers import Address
+from fetchline.ledger.kafka.errors import check
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic} partition {self.number}"
+
+
+class Leader(NamedTuple):
+    """A partition's leader. The controller raises the epoch each time that it changes."""
+
+    epoch: int
+    node: int
+    """-1 if the partition has no leader in this epoch."""
 
 
 class TopicInfo(NamedTuple):
     id: str
-    leaders: tuple[int, ...]
-    """By partition; -1 where there is none just now."""
+    leaders: tuple[Leader, ...]
+    """By partition number."""
 
 
-class _Uuid:
-    @staticmethod
-    def encode(value: bytes) -> bytes:
-        return value
-
-    @staticmethod
-    def decode(data: BytesIO) -> str:
-        return data.read(16).hex()
+class Metadata(NamedTuple):
+    addresses: dict[int, Address]
+    suspected: set[Address]
+    """The brokers that one reply lists and another leaves out."""
+    topics: dict[str, TopicInfo]
 
 
-class _Reply(Response):  # type: ignore[misc]
-    API_KEY = 3
-    API_VERSION = 10
-    SCHEMA = Schema(
-        ("throttle_time_ms", Int32),
-        ("brokers", CompactArray(("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)),
-        ("cluster_id", _TEXT),
-        ("controller_id", Int32),
-        (
-            "topics",
-            CompactArray(
-                ("error_code", Int16),
-                ("name", _TEXT),
-                ("id", _Uuid),
-                ("is_internal", Boolean),
-                (
-                    "partitions",
-                    CompactArray(
-                        ("error_code", Int16),
-                        ("partition", Int32),
-                        ("leader", Int32),
-                        ("leader_epoch", Int32),
-                        ("replicas", CompactArray(Int32)),
-                        ("in_sync", CompactArray(Int32)),
-                        ("offline", CompactArray(Int32)),
-                        _TAGS,
-                    ),
-                ),
-                ("operations", Int32),
-                _TAGS,
-            ),
-        ),
-        ("operations", Int32),
-        _TAGS,
-    )
+_NO_LEADER = Leader(-1, -1)
 
 
-class _Question(RequestStruct):  # type: ignore[misc]
-    API_KEY = 3
-    API_VERSION = 10
-    FLEXIBLE_VERSION = True
-    RESPONSE_TYPE = _Reply
-    SCHEMA = Schema(
-        ("topics", CompactArray(("id", _Uuid), ("name", _TEXT), _TAGS)),
-        ("allow_auto_topic_creation", Boolean),
-        ("include_cluster_operations", Boolean),
-        ("include_topic_operations", Boolean),
-        _TAGS,
-    )
+def combine(replies: Mapping[Address, Any], known: Mapping[str, TopicInfo]) -> Metadata:
+    """`known` is the earlier view. The result has only those of the topics asked for that exist."""
+    listed = [{node: (host, port) for node, host, port, *_ in reply.brokers} for reply in replies.values()]
+    addresses = {node: address for brokers in listed for node, address in brokers.items()}
+    suspected = {address for node, address in addresses.items() if not all(node in each for each in listed)}
+    trusted = [reply for address, reply in replies.items() if address not in suspected] or replies.values()
+    topics: dict[str, TopicInfo] = {}
+    for reply in trusted:
+        for name, topic in _topics_in(reply):
+            topics[name] = _newest(topics.get(name, topic), topic)
+    topics = {name: _newest(topic, known.get(name, topic)) for name, topic in topics.items()}
+    return Metadata(addresses, suspected, topics)
 
 
-class DescribeTopics(Request[_Question]):  # type: ignore[misc]
-    """Never lets the broker create a topic."""
+def _topics_in(reply: Any) -> Iterable[tuple[str, TopicInfo]]:
+    for error_code, name, topic_id, _, partitions, *_ in reply.topics:
+        if error_code != UnknownTopicOrPartitionError.errno:
+            check(error_code, name)
+            leaders = sorted((number, Leader(epoch, node)) for _, number, node, epoch, *_ in partitions)
+            yield name, TopicInfo(topic_id, tuple(leader for _, leader in leaders))
 
-    API_KEY = 3
 
-    def __init__(self, topics: list[str]) -> None:
-        self._topics = topics
-
-    def build(self, struct_class: Any) -> Any:
-        return struct_class([(bytes(16), topic, {}) for topic in self._topics], False, False, False, {})
+def _newest(topic: TopicInfo, other: TopicInfo) -> TopicInfo:
+    """Each partition's leader with the higher epoch. A recreated topic starts its epochs again."""
+    if other.id != topic.id or other == topic:
+        return topic
+    pairs = zip_longest(topic.leaders, other.leaders, fillvalue=_NO_LEADER)
+    return TopicInfo(topic.id, tuple(max(pair, key=lambda leader: leader.epoch) for pair in pairs))

@@ -7,14 +7,16 @@ import asyncio
 import time
 from collections import defaultdict
 
-from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
 from fetchline.ledger.kafka.batches import committed_batches
-from fetchline.ledger.kafka.cluster import Cluster, check, kafka_errors
+from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.errors import kafka_errors
+from fetchline.ledger.kafka.metadata import Partition
+from fetchline.ledger.kafka.offsets import read_bounds
+from fetchline.ledger.kafka.protocol import Fetch
 from fetchline.ledger.log import Bounds, Message
 from fetchline.ops.answers import OpenTransaction
-from fetchline.ops.cache.offsets import read_bounds
 from fetchline.ops.cache.public import request_row
 from fetchline.ops.cache.tables import Cache
 
@@ -25,7 +27,6 @@ _MAX_BYTES = 16 * 2**20
 # A healthy producer's transaction usually ends within this time.
 _GRACE_S = 2
 _FETCH_BYTES = 2**20
-_READ_UNCOMMITTED = 0
 _COMMIT_KEY = b"\0\0\0\1"
 
 # The columns of `requests`, the offset of the transaction that holds each back, and whether it is committed.
@@ -109,11 +110,8 @@ async def _read_uncommitted(
 
 async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> bytes:
     """Empty if the broker holds its answer back, as it does for a client that is over its quota."""
-    leader, _ = await cluster.leader(topic, partition)
-    wanted = [(topic, [(partition, offset, _FETCH_BYTES)])]
-    reply = await cluster.send(FetchRequest(0, 1, _FETCH_BYTES, _READ_UNCOMMITTED, wanted), leader)
-    if not reply.topics:
-        return b""
-    _, error_code, *_, data = reply.topics[0][1][0]
-    check(error_code, topic)
-    return data or b""
+    wanted = Partition(topic, partition)
+    epoch = cluster.leader(wanted).epoch
+    request = Fetch(topic, partition, epoch, offset, _FETCH_BYTES, wait_s=0, committed=False)
+    answers = await cluster.ask_leaders([wanted], lambda _: request)
+    return (answers[wanted][-1] or b"") if answers else b""

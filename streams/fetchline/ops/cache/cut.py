@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable
 
 from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.offsets import read_bounds
 from fetchline.ledger.log import Bounds, LogError, OutOfRange
 from fetchline.ledger.replay import DamagedChangelog
 from fetchline.ops.cache import ledgers, public
 from fetchline.ops.cache.follower import Filer, Follower, all_of
-from fetchline.ops.cache.offsets import read_bounds
 from fetchline.ops.cache.pruning import prune
 from fetchline.ops.cache.tables import Cache, pack, unplaced
 

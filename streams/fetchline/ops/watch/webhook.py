@@ -28,6 +28,8 @@ _HEADLINES = {
     "reason_surged": "a reason surged",
     "records_expired": "requests expired unread",
     "topic_recreated": "requests topic recreated",
+    "changelog_diverged": "Kafka lost a commit",
+    "marker_skipped": "Kafka skipped a transaction marker",
 }
 
 logger = structlog.get_logger()
