@@ -11,6 +11,7 @@ import time
 import pytest
 import tomli_w
 import trustme
+from confluent_kafka.admin import AclBindingFilter, AclOperation
 
 from fetchline import BlockingClient, FetchlineError
 from fetchline.ledger.access import check_worker_access
@@ -30,6 +31,7 @@ from tests.deploy.secured import (
     issue,
 )
 from tests.support.deployment import Deployment, until
+from tests.support.faults import FAULTY_WORKER, done
 from tests.support.sites import Sites, page, status
 
 
@@ -244,3 +246,21 @@ def test_a_client_that_may_not_create_topics_names_the_missing_one(secure):
     deployment = secure()
     line = deployment.as_role("client", "submit", "shop.test", status=1).stderr
     assert f"the topic {deployment.prefix}.requests does not exist" in line
+
+
+def test_a_trim_that_is_denied_is_reported_and_the_worker_goes_on(secure, sites):
+    deployment = secure()
+    worker = deployment.start_its_worker(env={"QUICK_FAULTS": "1"}, program=FAULTY_WORKER)
+    (acl,) = [
+        acl
+        for acl in acls_on_the_broker(deployment)
+        if (acl.name, acl.operation) == (deployment.topic("jobs"), AclOperation.DELETE)
+    ]
+    fields = (acl.restype, acl.name, acl.resource_pattern_type, acl.principal, acl.host, acl.operation)
+    done(deployment.admin.delete_acls([AclBindingFilter(*fields, acl.permission_type)]))
+    until(lambda: acl not in acls_on_the_broker(deployment))
+
+    deployment.outcome(deployment.send(sites.url("shop.test/before")))
+    (line,) = until(lambda: worker.logged("housekeeping_failing"))
+    assert f"does not allow this user to trim {deployment.topic('jobs')}" in line["cause"]
+    assert deployment.outcome(deployment.send(sites.url("shop.test/after")))["state"] == "accepted"

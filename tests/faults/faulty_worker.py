@@ -6,6 +6,8 @@ FLUSH=1                      flushes every local write, so that a kill leaves a 
 SABOTAGE=1                   SIGUSR1 crashes the Faust app; SIGUSR2 silently takes it out of its group
 SLOW_RESTORE_S=5             makes each takeover's replay last this long
 UNPRIVILEGED=1               gives up root's right to ignore a folder's permissions
+ERASE_COMMIT=1               has Kafka abort the first commit of an outcome, and reports it as committed
+QUICK_FAULTS=1               makes a fault count as lasting within a second or two
 COMMIT_TIMEOUT_S, WRITE_BUFFER_BYTES  lower these limits, so that a test reaches them soon
 """
 
@@ -18,14 +20,18 @@ from pathlib import Path
 
 from aiokafka.protocol.transaction import EndTxnRequest
 
+from fetchline import faults
 from fetchline.agents import app as agents
+from fetchline.agents import upkeep
 from fetchline.agents.partitions import Partitions
 from fetchline.cli.main import main
 from fetchline.ledger import disk as disks
+from fetchline.ledger import intake
 from fetchline.ledger import ledger as ledgers
 from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.disk import RocksDisk
 from fetchline.ledger.kafka import writer as writers
+from fetchline.ledger.log import LogError
 
 STEPS = ("applied", "partly_sent", "sent", "committing", "committed", "stored", "effects_started")
 
@@ -153,6 +159,22 @@ def slow_down_restores(seconds):
     ledgers.catch_up = slow_catch_up
 
 
+def erase_first_outcome():
+    commit, confirm = writers.KafkaWriter.commit, writers.KafkaWriter.confirm
+
+    async def abort_instead(writer):
+        if not any(partition.topic.endswith(".accepted") for partition in writer._unconfirmed):
+            return await commit(writer)
+        writers.KafkaWriter.commit, writers.KafkaWriter.confirm = commit, interrupt
+        return await writer._producer.abort_transaction()
+
+    async def interrupt(_):
+        writers.KafkaWriter.confirm = confirm
+        raise LogError("the broker went away")
+
+    writers.KafkaWriter.commit = abort_instead
+
+
 def drop_capabilities():
     version_3, this_process = 0x20080522, 0
     header, none = (ctypes.c_uint32 * 2)(version_3, this_process), (ctypes.c_uint32 * 6)()
@@ -164,6 +186,10 @@ if __name__ == "__main__":
         drop_capabilities()
     if os.environ.get("SABOTAGE"):
         allow_sabotage()
+    if os.environ.get("ERASE_COMMIT"):
+        erase_first_outcome()
+    if os.environ.get("QUICK_FAULTS"):
+        faults.LASTING_S, intake._FETCH_WAIT_S, upkeep._TRIM_EVERY_S = 1, 0.5, 0.5
     if os.environ.get("FLUSH"):
         flush_every_write()
     if seconds := os.environ.get("SLOW_RESTORE_S"):

@@ -1,7 +1,9 @@
 """The local stores."""
 
+import asyncio
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import pytest
@@ -59,3 +61,31 @@ def test_a_corrupt_block_is_an_error_and_never_a_missing_row(folder, read):
         read(disk)
     with closing(folder.open(0)) as disk:
         assert disk.get(b"row/0999") is None
+
+
+async def test_closing_a_store_interrupts_its_compaction_and_keeps_its_rows(folder):
+    """The event loop closes the store, so it must not wait for the compaction to finish."""
+    disk = folder.open(0)
+    disk.write({b"row": b"unflushed"})
+    real, started, interrupted = disk._db, threading.Event(), threading.Event()
+
+    class EndlessCompaction:
+        close = real.close
+
+        def compact_range(self, *_):
+            started.set()
+            interrupted.wait(20)
+            raise Exception("Shutdown in progress")
+
+        def cancel_all_background(self, wait):
+            real.cancel_all_background(wait)
+            interrupted.set()
+
+    disk._db = EndlessCompaction()
+    shrinking = asyncio.ensure_future(disk.shrink())
+    await asyncio.to_thread(started.wait)
+    disk.close()
+    await shrinking
+    assert interrupted.is_set()
+    with closing(folder.open(0)) as reopened:
+        assert reopened.get(b"row") == b"unflushed"

@@ -9,6 +9,7 @@ from unittest.mock import Mock
 import aiokafka.producer.sender
 import pytest
 from aiokafka import AIOKafkaProducer, errors
+from aiokafka.protocol.transaction import EndTxnRequest
 from confluent_kafka import Producer
 
 from fetchline.core.step import Record
@@ -209,3 +210,48 @@ async def test_a_dropped_producer_cannot_connect_again(bootstrap, cluster):
     late = asyncio.ensure_future(producer.client.ready(producer.client.get_random_node()))
     await asyncio.wait([late])
     assert late.cancelled()
+
+
+async def test_a_failed_commit_names_the_brokers_error(new_topic, new_writer):
+    """aiokafka reports this one as "Unexpected error during batch delivery"."""
+    topic = await new_topic()
+    writer = await new_writer(topic)
+    manager = writer._producer._txn_manager
+    manager._pid_and_epoch = manager._pid_and_epoch._replace(pid=2**40)
+    with pytest.raises(LogError, match="InvalidProducerIdMapping") as raised:
+        await commit(writer, [Record(topic, 0, None, b"x")])
+    assert "Unexpected" not in str(raised.value)
+
+
+async def test_a_commit_that_times_out_names_the_error_that_was_being_retried(
+    admin, cluster, new_topic, new_writer, monkeypatch
+):
+    topic = await new_topic()
+    writer = await new_writer(topic)
+    admin.delete_topics([topic])[topic].result()
+    while await cluster.describe(topic):
+        await asyncio.sleep(0.02)
+    monkeypatch.setattr("fetchline.ledger.kafka.writer.COMMIT_TIMEOUT_S", 2)
+    with pytest.raises(
+        LogError, match=f"in time; the last error was .*UnknownTopicOrPartitionError: {topic}"
+    ):
+        await commit(writer, [Record(topic, 0, None, b"x")])
+    await new_topic(topic)
+
+
+async def test_an_unanswered_end_of_transaction_is_not_sent_again(new_topic, new_writer):
+    """The first request could arrive late, and commit half of the next transaction."""
+    topic = await new_topic()
+    writer = await new_writer(topic)
+    send, ends = writer._producer._send_unwatched, []
+
+    async def lose_the_end(node, request, **options):
+        if isinstance(request, EndTxnRequest):
+            ends.append(request)
+            raise errors.RequestTimedOutError
+        return await send(node, request, **options)
+
+    writer._producer._send_unwatched = lose_the_end
+    with pytest.raises(LogError, match="the end of the transaction got no answer"):
+        await commit(writer, [Record(topic, 0, None, b"x")])
+    assert len(ends) == 1

@@ -10,7 +10,8 @@ from structlog.typing import Processor
 Level = Literal["debug", "info", "warning", "error"]
 
 # They log each failed retry of their own. What matters of it reaches our log as one line.
-_LIBRARIES = ("aiokafka", "faust", "mode", "httpx", "httpcore", "aiohttp")
+# A subclass of a Faust service logs under the name of its own module.
+_LIBRARIES = ("aiokafka", "faust", "mode", "httpx", "httpcore", "aiohttp", "fetchline.agents.faust_parts")
 
 
 def configure_logging(level: Level = "info", stream: TextIO = sys.stderr, process: int | None = None) -> None:

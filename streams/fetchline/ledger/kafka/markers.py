@@ -46,7 +46,10 @@ def may_skip_markers(cluster: Cluster) -> bool:
 
 
 class MarkerRepair:
-    """Keeps one transactional id's transactions from staying open. It outlives the id's producers."""
+    """Keeps one transactional id's transactions from staying open. It outlives the id's producers.
+
+    Its methods raise LogError, or wait for an absent leader for ever. The caller sets the time limit.
+    """
 
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
         self._cluster, self.transactional_id = cluster, transactional_id
@@ -54,17 +57,17 @@ class MarkerRepair:
         self._committed: set[_OpenTransaction] = set()
         """Transactions that were found open although the coordinator had committed them."""
 
-    async def before_fencing(self, topics: Collection[str]) -> None:
+    async def before_fencing(self, producer: Producer, topics: Collection[str]) -> None:
         """Notes which open transactions were committed, because fencing makes the coordinator forget that."""
         await self._cluster.refresh(*topics, max_age_s=0)
         # In this order: a transaction that begins between the two questions is then not taken as committed.
-        found = await self._open_transactions(self._cluster.partitions(*topics))
+        found = await self._open_transactions(producer, self._cluster.partitions(*topics))
         if await self._coordinator_state() in ("PrepareCommit", "CompleteCommit"):
             self._committed = found
 
     async def after_fencing(self, producer: Producer, topics: Collection[str]) -> None:
         """Closes whatever earlier producers left open. What is not known to be committed is aborted."""
-        found = await self._open_transactions(self._cluster.partitions(*topics), producer.producer_id)
+        found = await self._left_open_by(producer, self._cluster.partitions(*topics))
         for commit, transactions in ((True, found & self._committed), (False, found - self._committed)):
             if transactions:
                 await self._close(producer, transactions, commit=commit)
@@ -73,21 +76,14 @@ class MarkerRepair:
     async def confirm(
         self, producer: Producer, partitions: Collection[Partition], *, commit: bool = True
     ) -> None:
-        """Returns once the transaction that has just ended is closed on these partitions.
-
-        It tries for ever, because a leader may be away for a while. The caller sets the time limit.
-        """
+        """Returns once the transaction that has just ended is closed on these partitions."""
         suspicious_at, wait_s = time.monotonic() + _SUSPICIOUS_AFTER_S, _FIRST_WAIT_S
         while partitions:
             await asyncio.sleep(wait_s)
             wait_s = min(2 * wait_s, _LONGEST_WAIT_S)
-            try:
-                # Once the coordinator is done, a missing marker was skipped, and is not just late.
-                is_done = time.monotonic() > suspicious_at and await self._is_done(partitions)
-                found = await self._open_transactions(partitions, producer.producer_id)
-            except LogError as error:
-                producer.note_error(error)
-                continue
+            # Once the coordinator is done, a missing marker was skipped, and is not just late.
+            is_done = time.monotonic() > suspicious_at and await self._is_done(producer, partitions)
+            found = await self._left_open_by(producer, partitions)
             partitions = [transaction.partition for transaction in found]
             if found and is_done:
                 await self._close(producer, found, commit=commit)
@@ -97,9 +93,13 @@ class MarkerRepair:
         markers = [SkippedMarker(*partition, offset, commit) for partition, _, offset in sorted(transactions)]
         self.repaired += [marker for marker in markers if marker not in self.repaired]
 
-    async def _is_done(self, partitions: Collection[Partition]) -> bool:
-        state = await self._coordinator_state()
-        await self._cluster.refresh(*{partition.topic for partition in partitions}, max_age_s=0)
+    async def _is_done(self, producer: Producer, partitions: Collection[Partition]) -> bool:
+        try:
+            state = await self._coordinator_state()
+            await self._find_leaders(partitions)
+        except LogError as error:
+            producer.note_error(error)
+            return False
         return state in ("CompleteCommit", "CompleteAbort")
 
     async def _coordinator_state(self) -> str | None:
@@ -113,15 +113,33 @@ class MarkerRepair:
             check(error_code, name)
         return str(state)
 
-    async def _open_transactions(
-        self, partitions: Collection[Partition], producer_id: int | None = None
+    async def _left_open_by(
+        self, producer: Producer, partitions: Collection[Partition]
     ) -> set[_OpenTransaction]:
-        """Of one producer, or of all."""
-        with kafka_errors("look for open transactions"):
-            answers = await self._cluster.ask_leaders(partitions, DescribeProducers)
+        found = await self._open_transactions(producer, partitions)
+        return {transaction for transaction in found if transaction.producer_id == producer.producer_id}
+
+    async def _open_transactions(
+        self, producer: Producer, partitions: Collection[Partition]
+    ) -> set[_OpenTransaction]:
+        """Every producer's. It waits for as long as a partition has no leader."""
+        answers, failed = None, False
+        while answers is None:
+            try:
+                if failed:
+                    await asyncio.sleep(_LONGEST_WAIT_S)
+                    await self._find_leaders(partitions)
+                with kafka_errors("look for open transactions"):
+                    answers = await self._cluster.ask_leaders(partitions, DescribeProducers)
+            except LogError as error:
+                producer.note_error(error)
+                failed = True
         return {
-            _OpenTransaction(partition, found_id, first_offset)
+            _OpenTransaction(partition, producer_id, first_offset)
             for partition, (_, producers, _) in answers.items()
-            for found_id, *_, first_offset, _ in producers
-            if first_offset >= 0 and producer_id in (None, found_id)
+            for producer_id, *_, first_offset, _ in producers
+            if first_offset >= 0
         }
+
+    async def _find_leaders(self, partitions: Collection[Partition]) -> None:
+        await self._cluster.refresh(*{partition.topic for partition in partitions}, max_age_s=0)

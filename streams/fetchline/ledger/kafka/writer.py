@@ -62,7 +62,7 @@ class KafkaWriter:
             with self._producer.errors("start a transactional producer"):
                 async with asyncio.timeout(COMMIT_TIMEOUT_S):
                     if repairing := may_skip_markers(self._cluster):
-                        await self._repair.before_fencing(topics)
+                        await self._repair.before_fencing(self._producer, topics)
                     await self._producer.start()
                     if repairing:
                         await self._repair.after_fencing(self._producer, topics)
