@@ -134,3 +134,12 @@ def test_a_run_behind_an_open_transaction_says_so_and_resumes_without_sending_tw
                 assert run.wait(60) == 0
     assert [outcome["state"] for outcome in lines_of(deployment.folder / "out.jsonl")] == ["accepted"]
     assert count_requests(deployment) == 3  # with the aborted record and its marker
+
+
+def test_fresh_stops_if_it_cannot_remove_the_old_run(deploy, sites):
+    deployment = deploy()
+    command = ("run", sites.url("127.0.0.1/1"), "--out", "-")
+    with started(deployment.folder, *command, "--no-worker"):
+        (journal,) = until(lambda: list(deployment.folder.glob(".fetchline/runs/*/journal.json")))
+    journal.with_name("kafka").touch()  # not a folder, which fails for root too
+    assert "--fresh cannot remove" in deployment.run(*command, "--fresh", status=1).stderr

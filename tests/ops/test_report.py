@@ -4,8 +4,11 @@ import asyncio
 import threading
 import time
 
+from fetchline.errors import FetchlineError
 from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.ledger.kafka.reader import KafkaReader
 from fetchline.ledger.layout import adopt_requests
+from fetchline.ledger.log import Fetched
 from fetchline.ledger.topics import ensure_topics
 from fetchline.messages.times import format_time
 from fetchline.ops.jobs import find_job
@@ -164,3 +167,36 @@ def test_outcomes_of_a_deleted_requests_topic_do_not_answer_the_new_one(forger, 
     asyncio.run(recreate())
     deployment.run("submit", "https://shop.test/new")
     assert has(operator.total(), received=1, accepted=0, open=1)
+
+
+def test_an_outcome_that_cannot_be_read_is_named_beside_the_request_that_seems_missing(forger, operator):
+    forger.answer(forger.requests(1), attempts="many")
+    forger.progress()
+    where = f"{forger.deployment.topic('accepted')} partition 0 offset 0"
+    sight = operator.total(status=1)["sight"]
+    assert sight["unreadable_records"] == 1 and where in sight["last_unreadable"]
+    for done in (operator.run("report", status=1), operator.run("job", "job-0")):
+        assert where in done.out and "$.attempts" in done.out
+
+
+def test_a_query_says_why_it_cannot_count_the_workers(operator, monkeypatch):
+    async def deny(*_):
+        raise FetchlineError("Kafka does not allow this user to describe the workers' group")
+
+    monkeypatch.setattr(Cluster, "assignments", deny)
+    assert operator.run("report").err.count("cannot count the workers: Kafka does not allow") == 1
+
+
+def test_an_outcome_is_not_called_expired_because_the_broker_held_an_answer_back(
+    forger, operator, monkeypatch
+):
+    class Throttled(KafkaReader):
+        has_waited = False
+
+        async def fetch(self, offset, wait_s):
+            has_waited, self.has_waited = self.has_waited, True
+            return await super().fetch(offset, wait_s) if has_waited else Fetched([], offset)
+
+    forger.answer(forger.requests(1), reason="http.not_found")
+    monkeypatch.setattr("fetchline.ops.records.KafkaReader", Throttled)
+    assert "job-0" in operator.run("redrive", "--all", "--dry-run", "--json").out

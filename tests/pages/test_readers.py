@@ -3,6 +3,7 @@ import signal
 
 import psutil
 import pytest
+from structlog.testing import capture_logs
 
 from fetchline.agents.page_readers import Readers
 from fetchline.messages.request import Expect
@@ -70,4 +71,20 @@ async def test_a_native_crash_ends_only_its_page(readers):
     while not readers.helpers():
         await asyncio.sleep(0.02)
     readers.helpers().pop().send_signal(signal.SIGSEGV)
-    assert (await reading).fault.code == "content.undecodable"
+    with capture_logs() as logs:
+        assert (await reading).fault.code == "content.undecodable"
+    assert [(line["event"], line["signal"]) for line in logs] == [("page_helper_crashed", "SIGSEGV")]
+
+
+async def test_a_helper_that_crashes_on_every_page_is_not_the_pages_fault(readers, monkeypatch):
+    crash = "import os, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.abort()"
+    monkeypatch.setattr("fetchline.agents.page_readers._SERVE", crash)
+    with pytest.raises(RuntimeError, match="cannot read any page: it was killed by SIGABRT"):
+        await readers.read(GOOD, "a.test", "t")
+
+
+async def test_a_helper_that_hangs_is_not_said_to_have_been_killed(readers, monkeypatch):
+    monkeypatch.setattr("fetchline.agents.page_readers._SERVE", "import time; time.sleep(60)")
+    monkeypatch.setattr("fetchline.agents.page_readers.WALL_FACTOR", 0.1)
+    with pytest.raises(RuntimeError, match="gave no answer in time"):
+        await readers.read(GOOD, "a.test", "t")

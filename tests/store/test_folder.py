@@ -104,3 +104,20 @@ async def test_writing_goes_on_after_everything_was_pruned(tmp_path):
     assert (await store.prune(time.time() + 60)).objects == 1
     assert list(tmp_path.iterdir()) == []
     assert await read_ref(await store.put(b"x", "text/plain"), Settings()) == b"x"
+
+
+@pytest.mark.parametrize("depth", [0, 1], ids=["shard", "day"])
+async def test_pruning_does_not_take_an_unreadable_folder_for_an_empty_one(tmp_path, monkeypatch, depth):
+    store = store_in(tmp_path)
+    await store.put(b"x", "text/plain")
+    unreadable, scandir = files_in(tmp_path)[0].parents[depth], os.scandir
+
+    def deny(path):
+        """File modes would not stop root."""
+        if Path(path) == unreadable:
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", deny)
+    with pytest.raises(StoreError, match="Permission denied"):
+        await store.prune(time.time() + 60)

@@ -7,6 +7,7 @@ from fetchline.errors import UsageError
 from fetchline.settings import settings_from
 from fetchline.store import Store, StoreError, read_ref
 from tests.support import s3
+from tests.support.watching import Receiver
 
 
 @pytest.fixture(autouse=True)
@@ -69,3 +70,20 @@ def test_a_missing_secret_stops_the_start(monkeypatch):
     monkeypatch.delenv("PAGES_SECRET")
     with pytest.raises(UsageError, match="PAGES_SECRET"):
         Store(settings_at("http://127.0.0.1:1", "x").store)
+
+
+async def test_a_refused_connection_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        store = Store(settings_at(f"http://127.0.0.1:{closed.getsockname()[1]}", "x").store)
+        with pytest.raises(StoreError, match="Connection refused"):
+            await store.put(b"x", "text/plain")
+
+
+async def test_a_failed_tls_handshake_is_named():
+    with Receiver() as plain:
+        store = Store(
+            settings_at(plain.url.removesuffix(f"/{plain.SECRET}").replace("http:", "https:"), "x").store
+        )
+        with pytest.raises(StoreError, match="InvalidMessage"):
+            await store.put(b"x", "text/plain")

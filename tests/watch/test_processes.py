@@ -64,6 +64,8 @@ def test_one_port_speaks_for_all_through_a_freeze_a_death_and_a_stop(start):
     victim = children(parent)[1]
     victim.suspend()
     assert port.get("/healthz")[:2] == (503, "process 1: does not answer\n")
+    port.get("/healthz")
+    assert [line["process"] for line in parent.logged("process_silent")] == [1]
     victim.kill()
     until(lambda: parent.logged("process_died"))
     assert "process 1: " in port.get("/readyz").text

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import time
 
 import pytest
@@ -88,3 +89,10 @@ def test_a_wrong_url_is_refused_without_being_repeated(monkeypatch):
         with pytest.raises(UsageError, match="not an http or https URL") as refusal:
             settings_from({"alerts": table}).alerts.webhook()
         assert "s3cret" not in str(refusal.value)
+
+
+async def test_a_refused_connection_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        _, causes = await post(f"http://127.0.0.1:{closed.getsockname()[1]}/{Receiver.SECRET}", alert())
+    assert causes == ["ClientConnectorError: Connection refused"]

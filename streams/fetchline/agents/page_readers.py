@@ -9,6 +9,8 @@ from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
+import structlog
+
 from fetchline.agents.page_helper import LENGTH
 from fetchline.messages.reasons import Code
 from fetchline.pages.task import Fault, Reading, Task
@@ -19,6 +21,10 @@ WALL_FACTOR = 20
 """A helper that uses no processor time, being stopped or swapped out, is ended by the clock."""
 
 _SERVE = "from fetchline.agents.page_helper import serve; serve()"
+_CRASHES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS)
+_HARMLESS = Task(kind="html", utf8=b"<title>Test</title><p>Any helper can read this.", formats=("text",))
+
+logger = structlog.get_logger()
 
 
 class Readers:
@@ -45,19 +51,28 @@ class Readers:
             # A helper that had been waiting may have ended for reasons of its own.
             if not isinstance(answer, Reading) and answer != -signal.SIGPROF:
                 answer = await self._ask(await self._start(), question, cpu_s)
+            if answer in _CRASHES:
+                await self._check_helpers_work()
         if isinstance(answer, Reading):
             return answer
         if answer == -signal.SIGPROF:
             detail = f"reading the page took more than {cpu_s:.0f} s of processor time"
             is_own = bool(task.own_rules and task.own_rules.fields)
             return Reading(fault=Fault(Code.CONTENT_TOO_LARGE, detail, is_own))
-        if answer in (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS):
+        if answer is not None and answer in _CRASHES:
+            logger.warning("page_helper_crashed", domain=domain, signal=signal.Signals(-answer).name)
             return Reading(fault=Fault(Code.UNDECODABLE, "the page crashed the process that read it"))
-        raise RuntimeError(f"the helper process that reads pages ended with status {answer}")
+        raise RuntimeError(f"the helper process that reads pages {_ending(answer)}")
 
     async def aclose(self) -> None:
         self._idle.clear()
         await asyncio.gather(*map(self._end, list(self._all)))
+
+    async def _check_helpers_work(self) -> None:
+        """A page is blamed for a crash only if a new helper survives a harmless one."""
+        answer = await self._ask(await self._start(), pickle.dumps((_HARMLESS, CPU_S)), CPU_S)
+        if not isinstance(answer, Reading):
+            raise RuntimeError(f"the helper process cannot read any page: it {_ending(answer)}")
 
     async def _start(self) -> Process:
         # A session of its own: Ctrl-C is for the worker, which may want to finish what is in hand.
@@ -67,8 +82,8 @@ class Readers:
         self._all.add(helper)
         return helper
 
-    async def _ask(self, helper: Process, question: bytes, cpu_s: float) -> Reading | int:
-        """The answer, or the exit status of a helper that gave none."""
+    async def _ask(self, helper: Process, question: bytes, cpu_s: float) -> Reading | int | None:
+        """The answer, the exit status of a helper that gave none, or None if it ran out of time."""
         assert helper.stdin is not None and helper.stdout is not None
         if helper.returncode is not None or helper.stdin.is_closing():
             return await self._end(helper)
@@ -82,7 +97,8 @@ class Readers:
                     await helper.wait()
                     return await self._end(helper)
         except TimeoutError:
-            return await self._end(helper)
+            await self._end(helper)
+            return None
         except asyncio.CancelledError:
             await self._end(helper)
             raise
@@ -99,3 +115,10 @@ class Readers:
         if helper.stdin is not None:
             helper.stdin.close()
         return await helper.wait()
+
+
+def _ending(status: int | None) -> str:
+    if status is None:
+        return "gave no answer in time"
+    names = {-number: number.name for number in signal.Signals}
+    return f"was killed by {names[status]}" if status in names else f"ended with status {status}"

@@ -3,7 +3,17 @@
 from fetchline.cli.asking import ask
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted
-from fetchline.cli.screen import open_transactions, place, say, say_facts, say_holdups, say_json, signed, when
+from fetchline.cli.screen import (
+    open_transactions,
+    place,
+    say,
+    say_facts,
+    say_holdups,
+    say_if_unreadable,
+    say_json,
+    signed,
+    when,
+)
 from fetchline.errors import FetchlineError
 from fetchline.ops.answers import JobStory, Sight
 from fetchline.ops.jobs import OPEN, find_job
@@ -49,6 +59,8 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
         _tell(story)
     if not as_json and any(story.state in OPEN for story in stories):
         say_holdups(sight)
+    if not as_json and any(story.state == "missing" for story in stories):
+        say_if_unreadable(sight)
 
 
 def _not_found(job_id: str, tenant: str | None, sight: Sight) -> str:

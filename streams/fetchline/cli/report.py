@@ -5,7 +5,7 @@ import msgspec
 from fetchline.cli.asking import Filters, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted, note
-from fetchline.cli.screen import Cell, place, say, say_holdups, say_json, say_table, when
+from fetchline.cli.screen import Cell, place, say, say_holdups, say_if_unreadable, say_json, say_table, when
 from fetchline.ops.activity import owner_of
 from fetchline.ops.report import Grouping, Report, Tally, reconcile
 
@@ -51,6 +51,7 @@ def report(
         say_json({"by": "total", **msgspec.to_builtins(found.total), **more, "sight": sight})
     else:
         _show(found, by, wanted, when(found.since or sight.oldest_request))
+        say_if_unreadable(sight)
         say_holdups(sight)
     if not found.total.adds_up:
         counts = [f"{count:,} {kind}" for kind in _DISCREPANCIES if (count := getattr(found.total, kind))]

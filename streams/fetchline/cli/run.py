@@ -24,7 +24,7 @@ from fetchline.cli.options import Config, Json
 from fetchline.cli.output.files import OutFile, check_out, one_line
 from fetchline.cli.output.lines import counted, note, outcome_line, printable
 from fetchline.client.session import Session
-from fetchline.errors import UsageError
+from fetchline.errors import FetchlineError, UsageError
 from fetchline.local.broker import LocalBroker
 from fetchline.local.folders import locked
 from fetchline.messages.events import Event
@@ -99,7 +99,12 @@ def run(
 def _forget(plan: Plan) -> None:
     (plan.run_folder / "journal.json").unlink(missing_ok=True)
     for name in ("kafka", "state"):
-        shutil.rmtree(plan.run_folder / name, ignore_errors=True)
+        folder = plan.run_folder / name
+        try:
+            if folder.exists():
+                shutil.rmtree(folder)
+        except OSError as error:
+            raise FetchlineError(f"--fresh cannot remove {folder}: {error.strerror or error}") from None
 
 
 def _warn_of_old_kafka(broker: LocalBroker, plan: Plan) -> None:

@@ -69,6 +69,12 @@ def say_holdups(sight: Sight) -> None:
         say("No worker is running.")
 
 
+def say_if_unreadable(sight: Sight) -> None:
+    if sight.unreadable_records:
+        records = counted(sight.unreadable_records, "record")
+        say(f"{records} of outcomes or events could not be read; the last is {sight.last_unreadable}")
+
+
 def clipped(text: str, chars: int) -> str:
     return text if len(text) <= chars else f"{text[: chars - 1]}…"
 

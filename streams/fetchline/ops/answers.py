@@ -50,6 +50,10 @@ class Sight(Struct, kw_only=True):
     open_transactions: list[OpenTransaction] = []
     has_unseen_requests: bool = False
     """Some requests behind an open transaction were not read, so the answer may leave them out."""
+    unreadable_records: int = 0
+    """Records on the outcome and events topics that were skipped, because they are not in a known format."""
+    last_unreadable: str | None = None
+    """The place of the last of them, and what is wrong with it."""
 
 
 class Redrive(Struct, kw_only=True):

@@ -43,7 +43,7 @@ class Queries:
         notify: Callable[[str], object] = lambda message: None,
         max_jobs: int = MAX_JOBS,
     ) -> None:
-        """`notify` is told why an answer is slow in coming."""
+        """`notify` is told why an answer is slow in coming, or lacks something."""
         self.settings = settings
         self.cluster = Cluster(settings.kafka, f"{settings.names.prefix}.query")
         self._folder, self._notify, self._max_jobs = folder or default_folder(), notify, max_jobs
@@ -51,6 +51,7 @@ class Queries:
         self._files: dict[str, CacheFiles] = {}
         self._records = 0
         self._notify_at = 0.0
+        self._has_failed_to_count = False
 
     async def __aenter__(self) -> Self:
         await self._held.enter_async_context(self.cluster)
@@ -98,7 +99,10 @@ class Queries:
         try:
             async with asyncio.timeout(2):
                 return len(await self.cluster.assignments(self.settings.names.workers_group))
-        except (LogError, FetchlineError, TimeoutError):
+        except (LogError, FetchlineError, TimeoutError) as error:
+            if not self._has_failed_to_count:
+                self._notify(f"cannot count the workers: {str(error) or 'Kafka did not answer in time'}")
+            self._has_failed_to_count = True
             return None
 
     async def _ask(self, question: Callable[[View], T], patience_s: float, *, rebuild: bool) -> T:

@@ -29,10 +29,12 @@ async def read_records(
     ordered = sorted(pointers, key=msgspec.structs.astuple)
     for (topic, partition), wanted in groupby(ordered, lambda pointer: (pointer.topic, pointer.partition)):
         with plain_errors(cluster), contextlib.closing(KafkaReader(cluster, topic, partition)) as reader:
-            position, held = (await reader.bounds()).start, dict[int, Message]()
+            bounds = await reader.bounds()
+            position, held = bounds.start, dict[int, Message]()
             for pointer in wanted:
-                if pointer.offset >= position:
-                    with contextlib.suppress(OutOfRange):
+                with contextlib.suppress(OutOfRange):
+                    # A broker answers a client that is over its quota with no records.
+                    while position <= pointer.offset < bounds.stable:
                         messages, position = await reader.fetch(pointer.offset, 1)
                         held = {message.offset: message for message in messages}
                 if pointer.offset in held:

@@ -65,6 +65,8 @@ class View:
             complete_from=time_or_none(complete_from),
             open_transactions=self.open_transactions,
             has_unseen_requests=self.has_unseen_requests,
+            unreadable_records=self.cache.fact("unreadable records") or 0,
+            last_unreadable=self.cache.fact("last unreadable"),
         )
 
     @property

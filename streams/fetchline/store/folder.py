@@ -7,6 +7,7 @@ import secrets
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fetchline.store.backend import KEY, Entry, StoreError
@@ -33,11 +34,9 @@ class Folder:
 
     async def entries(self) -> AsyncIterator[list[Entry]]:
         with self._explained("list"):
-            with suppress(FileNotFoundError):
-                # glob takes a folder that it cannot read for an empty one.
-                os.scandir(self._root).close()
-            for shard in sorted(self._root.glob("????-??-??/??/")):
-                yield await asyncio.to_thread(self._list, shard)
+            for day in filter(Path.is_dir, _children(self._root, "????-??-??")):
+                for shard in filter(Path.is_dir, _children(day, "??")):
+                    yield await asyncio.to_thread(self._list, shard)
 
     async def delete(self, keys: list[str]) -> None:
         with self._explained("delete from"):
@@ -71,7 +70,7 @@ class Folder:
 
     def _list(self, shard: Path) -> list[Entry]:
         found = []
-        for path in shard.glob("*"):
+        for path in _children(shard, "*"):
             key = path.relative_to(self._root).as_posix()
             if _KEY_OR_PART.fullmatch(key):
                 with suppress(FileNotFoundError):
@@ -93,6 +92,13 @@ class Folder:
             yield
         except OSError as error:
             raise StoreError(f"cannot {action} {self._root}: {error.strerror}") from None
+
+
+def _children(folder: Path, pattern: str) -> list[Path]:
+    """As `folder.glob`, which would take a folder that it cannot read for an empty one."""
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        return sorted(folder / entry.name for entry in entries if fnmatchcase(entry.name, pattern))
+    return []
 
 
 def _sync(folder: Path) -> None:

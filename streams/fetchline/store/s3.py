@@ -17,6 +17,8 @@ from fetchline.store.backend import KEY, Entry, StoreError
 
 _URL = re.compile(r"s3://(?P<bucket>[A-Za-z0-9][\w.-]*)(?P<prefix>(?:/[\w.=!'()-]+)*)/?", re.ASCII)
 _S3_CODE = re.compile(r"<Code>(\w+)</Code>")
+# In the Rust error chain that follows the message: the system's own words, or else a TLS error's name.
+_ROOT_CAUSE = re.compile(r'(?:message|error): (?:"([^"\n]+)"|((?:Invalid|Alert|Peer)\w+\(\s*\w+))')
 
 
 class Bucket:
@@ -88,4 +90,6 @@ def _cause(error: Exception) -> str:
         return code[1]
     if isinstance(error, FileNotFoundError):
         return "not found"
-    return text.partition("\n")[0].partition("<")[0][:300]
+    summary = text.partition("\n")[0].partition("<")[0][:300]
+    root = _ROOT_CAUSE.search(text.partition("HttpError {")[2])
+    return f"{summary}: {root[1] or ' '.join(root[2].replace('(', ':').split())}" if root else summary

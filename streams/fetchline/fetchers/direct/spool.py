@@ -8,10 +8,14 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import BinaryIO
 
+import structlog
+
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
 NEVER_SPILLED_BYTES = 64 * 1024
+
+logger = structlog.get_logger()
 
 
 @dataclass(slots=True)
@@ -66,4 +70,6 @@ class Spool:
 
 
 def _no_room(error: OSError) -> FetchError:
-    return FetchError(Code.STORE_FAILED, f"cannot keep a large body in a temporary file (TMPDIR): {error}")
+    cause = f"cannot keep a large body in a temporary file (TMPDIR): {error}"
+    logger.error("spool_failed", cause=cause)
+    return FetchError(Code.STORE_FAILED, cause)

@@ -7,6 +7,7 @@ stage is read after the one before it, so a request that has left one is found i
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 from fetchline.ledger.kafka.cluster import Cluster
 from fetchline.ledger.kafka.offsets import read_bounds
@@ -18,8 +19,8 @@ from fetchline.ops.cache.pruning import prune
 from fetchline.ops.cache.tables import Cache, pack, unplaced
 
 _ANSWERING: dict[str, Filer] = {
-    "accepted": public.file_outcomes,
-    "rejected": public.file_outcomes,
+    "accepted": partial(public.file_outcomes, "accepted"),
+    "rejected": partial(public.file_outcomes, "rejected"),
     "events": public.file_events,
 }
 _TRIES = 10

@@ -23,6 +23,7 @@ from fetchline.settings import Policy
 REDRIVE_HEADER = "fetchline-redrive"
 MAX_TITLE_CHARS = 100
 
+_MAX_CAUSE_CHARS = 200
 _UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
 _JOB_EVENTS = ("submitted", "deferred", "breaker_probing")
 _Count = Annotated[int, Meta(ge=0, le=2**31)]
@@ -98,13 +99,14 @@ def file_requests(cache: Cache, partition: int, messages: list[Message]) -> None
     sums.add(cache, sums.REQUESTS, "origin BETWEEN ? AND ?", rows[0][0], rows[-1][0])
 
 
-def file_outcomes(cache: Cache, partition: int, messages: list[Message]) -> None:
+def file_outcomes(role: str, cache: Cache, partition: int, messages: list[Message]) -> None:
     rows = []
     for message in messages:
         try:
             outcome = _decode_outcome(message.value or b"")
             created_at, finished_at = parse_time(outcome.created_at), parse_time(outcome.finished_at)
-        except _UNREADABLE:
+        except _UNREADABLE as error:
+            _note_unreadable(cache, role, partition, message, error)
             continue
         if outcome.domain and outcome.source:
             cache.learn_source(outcome.domain, outcome.source)
@@ -133,13 +135,14 @@ def file_outcomes(cache: Cache, partition: int, messages: list[Message]) -> None
     _file_answers(cache, rows)
 
 
-def file_events(cache: Cache, _: int, messages: list[Message]) -> None:
+def file_events(cache: Cache, partition: int, messages: list[Message]) -> None:
     repeats, others = [], []
     for message in messages:
         try:
             event = _decode_event(message.value or b"")
             at = parse_time(event.at)
-        except _UNREADABLE:
+        except _UNREADABLE as error:
+            _note_unreadable(cache, "events", partition, message, error)
             continue
         if event.type == "duplicate" and event.origin and event.first:
             origin = cache.origin(event.origin, at)
@@ -172,6 +175,13 @@ def redrive_in(headers: Headers) -> Redrive | None:
                 continue
             return redrive
     return None
+
+
+def _note_unreadable(cache: Cache, role: str, partition: int, message: Message, error: Exception) -> None:
+    """If the record answered a request, that request will seem to be missing."""
+    where = f"{cache.settings.names.prefix}.{role} partition {partition} offset {message.offset}"
+    cache.set_fact("unreadable records", (cache.fact("unreadable records") or 0) + 1)
+    cache.set_fact("last unreadable", f"{where}: {mask_password(str(error))[:_MAX_CAUSE_CHARS]}")
 
 
 def _file_answers(cache: Cache, rows: list[Any]) -> None:

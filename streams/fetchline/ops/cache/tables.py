@@ -76,7 +76,7 @@ class Cache:
     def fact(self, name: str) -> Any:
         return self.one("SELECT value FROM facts WHERE name = ?", name)
 
-    def set_fact(self, name: str, value: float) -> None:
+    def set_fact(self, name: str, value: float | str) -> None:
         self.db.execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
 
     def raise_fact(self, name: str, value: float) -> None:

@@ -11,11 +11,19 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
+import structlog
+
 _LENGTH = struct.Struct("!I")
+
+logger = structlog.get_logger()
 
 
 class NoAnswer(Exception):
-    """The child has ended, or is too slow."""
+    """The child has ended, is too slow, or raised. The message says which, with the child as its subject."""
+
+
+def ending(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
 class Child:
@@ -47,22 +55,33 @@ class Child:
     async def ask(self, question: object, within_s: float) -> Any:
         """Raises NoAnswer."""
         if self.ended:
-            raise NoAnswer
+            raise NoAnswer(await self._how_it_ended())
         number = next(self._numbers)
         self._asked[number] = answer = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(within_s):
                 await self._writer.drain()  # first, so that questions to a frozen child do not pile up
                 _write(self._writer, (number, question))
-                return await answer
-        except (OSError, RuntimeError):
-            raise NoAnswer from None
+                reply = await answer
+        except TimeoutError:
+            raise NoAnswer(f"did not answer in {within_s:g} s") from None
+        except (EOFError, OSError, RuntimeError):
+            raise NoAnswer(await self._how_it_ended()) from None
         finally:
             del self._asked[number]
+        if isinstance(reply, NoAnswer):
+            raise reply
+        return reply
 
     def signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
             self.process.send_signal(number)
+
+    async def _how_it_ended(self) -> str:
+        try:
+            return ending(await asyncio.wait_for(self.process.wait(), 0.5))
+        except TimeoutError:
+            return "closed its connection"
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -74,7 +93,7 @@ class Child:
         self._writer.close()
         for answer in self._asked.values():
             if not answer.done():
-                answer.set_exception(NoAnswer())
+                answer.set_exception(EOFError())
 
 
 class Parent:
@@ -94,7 +113,11 @@ class Parent:
                 number, question = await _read(self._reader)
             except (EOFError, OSError):
                 return
-            reply = await reply_to(question)
+            try:
+                reply = await reply_to(question)
+            except Exception as error:
+                logger.exception("answer_failed")
+                reply = NoAnswer(f"raised {type(error).__name__}; see the log")
             if not self._writer.is_closing():
                 _write(self._writer, (number, reply))
 

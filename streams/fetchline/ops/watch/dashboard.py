@@ -7,6 +7,7 @@ import asyncio
 import signal
 
 import msgspec
+import structlog
 
 from fetchline.ops.watch.children import Child, NoAnswer
 from fetchline.settings import Settings
@@ -17,6 +18,8 @@ _MAX_ASKERS = 16
 
 Reply = tuple[int, bytes]
 """An HTTP status, and JSON."""
+
+logger = structlog.get_logger()
 
 
 def failure(status: int, why: str) -> Reply:
@@ -38,8 +41,10 @@ class Dashboard:
         try:
             reply: Reply = await (await self._reader()).ask((name, query), _ANSWER_S)
             return reply
-        except (NoAnswer, OSError):
-            return failure(503, "the process that reads for this page gave no answer")
+        except (NoAnswer, OSError) as error:
+            cause = str(error) if isinstance(error, NoAnswer) else f"cannot start: {error.strerror}"
+            logger.warning("dashboard_reader_failed", cause=cause)
+            return failure(503, f"the process that reads for this page {cause}")
         finally:
             self._askers -= 1
             if self._idle:

@@ -13,7 +13,7 @@ from prometheus_client import Metric
 
 from fetchline.agents.logs import Level
 from fetchline.errors import FetchlineError
-from fetchline.ops.watch.children import Child, NoAnswer
+from fetchline.ops.watch.children import Child, NoAnswer, ending
 from fetchline.ops.watch.metrics import readiness, restarts
 from fetchline.ops.watch.server import Health
 from fetchline.settings import Settings
@@ -45,6 +45,7 @@ class _Slot:
         self.child: Child | None = None
         self.started_at = time.monotonic()
         self.restarts = 0
+        self._is_silent = False
 
     @property
     def is_starting(self) -> bool:
@@ -58,9 +59,14 @@ class _Slot:
     async def ask(self, question: Question) -> Any:
         """None if there is no answer."""
         try:
-            return self.child and await self.child.ask(question, _ANSWER_S)
-        except NoAnswer:
+            answer = self.child and await self.child.ask(question, _ANSWER_S)
+        except NoAnswer as error:
+            if not (self._is_silent or self.is_starting):
+                logger.error("process_silent", process=self.briefing.process, cause=f"it {error}")
+            self._is_silent = not self.is_starting
             return None
+        self._is_silent = False
+        return answer
 
     async def health(self) -> Health:
         silence = Health(None, "starting") if self.is_starting else Health("does not answer", None)
@@ -76,9 +82,9 @@ class Supervisor:
         keepers = [asyncio.create_task(self._keep(slot, stop)) for slot in self._slots]
         for keeper in keepers:
             keeper.add_done_callback(lambda _: stop.set())
-        for ending in await asyncio.gather(*keepers, return_exceptions=True):
-            if ending is not None:
-                raise ending
+        for error in await asyncio.gather(*keepers, return_exceptions=True):
+            if error is not None:
+                raise error
 
     async def health(self) -> Health:
         healths = list(
@@ -107,17 +113,16 @@ class Supervisor:
             # One that is still loading has no handler for the signal yet.
             if stop.is_set() and status in (0, -signal.SIGTERM, -signal.SIGINT):
                 return
-            ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             if status > 0 or stop.is_set():
                 raise _WorkerFailed(
-                    f"{slot.name} {ending}, and all have stopped; see the lines above", status
+                    f"{slot.name} {ending(status)}, and all have stopped; see the lines above", status
                 )
             deaths.append(time.monotonic())
             if len(deaths) > MAX_RESTARTS and deaths[-1] - deaths[0] < RESTARTS_WITHIN_S:
                 raise FetchlineError(
-                    f"{slot.name} {ending} after {MAX_RESTARTS} restarts, and all have stopped"
+                    f"{slot.name} {ending(status)} after {MAX_RESTARTS} restarts, and all have stopped"
                 )
-            logger.error("process_died", process=slot.briefing.process, cause=f"it {ending}")
+            logger.error("process_died", process=slot.briefing.process, cause=f"it {ending(status)}")
             slot.restarts += 1
             await asyncio.sleep(_RESTART_AFTER_S)
 

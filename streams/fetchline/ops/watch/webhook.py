@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import html
+import os
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
@@ -98,7 +100,7 @@ class Webhook:
             async with session.post(self._url, data=body, headers=headers, allow_redirects=False) as reply:
                 status, retry_after = reply.status, reply.headers.get("Retry-After")
         except Exception as error:
-            return _Trouble(type(error).__name__)  # its text may hold the URL
+            return _Trouble(_cause_of(error))
         if status < 300:
             return None
         may_pass = status in (408, 429) or status >= 500
@@ -109,6 +111,16 @@ class Webhook:
         logger.error(
             "webhook_dropped", alert=alert.alert, status=alert.status, domain=alert.domain, cause=cause
         )
+
+
+def _cause_of(error: Exception) -> str:
+    """Leaves out the error's own text, which may hold the URL."""
+    name, inner = type(error).__name__, error.__cause__
+    if isinstance(inner, ssl.SSLError):
+        return f"{name}: {getattr(inner, 'verify_message', None) or inner.reason}"
+    if isinstance(inner, OSError) and inner.errno:
+        return f"{name}: {os.strerror(inner.errno) if inner.errno > 0 else inner.strerror}"
+    return name
 
 
 def message(alert: Event, prefix: str) -> dict[str, object]:
