@@ -129,3 +129,16 @@ tests:
         exp_samples:
           - {labels: '{alertname="FetchlineWorkStopped", instance="a"}', value: 1}
           - {labels: '{alertname="FetchlineLastingFault", instance="b"}', value: 1}
+
+  - name: a lost commit and a skipped marker each fire
+    interval: 1m
+    input_series:
+      - {series: 'fetchline_ready{job="fetchline"}', values: "1x20"}
+      - {series: 'fetchline_alerts_total{alert="changelog_diverged", status="firing"}', values: "_x5 1x15"}
+      - {series: 'fetchline_alerts_total{alert="marker_skipped", status="firing"}', values: "0x5 1x15"}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="FetchlineKafkaLostCommit"}', value: 1}
+          - {labels: '{alertname="FetchlineKafkaSkipsMarkers"}', value: 1}

@@ -123,6 +123,25 @@ groups:
         annotations:
           summary: "Kafka deleted requests before any worker read them."
 
+      # These two are also found as a worker starts.
+      - alert: FetchlineKafkaLostCommit
+        expr: |
+          increase(fetchline_alerts_total{alert="changelog_diverged", status="firing"}[1h]) > 0
+          or (fetchline_alerts_total{alert="changelog_diverged", status="firing"} > 0
+            unless fetchline_alerts_total offset 1h)
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka lost a commit that it had acknowledged, so outcomes may be missing or doubled."
+
+      - alert: FetchlineKafkaSkipsMarkers
+        expr: |
+          increase(fetchline_alerts_total{alert="marker_skipped", status="firing"}[1h]) > 0
+          or (fetchline_alerts_total{alert="marker_skipped", status="firing"} > 0
+            unless fetchline_alerts_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka skipped a transaction marker (KAFKA-20734), and a worker repaired it."
+
       - alert: FetchlineOwnFaults
         expr: |
           sum by (job, reason) (increase(fetchline_rejections_total{reason=~"(internal|persistence)[.].*"}[15m])) > 0

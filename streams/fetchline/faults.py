@@ -81,7 +81,7 @@ class Faults:
         self.failures[kind] += 1
         fault = self._current.setdefault((kind, subject), Fault(kind, subject, since=now - took_s))
         fault.cause = str(cause)
-        fault.is_lasting = now - fault.since >= LASTING_S
+        fault.is_lasting |= max(took_s, now - fault.since) >= LASTING_S
         if fault.is_lasting and not self.muted and now >= fault.logged_at + _LOG_AGAIN_S:
             fault.logged_at = now
             log = logger.error if kind in _STOPS_WORK else logger.warning

@@ -8,7 +8,8 @@ import contextlib
 import uuid
 
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
+from aiokafka.client import CoordinationType
+from aiokafka.protocol.coordination import FindCoordinatorRequest
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from fetchline.core.step import Record
@@ -22,6 +23,8 @@ from fetchline.settings.kafka import KafkaSettings
 from tests.support.deployment import Deployment, until
 from tests.support.faults import FORGETFUL, HOSTS, done, is_frozen, start_faulty
 from tests.support.judge import assert_promise_kept, read_topic, stored_rows
+from tests.support.raw_kafka import ask
+from tests.support.sites import page, status
 from tests.support.watching import ANY_PORT, Port
 
 ONE_PARTITION = FORGETFUL | ANY_PORT | {"kafka": {"partitions": 1}}
@@ -46,12 +49,10 @@ class TwoBrokers:
 
     def start(self):
         self.steady.start()
-        options = {"bootstrap.servers": self.bootstrap, "log_level": 0}
-        self.admin = AdminClient(options)
+        self.admin = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
         # The coordinators' topics are made on first use, while there is only one broker to put them on.
-        Producer({**options, "transactional.id": "first"}).init_transactions(60)
-        with contextlib.closing(Consumer({**options, "group.id": "first"})) as consumer:
-            consumer.committed([TopicPartition("none", 0)], 60)
+        lookups = [FindCoordinatorRequest("first", kind) for kind in CoordinationType]
+        until(lambda: not any(ask(self.bootstrap, lookup).error_code for lookup in lookups))
         self.flaky.start()
 
     def create(self, name, broker, config=None):
@@ -159,8 +160,8 @@ def test_an_outcome_whose_marker_is_skipped_is_delivered_and_the_operator_is_tol
         assert assert_promise_kept(deployment) == {"fatal": "accepted"}
 
 
-def test_an_input_with_no_leader_is_named_in_the_log_the_metrics_and_readiness(brokers, tmp_path, sites):
-    with brokers.deployment(tmp_path, "control") as deployment:
+def test_commands_and_poll_events_with_no_leader_are_reported_and_a_retry_goes_on(brokers, tmp_path, sites):
+    with brokers.deployment(tmp_path, "control", "polls") as deployment:
         worker = start_faulty(deployment, QUICK_FAULTS="1")
         (port := Port(worker)).wait_until_ready()
         brokers.flaky.stop()
@@ -173,8 +174,16 @@ def test_an_input_with_no_leader_is_named_in_the_log_the_metrics_and_readiness(b
                 worker.logged("input_unreadable")[0]["subject"]
                 == f"{deployment.topic('control')} partition 0"
             )
+
+            outcome = deployment.outcome(
+                deployment.send(sites.serve(f"{HOSTS[0]}/busy", status(503), page()))
+            )
+            assert (outcome["state"], outcome["attempts"]) == ("accepted", 2)
+            assert worker.logged("poll_events_missing")
+            (unsent,) = until(lambda: worker.logged("poll_events_unsent"))
+            assert f"{deployment.topic('polls')} partition 0 has no leader" in unsent["cause"]
         finally:
             brokers.flaky.start()
         port.wait_until_ready()
-        assert port.metric("fetchline_lasting_faults") == 0
+        until(lambda: port.metric("fetchline_lasting_faults") == 0, what="the end of every fault")
         assert deployment.outcome(deployment.send(sites.url(f"{HOSTS[0]}/")))["state"] == "accepted"

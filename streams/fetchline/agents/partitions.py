@@ -11,6 +11,7 @@ from fetchline.agents.runner import Runner
 from fetchline.core.calls import CallKind
 from fetchline.core.engine import Starting
 from fetchline.core.step import Batch
+from fetchline.faults import LASTING_S, FaultKind
 from fetchline.ledger.ledger import Ledger, World
 from fetchline.ledger.replay import LocalStore
 from fetchline.messages.due import Due
@@ -115,6 +116,7 @@ class Partitions:
     def mark_due(self, partition: int, due: Due) -> None:
         if held := self._held.get(partition):
             held.ledger.mark_due(due.job, due.token)
+            self._world.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_of(partition))
 
     # What the ledgers ask of their host.
 
@@ -127,6 +129,9 @@ class Partitions:
             self._group.submit()
         if batch.due:
             self._group.signal(ledger.partition, batch.due)
+        if batch.unanswered_poll_events:  # the first such job has waited about ten seconds
+            subject, cause = self._polls_of(ledger.partition), "events that were sent have not come back"
+            self._world.faults.report(FaultKind.POLL_EVENTS_MISSING, subject, cause, took_s=LASTING_S)
         if took_s is not None:
             self._observer.committed(ledger.partition, batch, took_s)
         self._wake_hungry(but=ledger.partition)
@@ -134,6 +139,9 @@ class Partitions:
     def failed(self, ledger: Ledger, error: Exception) -> None:
         self._observer.interrupted(ledger.partition, error)
         self._wake_hungry(but=ledger.partition)
+
+    def _polls_of(self, partition: int) -> str:
+        return f"{self._world.shared.settings.names.polls} partition {partition}"
 
     def _wake_hungry(self, but: int) -> None:
         for partition in self._world.shared.slots.could_go():
@@ -183,6 +191,7 @@ class Partitions:
         runner.release(ledger, lambda call: True, started=True)
         ledger.disk.close()
         self._world.shared.slots.forget(partition)
+        self._world.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_of(partition))
         self._wake_hungry(but=partition)
         del self._leaving[partition]
         logger.info("partition_released", partition=partition)
