@@ -29,6 +29,8 @@ class FaultKind(StrEnum):
     POLL_EVENTS_UNSENT = "poll_events_unsent"
     POLL_EVENTS_MISSING = "poll_events_missing"
     HOUSEKEEPING_FAILING = "housekeeping_failing"
+    STORE_FAILING = "store_failing"
+    CANCELS_FAILING = "cancels_failing"
 
 
 # While one of these lasts, some work has stopped, and so the worker is not ready.

@@ -12,6 +12,7 @@ import msgspec
 from fetchline.agents.page_readers import Readers
 from fetchline.core.calls import Accepted, Call, Failed, Response, Validators
 from fetchline.errors import UsageError
+from fetchline.faults import FaultKind, Faults
 from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code, code_for_status
 from fetchline.messages.times import format_time
@@ -40,13 +41,18 @@ class Writer(Protocol):
 
 class Finisher:
     def __init__(
-        self, settings: Settings, record_limit: Callable[[], int], store: Writer | None = None
+        self,
+        settings: Settings,
+        record_limit: Callable[[], int],
+        store: Writer | None = None,
+        faults: Faults | None = None,
     ) -> None:
         """`record_limit` gives the largest record, in bytes, that the outcome topics take."""
         check_rules(settings)
         self._settings = settings
         self._record_limit = record_limit
         self._store = store or Store(settings.store)
+        self._faults = faults or Faults()
         self._readers = Readers()
         prepare_signals()
 
@@ -155,8 +161,18 @@ class Finisher:
         return result
 
     async def _write(self, blobs: dict[str, Blob]) -> dict[str, str]:
-        urls = {blob: await self._store.put(*blob) for blob in dict.fromkeys(blobs.values())}
+        urls = {blob: await self._put(blob) for blob in dict.fromkeys(blobs.values())}
         return {name: urls[blob] for name, blob in blobs.items()}
+
+    async def _put(self, blob: Blob) -> str:
+        began_at = time.monotonic()
+        try:
+            url = await self._store.put(*blob)
+        except StoreError as error:
+            self._faults.report(FaultKind.STORE_FAILING, "store", error, took_s=time.monotonic() - began_at)
+            raise
+        self._faults.clear(FaultKind.STORE_FAILING, "store")
+        return url
 
 
 def check_rules(settings: Settings) -> None:

@@ -75,7 +75,9 @@ class Worker:
         settings = self.settings
         tune_aiokafka()
         async with contextlib.AsyncExitStack() as held:
-            caller = Caller(settings, lambda: self._limits.get(settings.names.accepted, KAFKA_RECORD_LIMIT))
+            caller = Caller(
+                settings, lambda: self._limits.get(settings.names.accepted, KAFKA_RECORD_LIMIT), self.faults
+            )
             held.push_async_callback(caller.aclose)
             folder = StateFolder(Path(settings.worker.state_dir), settings.kafka.partitions)
             held.callback(folder.close)

@@ -156,7 +156,9 @@ async def _give_up(call: Call, providers: Providers, printer: Printer) -> None:
     if call.provider_job_id is None:
         printer.say("gave up", "the submit had no reply yet, so the provider may or may not have the job")
     elif providers.traits[call.provider].can_cancel:
-        await providers.cancel(structs.replace(call, kind=CallKind.CANCEL, timeout_s=5))
-        printer.say("gave up", f"asked the provider to cancel job {call.provider_job_id}")
+        if failed := await providers.cancel(structs.replace(call, kind=CallKind.CANCEL, timeout_s=5)):
+            printer.say("gave up", f"job {call.provider_job_id} could not be cancelled: {failed.detail}")
+        else:
+            printer.say("gave up", f"asked the provider to cancel job {call.provider_job_id}")
     else:
         printer.say("gave up", f"the job cannot be cancelled; go on with --job-id {call.provider_job_id}")

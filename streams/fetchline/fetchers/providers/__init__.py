@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from fetchline.core.calls import Call, CallKind, ProviderTraits
+from fetchline.core.calls import Call, CallKind, Failed, ProviderTraits
 from fetchline.fetchers.providers import engine, submits
 from fetchline.fetchers.providers.account import Account, Step
 from fetchline.fetchers.providers.adapter import Adapter
@@ -37,9 +37,9 @@ class Providers:
         exchange = Exchange(self._accounts[call.provider], call)
         return await (engine.submit if call.kind is CallKind.SUBMIT else engine.poll)(exchange)
 
-    async def cancel(self, call: Call) -> None:
-        """Asks the provider to stop the job, once, if it has a way."""
-        await engine.cancel(Exchange(self._accounts[call.provider], call))
+    async def cancel(self, call: Call) -> Failed | None:
+        """Asks the provider to stop the job, once, if it has a way. Returns the failure, if any."""
+        return await engine.cancel(Exchange(self._accounts[call.provider], call))
 
     async def aclose(self) -> None:
         for account in self._accounts.values():

@@ -1,7 +1,5 @@
 """Runs a description: a submit, a poll with its reads, or a cancel."""
 
-from contextlib import suppress
-
 from fetchline.core.calls import Failed, Response, Running, SitePages
 from fetchline.fetchers.providers import site
 from fetchline.fetchers.providers.description import DONE, RUNNING, Phase, Rule, Site, first_rule
@@ -83,11 +81,16 @@ async def _poll(exchange: Exchange) -> Answer:
     return verdict or await read_result(exchange, scope)
 
 
-async def cancel(exchange: Exchange) -> None:
+async def cancel(exchange: Exchange) -> Failed | None:
+    """Returns the failure, if the job may still be running and costing money."""
     route = (_site_job(exchange) or exchange.description).cancel
     if route is not None and exchange.job_id is not None:
-        with suppress(Stop):
+        try:
             await exchange.ask("cancel", route, exchange.scope)
+        except Stop as stop:
+            if isinstance(stop.result, Failed) and stop.result.code is not Code.JOB_LOST:
+                return stop.result
+    return None
 
 
 def _site_job(exchange: Exchange) -> Site | None:
