@@ -106,5 +106,5 @@ def test_a_fatal_error_waits_for_the_paid_submit_that_is_under_way(deploy):
         finally:
             release.set()
 
-        assert "must not change" in last_words(worker)
         assert deployment.event("submitted", id=job_id)["provider_job_id"] in provider.jobs
+        assert "must not change" in last_words(worker)
