@@ -7,6 +7,7 @@ import threading
 from contextlib import closing
 
 import pytest
+from structlog.testing import capture_logs
 
 from fetchline.ledger.disk import DiskError, StateFolder
 
@@ -36,6 +37,12 @@ def test_a_crash_loses_the_last_batches_whole(tmp_path):
     subprocess.run([sys.executable, "-c", WRITE_AND_DIE, tmp_path], check=True)
     with closing(StateFolder(tmp_path, 64)) as folder, closing(folder.open(0)) as disk:
         assert len(disk.keys(b"row/", b"row0", 5000)) == int(disk.get(b"mark")) + 1 < 2000
+
+
+def test_a_store_closes_without_a_warning(folder):
+    with capture_logs() as log:
+        filled(folder)
+    assert log == []
 
 
 def test_a_second_worker_is_refused_the_folder(folder):
@@ -84,8 +91,10 @@ async def test_closing_a_store_interrupts_its_compaction_and_keeps_its_rows(fold
     disk._db = EndlessCompaction()
     shrinking = asyncio.ensure_future(disk.shrink())
     await asyncio.to_thread(started.wait)
-    disk.close()
+    with capture_logs() as log:
+        disk.close()
     await shrinking
+    assert log == []
     assert interrupted.is_set()
     with closing(folder.open(0)) as reopened:
         assert reopened.get(b"row") == b"unflushed"

@@ -1,6 +1,7 @@
 """The transactional writer, the traps in aiokafka that it steps round, and each change in tuning.py."""
 
 import asyncio
+import gc
 import random
 import uuid
 from contextlib import closing
@@ -237,6 +238,32 @@ async def test_a_commit_that_times_out_names_the_error_that_was_being_retried(
     ):
         await commit(writer, [Record(topic, 0, None, b"x")])
     await new_topic(topic)
+
+
+async def test_a_writer_closed_in_mid_commit_leaves_no_error_for_asyncio_to_log(new_topic, new_writer):
+    topic, asked, complaints = await new_topic(), asyncio.Event(), []
+    writer = await new_writer(topic)
+    await writer.send([Record(topic, 0, None, b"x")])
+
+    async def fail_when_closed(*_, **__):
+        asked.set()
+        while not writer._producer._closed:
+            await asyncio.sleep(0)
+        raise errors.KafkaConnectionError
+
+    writer._producer._send_unwatched = fail_when_closed
+    committing = asyncio.ensure_future(writer.commit())
+    await asked.wait()
+    committing.cancel()
+    await asyncio.wait([committing])
+    await writer.close()
+    await asyncio.sleep(0.01)
+
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: complaints.append(context))
+    del committing
+    writer._producer._txn_manager._transaction_waiter = None
+    gc.collect()
+    assert [c for c in complaints if "end of the transaction" in str(c.get("exception"))] == []
 
 
 async def test_an_unanswered_end_of_transaction_is_not_sent_again(new_topic, new_writer):

@@ -30,6 +30,8 @@ _LOOK_EVERY_S = 0.25
 _ASK_EVERY_S = 3
 # So many answers in a row that leave the worker out mean that Faust is stuck, and will not join by itself.
 _STUCK_AFTER_ANSWERS = 7
+# Fewer will do if Faust still takes itself for a member, as when its coordinator has been deposed.
+_MISLED_AFTER_ANSWERS = 2
 _NEVER_S = 10**9
 _DUE = msgspec.json.Decoder(Due)
 
@@ -81,8 +83,8 @@ class Agents:
             await asyncio.sleep(_RESTART_S)
 
     async def _until_stuck(self, app: Any) -> None:
-        answers = 0
-        while answers < _STUCK_AFTER_ANSWERS:
+        left_out = misled = 0
+        while left_out < _STUCK_AFTER_ANSWERS and misled < _MISLED_AFTER_ANSWERS:
             await asyncio.sleep(_ASK_EVERY_S)
             try:
                 state = await self._membership.state()
@@ -90,10 +92,11 @@ class Agents:
                 self._report(error)
                 continue
             if state is None or (state == "Stable" and app.rebalancing):
-                answers += 1
+                left_out += 1
+                misled = misled + 1 if self._membership.holding and not app.rebalancing else 0
                 self._report("the group's coordinator does not list this worker as a member")
             else:
-                answers = 0
+                left_out = misled = 0
                 self._clear_fault()
         raise TimeoutError("Kafka answers, but the worker has not got back into its group")
 

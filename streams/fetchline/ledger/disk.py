@@ -128,14 +128,15 @@ class RocksDisk:
         if self._closed:
             return
         self._closed = True
+        interrupting = self._compacting.locked()
         try:
-            try:
-                self._db.cancel_all_background(False)
-            finally:
-                with self._compacting:
-                    self._db.close()
+            if interrupting:
+                self._db.cancel_all_background(False)  # it flushes first
+            with self._compacting:
+                self._db.close()
         except Exception as error:  # what could not be flushed is in the changelog
-            logger.warning("store_not_flushed", path=str(self._path), cause=str(error))
+            if not (interrupting and "Shutdown in progress" in str(error)):
+                logger.warning("store_not_flushed", path=str(self._path), cause=str(error))
 
     def _compact(self) -> None:
         with self._compacting:

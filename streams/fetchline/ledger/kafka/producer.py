@@ -154,6 +154,11 @@ async def drop_producer(producer: AIOKafkaProducer) -> None:
         while not sender.done():
             sender.cancel()
             await asyncio.sleep(0)
+    if manager := producer._txn_manager:
+        # A sender that failed leaves its error on a future that nobody may await, and asyncio would log it.
+        await asyncio.sleep(0)
+        if (waiter := manager._transaction_waiter) and waiter.done() and not waiter.cancelled():
+            waiter.exception()
 
 
 def _error_codes(reply: Any, broker: str) -> Iterator[tuple[int, str]]:
