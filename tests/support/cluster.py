@@ -14,6 +14,7 @@ INTERNAL  for replication and for this module's questions, with no relay
 """
 
 import contextlib
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -35,8 +36,13 @@ CONTROLLER_ID = 100
 COORDINATOR_TOPICS = ("__consumer_offsets", "__transaction_state")
 _PATIENCE_S = 180
 _POLL_S = 0.1
-_JAVA_OPTIONS = (*QUICK_START, "-Xmx384m")
+# A broker with the bug KAFKA-20734 logs this, at the level INFO, as it drops a transaction's markers.
+_SKIPPED_MARKERS = "likely deleted already and hence can be skipped"
+_MARKER_LOGGER = "kafka.coordinator.transaction.TransactionMarkerChannelManager"
+_JAVA_OPTIONS = (*QUICK_START, "-Xmx384m", f"-Dorg.slf4j.simpleLogger.log.{_MARKER_LOGGER}=info")
 _SMALL_AND_QUICK = {
+    # Once this has run out, a broker that cannot reach the controller spins on a whole core.
+    "controller.quorum.fetch.timeout.ms": 3_600_000,
     "replica.fetch.backoff.ms": 100,
     "auto.leader.rebalance.enable": False,
     "num.network.threads": 1,
@@ -136,8 +142,9 @@ class Cluster:
         quick_to_return = {"reconnect.backoff.max.ms": 500}
         return Deployment(for_judge, folder, tables, client_options=quick_to_return, **options)
 
-    def count_in_logs(self, text):
-        return sum(log.read_text(errors="replace").count(text) for log in self.folder.glob("broker-*/*.log"))
+    def count_skipped_markers(self):
+        logs = self.folder.glob("broker-*/*.log")
+        return sum(log.read_text(errors="replace").count(_SKIPPED_MARKERS) for log in logs)
 
     # Leaders.
 
@@ -173,6 +180,16 @@ class Cluster:
         _until_answered(lambda: self.partitions().keys() >= leaders.keys(), "the partitions' existence")
         _until_answered(moved, "a move of leaders")
 
+    def lead_only(self, broker, topics):
+        """Makes a broker the leader of all of these topics' partitions, and of no others."""
+        others = itertools.cycle(other for other in self.brokers if other is not broker)
+        _until_answered(
+            lambda: {topic for topic, _ in self.partitions()} >= set(topics), "the topics' existence"
+        )
+        self.move_leaders(
+            {place: broker if place[0] in topics else next(others) for place in self.partitions()}
+        )
+
     def spread_leaders(self):
         """Gives the brokers equal shares, which a broker that has been away does not get by itself."""
         places = sorted(self.partitions())
@@ -190,7 +207,7 @@ class Cluster:
     # Faults. Those of the product's own links are the methods of `broker.clients`.
 
     @contextlib.contextmanager
-    def deposed(self, broker):
+    def deposed(self, broker, just_before=lambda: None):
         """Cuts a broker off from the controller. It still tells its clients that it leads its partitions.
 
         The block starts once the other brokers have taken those partitions over.
@@ -201,6 +218,7 @@ class Cluster:
             return not any(broker.node_id in p.in_sync for view in views for p in view.values())
 
         self.wait_until_in_sync()
+        just_before()
         with self._distrusting(broker):
             broker.to_controller.cut()
             try:
@@ -214,12 +232,11 @@ class Cluster:
         with self._distrusting(broker), frozen(broker.server.pid):
             yield
 
-    def restart_in_turn(self, before_each=lambda: None):
+    def restart_in_turn(self, stop=Broker.stop):
         """A rolling restart: each broker stops gracefully, and is in sync again before the next one stops."""
         for broker in self.brokers:
             self.wait_until_in_sync()
-            before_each()
-            broker.stop()
+            stop(broker)
             broker.start()
         self.wait_until_in_sync()
 

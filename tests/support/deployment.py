@@ -93,9 +93,11 @@ class WorkerProcess:
 
 
 class Deployment:
-    def __init__(self, bootstrap, folder, tables=None, *, hosts=(), env=None, client_options=None):
+    def __init__(
+        self, bootstrap, folder, tables=None, *, hosts=(), env=None, client_options=None, keep_topics=False
+    ):
         """`tables` are laid over settings that suit tests; `hosts` are mapped to 127.0.0.1."""
-        self.bootstrap, self.folder = bootstrap, folder
+        self.bootstrap, self.folder, self._keep_topics = bootstrap, folder, keep_topics
         self.prefix = f"test-{uuid.uuid4().hex[:12]}"
         kafka = {"bootstrap": bootstrap, "topic_prefix": self.prefix, "partitions": 2, "session_timeout_s": 6}
         for_tests = {
@@ -131,7 +133,8 @@ class Deployment:
         finally:
             if self._consumer:
                 self._consumer.close()
-            self._delete_topics()
+            if not self._keep_topics:
+                self._delete_topics()
 
     @property
     def settings(self):

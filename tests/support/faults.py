@@ -1,6 +1,7 @@
 """What the fault tests, the chaos run and the failover benchmark share."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import os
 import signal
@@ -10,6 +11,7 @@ from pathlib import Path
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from fetchline.core.sites import partition_of
+from fetchline.errors import FetchlineError
 from fetchline.local.broker import LocalBroker, free_port, new_cluster_id
 from fetchline.local.providers import ProviderMock
 from tests.support.deployment import until
@@ -67,9 +69,9 @@ def configure(deployment, role, config):
     until(in_force)
 
 
-def start_faulty(deployment, name=None, *, wait=True, **fault):
+def start_faulty(deployment, name=None, tables=None, *, wait=True, **fault):
     """The keywords are the variables that faulty_worker.py reads."""
-    return deployment.start_worker(name, env=fault, program=FAULTY_WORKER, wait=wait)
+    return deployment.start_worker(name, tables, env=fault, program=FAULTY_WORKER, wait=wait)
 
 
 def is_frozen(worker):
@@ -153,3 +155,18 @@ def own_brokers(folder, count=1, **properties):
     finally:
         for broker in brokers:
             broker.kill()
+
+
+def collect_outcomes(client):
+    """Follows a blocking client's `outcomes()` until the client closes. Returns the growing list of ids."""
+    ids = []
+
+    def follow():
+        try:
+            for outcome in client.outcomes():
+                ids.append(outcome.id)
+        except (concurrent.futures.CancelledError, FetchlineError) as error:
+            print(f"outcomes() ended with {error!r}")
+
+    threading.Thread(target=follow, daemon=True).start()
+    return ids

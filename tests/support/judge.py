@@ -5,7 +5,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, TopicPartition
+from confluent_kafka.admin import OffsetSpec
 
 from tests.support.deployment import PATIENCE_S, until
 
@@ -47,6 +48,8 @@ class Verdict:
     """The jobs that the changelog still holds."""
     endings: dict
     """By id: `accepted`, or the reason's code."""
+    divergence_alerts: list
+    """The `changelog_diverged` alerts. Each is false, unless Kafka has really lost a commit."""
 
     @property
     def holds(self):
@@ -65,10 +68,29 @@ def judge(deployment):
             outcome = json.loads(message.value())
             answers[outcome["origin"]["partition"], outcome["origin"]["offset"]] += 1
             endings[outcome["id"]] = outcome["reason"]["code"] if role == "rejected" else "accepted"
-    events = (json.loads(message.value()) for message in read_topic(bootstrap, topic("events")))
+    events = [json.loads(message.value()) for message in read_topic(bootstrap, topic("events"))]
     repeats = [event["origin"] for event in events if event["type"] == "duplicate"]
     doubled = [origin for origin, count in answers.items() if count > 1] + repeats
-    return Verdict(len(sent), sorted(sent - answers.keys()), doubled, left_over, endings)
+    alerts = [event for event in events if event.get("alert") == "changelog_diverged"]
+    return Verdict(len(sent), sorted(sent - answers.keys()), doubled, left_over, endings, alerts)
+
+
+def open_transactions(deployment):
+    """The partitions on which an open transaction hides records, such as a second outcome, from `judge`."""
+    topics = deployment.admin.list_topics(timeout=PATIENCE_S).topics
+    names = [deployment.topic(role) for role in ("accepted", "rejected", "events", "jobs", "state")]
+    latest = {
+        TopicPartition(name, number): OffsetSpec.latest()
+        for name in names
+        for number in topics[name].partitions
+    }
+
+    def ends(isolation):
+        answers = deployment.admin.list_offsets(latest, isolation_level=isolation, request_timeout=PATIENCE_S)
+        return {(place.topic, place.partition): answer.result().offset for place, answer in answers.items()}
+
+    written, stable = ends(IsolationLevel.READ_UNCOMMITTED), ends(IsolationLevel.READ_COMMITTED)
+    return sorted(place for place, end in written.items() if stable[place] < end)
 
 
 def assert_promise_kept(deployment):
@@ -83,5 +105,9 @@ def assert_promise_kept(deployment):
     try:
         until(is_final, what="an outcome for every request")
     finally:
-        assert (verdict.lost, verdict.doubled, verdict.left_over) == ([], [], [])
+        assert verdict.holds, (
+            f"of {verdict.requests} requests, {len(verdict.lost)} are lost, {len(verdict.doubled)} doubled"
+            f" and {len(verdict.left_over)} jobs are left;"
+            f" the first of each are {verdict.lost[:5]}, {verdict.doubled[:5]} and {verdict.left_over[:5]}"
+        )
     return verdict.endings
