@@ -6,7 +6,6 @@ from collections import Counter
 
 from fetchline.local.providers import FirecrawlMock, GenericMock, Script
 from fetchline.messages.times import format_time
-from tests.support.deployment import until
 from tests.support.faults import HOSTS, provider_tables, running
 from tests.support.sites import Sites, by_request, page, redirect, slow, status
 
@@ -30,9 +29,10 @@ class Workload(contextlib.ExitStack):
     def __init__(self, rng):
         super().__init__()
         self.sent = 0
+        self.calls = 0
+        self.uncalled = set()
+        """The direct jobs that have not reached their site."""
         self._rng = rng
-        self._uncalled = set()
-        self._calls = 0
 
     def __enter__(self):
         self._sites = self.enter_context(Sites())
@@ -45,30 +45,22 @@ class Workload(contextlib.ExitStack):
         return self
 
     def send(self, deployment, count):
+        """It does not wait for Kafka, which may be down."""
         weights = [weight for weight, _ in KINDS.values()]
         for kind in self._rng.choices(list(KINDS), weights, k=count):
             job_id = f"{kind}-{self.sent}"
             self.sent += 1
             if kind in _DIRECT:
-                self._uncalled.add(job_id)
+                self.uncalled.add(job_id)
             fields = {"provider": kind} if kind in ("replaying", "strict") else {}
             if kind == "later":
                 fields["not_before"] = format_time(time.time() + 2)
             url = "not a URL" if kind == "invalid" else self._url(self._rng.choice(HOSTS), job_id)
             deployment.send(url, id=job_id, flush=False, **fields)
-        deployment.flush()
-
-    def wait_for_calls(self, count):
-        before = self._calls
-        until(lambda: self._calls >= before + count or not self._uncalled, what="work under way")
-
-    def wait_until_within(self, count):
-        """Until at most this many direct jobs have not reached their site."""
-        until(lambda: len(self._uncalled) <= count, 180, what="progress")
 
     def paid_twice(self):
         paid = Counter(job.target for mock in self._mocks for job in mock.jobs.values())
-        return sum(count > 1 for count in paid.values())
+        return [target for target, count in paid.items() if count > 1]
 
     def wrong_endings(self, endings):
         return {job: end for job, end in endings.items() if end not in KINDS[job.partition("-")[0]][1]}
@@ -78,10 +70,10 @@ class Workload(contextlib.ExitStack):
 
     def _reply(self, hit):
         self._sites.log.clear()
-        self._calls += 1
+        self.calls += 1
         job_id = hit.path[1:]
-        first = job_id in self._uncalled
-        self._uncalled.discard(job_id)
+        first = job_id in self.uncalled
+        self.uncalled.discard(job_id)
         kind, _, number = job_id.partition("-")
         if kind == "moved":
             return redirect(self._url(HOSTS[int(number) % len(HOSTS)], f"landing-{number}"))
