@@ -103,6 +103,13 @@ groups:
         annotations:
           summary: "The provider {{ $labels.provider }} refuses the account, or is down."
 
+      - alert: FetchlineProviderMissing
+        expr: sum by (job) (fetchline_backlog_jobs{state="held"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs held for a provider that the settings no longer have: {{ $value }}."
+
       - alert: FetchlineRetryStorm
         expr: |
           sum by (job, source) (rate(fetchline_retries_total[5m])) > 1

@@ -8,11 +8,13 @@ import pytest
 from fetchline.core.calls import ProviderTraits
 from fetchline.core.context import Shared
 from fetchline.core.engine import Engine
+from fetchline.core.rows import decode_row, encode
 from fetchline.core.step import Finished, Received, TopicSeen
 from fetchline.settings import settings_from
 from tests.simulation.disk import MemoryDisk
 
 EPOCH = 1_900_000_000
+LATER_FIELDS = ("settings", "scope", "source", "spaced_from", "agent", "crawl_delay_agent", "asked_until")
 
 
 class Partition:
@@ -72,6 +74,16 @@ class Partition:
                     return
                 self.now = min(until_s, max(self.now, self.engine.wake_at - EPOCH) + 1e-4)
 
+    def restart_from_release(self, **settings):
+        """As `restart`, over rows without the fields that the first release did not store."""
+        rows = {key: json.loads(value) for key, value in self.disk.rows.items() if key[:1].islower()}
+        for row in rows.values():
+            for name in LATER_FIELDS:
+                row.pop(name, None)
+                row.get("pace", {}).pop(name, None)
+        self.disk.write({key: encode(decode_row(key.decode(), encode(row))) for key, row in rows.items()})
+        self.restart(**settings)
+
     def alerts(self, kind):
         return [event for _, event in self.events if event.alert == kind]
 
@@ -85,6 +97,12 @@ class Partition:
     def _append(self, topic, value):
         offset = self._offsets[topic] = self._offsets.get(topic, -1) + 1
         self._inputs.append(Received(topic, 0, offset, EPOCH + self.now, value))
+
+
+@pytest.fixture(params=["restart", "restart_from_release"])
+def restart(request):
+    """Restarts a partition with new settings: over today's rows, and over those of the first release."""
+    return lambda core, **settings: getattr(core, request.param)(**settings)
 
 
 @pytest.fixture

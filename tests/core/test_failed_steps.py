@@ -19,6 +19,7 @@ from tests.simulation.answers import accepted, failed
 from tests.simulation.checks.base import Check
 from tests.simulation.loop import EPOCH
 from tests.simulation.run import Run
+from tests.simulation.scenario import Config
 
 
 class Scripted(Run):
@@ -29,8 +30,8 @@ class Scripted(Run):
         self.outcomes, self.events, self.failing_commits = [], [], []
         self._answer, self._script = answer, story
         policy = {"robots": False, "rate_per_s": 0, "max_attempts": 1}
-        self.scenario.settings = settings_from({"defaults": policy, "providers": {"api": {}}})
-        self.scenario.traits, self.scenario.faults = {"api": ProviderTraits()}, {}
+        settings = settings_from({"defaults": policy, "providers": {"api": {}}})
+        self.config, self.scenario.faults = Config(settings, {"api": ProviderTraits()}), {}
         self.web.perform = self._perform
         self.history.checks = [Recorder(self)]
 
@@ -84,16 +85,14 @@ def test_a_fault_in_reading_a_request_is_logged_with_its_traceback(monkeypatch):
     ]
 
 
-FAILURES = {"aborted": [True], "committed, and not acknowledged": [False, False, False, True]}
-
-
-@pytest.mark.parametrize("failure", FAILURES)
+# The points at which the commit of the result can fail, before and after it lands, and then the alert's.
+@pytest.mark.parametrize("point", range(9))
 @pytest.mark.parametrize(("code", "to_open"), [(Code.UNAVAILABLE, OUTAGE_FAILURES), (Code.CREDENTIALS, 1)])
-def test_a_providers_failure_counts_once_when_its_commit_fails(failure, code, to_open):
+def test_a_providers_failure_counts_once_when_its_commit_fails(point, code, to_open):
     alerts = []
 
     def answer(call):
-        scripted.failing_commits = list(FAILURES[failure])
+        scripted.failing_commits = [False] * point + [True]
         return failed(call, code)
 
     async def story(run):
@@ -103,20 +102,7 @@ def test_a_providers_failure_counts_once_when_its_commit_fails(failure, code, to
 
     scripted = Scripted(answer, story)
     assert len(scripted.play().outcomes) == to_open
-    assert alerts == [0] * (to_open - 1) + [1]
-
-
-def test_an_alert_whose_own_commit_is_in_doubt_is_published_once():
-    async def story(run):
-        await run.fetch(provider="api")
-
-    def answer(call):
-        scripted.failing_commits = [False] * 7 + [True]
-        return failed(call, Code.CREDENTIALS)
-
-    scripted = Scripted(answer, story)
-    assert [event.status for event in scripted.play().events if event.alert] == ["firing"]
-    assert not scripted.failing_commits
+    assert (alerts, scripted.failing_commits) == ([0] * (to_open - 1) + [1], [])
 
 
 def test_a_fenced_ledger_survives_reading_the_handoff_of_a_job_that_it_still_holds(partition):

@@ -19,6 +19,7 @@ class Faults:
             "trim": (3, self._to_one(lambda worker: worker.trim_jobs())),
             "stall_all": (1, self._stall_all),
             "scale": (2, self._scale),
+            "new_settings": (2, self._change_settings),
             "rebalance": (2, self._run.group.rebalance),
             "outage": (1, self._cut_off),
             "stale_leader": (2, self._depose_leaders),
@@ -57,6 +58,15 @@ class Faults:
         elif len(machines) < _MAX_MACHINES:
             machines.append(Machine(self._run))
             machines[-1].start()
+
+    def _change_settings(self):
+        """The workers restart one by one, so for a while they disagree."""
+        run, configs = self._run, self._run.scenario.configs
+        run.users.act_around_a_change()
+        run.config = configs[configs.index(run.config) + 1]
+        for worker in run.workers:
+            killed = "crash" in run.scenario.faults and self._rng.random() < 0.3
+            run.loop.outside.later(self._rng.uniform(0, 1), worker.kill if killed else worker.terminate)
 
     def _cut_off(self):
         until = self._run.loop.now + self._rng.uniform(0.2, 3)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fetchline.core.calls import Call
-from fetchline.core.rows import Job, decode_row
+from fetchline.core.rows import Job, Progress, decode_row
 from fetchline.core.transit import decode_transit
 from fetchline.messages.events import BreakerRow, Event
 from fetchline.messages.outcome import Outcome
@@ -56,6 +56,9 @@ class Change(NamedTuple):
 @dataclass
 class Commit:
     partition: int
+    worker: Any
+    progress: Progress | None = None
+    """None for a takeover's barrier."""
     handoffs: int = 0
     outcomes: list = field(default_factory=list)
     """The request's number, the topic and the outcome."""
@@ -67,6 +70,11 @@ class Commit:
     changes: list = field(default_factory=list)
     leases: list = field(default_factory=list)
     """The changes that start a call."""
+
+    @property
+    def config(self):
+        """The settings under which it was made."""
+        return self.worker.config
 
 
 def number_of(request):
@@ -89,6 +97,7 @@ class History:
         self.digest = blake2b(digest_size=8)
         """Of every committed record and its time. Two runs that agree on it did the same."""
         self._run = run
+        self._signed = {}
         self._names = run.scenario.settings.names
 
     def tell(self, what, *details):
@@ -99,8 +108,12 @@ class History:
         except Exception as error:
             self._run.loop.errors.append(error)
 
+    def sign(self, records, worker):
+        """Knows a transaction by its last record, which is kept so that no other gets its id."""
+        self._signed[id(records[-1])] = (records[-1], worker)
+
     def committed(self, partition, records):
-        names, commit = self._names, Commit(partition)
+        names, commit = self._names, Commit(partition, self._signed.pop(id(records[-1]))[1])
         self.digest.update(b"%r" % self._run.loop.now)
         for topic, _, key, value, headers, _ in records:
             self.digest.update(value or b"-")
@@ -136,6 +149,6 @@ class History:
         elif key.startswith(b"domain/") and value is None:
             commit.forgotten.append(key.decode().removeprefix("domain/"))
         elif key == b"progress/":
-            progress = decode_row("progress/", value)
+            commit.progress = progress = decode_row("progress/", value)
             self.commands_read[commit.partition] = progress.positions.get("control", {}).get(0, 0)
             self.generation_read[commit.partition] = int(progress.topic_ids["requests"].partition("-")[2])

@@ -37,6 +37,8 @@ class Run:
     def __init__(self, seed, trace=None):
         self.scenario = scenario = Scenario(seed)
         self.rng = Random(f"run {seed}")
+        self.config = scenario.configs[0]
+        """What a worker that starts now reads."""
         self.loop = VirtualLoop()
         self.marks = Counter()
         """How often each fault struck and each rare path ran."""

@@ -1,9 +1,12 @@
 """What a seed stands for: settings, a mix of faults, and how the sites and providers behave."""
 
+from dataclasses import dataclass
 from random import Random
 
+from msgspec import structs
+
 from fetchline.core.calls import ProviderTraits
-from fetchline.settings.loading import settings_from
+from fetchline.settings import Settings, settings_from
 
 STORM_S = 16
 """Faults, bad spells, requests and commands all end by then."""
@@ -24,6 +27,7 @@ STALLS = frozenset({"freeze", "stall_all", "freeze_in_commit", "freeze_in_takeov
 DEATHS = frozenset({"crash", "crash_in_commit", "disk_error"})
 DISKS = frozenset({"wiped_disk", "stale_disk", "lost_writes", "foreign_disk"})
 TOPICS = frozenset({"compaction", "retention", "trim", "growth", "recreation"})
+SETTINGS = frozenset({"new_settings"})
 FAULTS = (
     HANDOVERS
     | KAFKA_ERRORS
@@ -33,8 +37,29 @@ FAULTS = (
     | DEATHS
     | DISKS
     | TOPICS
+    | SETTINGS
     | {"outage", "stale_leader"}
 )
+
+# Each would hold jobs for longer than a run may take, if they went on obeying it after its correction.
+MISTAKES = (
+    {"rate_per_s": 0.0003},
+    {"retry_base_s": 3000, "retry_cap_s": 3000},
+    {"first_poll_s": 3000, "poll_cap_s": 3000},
+    {"breaker_cooloff_s": 3000},
+    {"user_agent": "slowbot", "robots": True},
+)
+
+
+@dataclass(eq=False)
+class Config:
+    """What a worker reads at its start."""
+
+    settings: Settings
+    traits: dict
+
+    def lacks(self, provider):
+        return provider != "direct" and provider not in self.traits
 
 
 class Scenario:
@@ -51,7 +76,10 @@ class Scenario:
         self.domains = rng.sample(DOMAINS, rng.choice((1, 1, 2, 4)))
         self.provider_share = rng.choice((0, 0.3, 0.3, 1))
         self.traits = {name: _traits(rng, name) for name in PROVIDERS}
-        self.settings = settings_from(_tables(rng))
+        self.configs = _configs(rng, self.traits, round(2 * self.faults.get("new_settings", 0)))
+        """The first is in force at the start, and each `new_settings` fault brings the next."""
+        self.settings = self.configs[0].settings
+        """Only for what no restart changes: [kafka] and [worker]."""
         self.spells = {name: _spells(rng, SITE_MOODS) for name in (*DOMAINS, SIGN_ON)}
         self.spells |= {name: _spells(rng, PROVIDER_MOODS) for name in PROVIDERS}
         self.crawl_delay_s = rng.choice((0, 0, 0.7))
@@ -70,8 +98,15 @@ class Scenario:
 def _faults(rng):
     """Some seeds keep to mild faults, under which stricter checks hold."""
     kinds, share = rng.choices(
-        [((), 0), (HANDOVERS, 0.8), (KAFKA_ERRORS | POLL_EVENTS, 0.7), (FAULTS, 0.25), (FAULTS, 0.6)],
-        [2, 1, 1, 4, 4],
+        [
+            ((), 0),
+            (HANDOVERS, 0.8),
+            (KAFKA_ERRORS | POLL_EVENTS, 0.7),
+            (SETTINGS, 1),
+            (FAULTS, 0.25),
+            (FAULTS, 0.6),
+        ],
+        [2, 1, 1, 1, 4, 4],
     )[0]
     return {name: rng.choice((0.5, 1, 2)) for name in sorted(kinds) if rng.random() < share}
 
@@ -87,7 +122,26 @@ def _traits(rng, name):
     )
 
 
-def _tables(rng):
+def _configs(rng, traits, changes):
+    """All but the last may have a mistake, or lack a provider."""
+    worker = {"concurrency": rng.choice((1, 3, 256)), "remember_s": rng.choice((0, 3, 3600, 3600))}
+    configs = []
+    for changes_left in range(changes, -1, -1):
+        tables, present = _tables(rng, changing=changes > 0), dict(traits)
+        if changes:
+            present["plain"] = structs.replace(traits["plain"], resubmit_unknown=rng.random() < 0.4)
+        if changes_left and rng.random() < 0.6:
+            mistake = rng.choice(MISTAKES)
+            for policy in (tables["defaults"], *tables["sources"].values()):
+                policy |= mistake
+        if changes_left and configs and rng.random() < 0.7:
+            del present[rng.choice(PROVIDERS)]
+        tables |= {"worker": worker, "providers": {name: {} for name in present}}
+        configs.append(Config(settings_from(tables), present))
+    return configs
+
+
+def _tables(rng, *, changing):
     def policy():
         chosen = {
             "rate_per_s": rng.choice((0, 2, 5, 20)),
@@ -101,6 +155,8 @@ def _tables(rng):
             "breaker_failures": rng.choice((0, 1, 2, 3)),
             "breaker_cooloff_s": rng.choice((1, 3)),
             "review_on": rng.choice(([], ["forbidden", "login"])),
+            "user_agent": rng.choice(("oldbot", "newbot")),
+            "deadline_s": rng.choice((40_000, 86_400)),
         }
         return chosen | ({"max_breaker_wait_s": rng.choice((0, 2))} if rng.random() < 0.15 else {})
 
@@ -111,11 +167,13 @@ def _tables(rng):
         "first_poll_s": 0.5,
         "poll_cap_s": 2,
     }
+    name, domains = "shop", list(SHOP)
+    if changing:
+        name = rng.choice(("shop", "shop", "store"))
+        domains = rng.choice((domains, domains[:1], ["*.shop.test", "news.test"]))
     return {
-        "worker": {"concurrency": rng.choice((1, 3, 256)), "remember_s": rng.choice((0, 3, 3600, 3600))},
         "defaults": times | {"first_poll_render_s": 1} | policy(),
-        "sources": {"shop": {"domains": list(SHOP), **policy()}},
-        "providers": {name: {} for name in PROVIDERS},
+        "sources": {name: {"domains": domains, **policy()}},
     }
 
 

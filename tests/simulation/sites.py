@@ -9,6 +9,9 @@ from tests.simulation.history import Visit, number_of
 from tests.simulation.providers import Provider
 from tests.simulation.scenario import DOMAINS, PROVIDERS, RECORD_LIMIT, SIGN_ON
 
+DISALLOWED = {"oldbot": "/private/", "slowbot": "/private/", "newbot": "/missing/"}
+"""What robots.txt keeps from each user agent."""
+
 
 class Web:
     def __init__(self, run):
@@ -24,7 +27,7 @@ class Web:
         if call.provider in self.providers:
             result = self.providers[call.provider].answer(call)
         else:
-            result = self._robots(call) if call.kind is CallKind.ROBOTS else self._fetch(call)
+            result = self._robots(worker, call) if call.kind is CallKind.ROBOTS else self._fetch(call)
         run.history.tell("answered", visit, result)
         timed_out = isinstance(result, Failed) and result.code in (Code.TIMEOUT, Code.SUBMIT_UNKNOWN)
         await asyncio.sleep(call.timeout_s if timed_out else run.rng.choice((0.005, 0.02, 0.1, 0.6)))
@@ -49,14 +52,14 @@ class Web:
             return failed(call, Code.LOGIN)
         return accepted(call.url, "x" * (RECORD_LIMIT if path == "huge" else 10))
 
-    def _robots(self, call):
-        delay = (
-            f"Crawl-delay: {self._run.scenario.crawl_delay_s}\n" if self._run.scenario.crawl_delay_s else ""
-        )
+    def _robots(self, worker, call):
+        agent = worker.config.settings.policy_of(call.hop_domain).user_agent
+        delay_s = 3000 if agent == "slowbot" else self._run.scenario.crawl_delay_s
+        delay = f"Crawl-delay: {delay_s}\n" if delay_s else ""
         failure = self._trouble(call)
         if failure and failure.code.boundary != "content" and failure.status != 403:
             return failure
-        return RobotsRead(f"User-agent: *\n{delay}disallow:/private\n")
+        return RobotsRead(f"User-agent: *\n{delay}disallow:{DISALLOWED[agent]}\n")
 
     def _fetch(self, call):
         path, tail = _path(call), call.url.rpartition("/")[2]

@@ -9,11 +9,12 @@ from fetchline.agents.partitions import Partitions
 from fetchline.core.admission import Admission
 from fetchline.core.domains import Domains
 from fetchline.core.engine import Engine
+from fetchline.core.jobs import Jobs
 from fetchline.core.pace import Pace
 from fetchline.core.poll_events import PollEvents
-from fetchline.core.polling import Polling
-from fetchline.core.results import Results
+from fetchline.core.reconciler import Reconciler
 from fetchline.core.scheduler import Scheduler
+from fetchline.core.standing import Standing
 from fetchline.core.timers import Timers
 from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.ledger import Ledger
@@ -32,7 +33,7 @@ MUTATIONS = {
         COMMIT,
         "mark.rows = engine.progress.rows; "
         f"write_marked(self.disk, batch.changes.rows | batch.changes.entries, mark); {COMMIT}",
-        THE_PROMISE,
+        THE_PROMISE | {"true alert"},
     ),
     "calls start before the commit": (
         Ledger._step,
@@ -56,7 +57,7 @@ MUTATIONS = {
     "a takeover believes the leader about the changelog's end": (
         catch_up,
         "barrier = await write_barrier()",
-        "barrier = (await changelog.bounds()).stable - 1",
+        "await write_barrier(); barrier = max((await changelog.bounds()).stable - 1, 0)",
         THE_PROMISE | {"true alert"},
     ),
     "a stale store is trusted": (
@@ -77,7 +78,7 @@ MUTATIONS = {
         "job.deadline",
         {"nothing lost"},
     ),
-    "a submit in doubt is sent again": (Results._may_resubmit, "return ", "return True or ", {"paid once"}),
+    "a submit in doubt is sent again": (Jobs.may_resubmit, "return ", "return True or ", {"paid once"}),
     "a handover does not wait for submits": (
         Partitions.drain_submits,
         "await _until(drained, SUBMIT_DRAIN_S)",
@@ -90,12 +91,43 @@ MUTATIONS = {
         "if False:",
         {"breaker", "review"},
     ),
-    "one attempt too many": (Results._failed, ">= policy.max_attempts", "> policy.max_attempts", {"budget"}),
-    "one poll too many": (Polling.poll_later, ">= max_polls and", "> max_polls and", {"budget"}),
+    "one attempt too many": (
+        Jobs.end_if_out_of_attempts,
+        ">= self.policy_of",
+        "> self.policy_of",
+        {"budget"},
+    ),
+    "one poll too many": (Jobs.end_if_out_of_polls, ">= max_polls and", "> max_polls and", {"budget"}),
     "twice the pace": (Pace.take, "1 / rate if rate", "0.5 / rate if rate", {"pace"}),
     "Retry-After holds no domain": (Pace.hold, "min(seconds, MAX_HOLD_S)", "0", {"Retry-After"}),
     "a tenant keeps its turn": (Scheduler._next_job, "if not alone:", "if False:", {"turns"}),
     "a repeat runs again": (Admission.receive, "not self._is_repeat(transit.new)", "True", {"repeats"}),
+    "a corrected rate waits out the old delay": (
+        Domains._apply_settings,
+        "domain.pace.apply_limit(rate_limit(domain, policy), context.now)",
+        "pass",
+        {"nothing lost"},
+    ),
+    "a corrected backoff waits out the old delay": (
+        Reconciler.update_job,
+        "self._shortened(job, job.due_at)",
+        "job.due_at",
+        {"nothing lost"},
+    ),
+    "an open breaker keeps its old settings": (
+        Domains._apply_settings,
+        "self._verdicts.apply_policy(domain, source_changed=source_changed)",
+        "source_changed and domain.breaker.published and self._verdicts.publish_row(domain)",
+        {"settings"},
+    ),
+    "a new user agent keeps the old one's rules": (
+        Scheduler._start,
+        " or known.agent != robots.agent_of(policy)",
+        "",
+        {"robots"},
+    ),
+    "a changed source escapes its pause": (Standing._has_domain, "row.scope", "None", {"pause"}),
+    "a held job stays held": (Reconciler.update_job, "jobs.end_hold(job)", "pass", {"held"}),
     "nothing is forgotten": (
         Timers._forget,
         "self._context.table.delete(row)",

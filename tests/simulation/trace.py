@@ -12,16 +12,20 @@ class Trace(Check):
         scenario = run.scenario
         print("faults", scenario.faults)
         print("spells", {name: spells for name, spells in scenario.spells.items() if spells})
-        print(f"{scenario.workers} workers, {scenario.partitions} partitions;", scenario.traits)
-        settings = scenario.settings
-        for section in (settings.worker, settings.defaults, settings.sources):
-            print(msgspec.json.encode(section).decode())
+        print(f"{scenario.workers} workers, {scenario.partitions} partitions")
+        for number, config in enumerate(scenario.configs):
+            settings = config.settings
+            print("config", number, config.traits)
+            for section in (settings.worker, settings.defaults, settings.sources):
+                print(msgspec.json.encode(section).decode())
 
     def committed(self, commit):
-        where = f"ledger {commit.partition}"
+        where = f"ledger {commit.partition}, config {self.scenario.configs.index(commit.config)}:"
         for _, job in commit.changes:
             if job:
-                waiting = "ready" if job.due_at is None else f"due {job.due_at % 1000:.3f}"
+                waiting = (
+                    "held" if job.hold else "ready" if job.due_at is None else f"due {job.due_at % 1000:.3f}"
+                )
                 self._say(
                     where, job.id, job.request.tenant, job.url, job.provider, job.state, job.call or waiting
                 )

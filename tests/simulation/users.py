@@ -54,6 +54,15 @@ class Users:
             if far_off or (breaker and breaker.needs_review):
                 self._command({"type": "resume", "domain": domain})
 
+    def act_around_a_change(self):
+        """Often pauses the source that is about to change, and sends requests to meet the restart."""
+        rng, later = self._rng, self._run.loop.outside.later
+        if rng.random() < 0.5:
+            (source,) = self._run.config.settings.sources
+            self._pause({"source": source})
+        for _ in range(rng.randint(0, 4)):
+            later(rng.uniform(0, min(1, STORM_S - self._run.loop.now)), self._request)
+
     def _request(self):
         rng, kafka, number = self._rng, self._run.kafka, len(self._sent)
         repeatable = [sent for sent in self._sent if sent.fields and sent.generation == kafka.generation]
@@ -97,8 +106,8 @@ class Users:
             )[0]
         return fields
 
-    def _pause(self):
-        selector = self._place()
+    def _pause(self, selector=None):
+        selector = selector or self._place()
         self._command({"type": "pause", **selector})
         self._run.loop.outside.later(self._rng.uniform(0, 4), self._command, {"type": "resume", **selector})
 
@@ -116,8 +125,9 @@ class Users:
     def _place(self):
         rng = self._rng
         domain = rng.choice((*self._run.scenario.domains, rng.choice((*DOMAINS, SIGN_ON))))
+        (source,) = self._run.config.settings.sources
         return rng.choice(
-            [{"domain": domain}] * 2 + [{"source": "shop"}, {"provider": rng.choice((*PROVIDERS, "direct"))}]
+            [{"domain": domain}] * 2 + [{"source": source}, {"provider": rng.choice((*PROVIDERS, "direct"))}]
         )
 
     def _command(self, fields):

@@ -78,14 +78,30 @@ class _Store:
         self._disk.wipe()
 
 
+class _SignedLink(Link):
+    """Tells the history which worker makes each transaction."""
+
+    async def fence(self, partition):
+        writer = await super().fence(partition)
+        send = writer.send
+
+        def send_signed(records):
+            self._run.history.sign(records, self._worker)
+            return send(records)
+
+        writer.send = send_signed
+        return writer
+
+
 class Worker(Observer):
     def __init__(self, run, machine):
         scenario = run.scenario
         self.process = Process(run.loop)
         self.cut_off_until = 0.0
-        self.link = Link(run, self)
+        self.config = config = run.config
+        self.link = _SignedLink(run, self)
         limits = {scenario.settings.names.accepted: RECORD_LIMIT}
-        self.shared = Shared(scenario.settings, scenario.partitions, scenario.traits, record_limits=limits)
+        self.shared = Shared(config.settings, scenario.partitions, config.traits, record_limits=limits)
         world = World(self.shared, self.link, machine.clock, Random(run.rng.getrandbits(64)))
         self.runner = Runner(lambda call: run.web.perform(self, call), machine.clock, self)
         self._run, self._machine, self._disks = run, machine, machine.disks

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from fetchline.core.context import Context
 from fetchline.core.jobs import Jobs
+from fetchline.core.reconciler import Reconciler
 from fetchline.core.rows import Job, JobKey, Marker
 from fetchline.core.states import Trigger
 from fetchline.core.transit import Transit
@@ -16,9 +17,12 @@ _FAULT = Reason.of(Code.INTERNAL, "fetchline failed on this job; the worker's lo
 
 
 class Admission:
-    def __init__(self, context: Context, jobs: Jobs, faulty: Collection[JobKey]) -> None:
+    def __init__(
+        self, context: Context, jobs: Jobs, reconciler: Reconciler, faulty: Collection[JobKey]
+    ) -> None:
         self._context = context
         self._jobs = jobs
+        self._reconciler = reconciler
         self._faulty = faulty
         self._unchecked = sorted(faulty, key=lambda key: key[0])
 
@@ -64,12 +68,14 @@ class Admission:
     def _admit(self, job: Job) -> None:
         context, jobs = self._context, self._jobs
         context.subject = job
+        if job.key not in self._faulty:
+            self._reconciler.update_arrival(job)
         due_at, job.due_at = job.due_at, None
         is_new = job.started_at is None
         if is_new and due_at is not None and due_at <= context.now:
             due_at = None
         jobs.enter(job)
-        if self._faulty and job.key in self._faulty:
+        if job.key in self._faulty:
             self._end_faulty(job)
         elif job.deadline <= context.now:
             jobs.exhaust(job, "deadline", "the deadline passed")

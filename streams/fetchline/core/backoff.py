@@ -5,6 +5,10 @@ from random import Random
 JITTER = 0.2
 
 
+def longest_backoff_s(first_s: float, cap_s: float, step: int) -> float:
+    return min(cap_s, first_s * 2.0 ** min(step, 64))
+
+
 def backoff_s(first_s: float, cap_s: float, step: int, rng: Random) -> float:
     """The delay before try `step`, from 0. Jitter comes after the cap and only shortens, so both hold."""
-    return min(cap_s, first_s * 2.0 ** min(step, 64)) * (1 - JITTER * rng.random())
+    return longest_backoff_s(first_s, cap_s, step) * (1 - JITTER * rng.random())

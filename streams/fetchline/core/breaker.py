@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from fetchline.core.backoff import longest_backoff_s
 from fetchline.messages.events import BreakerState
 from fetchline.messages.reasons import Code
 from fetchline.settings import Policy
@@ -59,6 +60,19 @@ class Breaker(Struct, omit_defaults=True, gc=False):
         """Lets a probe go at once. Only the probe can close the breaker."""
         self.needs_review, self.probe_at = False, now
         self.resumed_by, self.resumed_at, self.note = by, now, note
+
+    def apply_policy(self, policy: Policy, now: float) -> None:
+        """Gives a breaker that is not closed the cool-off and the review that the policy now asks for."""
+        shortest_s, failed_probes = policy.breaker_cooloff_s, self.failures - policy.breaker_failures
+        longest_s = longest_backoff_s(shortest_s, MAX_COOLOFF_S, failed_probes)
+        cooloff_s = max(shortest_s, min(self.cooloff_s, longest_s))
+        resumed = self.probe_at == self.resumed_at
+        if self.state == "open" and not resumed:
+            self.probe_at += cooloff_s - self.cooloff_s
+            self.needs_review = self.code in policy.reviewed_codes
+        elif not resumed:
+            self.probe_at = min(self.probe_at, now + cooloff_s)
+        self.cooloff_s = cooloff_s
 
     def _open(self, cooloff_s: float, policy: Policy, now: float) -> None:
         self.state, self.probe = "open", None

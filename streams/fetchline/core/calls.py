@@ -171,5 +171,5 @@ class ProviderTraits(Struct, frozen=True, kw_only=True):
     poll_cap_s: float | None = None
     max_polls: int | None = None
     max_elapsed_s: float | None = None
-    """For these four, a provider's own value stands where the policy keeps its default."""
+    """For these four, a provider's own value stands where the policy does not set the key."""
     adaptive_polling: bool = False

@@ -27,6 +27,16 @@ CANCEL_KEPT_S = 7 * 86_400
 _DONE: dict[str, EventType] = {"pause": "paused", "resume": "resumed", "cancel": "cancelled"}
 
 
+def unknown_name(command: Command, settings: Settings) -> str | None:
+    """Says which of the command's source and provider the settings do not have, if either."""
+    if command.provider not in (None, DIRECT, *settings.providers):
+        return f"`provider`: there is no provider {command.provider!r}"
+    # A domain that no source matches is its own source.
+    if command.source and command.source not in settings.sources and "." not in command.source:
+        return f"`source`: there is no source {command.source!r}"
+    return None
+
+
 def checked_command(command: Command, settings: Settings) -> Command:
     """The command with its selectors normalised. Raises Refusal."""
     job_selectors = (command.tenant, command.batch, command.id)
@@ -38,11 +48,10 @@ def checked_command(command: Command, settings: Settings) -> Command:
         selector is None for selector in (command.domain, command.source, command.provider, *job_selectors)
     ):
         raise Refusal(Code.INVALID, "the command has no selector")
-    if command.provider not in (None, DIRECT, *settings.providers):
-        raise Refusal(Code.INVALID, f"`provider`: there is no provider {command.provider!r}")
-    # A domain that no source matches is its own source.
-    if command.source and command.source not in settings.sources and "." not in command.source:
-        raise Refusal(Code.INVALID, f"`source`: there is no source {command.source!r}")
+    # A pause or a job can outlast its source or provider, and must not become out of reach.
+    may_name_former = command.type == "resume" or (command.type == "cancel" and command.source is None)
+    if not may_name_former and (fault := unknown_name(command, settings)):
+        raise Refusal(Code.INVALID, fault)
     try:
         domain = command.domain and parse_domain(command.domain)
         if domain and "*" in domain:
@@ -93,16 +102,17 @@ class Commands:
         )
         if command.type == "resume" and command.provider in context.shared.accounts:
             context.shared.accounts[command.provider or ""].resume(order.name)
+        if command.type == "resume":
+            order.count = self._standing.lift(command)
         if command.type != "cancel" and command.domain and not context.owns(command.domain):
             return
         if command.type == "pause":
             self._standing.pause(command)
-        elif command.type == "resume":
-            order.count = self._standing.lift(command)
         if command.type != "cancel" and command.domain:
             self._visit_domain(order, command.domain)
             self._confirm(order, by_all=False)
         else:
+            self._standing.record_scope(order)
             self._standing.uphold(order)
             context.table.put(order)
             self._sweeping.append(order.name)
@@ -136,6 +146,10 @@ class Commands:
     def _visit_domain(self, order: Order, name: str) -> None:
         command = order.command
         if not self._standing.selects(command, name):
+            # A pause that was lifted may have held domains that its source no longer has.
+            stored = self._context.table.get(Domain, name) if command.type == "resume" else None
+            if stored and stored.blocked:
+                self._domains.touch(name)
             return
         domain = self._domains.touch(name)
         if command.type == "pause":

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
 from typing import Any
 
+from msgspec import structs
+
+from fetchline.core import robots
 from fetchline.core.accounts import Account
 from fetchline.core.calls import ProviderTraits
+from fetchline.core.queues import digest
 from fetchline.core.rows import Job, encode
 from fetchline.core.sites import partition_of
 from fetchline.core.slots import Slots
@@ -16,9 +21,15 @@ from fetchline.core.transit import Transit
 from fetchline.messages.events import Event, EventType
 from fetchline.messages.request import Format, Request
 from fetchline.messages.times import format_time
-from fetchline.settings import Settings
+from fetchline.settings import Policy, Settings
 
 KAFKA_RECORD_LIMIT = 1_048_588
+# No stored row derives from these keys of a policy. Any other key, a new one too, is part of the digest.
+_READ_AT_EACH_USE = frozenset(
+    {"provider", "allow_providers", "formats", "track_changes", "expect", "skip_checks", "keep_raw"}
+    | {"user_agent", "headers", "headers_env", "max_body_bytes", "max_redirects", "owner", "domains"}
+    | {"connect_timeout_s", "read_timeout_s", "attempt_timeout_s", "max_attempts", "retry_statuses"}
+)
 
 # Why a request cannot be served as it stands by the provider named, or None.
 RequestCheck = Callable[[str, Request, tuple[Format, ...]], str | None]
@@ -40,12 +51,28 @@ class Shared:
         cooloff_s = self.settings.defaults.breaker_cooloff_s
         self.accounts = {name: Account(name, traits, cooloff_s) for name, traits in self.traits.items()}
 
+    @cached_property
+    def settings_digest(self) -> str:
+        """Changes with any setting that stored rows derive from."""
+        settings = self.settings
+        return digest(
+            _stored_part(settings.defaults),
+            sorted((name, _stored_part(source)) for name, source in settings.sources.items()),
+            sorted(settings.source_patterns.items()),
+            sorted(self.traits.items()),
+        )
+
     def own(self, partitions: Collection[int]) -> None:
         for account in self.accounts.values():
             account.share(partitions, self.partitions)
 
     def record_limit(self, topic: str) -> int:
         return self.record_limits.get(topic, KAFKA_RECORD_LIMIT)
+
+
+def _stored_part(policy: Policy) -> tuple[str, dict[str, Any]]:
+    values = structs.asdict(policy)
+    return robots.agent_of(policy), {key: values[key] for key in values if key not in _READ_AT_EACH_USE}
 
 
 class Context:

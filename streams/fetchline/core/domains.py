@@ -1,11 +1,12 @@
 """Domain rows: when each may next go, and which tenant's turn it is there."""
 
-from fetchline.core import queues
+from fetchline.core import queues, robots
 from fetchline.core.context import Context
 from fetchline.core.pace import LOOKAHEAD_S, RETRY_FLOOR
 from fetchline.core.queues import Route
-from fetchline.core.rows import Domain, Lane
+from fetchline.core.rows import Domain, Lane, Robots
 from fetchline.core.standing import Standing
+from fetchline.core.verdicts import Verdicts
 from fetchline.messages.request import DIRECT
 from fetchline.settings import Policy
 
@@ -24,10 +25,16 @@ def rate_limit(domain: Domain, policy: Policy) -> float:
     return min(policy.rate_per_s, asked) if policy.rate_per_s else asked
 
 
+def set_crawl_delay(domain: Domain, rules: Robots) -> None:
+    domain.crawl_delay_s = robots.crawl_delay(rules.rules) or 0
+    domain.crawl_delay_agent = rules.agent if domain.crawl_delay_s else None
+
+
 class Domains:
-    def __init__(self, context: Context, standing: Standing) -> None:
+    def __init__(self, context: Context, standing: Standing, verdicts: Verdicts) -> None:
         self._context = context
         self._standing = standing
+        self._verdicts = verdicts
         self._touched: dict[str, Domain] = {}
         self.tenants: dict[str, dict[str, None]] = {}
         """By provider, the tenants that some domain may have an offer for, in the order of their turns."""
@@ -36,7 +43,12 @@ class Domains:
         """The domain's row, about to be changed. `refile` saves it."""
         domain = self._touched.get(name)
         if domain is None:
-            domain = self._touched[name] = self._context.table.get(Domain, name) or Domain(name=name)
+            domain = self._context.table.get(Domain, name)
+            if domain is None:
+                domain = Domain(name=name, source=self._source_matching(name))
+            elif self._context.table.progress.sweep:
+                self._apply_settings(domain)
+            self._touched[name] = domain
             self._run_held_clock(domain)
         return domain
 
@@ -92,6 +104,24 @@ class Domains:
     def note_offers(self, domain: Domain) -> None:
         for provider, tenant, _ in domain.offers:
             self.tenants.setdefault(provider, {}).setdefault(tenant)
+
+    def _apply_settings(self, domain: Domain) -> None:
+        """Updates what the row derived from earlier settings. `refile` then updates its queue entries."""
+        context = self._context
+        policy, source = context.settings.policy_of(domain.name), self._source_matching(domain.name)
+        source_changed = domain.source != source
+        if source_changed and domain.blocked:
+            self._standing.keep_paused(domain, is_paused=self._is_paused(domain, policy))
+        domain.source = source
+        if domain.crawl_delay_agent != robots.agent_of(policy):
+            domain.crawl_delay_s, domain.crawl_delay_agent = 0, None
+        domain.pace.apply_limit(rate_limit(domain, policy), context.now)
+        domain.budget.apply_cap(policy.retry_ratio)
+        self._verdicts.apply_policy(domain, source_changed=source_changed)
+
+    def _source_matching(self, name: str) -> str:
+        source = self._context.settings.source_of(name)
+        return "" if source == name else source
 
     def _refile(self, domain: Domain) -> None:
         context = self._context

@@ -1,5 +1,6 @@
 """One partition's rules, as a function from inputs and the time to a transaction."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from random import Random
 from typing import Literal, NamedTuple
@@ -15,6 +16,7 @@ from fetchline.core.index import Disk
 from fetchline.core.jobs import Jobs
 from fetchline.core.poll_events import PollEvents
 from fetchline.core.polling import Polling
+from fetchline.core.reconciler import Reconciler
 from fetchline.core.results import Results
 from fetchline.core.router import route
 from fetchline.core.rows import Domain, Job, JobKey, Order, Pause
@@ -44,6 +46,8 @@ class Backlog(NamedTuple):
     states: dict[State, int]
     oldest_created_at: float | None
     alerts: Mapping[AlertKind, int] = {}
+    held: Mapping[State, int] = {}
+    """Those of the jobs in `states` that wait for a provider that the settings no longer have."""
 
 
 class Engine:
@@ -60,14 +64,15 @@ class Engine:
         orders = list(all_rows(disk, Order))
         standing = Standing(context, all_rows(disk, Pause), orders)
         verdicts = Verdicts(context)
-        self._domains = domains = Domains(context, standing)
+        self._domains = domains = Domains(context, standing, verdicts)
         self._jobs = jobs = Jobs(context, domains, standing, verdicts)
         polling = Polling(context, jobs)
-        self._admission = Admission(context, jobs, faulty)
+        self._reconciler = reconciler = Reconciler(context, jobs, domains, standing, polling)
+        self._admission = Admission(context, jobs, reconciler, faulty)
         self._results = Results(context, jobs, domains, verdicts, polling)
         self._poll_events = PollEvents(context, jobs)
-        self._timers = Timers(context, jobs, domains, standing, verdicts, self._poll_events)
-        self._scheduler = Scheduler(context, jobs, domains, standing, verdicts)
+        self._timers = Timers(context, jobs, domains, standing, verdicts, self._poll_events, reconciler)
+        self._scheduler = Scheduler(context, jobs, domains, standing, verdicts, reconciler)
         self._commands = Commands(context, jobs, domains, standing, verdicts, orders)
         self._orphans = self._leases(disk)
         self._unwanted: list[int] = []
@@ -103,8 +108,10 @@ class Engine:
         context.now, context.batch, context.subject = now, Batch(aborts=self._unwanted), None
         self._unwanted = []
         try:
-            self._commands.sweep()
+            self._reconciler.notice_settings()
             self._admission.end_faulty_jobs()
+            self._reconciler.sweep()
+            self._commands.sweep()
             orphans, self._orphans = self._orphans, {}
             for name, token in orphans.items():
                 if job := self._job(name, token):
@@ -114,6 +121,7 @@ class Engine:
                 self._receive(item)
             for name, token, result in finished:
                 if (job := self._job(name, token)) and job.call is not None:
+                    self._reconciler.update_job(job)
                     self._results.apply(job, result)
             for name, token in due:
                 self._poll_events.receive(token, self._job(name, token))
@@ -187,10 +195,12 @@ class Engine:
         context = self._context
         self._domains.refile()
         announce_accounts(context)
-        self.wake_at = context.now if self._commands.busy else min(self.wake_at, self._timers.next_at())
+        sweeping = self._commands.busy or self._reconciler.busy
+        self.wake_at = context.now if sweeping else min(self.wake_at, self._timers.next_at())
         oldest = context.index.first(queues.AGE)
         oldest_at = queues.time_of(oldest) if oldest else None
-        self.backlog = Backlog(dict(self.progress.states), oldest_at, dict(self.progress.alerts))
+        held = sum(map(Counter, self.progress.held_jobs.values()), Counter[State]())
+        self.backlog = Backlog(dict(self.progress.states), oldest_at, dict(self.progress.alerts), held)
         batch, context.batch = context.batch, Batch()
         batch.changes = context.table.take_changes(committing=bool(batch.records))
         return batch

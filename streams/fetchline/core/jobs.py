@@ -1,30 +1,30 @@
-"""Moves jobs between waiting, ready, leased and ended, and keeps every count in step with them."""
+"""Moves jobs between waiting, ready, leased, held and ended, and keeps every count in step with them."""
 
 from fetchline.core.calls import Call, CallKind, ProviderTraits
 from fetchline.core.context import Context
 from fetchline.core.domains import Domains
 from fetchline.core.outcomes import outcome_of, publish_outcome, request_of
 from fetchline.core.queues import Route
-from fetchline.core.rows import Job, Marker, Order, Version
+from fetchline.core.rows import Hold, Job, Marker, Order, Version
 from fetchline.core.standing import Standing
 from fetchline.core.states import State, Trigger, advance
 from fetchline.core.transit import Ending, Transit
 from fetchline.core.verdicts import Verdicts
 from fetchline.messages.outcome import Budget, Page, Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
+from fetchline.messages.request import DIRECT
 from fetchline.messages.times import format_time
 from fetchline.settings import Policy
 
 # While a job's elapsed time stands still, the same moment would come up for ever.
 _HELD_RECHECK_S = 30
-_DEFAULTS = Policy()
 
 
 def limit_of(name: str, policy: Policy, traits: ProviderTraits | None) -> float:
-    """A provider's own value stands where the policy keeps its default."""
+    """A provider's own value stands where the policy does not set the key."""
     value: float = getattr(policy, name)
     own: float | None = getattr(traits, name, None)
-    return own if own is not None and value == getattr(_DEFAULTS, name) else value
+    return value if own is None or policy.is_set(name) else own
 
 
 class Jobs:
@@ -37,6 +37,19 @@ class Jobs:
 
     def policy_of(self, job: Job) -> Policy:
         return self._context.settings.policy_of(job.domain)
+
+    def lacks_provider(self, job: Job) -> bool:
+        return job.provider != DIRECT and job.provider not in self._context.shared.traits
+
+    def may_resubmit(self, job: Job) -> bool:
+        """Whether a submit that may have been paid for can be sent again."""
+        traits = self._context.shared.traits.get(job.provider)
+        return traits is not None and (traits.replays_keys or traits.resubmit_unknown)
+
+    def retry_schedule(self, job: Job) -> tuple[float, float, int]:
+        """The first delay, the cap and the step of the backoff before the job's next attempt."""
+        policy = self.policy_of(job)
+        return policy.retry_base_s, policy.retry_cap_s, max(job.attempts - 1, 0)
 
     def enter(self, job: Job) -> None:
         """Takes a job into this partition and its domain. The caller then queues or ends it."""
@@ -54,7 +67,33 @@ class Jobs:
         """Files the job to wait for a time, or as ready."""
         if order := self._standing.cancel_of(job):
             self.cancel(job, order)
-        elif due_at is None:
+        elif self.lacks_provider(job):
+            self.hold(job, due_at)
+        else:
+            self._file(job, due_at)
+
+    def hold(self, job: Job, due_at: float | None) -> None:
+        """Sets the job aside until its provider is back in the settings. Only its deadline keeps running."""
+        domain = self._domains.touch(job.at)
+        self.free_probe(job)
+        job.probing = False
+        route = self._unready(job)
+        job.hold = Hold(self._context.now, due_at)
+        self._excuse_held_time(job, domain.held_s - job.held_mark_s)
+        self._context.table.put(job)
+        if route is not None:
+            self._domains.leave_line_if_done(domain, route, job.request.tenant)
+        self._count_held(job, 1)
+
+    def end_hold(self, job: Job) -> None:
+        hold, job.hold = job.hold, None
+        assert hold is not None
+        self._excuse_held_time(job, max(0.0, self._context.now - hold.since))
+        self._count_held(job, -1)
+        self._file(job, hold.due_at)
+
+    def _file(self, job: Job, due_at: float | None) -> None:
+        if due_at is None:
             self.make_ready(job, self._context.now)
         else:
             job.due_at, job.signals, job.token = due_at, 0, self._context.new_token()
@@ -179,20 +218,37 @@ class Jobs:
         """Ends a job whose budget ran out, with its last failure as the code."""
         breaker = self._domains.touch(job.at).breaker
         polling = job.provider_job_id is not None and job.at_provider
-        if polling and not job.poll_failed:
-            reason = Reason.of(Code.UNFINISHED, f"still running after {job.polls} polls; {detail}", budget)
+        if job.hold:
+            detail += f" while the provider {job.provider!r} was missing from the settings"
+        if polling and (job.hold or not job.poll_failed):
+            progress = "not collected" if job.hold else "still running"
+            reason = Reason.of(Code.UNFINISHED, f"{progress} after {job.polls} polls; {detail}", budget)
         elif job.history:
             last = job.history[-1]
             reason = Reason.of(last.code, f"{last.detail}; {detail}", budget)
-        elif breaker.stops(job.request.render) and job.call is None:
+        elif breaker.stops(job.request.render) and job.call is None and not job.hold:
             detail = f"{detail} while the breaker of {job.at} was open: {breaker.detail}"
             reason = Reason.of(Code.BREAKER_OPEN, detail, budget, breaker.code)
         else:
-            cause = Code.SUBMIT_UNKNOWN if job.call is CallKind.SUBMIT else None
+            cause = Code.SUBMIT_UNKNOWN if job.call is CallKind.SUBMIT or job.submit_in_doubt else None
             reason = Reason.of(
                 Code.DEADLINE, detail + (" during the call" if job.call else ""), budget, cause
             )
         self.reject(job, reason, blame_site=blame_site)
+
+    def end_if_out_of_attempts(self, job: Job, *, blame_site: bool = False) -> bool:
+        spent = max(job.attempts, 1) >= self.policy_of(job).max_attempts
+        if spent:
+            tried = f"gave up after {job.attempts} attempt{'' if job.attempts == 1 else 's'}"
+            self.exhaust(job, "attempts", tried, blame_site=blame_site)
+        return spent
+
+    def end_if_out_of_polls(self, job: Job) -> bool:
+        max_polls = limit_of("max_polls", self.policy_of(job), self._context.shared.traits.get(job.provider))
+        spent = job.polls_of_submit >= max_polls and job.request.crawl is None
+        if spent:
+            self.exhaust(job, "polls", f"the limit is {max_polls:g} polls")
+        return spent
 
     def hear_ending(self, ending: Ending) -> None:
         """On the job's first partition."""
@@ -253,6 +309,8 @@ class Jobs:
             self._domains.leave_line_if_done(domain, route, job.request.tenant)
         if job.started_at is not None:
             job.excused_s += domain.held_s - job.held_mark_s
+        if job.hold:
+            self._count_held(job, -1)
         domain.jobs -= 1
         self._count(job.state, -1)
 
@@ -277,6 +335,37 @@ class Jobs:
                 job=job.name,
             )
             self._context.batch.calls.append(call)
+
+    def _excuse_held_time(self, job: Job, seconds: float) -> None:
+        if job.started_at is not None:
+            job.excused_s += seconds
+        job.held_mark_s = self._domains.touch(job.at).held_s
+
+    def _count_held(self, job: Job, change: int) -> None:
+        """The provider's alert fires with the partition's first held job, and clears with its last."""
+        held, provider = self._progress.held_jobs, job.provider
+        was_firing, counts = provider in held, held.pop(provider, {})
+        counts[job.state] = max(0, counts.get(job.state, 0) + change)
+        if any(counts.values()):
+            held[provider] = counts
+        if was_firing == (provider in held):
+            return
+        if not was_firing:
+            detail = f"jobs are held because the settings have no [providers.{provider}]; restore or cancel"
+        elif self.lacks_provider(job):
+            detail = "the jobs that were held have ended"
+        else:
+            detail = "the provider is back in the settings"
+        self._context.event(
+            "alert",
+            f"provider:{provider}",
+            alert="provider_missing",
+            status="cleared" if was_firing else "firing",
+            provider=provider,
+            partition=self._context.partition,
+            owner="operator",
+            detail=detail,
+        )
 
     def _count(self, state: State, change: int) -> None:
         states = self._progress.states

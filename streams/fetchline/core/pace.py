@@ -24,6 +24,8 @@ class Pace(Struct, omit_defaults=True, gc=False):
     """Even spacing, with no bursts. A limit of 0 is no limit."""
 
     next_at: float = 0
+    spaced_from: float = 0
+    """The moment that `next_at` was counted from; 0 if that is unknown."""
     hold_until: float = 0
     lowered_rate: float = 0
     lowered_at: float = 0
@@ -53,8 +55,27 @@ class Pace(Struct, omit_defaults=True, gc=False):
             self.second, self.starts = int(start_at), 0
         self.starts += 1
         spacing_s = 1 / rate if rate else 0.0
-        self.next_at = start_at + spacing_s * HEADROOM if rate else 0
+        self.spaced_from, self.next_at = start_at, start_at + spacing_s * HEADROOM if rate else 0
         return spacing_s
+
+    def space_from(self, moment: float, limit: float) -> None:
+        """Keeps the next start a full spacing after a moment at which a call may have reached the server."""
+        self.spaced_from = max(self.spaced_from, moment)
+        if rate := self.rate(limit, moment):
+            self.next_at = max(self.next_at, moment + HEADROOM / rate)
+
+    def apply_limit(self, limit: float, now: float) -> None:
+        """Plans the next start again, under a limit that may have changed."""
+        if self.lowered_rate:
+            self.lowered_rate = max(self.lowered_rate, min(LOWEST_RATE_PER_S, limit or LOWEST_RATE_PER_S))
+        rate = self.rate(limit, self.spaced_from or now)
+        if not rate:
+            self.next_at = 0
+        elif self.spaced_from:
+            self.next_at = self.spaced_from + HEADROOM / rate
+        elif self.second:
+            # The last call came between the start of that second and now.
+            self.next_at = max(self.second + HEADROOM / rate, min(self.next_at, now + HEADROOM / rate))
 
     def lower(self, limit: float, leased_at: float, now: float) -> None:
         """Halves the rate, unless the call set out before the last halving: one burst is one step."""
@@ -63,7 +84,7 @@ class Pace(Struct, omit_defaults=True, gc=False):
         current = self.rate(limit, now) or max(self.starts, self.earlier_starts, ASSUMED_RATE_PER_S)
         self.lowered_rate = max(current / 2, min(LOWEST_RATE_PER_S, current))
         self.lowered_at = now
-        self.next_at = max(self.next_at, now + 1 / self.lowered_rate)
+        self.space_from(now, limit)
 
     def hold(self, seconds: float, now: float) -> None:
         self.hold_until = max(self.hold_until, now + min(seconds, MAX_HOLD_S))
@@ -81,8 +102,12 @@ class RetryBudget(Struct, omit_defaults=True, gc=False):
         return 0 if self.tokens >= 1 else self.spent_at + RETRY_TRICKLE_S
 
     def earn(self, ratio: float) -> None:
-        # The cap keeps a long healthy run from paying for a storm; a generous ratio raises it.
-        self.tokens = min(self.tokens + ratio, MAX_RETRY_TOKENS * max(1, 5 * ratio))
+        self.tokens += ratio
+        self.apply_cap(ratio)
+
+    def apply_cap(self, ratio: float) -> None:
+        """The cap keeps a long healthy run from paying for a storm. A generous ratio raises it."""
+        self.tokens = min(self.tokens, MAX_RETRY_TOKENS * max(1, 5 * ratio))
 
     def spend(self, now: float) -> None:
         if self.tokens >= 1:

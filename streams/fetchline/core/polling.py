@@ -7,7 +7,6 @@ from fetchline.core.jobs import Jobs, limit_of
 from fetchline.core.pace import MAX_HOLD_S
 from fetchline.core.rows import Job
 from fetchline.core.states import Trigger
-from fetchline.settings import Policy
 
 MIN_POLL_GAP_S = 0.1
 
@@ -27,34 +26,40 @@ class Polling:
         policy, traits = jobs.policy_of(job), context.shared.traits.get(job.provider)
         max_polls = limit_of("max_polls", policy, traits)
         site_job = job.request.crawl is not None
-        if job.polls_of_submit >= max_polls and not site_job:
-            jobs.exhaust(job, "polls", f"the limit is {max_polls:g} polls")
+        if jobs.end_if_out_of_polls(job):
             return
         job.excused_s += min(retry_after_s or 0, MAX_HOLD_S)
         left_s = jobs.time_left_s(job)
         if left_s <= 0 and not site_job:
             jobs.exhaust(job, "elapsed", "max_elapsed_s ran out")
             return
-        delay_s = self._delay_s(job, policy, traits, hint_s, thrifty=job.polls_of_submit >= max_polls / 2)
+        delay_s = self._delay_s(job, traits, hint_s, thrifty=job.polls_of_submit >= max_polls / 2)
         due_at = min(now + (delay_s if site_job else min(delay_s, left_s)), last_poll_at(job))
         too_late = due_at <= now and job.polls_of_submit > 0
         due_at = max(due_at, now + (retry_after_s or 0))
         if too_late or due_at >= job.deadline:
             jobs.exhaust(job, "deadline", "no further poll fits before the deadline")
             return
+        asked_s = max(retry_after_s or 0, hint_s or 0)
+        job.asked_until = now + asked_s if asked_s else 0
         jobs.move(job, Trigger.AWAIT_PROVIDER)
         jobs.queue(job, due_at)
 
-    def _delay_s(
-        self, job: Job, policy: Policy, traits: ProviderTraits | None, hint_s: float | None, *, thrifty: bool
-    ) -> float:
-        """Hints and learnt times may hurry the schedule only while most of the polls are left."""
-        context = self._context
+    def schedule(self, job: Job) -> tuple[float, float, int]:
+        """The first delay, the cap and the step of the backoff before the job's next poll."""
+        policy, traits = self._jobs.policy_of(job), self._context.shared.traits.get(job.provider)
         first_s = limit_of("first_poll_s", policy, traits)
         if job.request.render:
             first_s = max(first_s, policy.first_poll_render_s)
-        cap_s = limit_of("poll_cap_s", policy, traits)
-        scheduled_s = backoff_s(first_s, cap_s, job.polls_of_submit, context.rng)
+        return first_s, limit_of("poll_cap_s", policy, traits), job.polls_of_submit
+
+    def _delay_s(
+        self, job: Job, traits: ProviderTraits | None, hint_s: float | None, *, thrifty: bool
+    ) -> float:
+        """Hints and learnt times may hurry the schedule only while most of the polls are left."""
+        context = self._context
+        first_s, cap_s, step = self.schedule(job)
+        scheduled_s = backoff_s(first_s, cap_s, step, context.rng)
         if hint_s is not None:
             return min(max(hint_s, scheduled_s if thrifty else MIN_POLL_GAP_S), MAX_HOLD_S)
         if traits and traits.adaptive_polling and not (thrifty or job.poll_failed or job.request.crawl):

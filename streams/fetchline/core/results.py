@@ -17,9 +17,9 @@ from fetchline.core.calls import (
     SitePages,
 )
 from fetchline.core.context import Context
-from fetchline.core.domains import Domains, rate_limit
+from fetchline.core.domains import Domains, rate_limit, set_crawl_delay
 from fetchline.core.jobs import Jobs
-from fetchline.core.pace import HEADROOM, MAX_HOLD_S
+from fetchline.core.pace import MAX_HOLD_S
 from fetchline.core.polling import Polling
 from fetchline.core.rows import Job, Robots
 from fetchline.core.site_jobs import publish_pages
@@ -86,8 +86,7 @@ class Results:
         job.lost_leases += 1
         if kind is not CallKind.POLL:
             domain = self._domains.touch(job.at)
-            if rate := domain.pace.rate(rate_limit(domain, context.settings.policy_of(job.at)), context.now):
-                domain.pace.next_at = max(domain.pace.next_at, context.now + 1 / rate)
+            domain.pace.space_from(context.now, rate_limit(domain, context.settings.policy_of(job.at)))
         if job.lost_leases >= MAX_LOST_LEASES:
             detail = f"a worker was lost during this job's call {job.lost_leases} times in a row"
             self._jobs.reject(job, Reason.of(Code.INTERNAL, detail))
@@ -98,26 +97,23 @@ class Results:
         self._repeat_call(job, kind, started=True, due_at=due_at)
 
     def _repeat_call(self, job: Job, kind: CallKind, *, started: bool, due_at: float | None = None) -> None:
-        jobs = self._jobs
+        jobs, in_doubt = self._jobs, kind is CallKind.SUBMIT and started
         if kind is CallKind.POLL:
             job.polls -= not started
             job.polls_of_submit -= 1
             jobs.move(job, Trigger.AWAIT_PROVIDER)
-        elif kind is CallKind.SUBMIT and started and not self._may_resubmit(job):
+        elif in_doubt and not (jobs.may_resubmit(job) or jobs.lacks_provider(job)):
             detail = "the worker stopped during the submit, so the provider may or may not have the job"
             jobs.reject(job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
             return
         else:
             if not (started or kind is CallKind.ROBOTS or job.trail or job.lost_leases):
                 job.attempts, job.in_attempt = job.attempts - 1, False
+            job.submit_in_doubt |= in_doubt
             jobs.set_at_provider(job, False)
             jobs.free_probe(job)
             jobs.move(job, Trigger.GO_ON)
         jobs.queue(job, due_at)
-
-    def _may_resubmit(self, job: Job) -> bool:
-        traits = self._context.shared.traits.get(job.provider)
-        return traits is not None and (traits.replays_keys or traits.resubmit_unknown)
 
     def _hear_provider(self, job: Job, kind: CallKind, result: Result) -> None:
         context = self._context
@@ -126,6 +122,7 @@ class Results:
         provider_job_id = getattr(result, "provider_job_id", None)
         if kind is CallKind.SUBMIT and provider_job_id:
             job.provider_job_id, job.submitted_at = provider_job_id, context.now
+            job.submit_in_doubt = False
             context.job_event("submitted", job, provider=job.provider, provider_job_id=provider_job_id)
         job.poll_failed = isinstance(result, Failed)
         account = context.shared.accounts.get(job.provider)
@@ -165,14 +162,17 @@ class Results:
 
     def _robots_read(self, job: Job, result: RobotsRead) -> None:
         context = self._context
-        context.table.put(
-            Robots(name=origin_of(job.url or ""), rules=result.rules, expires_at=context.now + ROBOTS_S)
+        policy, domain = context.settings.policy_of(job.at), self._domains.touch(job.at)
+        known = Robots(
+            name=origin_of(job.url or ""),
+            rules=result.rules,
+            agent=robots.agent_of(policy),
+            expires_at=context.now + ROBOTS_S,
         )
-        domain = self._domains.touch(job.at)
-        domain.crawl_delay_s = robots.crawl_delay(result.rules) or 0
+        context.table.put(known)
+        set_crawl_delay(domain, known)
         # From now, because the call may have been several requests.
-        if rate := domain.pace.rate(rate_limit(domain, context.settings.policy_of(job.at)), context.now):
-            domain.pace.next_at = max(domain.pace.next_at, context.now + HEADROOM / rate)
+        domain.pace.space_from(context.now, rate_limit(domain, policy))
         self._jobs.free_probe(job)
         self._jobs.move(job, Trigger.GO_ON)
         self._jobs.queue(job, None)
@@ -205,19 +205,18 @@ class Results:
         policy = self._jobs.policy_of(job)
         by_status = failure.status is not None and code.boundary == "http"
         retried = failure.status in policy.retry_statuses if by_status else code in RETRIED
-        retried |= code is Code.SUBMIT_UNKNOWN and self._may_resubmit(job)
+        retried |= code is Code.SUBMIT_UNKNOWN and self._jobs.may_resubmit(job)
         blame_site = code in COUNTED_BY_BREAKER and not failure.own_rule
         self._tell_domain(job, failure, detail, retried=retried, blame_site=blame_site)
         self._jobs.set_at_provider(job, False)
         # Its pages have gone out already, and a second run would send them again.
         partly_published = job.crawl is not None and job.crawl.pages > 0
         only_its_id = job.href is None and job.request.params is None
-        if not retried or partly_published or only_its_id or (maybe_paid and not self._may_resubmit(job)):
+        may_pay_twice = maybe_paid and not self._jobs.may_resubmit(job)
+        if not retried or partly_published or only_its_id or may_pay_twice:
             self._jobs.reject(job, Reason.of(code, detail), blame_site=blame_site)
-        elif max(job.attempts, 1) >= policy.max_attempts:
-            tried = f"gave up after {job.attempts} attempt{'' if job.attempts == 1 else 's'}"
-            self._jobs.exhaust(job, "attempts", tried, blame_site=blame_site)
-        else:
+        elif not self._jobs.end_if_out_of_attempts(job, blame_site=blame_site):
+            job.submit_in_doubt |= maybe_paid
             self._retry(job, failure, same_key=maybe_paid or (code in _CALL_FAULTS and self._replays(job)))
 
     def _replays(self, job: Job) -> bool:
@@ -244,9 +243,8 @@ class Results:
 
     def _retry(self, job: Job, failure: Failed, *, same_key: bool) -> None:
         context, jobs = self._context, self._jobs
-        policy = jobs.policy_of(job)
         asked_s = failure.retry_after_s or 0
-        delay_s = backoff_s(policy.retry_base_s, policy.retry_cap_s, max(job.attempts - 1, 0), context.rng)
+        delay_s = backoff_s(*jobs.retry_schedule(job), context.rng)
         due_at = context.now + max(delay_s, asked_s)
         if max(due_at, self._domains.touch(job.at).pace.hold_until) >= job.deadline:
             jobs.exhaust(job, "deadline", "the next attempt would come after the deadline")
@@ -257,6 +255,7 @@ class Results:
         # The domain's own clock covers a site's Retry-After, as far as it holds the domain.
         holds_own_domain = failure.code.boundary != "provider" and job.hop_domain is None
         job.excused_s += max(0, asked_s - MAX_HOLD_S) if holds_own_domain else asked_s
+        job.asked_until = context.now + asked_s if asked_s else 0
         jobs.free_probe(job)
         jobs.move(job, Trigger.RETRY)
         last = job.history[-1]

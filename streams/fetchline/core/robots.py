@@ -3,9 +3,12 @@
 import codecs
 import re
 from collections import OrderedDict
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from protego import Protego
+
+from fetchline.settings import Policy
 
 MAX_ROBOTS_BYTES = 500 * 1024
 MAX_CRAWL_DELAY_S = 86_400.0
@@ -36,6 +39,19 @@ _WRITTEN_DELAY = re.compile(r"\nCrawl-delay: ([0-9]+(?:\.[0-9]+)?)")
 _PRINTABLE = bytes(byte for byte in range(0x20, 0x7F) if byte not in b'"\\')
 
 
+def agent_of(policy: Policy) -> str:
+    """Stands for the name that robots.txt knows us by. A header that is a secret goes by its variable."""
+    for name, variable in policy.headers_env.items():
+        if name.lower() == "user-agent":
+            return f"${variable}"
+    user_agent = policy.user_agent
+    for name, value in policy.headers.items():
+        if name.lower() == "user-agent":
+            user_agent = value
+    return product_token(user_agent)
+
+
+@lru_cache(maxsize=256)
 def product_token(user_agent: str) -> str:
     """`acmebot`, for "AcmeBot/2.1" and for "Mozilla/5.0 (compatible; AcmeBot/2.1)"."""
     user_agent = user_agent.lower()

@@ -46,7 +46,8 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
     request = parse_request(record.value)
     href, domain = _address(request, shared.settings.defaults)
     policy = shared.settings.policy_of(domain)
-    provider = _provider(shared, request, policy)
+    provider = request.provider or policy.provider
+    check_provider(shared, request, provider, policy)
     job_id = default_id(record) if request.id is None else str(request.id)
     sent_at = now if record.sent_at is None else record.sent_at
     params = None if request.params is None else msgspec.json.encode(request.params, order="sorted")
@@ -89,11 +90,11 @@ def _address(request: Request, defaults: Policy) -> tuple[str | None, str]:
     return href, domain
 
 
-def _provider(shared: Shared, request: Request, policy: Policy) -> str:
-    provider = request.provider or policy.provider
+def check_provider(shared: Shared, request: Request, provider: str, policy: Policy) -> None:
+    """Raises Refusal unless the provider may and can serve the request under this policy."""
     formats = policy.formats if request.formats is None else request.formats
     allowed = policy.allow_providers
-    if allowed is not None and provider != policy.provider and provider not in allowed:
+    if allowed is not None and request.provider not in (None, policy.provider, *allowed):
         known = ", ".join(dict.fromkeys((policy.provider, *allowed)))
         raise Refusal(Code.PROVIDER_NOT_ALLOWED, f"`provider`: {provider!r} is not allowed here; use {known}")
     if provider == DIRECT:
@@ -104,7 +105,6 @@ def _provider(shared: Shared, request: Request, policy: Policy) -> str:
         fault = None
     if fault := fault or shared.check_request(provider, request, formats):
         raise Refusal(Code.INVALID, fault)
-    return provider
 
 
 def _needs_provider(request: Request, formats: tuple[str, ...]) -> str | None:

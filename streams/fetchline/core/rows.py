@@ -24,6 +24,8 @@ FORMAT_VERSION = 1
 Headers = tuple[tuple[str, bytes | None], ...]
 JobKey = tuple[str, Origin]
 """Tells a job from a later one of the same name, such as its redrive."""
+Scope = dict[str, bool]
+"""A set of domains, as patterns of a source's `domains`. False marks an exception to a wildcard."""
 
 
 class UnknownFormat(FetchlineError):
@@ -65,6 +67,14 @@ class Version(Expiring, kw_only=True):
     validators: Validators | None = None
 
 
+class Hold(Struct, omit_defaults=True, gc=False):
+    """A job's wait for a provider that the settings no longer have."""
+
+    since: float
+    due_at: float | None = None
+    """The time that the job was waiting for, if any."""
+
+
 class Job(Row, kw_only=True):
     """A request without an outcome yet. Its name is what makes two requests repeats of each other."""
 
@@ -82,7 +92,7 @@ class Job(Row, kw_only=True):
     deadline: float
     state: State = State.PENDING
 
-    # Waiting. A job has a time to wait for, or is ready, or is leased.
+    # Waiting. A job has a time to wait for, or is ready, or is leased, or is held.
     due_at: float | None = None
     signals: int = 0
     """How often its poll event has been sent."""
@@ -90,6 +100,9 @@ class Job(Row, kw_only=True):
     route: Route | None = None
     impatient: bool = False
     elapses_at: float | None = None
+    asked_until: float | None = None
+    """The end of the wait that the site or provider asked for; 0 for no wait, and None if unknown."""
+    hold: Hold | None = None
 
     # The lease.
     token: int = 0
@@ -125,6 +138,8 @@ class Job(Row, kw_only=True):
     at_provider: bool = False
     provider_job_id: str | None = None
     key_generation: int = 0
+    submit_in_doubt: bool = False
+    """An earlier submit may have been paid for, so another may go only while that is safe or allowed."""
     captured: dict[str, Any] = {}
     submitted_at: float = 0
     pending_at: float = 0
@@ -192,10 +207,14 @@ class Lane(Row, kw_only=True):
 
 class Domain(Expiring, kw_only=True):
     kind = "domain"
+    source: str | None = None
+    """The source that matches it; "" if none does, and None if that is unknown."""
     jobs: int = 0
     in_flight: int = 0
     reading_robots: bool = False
     crawl_delay_s: float = 0
+    crawl_delay_agent: str | None = None
+    """The name that robots.txt asks the delay of."""
     pace: Pace = field(default_factory=Pace)
     budget: RetryBudget = field(default_factory=RetryBudget)
     breaker: Breaker = field(default_factory=Breaker)
@@ -228,12 +247,16 @@ class Robots(Expiring, kw_only=True):
 
     kind = "robots"
     rules: str = ""
+    agent: str | None = None
+    """The name that the rules were chosen for."""
 
 
 class Pause(Row, kw_only=True):
     kind = "pause"
     command: Command
     at: float
+    scope: Scope | None = None
+    """For a source, every domain that it has had during the pause. None if they are not recorded."""
 
 
 class Order(Expiring, kw_only=True):
@@ -247,6 +270,15 @@ class Order(Expiring, kw_only=True):
     """Of the requests topic that `before_offsets` is about, if that is known."""
     cursor: str | None = ""
     count: int = 0
+    scope: Scope | None = None
+    """For the cancel of a source, its domains at that time. None if they are not recorded."""
+
+
+class Sweep(Struct, omit_defaults=True, gc=False):
+    """How far the rows have been brought in line with new settings."""
+
+    kind: str
+    after: str | None = None
 
 
 class Progress(Row, kw_only=True):
@@ -271,6 +303,11 @@ class Progress(Row, kw_only=True):
     """How many domains each is firing for."""
     account_alerts: dict[str, Code] = {}
     """The `provider_account` alerts that this partition has raised and not cleared, by provider."""
+    held_jobs: dict[str, dict[State, int]] = {}
+    """The jobs that wait for a missing provider, by provider and state."""
+    settings: str = ""
+    """A digest of the settings that the rows follow, or will when `sweep` has ended."""
+    sweep: Sweep | None = None
 
 
 R = TypeVar("R", bound=Row)

@@ -11,13 +11,16 @@ from uuid import UUID
 from fetchline.core import queues, robots, versions
 from fetchline.core.calls import Call, CallKind
 from fetchline.core.context import Context
-from fetchline.core.domains import Domains, rate_limit
+from fetchline.core.domains import Domains, rate_limit, set_crawl_delay
 from fetchline.core.jobs import Jobs
 from fetchline.core.queues import Route
+from fetchline.core.reconciler import Reconciler
+from fetchline.core.router import check_provider
 from fetchline.core.rows import Domain, Job, Lane, Robots
 from fetchline.core.standing import Standing
 from fetchline.core.verdicts import Verdicts
 from fetchline.messages.outcome import Reason
+from fetchline.messages.parsing import Refusal
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT
 from fetchline.messages.urls import origin_of
@@ -27,13 +30,20 @@ MAX_TURNS_PER_STEP = 500
 
 class Scheduler:
     def __init__(
-        self, context: Context, jobs: Jobs, domains: Domains, standing: Standing, verdicts: Verdicts
+        self,
+        context: Context,
+        jobs: Jobs,
+        domains: Domains,
+        standing: Standing,
+        verdicts: Verdicts,
+        reconciler: Reconciler,
     ) -> None:
         self._context = context
         self._jobs = jobs
         self._domains = domains
         self._standing = standing
         self._verdicts = verdicts
+        self._reconciler = reconciler
         self._submits = True
         self.ask_again_at = math.inf
         """When an account that refused a call may allow one, or there is more to do."""
@@ -154,21 +164,38 @@ class Scheduler:
         return context.table.require(Job, queues.name_of(min(heads), queues.PLACE))
 
     def _may_go(self, job: Job) -> bool:
-        """Ends a job that must not be called after all. Timers and sweeps are bounded, and may lag."""
+        """Ends or holds a job that must not be called after all, because timers and sweeps may lag."""
         context = self._context
         context.subject = job
+        self._reconciler.update_job(job)
         if order := self._standing.cancel_of(job):
             self._jobs.cancel(job, order)
         elif job.deadline <= context.now:
             self._jobs.exhaust(job, "deadline", "the deadline passed")
+        elif job.hold:
+            return False
         elif job.route and job.history and self._jobs.time_left_s(job) <= 0:
             self._jobs.exhaust(job, "elapsed", "max_elapsed_s ran out")
-        elif job.provider != DIRECT and job.provider not in context.shared.accounts:
-            detail = f"the provider {job.provider!r} is no longer in the settings"
-            self._jobs.reject(job, Reason.of(Code.PROVIDER_NOT_ALLOWED, detail))
+        elif job.route:
+            return self._may_attempt(job)
         else:
-            return True
+            return not self._jobs.end_if_out_of_polls(job)
         return False
+
+    def _may_attempt(self, job: Job) -> bool:
+        """Ends a job whose fetch or submit the settings allowed when it was queued, and no longer do."""
+        jobs = self._jobs
+        if job.submit_in_doubt and not jobs.may_resubmit(job):
+            detail = "the provider may or may not have the job, and the settings allow no second submit"
+            jobs.reject(job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
+            return False
+        try:
+            check_provider(self._context.shared, job.request, job.provider, jobs.policy_of(job))
+        except Refusal as refusal:
+            jobs.reject(job, Reason.of(refusal.code, f"under the settings now in force, {refusal.detail}"))
+            return False
+        is_retry = bool(job.history) and not job.in_attempt
+        return not (is_retry and jobs.end_if_out_of_attempts(job))
 
     def _start(self, job: Job, domain: Domain) -> None:
         context = self._context
@@ -176,14 +203,14 @@ class Scheduler:
         kind = CallKind.FETCH if job.provider == DIRECT else CallKind.SUBMIT
         if kind is CallKind.FETCH and policy.robots:
             known = context.table.get(Robots, origin_of(job.url or ""))
-            if known is None:
+            if known is None or known.agent != robots.agent_of(policy):
                 kind = CallKind.ROBOTS
             elif not robots.allows(known.rules, job.url or ""):
                 detail = f"{known.name}/robots.txt disallows this URL"
                 self._jobs.reject(job, Reason.of(Code.ROBOTS, detail))
                 return
             else:
-                domain.crawl_delay_s = robots.crawl_delay(known.rules) or 0
+                set_crawl_delay(domain, known)
         assert job.route is not None
         if domain.breaker.stops(job.request.render):
             self._verdicts.start_probe(domain, job)
@@ -212,9 +239,12 @@ class Scheduler:
         context, request = self._context, job.request
         policy = self._jobs.policy_of(job)
         tracked = versions.tracks_changes(context, job)
+        if not tracked:
+            job.version = None
+        elif job.started_at is None or job.version is None:
+            job.version = versions.last_version(context, job)
         if job.started_at is None:
             job.started_at, job.held_mark_s = context.now, self._domains.touch(job.at).held_s
-            job.version = versions.last_version(context, job) if tracked else None
         self._jobs.lease(job, kind)
         call = Call(
             kind=kind,

@@ -8,7 +8,8 @@ from fetchline.core.context import Context
 from fetchline.core.domains import Domains
 from fetchline.core.jobs import Jobs
 from fetchline.core.poll_events import PollEvents
-from fetchline.core.rows import Domain, Job, Order
+from fetchline.core.reconciler import Reconciler
+from fetchline.core.rows import Domain, Job, Marker, Order
 from fetchline.core.standing import Standing
 from fetchline.core.verdicts import Verdicts
 
@@ -29,6 +30,7 @@ class Timers:
         standing: Standing,
         verdicts: Verdicts,
         poll_events: PollEvents,
+        reconciler: Reconciler,
     ) -> None:
         self._context = context
         self._jobs = jobs
@@ -36,10 +38,11 @@ class Timers:
         self._standing = standing
         self._verdicts = verdicts
         self._poll_events = poll_events
+        self._reconciler = reconciler
         self._broken: dict[str, None] = {}
 
     def fire(self) -> None:
-        self._each_due(queues.DUE, lambda name: self._poll_events.come_due(self._job(name)))
+        self._each_due(queues.DUE, lambda name: self._come_due(self._job(name)))
         self._each_due(queues.EXPIRING, lambda name: self._expire(self._job(name)), MAX_EXPIRIES_PER_STEP)
         self._context.subject = None
         self._each_due(queues.WAKING, self._wake)
@@ -87,7 +90,15 @@ class Timers:
         job = self._context.subject = self._context.table.require(Job, name)
         return job
 
+    def _come_due(self, job: Job) -> None:
+        self._reconciler.update_job(job)
+        if not job.hold:
+            self._poll_events.come_due(job)
+
     def _expire(self, job: Job) -> None:
+        self._reconciler.update_job(job)
+        if (job.elapses_at or job.deadline) > self._context.now:
+            return
         if job.deadline <= self._context.now:
             self._jobs.exhaust(job, "deadline", "the deadline passed")
         elif self._jobs.time_left_s(job) <= 0:
@@ -106,7 +117,13 @@ class Timers:
     def _forget(self, key: str) -> None:
         row = self._context.table.by_key(key)
         assert row is not None, f"a queue names {key}, which is gone"
-        if isinstance(row, Domain):
+        if isinstance(row, Marker) and row.accepted_at is not None:
+            # `remember_s` may have been raised since.
+            row.expires_at = row.accepted_at + self._context.settings.worker.remember_s
+            if row.expires_at > self._context.now:
+                self._context.table.put(row)
+                return
+        elif isinstance(row, Domain):
             self._verdicts.forget(row)
         elif isinstance(row, Order):
             self._standing.forget(row)

@@ -1,5 +1,7 @@
 """Tells a domain's breaker how jobs fare, and tells the world what the breaker does."""
 
+from msgspec import structs
+
 from fetchline.core.context import Context
 from fetchline.core.rows import Domain, Job, encode
 from fetchline.core.step import Record
@@ -74,6 +76,20 @@ class Verdicts:
         self._context.event("breaker_closed", domain.name, detail=why)
         self._alert(domain, Notice("breaker_open", "cleared", domain.breaker.code, why))
         self.publish_row(domain)
+
+    def apply_policy(self, domain: Domain, *, source_changed: bool) -> None:
+        """Brings the breaker, and its record on the breakers topic, in line with the settings."""
+        breaker, policy = domain.breaker, self._context.settings.policy_of(domain.name)
+        before = structs.replace(breaker)
+        if breaker.state != "closed" and not 0 < policy.breaker_failures <= breaker.failures:
+            self.close(domain, f"`breaker_failures` is now {policy.breaker_failures}")
+            return
+        if breaker.state != "closed":
+            breaker.apply_policy(policy, self._context.now)
+        elif not policy.breaker_failures:
+            breaker.failures = 0
+        if breaker.published and (source_changed or breaker != before):
+            self.publish_row(domain)
 
     def forget(self, domain: Domain) -> None:
         if domain.breaker.state != "closed":

@@ -30,6 +30,7 @@ AlertKind = Literal[
     "topic_recreated",
     "changelog_diverged",
     "marker_skipped",
+    "provider_missing",
 ]
 BreakerState = Literal["closed", "open", "half_open"]
 

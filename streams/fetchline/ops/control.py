@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, structs
 
-from fetchline.core.commands import checked_command
+from fetchline.core.commands import checked_command, unknown_name
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.ledger.kafka.cluster import Cluster
 from fetchline.ledger.kafka.offsets import read_bounds
@@ -45,21 +45,30 @@ class Confirmation(Struct, kw_only=True):
 
 
 def checked(command: Command, settings: Settings) -> Command:
-    """Checks it as a worker would. Settings that name no source or provider leave those to the workers."""
-    if command.source and not settings.sources:
-        settings = structs.replace(settings, sources={command.source: Source()})
-    if command.provider and not settings.providers:
-        settings = structs.replace(settings, providers={command.provider: ProviderSettings(kind="generic")})
+    """Checks it as a worker would. `issue` checks the names that a resume or a cancel may have outlasted."""
     try:
-        return checked_command(parse_object(msgspec.json.encode(command), Command), settings)
+        parsed = parse_object(msgspec.json.encode(command), Command)
+        return checked_command(parsed, _assuming_names(command, settings))
     except Refusal as refusal:
         raise UsageError(refusal.detail) from None
     except UnicodeEncodeError:
         raise UsageError("an argument is not valid UTF-8") from None
 
 
+def _assuming_names(command: Command, settings: Settings) -> Settings:
+    """Settings that name no source or provider leave those to the workers."""
+    if command.source and not settings.sources:
+        settings = structs.replace(settings, sources={command.source: Source()})
+    if command.provider and not settings.providers:
+        settings = structs.replace(settings, providers={command.provider: ProviderSettings(kind="generic")})
+    return settings
+
+
 async def issue(queries: Queries, command: Command, wait_s: float) -> Confirmation:
-    """Raises UsageError if the workers refuse it."""
+    """Raises UsageError if the workers refuse it, or it names what neither the settings nor the state has."""
+    fault = unknown_name(command, _assuming_names(command, queries.settings))
+    if fault and not await queries.ask(lambda view: view.still_has(command)):
+        raise UsageError(fault)
     cluster, names = queries.cluster, queries.settings.names
     with plain_errors(cluster):
         await queries.describe()

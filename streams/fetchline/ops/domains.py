@@ -15,7 +15,7 @@ from fetchline.messages.parsing import Refusal, parse_object
 from fetchline.messages.times import format_time
 from fetchline.messages.urls import mask_password
 from fetchline.ops.answers import DomainStatus, Happening, PauseStatus
-from fetchline.ops.view import Selection, View, time_or_none
+from fetchline.ops.view import DOMAINS_SOURCE, Selection, View, time_or_none
 
 SELECTORS = ("domain", "source", "provider", "tenant", "batch", "id")
 
@@ -24,22 +24,20 @@ def list_domains(
     view: View, selection: Selection, *, troubled: bool = False, limit: int | None = None
 ) -> list[DomainStatus]:
     """Open breakers first, then domains that are paused, failing or slowed, then the largest backlogs."""
-    domains = sorted({pause.command.domain for pause in view.pauses if pause.command.domain})
-    sources = sorted({p.command.source for p in view.pauses if p.command.source and not p.command.domain})
-    paused = """(domain IN (SELECT value FROM json_each(:domains))
-                 OR source IN (SELECT value FROM json_each(:sources)))"""
-    matches = [f"{name} = :{name}" for name in ("domain", "source") if name in selection.names]
+
+    def is_paused(domain: str) -> bool:
+        return any(not _by_provider(pause) for pause in view.pauses_of(domain))
+
+    view.db.create_function("is_paused", 1, is_paused)
+    paused = "is_paused(domain)" if view.pauses else "0"
+    columns = {"domain": "domain", "source": DOMAINS_SOURCE}
+    matches = [f"{column} = :{name}" for name, column in columns.items() if name in selection.names]
     if troubled:
         matches.append(f"(trouble OR {paused})")
     rows = view.db.execute(
         f"""SELECT value FROM domains JOIN sources USING (domain) WHERE {" AND ".join(matches) or 1}
             ORDER BY max(trouble, 1.5 * {paused}) DESC, jobs DESC, domain LIMIT :limit""",
-        selection.values
-        | {
-            "domains": msgspec.json.encode(domains).decode(),
-            "sources": msgspec.json.encode(sources).decode(),
-            "limit": limit or -1,
-        },
+        selection.values | {"limit": limit or -1},
     )
     return [_status(view, msgspec.json.decode(value, type=Domain)) for (value,) in rows]
 
@@ -51,6 +49,8 @@ def find_domain(view: View, name: str) -> Domain | None:
 
 def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
     """The pauses in force, including those of domains that have no jobs."""
+    if selection.domain:
+        return [_pause_status(pause) for pause in view.pauses_of(selection.domain) if not _by_provider(pause)]
     return [_pause_status(pause) for pause in view.pauses if _concerns(view, pause.command, selection)]
 
 
@@ -96,6 +96,11 @@ def _status(view: View, domain: Domain) -> DomainStatus:
         backlog=domain.jobs,
         in_flight=domain.in_flight,
     )
+
+
+def _by_provider(pause: Pause) -> bool:
+    """Whether it selects by provider alone, and so covers every domain."""
+    return not (pause.command.domain or pause.command.source)
 
 
 def _pause_status(pause: Pause) -> PauseStatus:

@@ -9,10 +9,17 @@ import msgspec
 from msgspec import Struct
 
 from fetchline.core.rows import Pause, Progress
+from fetchline.core.scopes import covers
+from fetchline.core.sites import partition_of
 from fetchline.errors import UsageError
+from fetchline.messages.command import Command
 from fetchline.messages.times import format_time
 from fetchline.ops.answers import OpenTransaction, Sight
-from fetchline.ops.cache.tables import MAX_OFFSET, Cache, pack
+from fetchline.ops.cache.tables import MAX_OFFSET, Cache, OpenParticulars, pack
+
+# A domain's source, over `domains` and `sources`. Its row follows the workers' settings, so that comes first.
+DOMAINS_SOURCE = """(SELECT CASE WHEN stored = '' THEN domain ELSE coalesce(stored, source) END
+                     FROM (SELECT json_extract(CAST(value AS TEXT), '$.source') AS stored))"""
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -86,25 +93,54 @@ class View:
     @cached_property
     def pauses(self) -> list[Pause]:
         """A pause of a source or a provider is on every partition, and is here once."""
-        query = "SELECT key, value FROM rows WHERE partition = ? AND key >= 'pause/' AND key < 'pause0'"
-        stored = {key: value for n in range(self.ledgers) for key, value in self.db.execute(query, (n,))}
-        return [msgspec.json.decode(value, type=Pause) for value in stored.values()]
+        groups = (group for by_domain in self._pauses_by_partition for group in by_domain.values())
+        return list({pause.name: pause for group in groups for pause in group}.values())
+
+    def pauses_of(self, domain: str) -> list[Pause]:
+        """The pauses that hold any of the domain's jobs, as the partition that owns it has them."""
+        if not self.pauses:
+            return []
+        by_domain = self._pauses_by_partition[partition_of(domain, self.ledgers)]
+        stored = (*by_domain.get(domain, ()), *by_domain.get(None, ()))
+        return [pause for pause in stored if covers(pause.command, pause.scope, domain, self.source_of)]
 
     def pause_of(self, domain: str, provider: str | None = None) -> Pause | None:
         """With no provider, any pause that holds some of the domain's jobs."""
-        for pause in self.pauses:
-            command = pause.command
-            if (
-                command.domain in (None, domain)
-                and (command.source is None or command.source == self.source_of(domain))
-                and (provider is None or command.provider in (None, provider))
-            ):
-                return pause
-        return None
+        pauses = self.pauses_of(domain)
+        return next((p for p in pauses if provider is None or p.command.provider in (None, provider)), None)
+
+    def is_missing(self, provider: str) -> bool:
+        """Whether the workers hold this provider's jobs, because their settings no longer have it."""
+        return any(provider in progress.held_jobs for progress in self.progress)
+
+    def still_has(self, command: Command) -> bool:
+        """Whether a pause or an open job names the command's source and provider."""
+        if any(
+            command.source in (None, pause.command.source)
+            and command.provider in (None, pause.command.provider)
+            for pause in self.pauses
+        ):
+            return True
+        return command.source is None and any(
+            msgspec.msgpack.decode(packed, type=OpenParticulars).provider == command.provider
+            for (packed,) in self.db.execute("SELECT particulars FROM jobs")
+        )
 
     def source_of(self, domain: str) -> str:
-        known: str | None = self.cache.one("SELECT source FROM sources WHERE domain = ?", domain)
+        tables = "sources LEFT JOIN domains USING (domain)"
+        known: str | None = self.cache.one(f"SELECT {DOMAINS_SOURCE} FROM {tables} WHERE domain = ?", domain)
         return known or self.settings.source_of(domain)
+
+    @cached_property
+    def _pauses_by_partition(self) -> list[dict[str | None, list[Pause]]]:
+        """Each partition's pauses, by the domain that they name."""
+        query = "SELECT value FROM rows WHERE partition = ? AND key >= 'pause/' AND key < 'pause0'"
+        found: list[dict[str | None, list[Pause]]] = [{} for _ in range(self.ledgers)]
+        for partition, by_domain in enumerate(found):
+            for (value,) in self.db.execute(query, (partition,)):
+                pause = msgspec.json.decode(value, type=Pause)
+                by_domain.setdefault(pause.command.domain, []).append(pause)
+        return found
 
     def unread_origins(self) -> Iterator[tuple[int, int]]:
         """For each partition of the requests, the first and last origin that no ledger had read."""

@@ -15,7 +15,7 @@ from fetchline.errors import UsageError
 from fetchline.messages.faults import explain
 from fetchline.messages.request import DIRECT
 from fetchline.settings.model import Settings
-from fetchline.settings.policy import REVIEWED_BY_OWNERS, Source
+from fetchline.settings.policy import PROVIDER_TIMING_KEYS, REVIEWED_BY_OWNERS, Policy, Source
 from fetchline.settings.provider import ProviderSettings
 
 DEFAULT_FILE = Path("fetchline.toml")
@@ -23,6 +23,7 @@ ENV_PREFIX = "FETCHLINE_"
 
 Tables = Mapping[str, Any]
 T = TypeVar("T")
+P = TypeVar("P", bound=Policy)
 
 
 def load_settings(path: Path | None = None) -> Settings:
@@ -47,6 +48,7 @@ def settings_from(tables: Tables) -> Settings:
     sources, providers = (_convert(named[key], dict[str, Any], key) for key in named)
     settings = msgspec.structs.replace(
         plain,
+        defaults=_policy(tables.get("defaults", {}), Policy, "defaults"),
         sources={name: _source(name, table, tables.get("defaults", {})) for name, table in sources.items()},
         providers={
             name: _convert(table, ProviderSettings, f"providers.{name}") for name, table in providers.items()
@@ -92,8 +94,13 @@ def _convert(table: object, kind: type[T], under: str) -> T:
 
 def _source(name: str, table: object, defaults: Tables) -> Source:
     own = _convert(table, dict[str, Any], f"sources.{name}")
-    implied = {"review_on": REVIEWED_BY_OWNERS} if own.get("owner") and not defaults.get("review_on") else {}
-    return _convert({**defaults, **implied, **own}, Source, f"sources.{name}")
+    implied = {"review_on": REVIEWED_BY_OWNERS} if own.get("owner") and "review_on" not in defaults else {}
+    return _policy({**defaults, **implied, **own}, Source, f"sources.{name}")
+
+
+def _policy(table: Tables, kind: type[P], under: str) -> P:
+    explicit = [key for key in PROVIDER_TIMING_KEYS if key in table]
+    return _convert({"explicit_keys": explicit, **table}, kind, under)
 
 
 def _check_provider_names(settings: Settings) -> None:

@@ -1,7 +1,8 @@
 """All the settings, and the policy that they give a domain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 from msgspec import field, structs
 
@@ -15,6 +16,8 @@ from fetchline.settings.provider import ProviderSettings
 from fetchline.settings.section import Section
 from fetchline.settings.store import StoreSettings
 from fetchline.settings.worker import WorkerSettings
+
+T = TypeVar("T")
 
 
 class Settings(Section, frozen=True, dict=True):
@@ -44,15 +47,7 @@ class Settings(Section, frozen=True, dict=True):
         return lru_cache(maxsize=1024)(self._find_source)
 
     def _find_source(self, domain: str) -> str | None:
-        """An exact name wins over a wildcard, and a longer wildcard over a shorter."""
-        patterns = self.source_patterns
-        if not patterns:
-            return None
-        name = patterns.get(domain)
-        while name is None and domain:
-            domain = domain.partition(".")[2]
-            name = patterns.get(f"*.{domain}")
-        return name
+        return best_match(self.source_patterns, domain)
 
     @cached_property
     def _unmatched(self) -> Source:
@@ -72,6 +67,15 @@ class Settings(Section, frozen=True, dict=True):
                         f"{entry!r} is in both `sources.{patterns[pattern]}` and `sources.{name}`"
                     )
         return patterns
+
+
+def best_match(patterns: Mapping[str, T], domain: str) -> T | None:
+    """The value of the matching pattern. An exact name wins over a wildcard, and a longer over a shorter."""
+    found = patterns.get(domain)
+    while patterns and found is None and domain:
+        domain = domain.partition(".")[2]
+        found = patterns.get(f"*.{domain}")
+    return found
 
 
 def _normalise(entry: str, key: str) -> str:

@@ -13,6 +13,8 @@ from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Ra
 
 CONTENT_CODES = frozenset(code for code in Code if code.boundary == "content")
 REVIEWED_BY_OWNERS = ("unauthorized", "forbidden", "challenge", "denied", "login")
+PROVIDER_TIMING_KEYS = ("first_poll_s", "poll_cap_s", "max_polls", "max_elapsed_s")
+"""A provider may bring its own defaults for these."""
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -67,6 +69,9 @@ class Policy(Section, frozen=True):
     max_breaker_wait_s: Seconds | None = None
     review_on: tuple[str, ...] = ()
 
+    explicit_keys: tuple[str, ...] = ()
+    """Those of PROVIDER_TIMING_KEYS that were set, which their values cannot show. The loader fills it in."""
+
     def __post_init__(self) -> None:
         codes_named(self.review_on, COUNTED_BY_BREAKER, "review_on")
         codes_named(self.skip_checks, CONTENT_CODES, "skip_checks")
@@ -76,6 +81,10 @@ class Policy(Section, frozen=True):
         for name, value in (*self.headers.items(), ("user_agent", self.user_agent)):
             if _CONTROL.search(value):
                 raise ValueError(f"the value of {name} has a line break or another control character")
+
+    def is_set(self, key: str) -> bool:
+        """Whether one of PROVIDER_TIMING_KEYS was chosen, and so overrides a provider's own value."""
+        return key in self.explicit_keys or getattr(self, key) != getattr(_DEFAULTS, key)
 
     @property
     def reviewed_codes(self) -> frozenset[Code]:
@@ -102,3 +111,6 @@ def codes_named(names: tuple[str, ...], among: frozenset[Code], key: str) -> fro
         if name not in known:
             raise ValueError(f"{key} cannot take {name!r}; the nearest code is {nearest(name, known)!r}")
     return frozenset(known[name] for name in names)
+
+
+_DEFAULTS = Policy()

@@ -2,9 +2,11 @@
 
 from fetchline.agents.partitions import SUBMIT_DRAIN_S
 from fetchline.core.calls import CallKind
-from fetchline.messages.reasons import Code
+from fetchline.messages.reasons import ACCOUNT_REFUSALS, Code
+from fetchline.messages.times import parse_time
 from tests.simulation.checks.base import Check, require
-from tests.simulation.scenario import HANDOVERS, KAFKA_ERRORS, POLL_EVENTS
+from tests.simulation.loop import EPOCH
+from tests.simulation.scenario import HANDOVERS, KAFKA_ERRORS, POLL_EVENTS, SETTINGS
 
 # The calls that were leased when the breaker opened have begun by then.
 _HEARD_S = 0.15
@@ -15,31 +17,36 @@ class Accounts(Check):
         super().__init__(run)
         self._paid = {}
         self._starts = {}
-        self._refused_at = {}
+        self._openings = {}
+        """By worker and provider: when the account's breaker opened, and when Kafka committed that."""
         self._given_up = set()
         self._cancelled = set()
+        self._traits = {}
+        """Those of the worker that made the last call."""
         self._calm = self.scenario.only()
 
     def charged(self, provider, paid):
         earlier, self._paid[paid.number] = self._paid.get(paid.number), paid
-        allowed = earlier is None or earlier.told_over or self.scenario.traits[provider].resubmit_unknown
+        allowed = earlier is None or earlier.told_over or self._traits[provider].resubmit_unknown
         require(allowed, "paid once", "request", paid.number, "paid for", earlier, "and", paid)
 
     def called(self, visit):
-        call = visit.call
+        call, self._traits = visit.call, visit.worker.config.traits
         if call.kind is CallKind.CANCEL:
             self._cancelled.add(call.provider_job_id)
             jobs = [job for jobs in self.history.jobs for job in jobs.values() if job.at_provider]
             wanted = any(job.provider_job_id == call.provider_job_id != "gone" for job in jobs)
             require(not wanted, "cancel at provider", call.provider_job_id, "is still wanted")
-        elif call.provider in self.scenario.traits and self._calm:
-            self._check_rate(visit)
-            self._check_breaker(visit)
+        elif call.provider in self.scenario.traits:
+            if self._calm:
+                self._check_rate(visit)
+            if self.scenario.only(KAFKA_ERRORS, POLL_EVENTS, SETTINGS):
+                self._check_breaker(visit)
 
     def heard(self, worker, batch):
-        for event in batch.events:
+        for event in batch.events if self._calm else ():
             if event.alert == "provider_account" and event.status == "firing":
-                self._refused_at[worker, event.provider] = self.run.loop.now
+                self._openings[worker, event.provider] = (self.run.loop.now, self.run.loop.now)
 
     def rejoined(self, drained_s):
         require(
@@ -49,7 +56,10 @@ class Accounts(Check):
     def committed(self, commit):
         for *_, outcome in commit.outcomes:
             code = outcome.reason and outcome.reason.code
-            if code is Code.SUBMIT_UNKNOWN and self.scenario.only(HANDOVERS):
+            if code in ACCOUNT_REFUSALS:
+                opening = (parse_time(outcome.finished_at) - EPOCH, self.run.loop.now)
+                self._openings.setdefault((commit.worker, outcome.provider), opening)
+            if code is Code.SUBMIT_UNKNOWN and self.scenario.only(HANDOVERS, SETTINGS):
                 require("worker stopped" not in outcome.reason.detail, "drained handover", outcome)
         for before, after in commit.changes:
             traits = before and not after and before.at_provider and self.scenario.traits[before.provider]
@@ -86,10 +96,9 @@ class Accounts(Check):
 
     def _check_breaker(self, visit):
         resumed = any(c.fields.get("provider") == visit.call.provider for c in self.history.commands)
-        refused_at = self._refused_at.get((visit.worker, visit.call.provider))
-        if visit.call.kind is CallKind.SUBMIT and refused_at is not None and not resumed:
-            cooloff_s = self.scenario.settings.defaults.breaker_cooloff_s
-            waited_s = visit.at - refused_at
-            require(
-                not _HEARD_S < waited_s < cooloff_s - _HEARD_S, "account breaker", "a submit after", waited_s
-            )
+        opening = self._openings.get((visit.worker, visit.call.provider))
+        if visit.call.kind is CallKind.SUBMIT and opening and not resumed:
+            opened_at, committed_at = opening
+            probe_at = opened_at + visit.worker.config.settings.defaults.breaker_cooloff_s
+            too_soon = committed_at + _HEARD_S < visit.at < probe_at - _HEARD_S
+            require(not too_soon, "account breaker", "a submit after", visit.at - opened_at)

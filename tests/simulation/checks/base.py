@@ -17,7 +17,6 @@ class Check:
         self.run = run
         self.scenario = run.scenario
         self.history = run.history
-        self.policy_of = run.scenario.settings.policy_of
 
     def committed(self, commit):
         """Kafka committed a transaction."""

@@ -23,7 +23,7 @@ class Breakers(Check):
     def committed(self, commit):
         for before, row in commit.breakers:
             if row:
-                self._check_move(before, row)
+                self._check_move(before, row, commit.config.settings.policy_of(row.domain))
         jobs = self.history.jobs[commit.partition]
         for _, job in commit.leases:
             row = self.history.breakers.get(job.at)
@@ -58,9 +58,8 @@ class Breakers(Check):
     def finished(self):
         require(not self._alerts, "one alert", "never cleared:", self._alerts)
 
-    def _check_move(self, before, row):
+    def _check_move(self, before, row, policy):
         was = before.state if before else "closed"
-        policy = self.policy_of(row.domain)
         if row.state == "open" and was != "open":
             self._probes.pop(row.domain, None)
             require(row.needs_review == (row.reason in policy.reviewed_codes), "review", row)
@@ -73,4 +72,7 @@ class Breakers(Check):
                 parse_time(row.updated_at) >= parse_time(before.probe_at), "breaker", "an early probe:", row
             )
         if before and before.needs_review and not row.needs_review:
-            require(row.resumed_at, "review", "nobody resumed", row)
+            still_wanted = (
+                before.reason in policy.reviewed_codes and 0 < policy.breaker_failures <= before.failures
+            )
+            require(row.resumed_at or not still_wanted, "review", "nobody resumed", row)

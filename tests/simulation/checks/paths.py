@@ -24,11 +24,16 @@ class Paths(Check):
         for before, after in commit.changes:
             if before and after and after.lost_leases > before.lost_leases:
                 marks[f"lost {before.call} lease"] += 1
+            if before and before.hold and not (after and after.hold):
+                marks[f"a held job {'went on' if after else 'ended'}"] += 1
             if after and after.signals > 1:
                 marks["a poll event was sent again"] += 1
         for before, row in commit.breakers:
             if before and row and before.needs_review and not row.needs_review:
                 marks["a reviewed breaker was resumed"] += 1
+
+    def heard(self, worker, batch):
+        self.run.marks["a job went on without its poll event"] += batch.unanswered_poll_events
 
     def called(self, visit):
         self.run.marks["calls"] += 1

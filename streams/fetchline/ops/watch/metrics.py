@@ -139,7 +139,10 @@ class Metrics(Observer):
 
     def _gauges(self, status: "Status") -> list[Metric]:
         settings, backlogs, now = self._settings, status.backlogs.values(), time.time()
-        jobs: dict[Labels, int] = {(s,): sum(b.states.get(s, 0) for b in backlogs) for s in _OPEN_STATES}
+        jobs: dict[Labels, int] = {
+            (s,): sum(b.states.get(s, 0) - b.held.get(s, 0) for b in backlogs) for s in _OPEN_STATES
+        }
+        jobs["held",] = sum(sum(b.held.values()) for b in backlogs)
         firing: dict[Labels, int] = {(a,): sum(b.alerts.get(a, 0) for b in backlogs) for a in _DOMAIN_ALERTS}
         accounts: dict[Labels, int] = {(name,): name in status.open_accounts for name in settings.providers}
         age_s = now - min([now, *(b.oldest_created_at for b in backlogs if b.oldest_created_at)])

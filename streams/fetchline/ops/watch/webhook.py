@@ -26,6 +26,7 @@ _LAST_POSTS_S = 2
 _HEADLINES = {
     "breaker_open": "breaker open",
     "provider_account": "provider account in trouble",
+    "provider_missing": "jobs held for a missing provider",
     "yield_dropped": "yield dropped",
     "reason_surged": "a reason surged",
     "records_expired": "requests expired unread",
