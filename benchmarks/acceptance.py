@@ -21,15 +21,15 @@ from pathlib import Path
 
 import psutil
 
-from fetchline.agents.finish import Finisher
 from fetchline.core.calls import Call, CallKind, Failed, Response
 from fetchline.messages.request import Request
 from fetchline.pages.body import read_body
-from fetchline.pages.glance import glance
 from fetchline.pages.reading import read_page, read_quickly
-from fetchline.pages.signals import labelled
 from fetchline.pages.task import Task
+from fetchline.pages.verdict.fast_check import glance
+from fetchline.pages.verdict.signals import labelled
 from fetchline.settings import settings_from
+from fetchline.worker.finisher import Finisher
 
 CODE_OF_LABEL = {"parked": "placeholder", "server_default": "placeholder"}
 SIZES_KB = {"8 to 40 KB": (8, 40), "120 to 320 KB": (120, 320), "all": (0, 100_000)}

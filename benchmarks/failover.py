@@ -13,7 +13,7 @@ import threading
 import time
 from pathlib import Path
 
-from fetchline.core.sites import partition_of
+from fetchline.core.state.partitioning import partition_of
 from fetchline.messages.times import parse_time
 from tests.support.deployment import Deployment, WorkerProcess, until
 from tests.support.faults import FORGETFUL, HOSTS, host_on, own_brokers

@@ -13,9 +13,9 @@ import statistics
 from collections.abc import Callable
 from random import Random
 
-from fetchline.core.adaptive import MAX_POLLS, CompletionTimes
-from fetchline.core.backoff import backoff_s
-from fetchline.core.polling import MIN_POLL_GAP_S
+from fetchline.core.jobs.backoff import backoff_s
+from fetchline.core.providers.completion_times import MAX_POLLS, CompletionTimes
+from fetchline.core.providers.polling import MIN_POLL_GAP_S
 from fetchline.settings import Policy
 
 POLICY = Policy()

@@ -16,8 +16,8 @@ from multiprocessing.connection import Connection
 import uvloop
 
 from fetchline.core.calls import Call, CallKind, Response, Running
+from fetchline.demo.providers import MOCKS, Script
 from fetchline.fetchers.providers import Providers
-from fetchline.local.providers import MOCKS, Script
 from fetchline.messages.request import Request
 from fetchline.settings.loading import settings_from
 

@@ -11,7 +11,7 @@ from fetchline.fetchers.direct import DirectFetcher
 from fetchline.messages.request import Request
 from fetchline.messages.urls import parse_url
 from fetchline.pages.body import read_body
-from fetchline.pages.glance import find_title
+from fetchline.pages.verdict.fast_check import find_title
 from fetchline.settings import settings_from
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from fetchline.ledger.disk import StateFolder
+from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.local.broker import free_port
 from tests.cli.commands import in_process
 

@@ -10,7 +10,7 @@ import pytest
 import tomli_w
 
 from tests.cli.commands import count_requests, has_ended, json_lines, lines_of, started
-from tests.ops.forgery import Forger
+from tests.queries.forgery import Forger
 from tests.support.deployment import until
 from tests.support.sites import Sites, held, page, status
 

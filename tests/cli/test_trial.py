@@ -3,7 +3,7 @@ import math
 
 import tomli_w
 
-from fetchline.local.providers import MOCKS
+from fetchline.demo.providers import MOCKS
 from tests.cli.commands import in_process
 from tests.support.providers import KEY_ENV, URL
 

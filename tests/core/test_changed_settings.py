@@ -3,7 +3,7 @@
 import pytest
 
 from fetchline.core.calls import CallKind, ProviderTraits, RobotsRead, Running
-from fetchline.core.robots import rules_for
+from fetchline.core.domains.robots import rules_for
 from fetchline.messages.reasons import Code
 from fetchline.settings import Policy, Settings, settings_from
 from tests.simulation.answers import accepted, failed

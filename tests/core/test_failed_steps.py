@@ -6,14 +6,15 @@ import json
 import pytest
 from structlog.testing import capture_logs
 
-from fetchline.core import router
-from fetchline.core.accounts import OUTAGE_FAILURES
 from fetchline.core.calls import ProviderTraits, Redirected
-from fetchline.core.rows import Job, encode
+from fetchline.core.jobs import routing
+from fetchline.core.providers.accounts import OUTAGE_FAILURES
+from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.rows import Job
+from fetchline.core.state.table import all_rows
 from fetchline.core.step import Received
-from fetchline.core.table import all_rows
-from fetchline.core.transit import Transit
 from fetchline.messages.reasons import Code
+from fetchline.messages.stored import encode
 from fetchline.settings import settings_from
 from tests.simulation.answers import accepted, failed
 from tests.simulation.checks.base import Check
@@ -70,7 +71,7 @@ def test_a_job_that_the_core_once_failed_on_is_tried_when_it_is_sent_again():
 
 
 def test_a_fault_in_reading_a_request_is_logged_with_its_traceback(monkeypatch):
-    monkeypatch.setattr(router, "parse_request", lambda value: 1 / 0)
+    monkeypatch.setattr(routing, "parse_request", lambda value: 1 / 0)
     lines = []
 
     async def story(run):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fetchline.core.rows import Pause
-from fetchline.core.table import all_rows
+from fetchline.core.state.rows import Pause
+from fetchline.core.state.table import all_rows
 from fetchline.messages.reasons import Code
 from tests.simulation.answers import accepted
 

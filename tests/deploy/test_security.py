@@ -14,8 +14,8 @@ import trustme
 from confluent_kafka.admin import AclBindingFilter, AclOperation
 
 from fetchline import BlockingClient, FetchlineError
-from fetchline.ledger.access import check_worker_access
-from fetchline.ledger.kafka.cluster import Cluster
+from fetchline.kafka.acls import check_worker_access
+from fetchline.kafka.cluster import Cluster
 from fetchline.local.java import tool_command
 from fetchline.settings import load_settings
 from fetchline.settings.loading import merged

@@ -1,7 +1,7 @@
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, NewTopic
 
-from fetchline.ledger.topics import topic_specs
+from fetchline.kafka.topics import topic_specs
 from fetchline.settings import settings_from
 from tests.cli.commands import in_process, json_lines
 from tests.support.deployment import until

@@ -2,7 +2,7 @@
 
 import time
 
-from fetchline.ledger.kafka.timeouts import REQUEST_TIMEOUT_S
+from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S
 from tests.faults.chaos_workers import SESSION_S
 
 # Long enough for the workers' open transactions to meet a partition that has no leader.

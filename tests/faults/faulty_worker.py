@@ -22,16 +22,16 @@ from aiokafka.protocol.transaction import EndTxnRequest
 
 from fetchline import faults
 from fetchline.agents import app as agents
-from fetchline.agents import upkeep
-from fetchline.agents.partitions import Partitions
 from fetchline.cli.main import main
-from fetchline.ledger import disk as disks
-from fetchline.ledger import intake
+from fetchline.kafka import writer as writers
+from fetchline.kafka.errors import LogError
+from fetchline.ledger import inputs
 from fetchline.ledger import ledger as ledgers
+from fetchline.ledger import rocksdb_store as disks
 from fetchline.ledger.changelog import Changelog
-from fetchline.ledger.disk import RocksDisk
-from fetchline.ledger.kafka import writer as writers
-from fetchline.ledger.log import LogError
+from fetchline.ledger.rocksdb_store import RocksDisk
+from fetchline.worker import housekeeping
+from fetchline.worker.partitions import Partitions
 
 STEPS = ("applied", "partly_sent", "sent", "committing", "committed", "stored", "effects_started")
 
@@ -189,7 +189,7 @@ if __name__ == "__main__":
     if os.environ.get("ERASE_COMMIT"):
         erase_first_outcome()
     if os.environ.get("QUICK_FAULTS"):
-        faults.LASTING_S, intake._FETCH_WAIT_S, upkeep._TRIM_EVERY_S = 1, 0.5, 0.5
+        faults.LASTING_S, inputs._FETCH_WAIT_S, housekeeping._TRIM_EVERY_S = 1, 0.5, 0.5
     if os.environ.get("FLUSH"):
         flush_every_write()
     if seconds := os.environ.get("SLOW_RESTORE_S"):

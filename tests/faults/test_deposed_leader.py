@@ -11,11 +11,11 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from fetchline import BlockingClient
-from fetchline.ops.jobs import find_job
-from fetchline.ops.queries import Queries
-from fetchline.ops.report import reconcile
-from fetchline.ops.view import Selection
-from tests.ops.operating import Operator, has
+from fetchline.queries.jobs import find_job
+from fetchline.queries.queries import Queries
+from fetchline.queries.report import reconcile
+from fetchline.queries.view import Selection
+from tests.queries.operating import Operator, has
 from tests.support.cluster import COORDINATOR_TOPICS, Cluster
 from tests.support.deployment import until
 from tests.support.faults import FORGETFUL, HOSTS, collect_outcomes, retry_on_each_partition, spread

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions
 
-from fetchline.local.providers import FirecrawlMock
+from fetchline.demo.providers import FirecrawlMock
 from tests.support.deployment import until
 from tests.support.faults import (
     FORGETFUL,

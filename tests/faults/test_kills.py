@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from fetchline.local.providers import FirecrawlMock, GenericMock
+from fetchline.demo.providers import FirecrawlMock, GenericMock
 from tests.faults.faulty_worker import STEPS
 from tests.support.deployment import until
 from tests.support.faults import (

@@ -6,7 +6,7 @@ import threading
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewPartitions
 
-from fetchline.local.providers import FirecrawlMock
+from fetchline.demo.providers import FirecrawlMock
 from tests.support.deployment import until
 from tests.support.faults import (
     FORGETFUL,

@@ -12,13 +12,13 @@ from aiokafka.client import CoordinationType
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from fetchline.core.step import Record
-from fetchline.ledger.kafka.cluster import Cluster
-from fetchline.ledger.kafka.markers import MarkerRepair, may_skip_markers
-from fetchline.ledger.kafka.writer import KafkaWriter
-from fetchline.ledger.log import SkippedMarker
-from fetchline.ledger.topics import topic_specs
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.markers import MarkerRepair, may_skip_markers
+from fetchline.kafka.records import SkippedMarker
+from fetchline.kafka.topics import topic_specs
+from fetchline.kafka.writer import KafkaWriter
 from fetchline.local.broker import HOST, LocalBroker, free_port, new_cluster_id
+from fetchline.messages.records import Record
 from fetchline.settings.kafka import KafkaSettings
 from tests.support.deployment import Deployment, until
 from tests.support.faults import FORGETFUL, HOSTS, done, is_frozen, start_faulty

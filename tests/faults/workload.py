@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections import Counter
 
-from fetchline.local.providers import FirecrawlMock, GenericMock, Script
+from fetchline.demo.providers import FirecrawlMock, GenericMock, Script
 from fetchline.messages.times import format_time
 from tests.support.faults import HOSTS, provider_tables, running
 from tests.support.sites import Sites, by_request, page, redirect, slow, status

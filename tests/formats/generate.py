@@ -24,13 +24,13 @@ from fetchline.core.calls import (
 )
 from fetchline.core.context import Shared
 from fetchline.core.engine import Engine
-from fetchline.core.rows import encode
-from fetchline.core.sites import HASH_NAME, partition_of, suffix_list_version
+from fetchline.core.state.partitioning import partition_of
 from fetchline.core.step import Finished, Received, TopicSeen
-from fetchline.ledger.disk import StateFolder
-from fetchline.ledger.layout import Layout
+from fetchline.kafka.layout import HASH_NAME, Layout, suffix_list_version
+from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code
+from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time
 from fetchline.settings import settings_from
 

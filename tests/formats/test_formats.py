@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from confluent_kafka import TopicPartition
 
-from fetchline.core.rows import _DECODERS
-from fetchline.core.states import TRANSITIONS
-from fetchline.core.transit import Transit
-from fetchline.ledger.kafka.cluster import Cluster
-from fetchline.ledger.topics import create_topics, topic_specs
-from fetchline.local.providers import GenericMock
-from fetchline.local.providers.script import MockJob, Script
+from fetchline.core.jobs.states import TRANSITIONS
+from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.rows import _DECODERS
+from fetchline.demo.providers import GenericMock
+from fetchline.demo.providers.script import MockJob, Script
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.topics import create_topics, topic_specs
 from tests.formats.generate import LONG_LIVED, generate
 from tests.support.deployment import until
 from tests.support.faults import PROVIDER_ENV, done, last_words, provider_tables, running

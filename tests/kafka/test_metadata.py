@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fetchline.ledger.kafka.metadata import Leader, TopicInfo, combine
+from fetchline.kafka.metadata import Leader, TopicInfo, combine
 
 
 def address(node):

@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 
-from fetchline.ledger.kafka.cluster import Cluster
-from fetchline.ledger.kafka.reader import FETCH_BYTES, MAX_MESSAGES, KafkaReader
-from fetchline.ledger.log import LogError, OutOfRange
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.reader import FETCH_BYTES, MAX_MESSAGES, KafkaReader
 from fetchline.local.broker import free_port
 from fetchline.settings.kafka import KafkaSettings
 from tests.support.judge import read_topic

@@ -1,4 +1,4 @@
-"""The transactional writer, the traps in aiokafka that it steps round, and each change in tuning.py."""
+"""The transactional writer, the traps in aiokafka that it steps round, and each change in patches.py."""
 
 import asyncio
 import gc
@@ -13,13 +13,13 @@ from aiokafka import AIOKafkaProducer, errors
 from aiokafka.protocol.transaction import EndTxnRequest
 from confluent_kafka import Producer
 
-from fetchline.core.step import Record
-from fetchline.ledger.kafka import tuning
-from fetchline.ledger.kafka.markers import MarkerRepair
-from fetchline.ledger.kafka.producer import drop_producer
-from fetchline.ledger.kafka.reader import KafkaReader
-from fetchline.ledger.kafka.writer import KafkaWriter
-from fetchline.ledger.log import LogError
+from fetchline.kafka import patches
+from fetchline.kafka.errors import LogError
+from fetchline.kafka.markers import MarkerRepair
+from fetchline.kafka.producer import drop_producer
+from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.writer import KafkaWriter
+from fetchline.messages.records import Record
 from tests.support.deployment import until
 from tests.support.judge import read_topic
 
@@ -124,7 +124,7 @@ async def test_a_commit_that_is_retried_for_ever_times_out(admin, new_topic, new
     topic = await new_topic()
     writer = await new_writer(topic)
     admin.delete_topics([topic])[topic].result()
-    monkeypatch.setattr("fetchline.ledger.kafka.writer.COMMIT_TIMEOUT_S", 0.5)
+    monkeypatch.setattr("fetchline.kafka.writer.COMMIT_TIMEOUT_S", 0.5)
 
     async def commit_until_it_fails():
         while True:
@@ -176,7 +176,7 @@ async def test_no_client_makes_the_broker_create_a_topic(bootstrap, cluster, new
 async def test_batches_get_the_quick_zstd_and_other_clients_read_it(
     bootstrap, new_topic, new_writer, monkeypatch
 ):
-    monkeypatch.setattr(tuning, "zstd", spy := Mock(wraps=tuning.zstd))
+    monkeypatch.setattr(patches, "zstd", spy := Mock(wraps=patches.zstd))
     topic = await new_topic()
     await commit(await new_writer(topic), [Record(topic, 0, None, b"page " * 1000)])
 
@@ -232,7 +232,7 @@ async def test_a_commit_that_times_out_names_the_error_that_was_being_retried(
     admin.delete_topics([topic])[topic].result()
     while await cluster.describe(topic):
         await asyncio.sleep(0.02)
-    monkeypatch.setattr("fetchline.ledger.kafka.writer.COMMIT_TIMEOUT_S", 2)
+    monkeypatch.setattr("fetchline.kafka.writer.COMMIT_TIMEOUT_S", 2)
     with pytest.raises(
         LogError, match=f"in time; the last error was .*UnknownTopicOrPartitionError: {topic}"
     ):

@@ -13,9 +13,9 @@ from webencodings.labels import LABELS
 from fetchline.messages.request import Expect
 from fetchline.pages import expect_fault
 from fetchline.pages.body import read_body
-from fetchline.pages.glance import glance
+from fetchline.pages.fields.prices import amount_in
 from fetchline.pages.identity import canonical_url, web_url
-from fetchline.pages.prices import amount_in
+from fetchline.pages.verdict.fast_check import glance
 from tests.support.pages import SENTENCE, URL, read
 
 seeded = settings(

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fetchline.core.calls import Call
-from fetchline.core.rows import Job, Progress, decode_row
-from fetchline.core.transit import decode_transit
+from fetchline.core.state.handoffs import decode_transit
+from fetchline.core.state.rows import Job, Progress, decode_row
 from fetchline.messages.events import BreakerRow, Event
 from fetchline.messages.outcome import Outcome
 

@@ -3,7 +3,9 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
-from fetchline.ledger.log import Bounds, Fetched, InputTopic, LogError, Message, OutOfRange
+from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.records import Bounds, Fetched, Message
+from fetchline.ledger.log import InputTopic
 
 
 class Transaction:

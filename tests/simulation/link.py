@@ -2,7 +2,7 @@
 
 import asyncio
 
-from fetchline.ledger.log import LogError
+from fetchline.kafka.errors import LogError
 
 
 class Link:

@@ -5,20 +5,20 @@ import textwrap
 
 import pytest
 
-from fetchline.agents.partitions import Partitions
-from fetchline.core.admission import Admission
-from fetchline.core.domains import Domains
+from fetchline.core.active_commands import Standing
+from fetchline.core.domains.pace import Pace
+from fetchline.core.domains.queueing import Domains
 from fetchline.core.engine import Engine
-from fetchline.core.jobs import Jobs
-from fetchline.core.pace import Pace
-from fetchline.core.poll_events import PollEvents
+from fetchline.core.jobs.intake import Admission
+from fetchline.core.jobs.lifecycle import Jobs
+from fetchline.core.jobs.poll_events import PollEvents
+from fetchline.core.jobs.scheduler import Scheduler
+from fetchline.core.jobs.timers import Timers
 from fetchline.core.reconciler import Reconciler
-from fetchline.core.scheduler import Scheduler
-from fetchline.core.standing import Standing
-from fetchline.core.timers import Timers
 from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.ledger import Ledger
 from fetchline.ledger.replay import _replay_if_consistent, catch_up
+from fetchline.worker.partitions import Partitions
 from tests.simulation.checks.base import Violation
 from tests.simulation.run import Run, SeedFailed
 

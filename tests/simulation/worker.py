@@ -5,12 +5,12 @@ from random import Random
 
 import msgspec
 
-from fetchline.agents.observer import Observer
-from fetchline.agents.partitions import Partitions
-from fetchline.agents.runner import Runner
 from fetchline.core.context import Shared
 from fetchline.ledger.ledger import World
 from fetchline.ledger.replay import read_mark, write_marked
+from fetchline.monitoring.observer import Observer
+from fetchline.worker.partitions import Partitions
+from fetchline.worker.runner import Runner
 from tests.simulation.disk import MemoryDisk
 from tests.simulation.link import Link
 from tests.simulation.loop import EPOCH, Process

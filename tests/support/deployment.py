@@ -190,7 +190,7 @@ class Deployment:
     # Producing. The topics must exist: start a worker first, or call `create_topics`.
 
     def create_topics(self):
-        code = "import asyncio, fetchline.ledger.topics as t, fetchline.settings as s\n"
+        code = "import asyncio, fetchline.kafka.topics as t, fetchline.settings as s\n"
         code += "asyncio.run(t.ensure_topics(s.load_settings()))"
         subprocess.run([sys.executable, "-c", code], cwd=self.folder, env=self.env, check=True)
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fetchline.core.states import TRANSITIONS, State
+from fetchline.core.jobs.states import TRANSITIONS, State
 
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from fetchline.core.sites import partition_of
+from fetchline.core.state.partitioning import partition_of
+from fetchline.demo.providers import ProviderMock
 from fetchline.errors import FetchlineError
 from fetchline.local.broker import LocalBroker, free_port, new_cluster_id
-from fetchline.local.providers import ProviderMock
 from tests.support.deployment import until
 from tests.support.judge import read_topic
 from tests.support.providers import KEY_ENV

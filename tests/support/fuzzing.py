@@ -14,7 +14,7 @@ import zlib
 
 import msgspec
 
-from fetchline.core.robots import allows, crawl_delay, rules_for
+from fetchline.core.domains.robots import allows, crawl_delay, rules_for
 from fetchline.fetchers.direct.codings import STEP_BYTES, decode
 from fetchline.fetchers.direct.cookies import Jar
 from fetchline.fetchers.direct.failure import FetchError

@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from fetchline.agents.finish import Finisher
 from fetchline.core.calls import Call, CallKind, Response
 from fetchline.messages.request import Expect, Request
 from fetchline.messages.urls import parse_url
 from fetchline.pages.reading import read_page
 from fetchline.pages.task import Task
 from fetchline.settings import settings_from
+from fetchline.worker.finisher import Finisher
 
 URL = "https://shop.test/p/1"
 ROOT = Path(__file__).parents[2]
@@ -59,8 +59,10 @@ _PARTS = {
 
 
 def samples(name):
-    """The pages in a file of tests/pages/samples, each with the name of its group."""
-    groups = tomllib.loads((ROOT / "tests" / "pages" / "samples" / f"{name}.toml").read_text("utf-8"))
+    """The pages in a file of tests/pages/verdict/samples, each with the name of its group."""
+    groups = tomllib.loads(
+        (ROOT / "tests" / "pages" / "verdict" / "samples" / f"{name}.toml").read_text("utf-8")
+    )
     return [
         pytest.param(
             group, page(re.sub("@([A-Z_]+)@", lambda part: _PARTS[part[1]], body), title), id=f"{group}-{n}"

@@ -10,8 +10,8 @@ from unittest.mock import patch
 import msgspec
 
 from fetchline.core.calls import Call, CallKind, Failed, Response, Running
+from fetchline.demo.providers import MOCKS
 from fetchline.fetchers.providers import Providers
-from fetchline.local.providers import MOCKS
 from fetchline.messages.request import Request
 from fetchline.settings.loading import merged, settings_from
 from tests.support.crawl import crawling

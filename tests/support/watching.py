@@ -53,14 +53,14 @@ def total(exposition, name, **labels):
 
 def runs(process, program):
     try:
-        return f"fetchline.ops.watch.{program}" in process.cmdline()
+        return any(word.startswith("fetchline.") and word.endswith(program) for word in process.cmdline())
     except psutil.NoSuchProcess:
         return False
 
 
 def viewers(pid):
     """The children that read for a dashboard."""
-    return [child for child in psutil.Process(pid).children() if runs(child, "viewer")]
+    return [child for child in psutil.Process(pid).children() if runs(child, "dashboard_reader")]
 
 
 class Receiver:

@@ -1,6 +1,6 @@
 import pytest
 
-from fetchline.local.providers.generic import GenericMock
+from fetchline.demo.providers.generic import GenericMock
 from tests.support.background import in_background
 from tests.support.sites import Sites
 

@@ -2,8 +2,8 @@
 
 import tomli_w
 
-from fetchline.local.providers.generic import GenericMock
-from tests.ops.operating import Operator, has
+from fetchline.demo.providers.generic import GenericMock
+from tests.queries.operating import Operator, has
 from tests.support.deployment import until
 from tests.support.faults import PROVIDER_ENV, host_on, provider_tables, running
 from tests.support.sites import robots, status

@@ -1,1 +1,1 @@
-"""The Faust app, its agents and the wiring of a worker."""
+"""The Faust app: its two agents, its assignor and the parts of Faust that it replaces."""

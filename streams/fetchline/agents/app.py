@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, Protocol
 
 import faust
 import msgspec
@@ -11,19 +11,18 @@ import structlog
 from aiokafka import errors
 
 from fetchline.agents.assignor import Assignor, Claim
-from fetchline.agents.faust_parts import App
+from fetchline.agents.faust_overrides import App
 from fetchline.agents.membership import Membership
-from fetchline.agents.partitions import SUBMIT_DRAIN_S, Partitions
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.faults import FaultKind, Faults
-from fetchline.ledger.disk import StateFolder
-from fetchline.ledger.kafka.cluster import METADATA_MAX_AGE_S, Cluster
-from fetchline.ledger.kafka.errors import kafka_errors
-from fetchline.ledger.log import LogError
+from fetchline.kafka.cluster import METADATA_MAX_AGE_S, Cluster
+from fetchline.kafka.errors import LogError, kafka_errors
+from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.messages.due import Due
 from fetchline.settings import Settings
 
-_REBALANCE_TIMEOUT_S = SUBMIT_DRAIN_S + 8
+# Longer than a worker takes to drain its submits.
+_REBALANCE_TIMEOUT_S = 30
 _RESTART_S = 1
 _STOP_TIMEOUT_S = 2
 _LOOK_EVERY_S = 0.25
@@ -36,6 +35,18 @@ _NEVER_S = 10**9
 _DUE = msgspec.json.Decoder(Due)
 
 logger = structlog.get_logger()
+
+
+class PartitionOwner(Protocol):
+    """The worker's partitions, as the agents see them."""
+
+    assigned: frozenset[int] | None
+
+    def assign(self, partitions: Collection[int]) -> None: ...
+
+    async def drain_submits(self) -> None: ...
+
+    def mark_due(self, partition: int, due: Due) -> None: ...
 
 
 class Agents:
@@ -62,7 +73,7 @@ class Agents:
         elif self._submissions.empty():
             self._submissions.put_nowait(b"calls")
 
-    async def run(self, partitions: Partitions) -> None:
+    async def run(self, partitions: PartitionOwner) -> None:
         """Until it is cancelled, and then leaves the group. An app that fails is built again."""
         last_cause = None
         while True:
@@ -122,7 +133,7 @@ class Agents:
                     raise failure
         return str(failure) or type(failure).__name__
 
-    async def _drain(self, partitions: Partitions) -> None:
+    async def _drain(self, partitions: PartitionOwner) -> None:
         """Gets the submits' job ids committed while the partitions are still this worker's."""
         self._start_calls()  # the submit agent will not
         draining = asyncio.ensure_future(partitions.drain_submits())
@@ -143,7 +154,7 @@ class Agents:
         # Faust swallows a cancel as it stops, so a timeout would not end the wait.
         await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_TIMEOUT_S)
 
-    def _build(self, partitions: Partitions) -> Any:
+    def _build(self, partitions: PartitionOwner) -> Any:
         names = self._settings.names
 
         def claim() -> Claim:

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 
-from fetchline.ledger.kafka.cluster import Cluster, Member
-from fetchline.ledger.log import LogError
+from fetchline.kafka.cluster import Cluster, Member
+from fetchline.kafka.errors import LogError
 
 _LEAVE_TIMEOUT_S = 2
 

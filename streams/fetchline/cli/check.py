@@ -8,18 +8,18 @@ from typing import Any
 
 import msgspec
 
-from fetchline.agents.finish import Finisher
 from fetchline.cli.options import Config, Json
 from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response
 from fetchline.errors import UsageError
-from fetchline.messages.faults import explain
 from fetchline.messages.outcome import Reason
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect, Request
 from fetchline.messages.urls import parse_url
+from fetchline.messages.validation_errors import explain
 from fetchline.pages import expect_fault
 from fetchline.settings import Settings, load_settings
 from fetchline.settings.loading import read_toml
+from fetchline.worker.finisher import Finisher
 
 MANIFEST = "fixtures.toml"
 

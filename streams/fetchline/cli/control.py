@@ -6,14 +6,14 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from fetchline.cli.asking import By, Note, queries_for, who
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted
+from fetchline.cli.query_options import By, Note, queries_for, who
 from fetchline.cli.screen import place, say, say_json, signed
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.messages.command import Command
-from fetchline.ops.control import Confirmation, checked, issue
-from fetchline.ops.domains import subject_of
+from fetchline.queries.control import Confirmation, checked, issue
+from fetchline.queries.domains import subject_of
 
 Domain = Annotated[str | None, Parameter(help="A host name, or a URL on it.")]
 Source = Annotated[str | None, Parameter(help="All the domains of this source.")]

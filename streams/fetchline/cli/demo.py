@@ -16,7 +16,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fetchline.agents.logs import configure_logging
 from fetchline.cli.batch import hosting
 from fetchline.cli.batch.follow import Batch
 from fetchline.cli.batch.progress import STATE_STYLES, show_progress
@@ -25,11 +24,12 @@ from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import note, printable
 from fetchline.client.lookup import read_outcomes
 from fetchline.client.session import Session
-from fetchline.local.drill import KEY_VARIABLE, Drill, Job
-from fetchline.local.providers import GenericMock
-from fetchline.local.sites import DemoSites
+from fetchline.demo.drill import KEY_VARIABLE, Drill, Job
+from fetchline.demo.providers import GenericMock
+from fetchline.demo.sites import DemoSites
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Outcome
+from fetchline.monitoring.logs import configure_logging
 from fetchline.settings import settings_from
 from fetchline.settings.loading import merged, read_tables
 

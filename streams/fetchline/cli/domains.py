@@ -4,12 +4,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fetchline.cli.asking import Filters, Flag, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.options import Config, Json
+from fetchline.cli.query_options import Filters, Flag, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.screen import Cell, ago, clipped, say, say_holdups, say_json, say_table, signed
-from fetchline.ops.answers import DomainStatus, Happening
-from fetchline.ops.domains import history, list_domains, list_pauses, subject_of
-from fetchline.ops.view import Selection, View
+from fetchline.queries.answers import DomainStatus, Happening
+from fetchline.queries.domains import history, list_domains, list_pauses, subject_of
+from fetchline.queries.view import Selection, View
 
 _USUAL_ROWS = 30
 _USUAL_HISTORY = 10

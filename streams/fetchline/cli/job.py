@@ -1,8 +1,8 @@
 """fetchline job"""
 
-from fetchline.cli.asking import ask
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted
+from fetchline.cli.query_options import ask
 from fetchline.cli.screen import (
     open_transactions,
     place,
@@ -15,8 +15,8 @@ from fetchline.cli.screen import (
     when,
 )
 from fetchline.errors import FetchlineError
-from fetchline.ops.answers import JobStory, Sight
-from fetchline.ops.jobs import OPEN, find_job
+from fetchline.queries.answers import JobStory, Sight
+from fetchline.queries.jobs import OPEN, find_job
 
 _MEANINGS = {
     "not_read": "it was submitted, and no worker has read it yet",

@@ -5,9 +5,18 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fetchline.cli.asking import Filters, Flag, Limit, Reason, ask, check_reason, rows_wanted, selection_of
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import note
+from fetchline.cli.query_options import (
+    Filters,
+    Flag,
+    Limit,
+    Reason,
+    ask,
+    check_reason,
+    rows_wanted,
+    selection_of,
+)
 from fetchline.cli.screen import (
     Cell,
     ago,
@@ -21,9 +30,9 @@ from fetchline.cli.screen import (
 )
 from fetchline.cli.since import parse_since
 from fetchline.errors import UsageError
-from fetchline.ops.answers import JobState, JobStory
-from fetchline.ops.jobs import ALL_STATES, OPEN, list_jobs
-from fetchline.ops.view import View
+from fetchline.queries.answers import JobState, JobStory
+from fetchline.queries.jobs import ALL_STATES, OPEN, list_jobs
+from fetchline.queries.view import View
 
 _USUAL_ROWS = 40
 _USUAL_IDLE = "5m"

@@ -14,9 +14,9 @@ from fetchline.errors import UsageError
 from fetchline.fetchers.providers import catalog
 from fetchline.fetchers.providers.account import traits_of
 from fetchline.fetchers.providers.submits import formats_offered
-from fetchline.messages.faults import explain, nearest
 from fetchline.messages.request import Format, Request
 from fetchline.messages.urls import mask_password, parse_url
+from fetchline.messages.validation_errors import explain, nearest
 from fetchline.settings.loading import load_settings
 from fetchline.settings.provider import ProviderSettings
 

@@ -8,17 +8,27 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from fetchline.cli.asking import By, Filters, Flag, Note, Reason, check_reason, queries_for, selection_of, who
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output import lines
 from fetchline.cli.output.lines import counted
+from fetchline.cli.query_options import (
+    By,
+    Filters,
+    Flag,
+    Note,
+    Reason,
+    check_reason,
+    queries_for,
+    selection_of,
+    who,
+)
 from fetchline.cli.screen import say, say_json, say_table, signed
 from fetchline.errors import UsageError
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
-from fetchline.ops.answers import JobState
-from fetchline.ops.redrive import Order, Resent, Skip, carry_out, make_plan
-from fetchline.ops.view import require_text
+from fetchline.queries.answers import JobState
+from fetchline.queries.redrive import Order, Resent, Skip, carry_out, make_plan
+from fetchline.queries.view import require_text
 
 _SHOWN = 10
 _MAX_NOTE_CHARS = 1024

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from fetchline.cli.asking import Filters, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted, note
+from fetchline.cli.query_options import Filters, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.screen import Cell, place, say, say_holdups, say_if_unreadable, say_json, say_table, when
-from fetchline.ops.activity import owner_of
-from fetchline.ops.report import Grouping, Report, Tally, reconcile
+from fetchline.queries.activity import owner_of
+from fetchline.queries.report import Grouping, Report, Tally, reconcile
 
 _USUAL_ROWS = 20
 # The broker aborts a dead worker's transaction after 30 s, and looks for such every 10 s.

@@ -13,7 +13,6 @@ from cyclopts import Parameter, validators
 from rich.console import Console
 from rich.text import Text
 
-from fetchline.agents.logs import configure_logging
 from fetchline.cli.batch import hosting
 from fetchline.cli.batch.follow import Batch, OnOutcome
 from fetchline.cli.batch.plan import Plan, plan_run, with_flags
@@ -30,6 +29,7 @@ from fetchline.local.folders import locked
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Outcome
 from fetchline.messages.reasons import Code
+from fetchline.monitoring.logs import configure_logging
 from fetchline.settings.loading import read_tables
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]

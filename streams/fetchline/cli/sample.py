@@ -7,13 +7,13 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter, validators
 
-from fetchline.cli.asking import Filters, Reason, check_reason, queries_for, selection_of
 from fetchline.cli.options import Config, Json
+from fetchline.cli.query_options import Filters, Reason, check_reason, queries_for, selection_of
 from fetchline.cli.screen import clipped, say, say_facts, say_json, when
 from fetchline.messages.outcome import OutcomeState
-from fetchline.ops.answers import JobState, JobStory
-from fetchline.ops.sample import Sample, pick, with_pages
-from fetchline.ops.view import View
+from fetchline.queries.answers import JobState, JobStory
+from fetchline.queries.sample import Sample, pick, with_pages
+from fetchline.queries.view import View
 
 
 def sample(

@@ -11,7 +11,7 @@ import msgspec
 from fetchline.cli.output.lines import counted, printable
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import parse_time
-from fetchline.ops.answers import OpenTransaction, Pointer, Sight
+from fetchline.queries.answers import OpenTransaction, Pointer, Sight
 
 Cell = str | int | None
 

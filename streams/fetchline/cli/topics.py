@@ -12,9 +12,9 @@ from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted
 from fetchline.client.session import Session
 from fetchline.errors import UsageError
-from fetchline.ledger.access import Acl, Role, acls_by_role
-from fetchline.ledger.layout import adopt_requests
-from fetchline.ledger.topics import TopicSpec, deployment_faults, provision, topic_specs
+from fetchline.kafka.acls import Acl, Role, acls_by_role
+from fetchline.kafka.layout import adopt_requests
+from fetchline.kafka.topics import TopicSpec, deployment_faults, provision, topic_specs
 from fetchline.settings import Settings, load_settings
 
 _ACTIONS = Group("Actions", validator=validators.LimitedChoice(0, 1))

@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from fetchline.agents.finish import Finisher
 from fetchline.cli.output.lines import printable
 from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response, Running, SitePages
 from fetchline.errors import UsageError
@@ -20,6 +19,7 @@ from fetchline.messages.request import Request
 from fetchline.messages.urls import parse_url
 from fetchline.settings.model import Settings
 from fetchline.settings.store import StoreSettings
+from fetchline.worker.finisher import Finisher
 
 _SHOWN_CHARS = 300
 _FIRST_POLL_S, _POLL_CAP_S = 1, 10

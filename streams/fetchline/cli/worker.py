@@ -6,15 +6,15 @@ import structlog
 import uvloop
 from cyclopts import Parameter, validators
 
-from fetchline.agents.logs import Level, configure_logging
 from fetchline.cli.options import Config
-from fetchline.ops.watch.server import serving
-from fetchline.ops.watch.stopping import stop_on_signals
-from fetchline.ops.watch.supervisor import Supervisor
+from fetchline.monitoring.logs import Level, configure_logging
+from fetchline.monitoring.server import serving
 from fetchline.settings import Settings, load_settings
+from fetchline.worker.stopping import stop_on_signals
+from fetchline.worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
-    from fetchline.ops.watch.watched import WatchedWorker
+    from fetchline.worker.monitored import WatchedWorker
 
 Processes = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=256))]
 
@@ -39,7 +39,7 @@ def worker(*, config: Config = None, processes: Processes = 1, log_level: Level 
         uvloop.run(_serve(settings, Supervisor(settings, processes, log_level)))
         return
     # Here, so that neither a supervisor nor `--help` loads Faust.
-    from fetchline.ops.watch.watched import WatchedWorker
+    from fetchline.worker.monitored import WatchedWorker
 
     uvloop.run(_serve(settings, WatchedWorker(settings, log_level)))
 

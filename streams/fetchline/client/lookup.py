@@ -10,7 +10,7 @@ from aiokafka.partitioner import murmur2
 from fetchline.client.reader import outcome_in, read
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.metadata import Partition
+from fetchline.kafka.records import Partition
 from fetchline.messages.events import FirstJob
 from fetchline.messages.outcome import Outcome, OutcomeState
 from fetchline.messages.times import parse_time

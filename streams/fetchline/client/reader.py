@@ -10,9 +10,9 @@ import msgspec
 
 from fetchline.client.session import Offsets, Session
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.metadata import Partition
-from fetchline.ledger.kafka.reader import KafkaReader
-from fetchline.ledger.log import Fetched, OutOfRange
+from fetchline.kafka.errors import OutOfRange
+from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.records import Fetched, Partition
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 from fetchline.client.session import PATIENCE_S, Session
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.producer import Producer, drop_producer
-from fetchline.ledger.kafka.timeouts import REQUEST_TIMEOUT_S
-from fetchline.ledger.log import LogError
+from fetchline.kafka.errors import LogError
+from fetchline.kafka.producer import Producer, drop_producer
+from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S
 from fetchline.messages.outcome import Origin
 
 _RECORDS_IN_FLIGHT = 2000

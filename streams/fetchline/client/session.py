@@ -7,11 +7,11 @@ from functools import partial
 from typing import Self, TypeVar
 
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.cluster import Cluster
-from fetchline.ledger.kafka.metadata import Partition
-from fetchline.ledger.kafka.offsets import LATEST, list_offsets
-from fetchline.ledger.log import LogError
-from fetchline.ledger.topics import prepare_topics
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError
+from fetchline.kafka.offsets import LATEST, list_offsets
+from fetchline.kafka.records import Partition
+from fetchline.kafka.topics import prepare_topics
 from fetchline.settings import Settings
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ import msgspec
 
 from fetchline.errors import UsageError
 from fetchline.messages import outcome as wire
-from fetchline.messages.faults import explain
 from fetchline.messages.request import MAX_REQUEST_BYTES, Crawl, Expect, Format, Request
+from fetchline.messages.validation_errors import explain
 from fetchline.settings import Settings
 from fetchline.store import read_ref
 

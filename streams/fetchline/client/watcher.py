@@ -16,7 +16,7 @@ from fetchline.client.lookup import find_first, partition_of
 from fetchline.client.reader import Record, event_in, outcome_in, read, read_partition
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
-from fetchline.ledger.kafka.metadata import Partition
+from fetchline.kafka.records import Partition
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome, outcome_key
 

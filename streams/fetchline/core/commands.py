@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
+from fetchline.core.active_commands import Standing
 from fetchline.core.calls import CallKind
 from fetchline.core.context import Context
-from fetchline.core.domains import Domains
-from fetchline.core.jobs import Jobs
-from fetchline.core.positions import requests_mark
-from fetchline.core.rows import Domain, Job, Order
-from fetchline.core.standing import Standing
+from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.queueing import Domains
+from fetchline.core.jobs.lifecycle import Jobs
+from fetchline.core.state.positions import requests_mark
+from fetchline.core.state.rows import Domain, Job, Order
 from fetchline.core.step import Received
-from fetchline.core.verdicts import Verdicts
 from fetchline.messages.command import Command
 from fetchline.messages.events import EventType
 from fetchline.messages.outcome import Origin

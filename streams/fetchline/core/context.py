@@ -8,18 +8,20 @@ from typing import Any
 
 from msgspec import structs
 
-from fetchline.core import robots
-from fetchline.core.accounts import Account
 from fetchline.core.calls import ProviderTraits
-from fetchline.core.queues import digest
-from fetchline.core.rows import Job, encode
-from fetchline.core.sites import partition_of
-from fetchline.core.slots import Slots
-from fetchline.core.step import Batch, Record
-from fetchline.core.table import Table
-from fetchline.core.transit import Transit
+from fetchline.core.domains import robots
+from fetchline.core.jobs.slots import Slots
+from fetchline.core.providers.accounts import Account
+from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.partitioning import partition_of
+from fetchline.core.state.queues import digest
+from fetchline.core.state.rows import Job
+from fetchline.core.state.table import Table
+from fetchline.core.step import Batch
 from fetchline.messages.events import Event, EventType
+from fetchline.messages.records import Record
 from fetchline.messages.request import Format, Request
+from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time
 from fetchline.settings import Policy, Settings
 

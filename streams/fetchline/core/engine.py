@@ -5,29 +5,29 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from random import Random
 from typing import Literal, NamedTuple
 
-from fetchline.core import positions, queues
-from fetchline.core.account_alerts import announce_accounts
-from fetchline.core.accounts import AccountReply
-from fetchline.core.admission import Admission
+from fetchline.core.active_commands import Standing
 from fetchline.core.commands import Commands
 from fetchline.core.context import Context, Shared
-from fetchline.core.domains import Domains
-from fetchline.core.index import Disk
-from fetchline.core.jobs import Jobs
-from fetchline.core.poll_events import PollEvents
-from fetchline.core.polling import Polling
+from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.queueing import Domains
+from fetchline.core.jobs.intake import Admission
+from fetchline.core.jobs.lifecycle import Jobs
+from fetchline.core.jobs.poll_events import PollEvents
+from fetchline.core.jobs.results import Results
+from fetchline.core.jobs.routing import route
+from fetchline.core.jobs.scheduler import Scheduler
+from fetchline.core.jobs.states import State
+from fetchline.core.jobs.timers import Timers
+from fetchline.core.providers.account_alerts import announce_accounts
+from fetchline.core.providers.accounts import AccountReply
+from fetchline.core.providers.polling import Polling
 from fetchline.core.reconciler import Reconciler
-from fetchline.core.results import Results
-from fetchline.core.router import route
-from fetchline.core.rows import Domain, Job, JobKey, Order, Pause
-from fetchline.core.scheduler import Scheduler
-from fetchline.core.standing import Standing
-from fetchline.core.states import State
+from fetchline.core.state import positions, queues
+from fetchline.core.state.handoffs import decode_transit
+from fetchline.core.state.index import Disk
+from fetchline.core.state.rows import Domain, Job, JobKey, Order, Pause
+from fetchline.core.state.table import Table, all_rows
 from fetchline.core.step import Batch, Finished, Gap, Input, Position, Received, TopicSeen
-from fetchline.core.table import Table, all_rows
-from fetchline.core.timers import Timers
-from fetchline.core.transit import decode_transit
-from fetchline.core.verdicts import Verdicts
 from fetchline.errors import FetchlineError
 from fetchline.messages.events import AlertKind, Event
 

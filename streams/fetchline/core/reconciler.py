@@ -5,14 +5,14 @@ domain and then every job, a bounded number in each step. Until the sweep ends, 
 before it is used, so no decision waits for the sweep. Updating a row twice changes nothing.
 """
 
-from fetchline.core.backoff import backoff_s, longest_backoff_s
+from fetchline.core.active_commands import Standing
 from fetchline.core.context import Context
-from fetchline.core.domains import Domains
-from fetchline.core.jobs import Jobs
-from fetchline.core.polling import Polling, last_poll_at
-from fetchline.core.rows import Domain, Job, Sweep
-from fetchline.core.standing import Standing
-from fetchline.core.states import State
+from fetchline.core.domains.queueing import Domains
+from fetchline.core.jobs.backoff import backoff_s, longest_backoff_s
+from fetchline.core.jobs.lifecycle import Jobs
+from fetchline.core.jobs.states import State
+from fetchline.core.providers.polling import Polling, last_poll_at
+from fetchline.core.state.rows import Domain, Job, Sweep
 
 SWEEP_ROWS = 500
 MAX_SWEEP_BYTES = 2 * 1024 * 1024

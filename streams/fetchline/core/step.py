@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fetchline.core.calls import Call, Result
-from fetchline.core.rows import Headers, JobKey
-from fetchline.core.table import Changes
+from fetchline.core.state.rows import JobKey
+from fetchline.core.state.table import Changes
 from fetchline.messages.due import Due
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome
+from fetchline.messages.records import Headers, Record
 
 
 class Received(NamedTuple):
@@ -54,17 +55,6 @@ class Finished(NamedTuple):
 
 
 Input = Received | Position | Gap | TopicSeen | Event
-
-
-class Record(NamedTuple):
-    """A record to send. With no partition, its key decides, as in Kafka's own clients."""
-
-    topic: str
-    partition: int | None
-    key: bytes | None
-    value: bytes | None
-    headers: Headers = ()
-    at: float | None = None
 
 
 @dataclass(slots=True)

@@ -1,1 +1,1 @@
-"""The per-partition ledger: commit, takeover and the RocksDB table."""
+"""A ledger owns one partition: it takes the partition over, commits each step and keeps the local store."""

@@ -1,6 +1,6 @@
 """The alerts that a ledger raises about Kafka itself."""
 
-from fetchline.ledger.log import SkippedMarker
+from fetchline.kafka.records import SkippedMarker
 from fetchline.messages.events import AlertKind, Event
 from fetchline.messages.times import format_time
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from fetchline.core.index import Writes
-from fetchline.core.step import Record
-from fetchline.ledger.log import LogError, Reader, Writer
+from fetchline.core.state.index import Writes
+from fetchline.kafka.errors import LogError
+from fetchline.ledger.log import Reader, Writer
+from fetchline.messages.records import Record
 
 # Only ever written as a tombstone, which changes no row and which every release can replay.
 BARRIER_KEY = b"barrier/"

@@ -15,13 +15,14 @@ import structlog
 from fetchline.core.calls import Accepted, Call, CallKind, Released, SitePages
 from fetchline.core.context import Shared
 from fetchline.core.engine import Backlog, Engine, JobFault, Starting
-from fetchline.core.rows import JobKey
+from fetchline.core.state.rows import JobKey
 from fetchline.core.step import Batch, Finished
 from fetchline.faults import FaultKind, Faults
+from fetchline.kafka.errors import LogError
 from fetchline.ledger import alerts
 from fetchline.ledger.changelog import Changelog
-from fetchline.ledger.intake import Intake
-from fetchline.ledger.log import Log, LogError
+from fetchline.ledger.inputs import Intake
+from fetchline.ledger.log import Log
 from fetchline.ledger.replay import LocalStore, Mark, catch_up, write_marked
 from fetchline.messages.events import Event
 

@@ -3,37 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from fetchline.core.rows import Headers
-from fetchline.core.step import Record
-
-
-class LogError(Exception):
-    """Kafka did not do what was asked, or did not say. Trying again may work."""
-
-
-class OutOfRange(LogError):
-    """The offset is before the start of the partition, or beyond its end."""
-
-
-class Message(NamedTuple):
-    offset: int
-    sent_at: float | None
-    key: bytes | None
-    value: bytes | None
-    headers: Headers = ()
-
-
-class Fetched(NamedTuple):
-    messages: list[Message]
-    next_offset: int
-    """It also moves over transaction markers and aborted records, so there may be no messages."""
-
-
-class Bounds(NamedTuple):
-    start: int
-    stable: int
-    """Where the first open transaction begins, which is as far as a reader can get now."""
-    end: int
+from fetchline.kafka.records import Bounds, Fetched, SkippedMarker
+from fetchline.messages.records import Record
 
 
 class InputTopic(NamedTuple):
@@ -43,15 +14,6 @@ class InputTopic(NamedTuple):
     """Where reading begins, for partitions that had lost records before the deployment was made."""
     adopted: bool
     """False for a requests topic that was recreated, until an operator says to read it."""
-
-
-class SkippedMarker(NamedTuple):
-    """A transaction marker that Kafka skipped, and that the writer then had it write."""
-
-    topic: str
-    partition: int
-    first_offset: int
-    committed: bool
 
 
 class Reader(Protocol):

@@ -5,10 +5,11 @@ from typing import Protocol
 
 import msgspec
 
-from fetchline.core.index import Disk, Writes
-from fetchline.core.table import PROGRESS_KEY, read_progress, replayed
+from fetchline.core.state.index import Disk, Writes
+from fetchline.core.state.table import PROGRESS_KEY, read_progress, replayed
 from fetchline.errors import FetchlineError
-from fetchline.ledger.log import LogError, Reader
+from fetchline.kafka.errors import LogError
+from fetchline.ledger.log import Reader
 
 # Queue entries derive from rows, so when their layout changes a local store is rebuilt, not migrated.
 LOCAL_FORMAT = 1

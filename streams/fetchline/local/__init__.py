@@ -1,1 +1,1 @@
-"""What runs on one machine: the local broker, demo sites and mock providers."""
+"""The local broker: real Apache Kafka on loopback, with no Docker."""

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from fetchline.messages.faults import explain
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import MAX_REQUEST_BYTES, Request
+from fetchline.messages.validation_errors import explain
 
 MAX_DEPTH = 100
 

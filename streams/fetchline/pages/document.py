@@ -7,7 +7,7 @@ from functools import lru_cache
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from fetchline.pages.identity import web_url
-from fetchline.pages.signals import fold, vocabulary
+from fetchline.pages.verdict.signals import fold, vocabulary
 from fetchline.pages.words import clean_title, demands_scripts, squeeze
 
 _UNSEEN_TAGS = ["script", "style", "template", "svg", "title", "noframes", "noembed", "datalist"]

@@ -11,11 +11,11 @@ from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.pages.body import Body
-from fetchline.pages.content import formats_to_make, judged_body
-from fetchline.pages.glance import find_title
+from fetchline.pages.content.formats import formats_to_make, judged_body
 from fetchline.pages.identity import web_url
-from fetchline.pages.signals import all_signals, header_names, labelled
 from fetchline.pages.task import Task
+from fetchline.pages.verdict.fast_check import find_title
+from fetchline.pages.verdict.signals import all_signals, header_names, labelled
 from fetchline.pages.words import quote, title_lines
 from fetchline.settings import Policy
 

@@ -6,20 +6,20 @@ import msgspec
 from selectolax.lexbor import LexborNode
 
 from fetchline.messages.reasons import Code
-from fetchline.pages import route
-from fetchline.pages.clean import clean_html
+from fetchline.pages.content.clean_html import clean_html
+from fetchline.pages.content.main_content import main_content
+from fetchline.pages.content.markdown import markdown
+from fetchline.pages.content.text import links_of, visible_text
 from fetchline.pages.document import Document, link_chars, remove
-from fetchline.pages.glance import glance
-from fetchline.pages.judge import judge
-from fetchline.pages.main_content import main_content
-from fetchline.pages.markdown import markdown
-from fetchline.pages.other import read_other
-from fetchline.pages.outline import add_as_seen, add_own_part, outline_as_sent
-from fetchline.pages.rules import Findings, apply_rules, needs_text, select
-from fetchline.pages.selectors import value_at
-from fetchline.pages.structured import article_fields, product_fields
+from fetchline.pages.fields.rules import Findings, apply_rules, needs_text, select
+from fetchline.pages.fields.selectors import value_at
+from fetchline.pages.fields.structured import article_fields, product_fields
+from fetchline.pages.non_html import read_other
 from fetchline.pages.task import Reading, Task
-from fetchline.pages.text import links_of, visible_text
+from fetchline.pages.verdict import route
+from fetchline.pages.verdict.fast_check import glance
+from fetchline.pages.verdict.judge import judge
+from fetchline.pages.verdict.outline import add_as_seen, add_own_part, outline_as_sent
 from fetchline.pages.words import squeeze, weight
 
 # The parser's worst cases are quadratic in tags and in attributes. Within these they take milliseconds.

@@ -2,7 +2,7 @@
 
 import re
 
-from fetchline.pages.signals import fold, vocabulary
+from fetchline.pages.verdict.signals import fold, vocabulary
 
 MAX_TITLE_CHARS = 500
 

@@ -12,8 +12,8 @@ import msgspec
 from msgspec import inspect
 
 from fetchline.errors import UsageError
-from fetchline.messages.faults import explain
 from fetchline.messages.request import DIRECT
+from fetchline.messages.validation_errors import explain
 from fetchline.settings.model import Settings
 from fetchline.settings.policy import PROVIDER_TIMING_KEYS, REVIEWED_BY_OWNERS, Policy, Source
 from fetchline.settings.provider import ProviderSettings

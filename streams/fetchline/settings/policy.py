@@ -6,9 +6,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from fetchline.messages.faults import nearest
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
 from fetchline.messages.request import DIRECT, Expect, Format
+from fetchline.messages.validation_errors import nearest
 from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Rate, Seconds, Section
 
 CONTENT_CODES = frozenset(code for code in Code if code.boundary == "content")

@@ -1,9 +1,9 @@
 """Nothing is paid for twice or left running, and an account's limits and breaker hold."""
 
-from fetchline.agents.partitions import SUBMIT_DRAIN_S
 from fetchline.core.calls import CallKind
 from fetchline.messages.reasons import ACCOUNT_REFUSALS, Code
 from fetchline.messages.times import parse_time
+from fetchline.worker.partitions import SUBMIT_DRAIN_S
 from tests.simulation.checks.base import Check, require
 from tests.simulation.loop import EPOCH
 from tests.simulation.scenario import HANDOVERS, KAFKA_ERRORS, POLL_EVENTS, SETTINGS

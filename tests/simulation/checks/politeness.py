@@ -3,8 +3,8 @@
 import math
 
 from fetchline.core.calls import CallKind, Failed, RobotsRead
-from fetchline.core.pace import LOOKAHEAD_S
-from fetchline.core.sites import partition_of
+from fetchline.core.domains.pace import LOOKAHEAD_S
+from fetchline.core.state.partitioning import partition_of
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import parse_time
 from tests.simulation.checks.base import Check, require

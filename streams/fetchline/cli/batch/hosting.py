@@ -40,7 +40,7 @@ def local_broker(folder: Path, console: Console) -> Iterator[LocalBroker]:
         kafka_jars(broker.version)  # first, because a download has a progress bar of its own
         with console.status("Starting a local Kafka"):
             broker.launch()
-            import_module("fetchline.agents.worker")  # a second's work, done while Java starts
+            import_module("fetchline.worker.worker")  # a second's work, done while Java starts
             broker.wait_until_ready()
         yield broker
     finally:
@@ -85,7 +85,7 @@ async def watch_broker(broker: LocalBroker) -> NoReturn:
 
 async def host_worker(settings: Settings, tally: Tally) -> NoReturn:
     """Runs a worker until it is cancelled, and then lets it hand over in order."""
-    from fetchline.agents.worker import serve
+    from fetchline.worker.worker import serve
 
     stop, ready = asyncio.Event(), asyncio.Event()
     serving = asyncio.ensure_future(serve(settings, stop, ready))

@@ -16,7 +16,7 @@ import msgspec
 from fetchline.client.reader import read
 from fetchline.client.sender import Outgoing, Sender
 from fetchline.client.session import Offsets, Session
-from fetchline.ledger.kafka.metadata import Partition
+from fetchline.kafka.records import Partition
 from fetchline.messages.outcome import Origin
 
 

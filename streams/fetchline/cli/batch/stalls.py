@@ -5,8 +5,8 @@ from typing import NoReturn
 
 from fetchline.cli.batch.progress import Tally
 from fetchline.client.session import Session
-from fetchline.ledger.kafka.offsets import read_bounds
-from fetchline.ledger.log import Bounds
+from fetchline.kafka.offsets import read_bounds
+from fetchline.kafka.records import Bounds
 from fetchline.messages.outcome import Origin
 
 _LOOK_EVERY_S = 2

@@ -19,8 +19,8 @@ from fetchline.cli.lists.addresses import (
 )
 from fetchline.cli.lists.rows import Note, Row
 from fetchline.errors import UsageError
-from fetchline.messages.faults import nearest
 from fetchline.messages.request import Request
+from fetchline.messages.validation_errors import nearest
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 200

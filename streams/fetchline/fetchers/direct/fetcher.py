@@ -5,7 +5,7 @@ import re
 import time
 
 from fetchline.core.calls import Call, CallKind, Failed, Redirected, Response, RobotsRead
-from fetchline.core.robots import MAX_ROBOTS_BYTES, rules_for
+from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for
 from fetchline.fetchers.direct.client import Client
 from fetchline.fetchers.direct.connection import Limits
 from fetchline.fetchers.direct.cookies import Jar

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import ada_url
 
-from fetchline.core import adaptive
 from fetchline.core.calls import ProviderTraits
+from fetchline.core.providers import completion_times
 from fetchline.errors import UsageError
 from fetchline.fetchers.providers import catalog
 from fetchline.fetchers.providers.credentials import Credentials
@@ -58,7 +58,7 @@ def traits_of(description: Description, own: ProviderSettings) -> ProviderTraits
         max_jobs=_limit("max_jobs", description, own),
         first_poll_s=timing.first_poll_s,
         poll_cap_s=timing.poll_cap_s,
-        max_polls=max(timing.max_polls or 0, adaptive.MAX_POLLS)
+        max_polls=max(timing.max_polls or 0, completion_times.MAX_POLLS)
         if own.adaptive_polling
         else timing.max_polls,
         max_elapsed_s=timing.max_elapsed_s,

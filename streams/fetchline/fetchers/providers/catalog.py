@@ -12,8 +12,8 @@ from fetchline.errors import UsageError
 from fetchline.fetchers.providers.adapter import ENTRY_POINTS, Adapter
 from fetchline.fetchers.providers.description import Content, Description, Option, Variant
 from fetchline.fetchers.providers.selectors import PathTemplate, Selector, Template
-from fetchline.messages.faults import explain, nearest
 from fetchline.messages.request import Format
+from fetchline.messages.validation_errors import explain, nearest
 from fetchline.settings.loading import merged, read_toml
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from msgspec import field
 
 from fetchline.fetchers.providers.selectors import PathTemplate, Scope, Selector, Template
-from fetchline.messages.faults import nearest
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
+from fetchline.messages.validation_errors import nearest
 from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Rate, Section
 
 Phase = Literal["submit", "poll", "read", "cancel"]

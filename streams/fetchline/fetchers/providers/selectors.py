@@ -10,7 +10,7 @@ import jmespath
 import msgspec
 from jmespath import exceptions, functions, visitor
 
-from fetchline.messages.faults import nearest
+from fetchline.messages.validation_errors import nearest
 
 Scope = dict[str, Any]
 Node = dict[str, Any]

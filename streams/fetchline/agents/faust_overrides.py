@@ -1,0 +1,115 @@
+"""The parts of Faust that a worker replaces. Its version is pinned, and tests cover each."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import faust
+import structlog
+from aiokafka import errors
+from faust.tables import TableManager
+from faust.transport.drivers import aiokafka as driver
+from mode.threads import WorkerThread
+
+from fetchline.kafka.patches import drop_client
+
+_UNREADABLE = (UnicodeDecodeError, errors.CorruptRecordException, errors.UnsupportedCodecError)
+
+logger = structlog.get_logger()
+
+
+class _Thread(WorkerThread):  # type: ignore[misc]
+    """Faust's own blocks the worker's loop, and the process's exit, for as long as a broker is silent."""
+
+    def __init__(self, service: Any) -> None:
+        super().__init__(service)
+        self.daemon = True
+
+    def run(self) -> None:
+        with contextlib.suppress(BaseException):  # it has crashed the app with the same error
+            super().run()
+
+    def stop(self) -> None:
+        """Does not wait."""
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
+    Worker = _Thread
+
+    def on_crash(self, *_: object) -> None:
+        """Faust's own prints a traceback into the log."""
+
+    async def on_thread_stop(self) -> None:
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        if self._consumer is not None:
+            self._consumer._closed = True
+            drop_client(self._consumer._client)
+
+    async def _fetch_records(self, consumer: Any, partitions: Any, **options: Any) -> Any:
+        try:
+            fetched = await super()._fetch_records(consumer, partitions, **options)
+        except _UNREADABLE as error:
+            logger.warning("poll_events_skipped", cause=f"a batch cannot be read: {error!r}")
+            # A new app would meet the same batch. The ledgers send again the poll events that are skipped.
+            await consumer.seek_to_end(*consumer.assignment())
+            return {}
+        return {place: [_as_lines(records)] for place, records in fetched.items() if records}
+
+
+def _as_lines(records: list[Any]) -> Any:
+    """Faust takes several turns of the loop for each message, and a busy loop has few, so a fetch is one."""
+    return dataclasses.replace(records[-1], value=b"\n".join(record.value or b"" for record in records))
+
+
+class _Consumer(driver.Consumer):  # type: ignore[misc]
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _add_gap(self, *_: object) -> None:
+        """A message stands for all the offsets up to its own."""
+
+    def _new_offset(self, place: Any) -> int | None:
+        acked = self._acked.pop(place, None)
+        self._acked_index.pop(place, None)
+        return max(acked) + 1 if acked else None
+
+    async def on_stop(self) -> None:
+        """Faust's own commits offsets, which a broker may never answer. A repeated poll event is harmless."""
+
+
+class _NoTables(TableManager):  # type: ignore[misc]
+    async def on_start(self) -> None:
+        """Faust's own first sleeps for a second."""
+        await self._update_channels()
+        await self.recovery.start()
+
+
+class App(faust.App):  # type: ignore[misc]
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
+        enable_kafka_producer = False
+        enable_web = False
+
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, TableManager=_NoTables, **options)
+
+    def _new_transport(self) -> Any:
+        transport = super()._new_transport()
+        transport.Consumer = _Consumer
+        return transport
+
+    @property
+    def failure(self) -> BaseException | None:
+        """Also the group's errors: Faust never collects them, and aiokafka waits until it does."""
+        consumer = self._consumer and self._consumer._thread._consumer
+        coordinator = consumer and consumer._coordinator
+        failure: BaseException | None = (coordinator and coordinator._pending_exception) or self.crash_reason
+        return failure
+
+    def disconnect(self) -> None:
+        """Ends its heartbeats at once, and for good."""
+        if self._consumer is not None:
+            thread = self._consumer._thread
+            with contextlib.suppress(RuntimeError):  # the thread has ended
+                thread.thread_loop.call_soon_threadsafe(thread.disconnect)

@@ -1,0 +1,89 @@
+"""What the operators' commands share: their options, and how they ask."""
+
+import asyncio
+import getpass
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from cyclopts import Parameter, validators
+
+from fetchline.cli.output.lines import note
+from fetchline.cli.since import parse_since
+from fetchline.errors import UsageError
+from fetchline.messages.reasons import Code
+from fetchline.messages.urls import parse_domain
+from fetchline.messages.validation_errors import nearest
+from fetchline.queries.queries import Queries
+from fetchline.queries.view import Selection, View
+from fetchline.settings import load_settings
+
+T = TypeVar("T")
+
+Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+Limit = Annotated[
+    int | None,
+    Parameter(
+        validator=validators.Number(gte=0), help="At most this many rows; 0 for all. With --json, all."
+    ),
+]
+Reason = Annotated[
+    str | None, Parameter(help="Only this reason: a code, as http.forbidden, or a boundary, as content.")
+]
+By = Annotated[str | None, Parameter(help="Who does it, for the record. Default: your login name.")]
+Note = Annotated[str | None, Parameter(name=("--note", "--why"), help="Why, for the record.")]
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Filters:
+    tenant: Annotated[str | None, Parameter(help="Only this tenant's.")] = None
+    batch: Annotated[str | None, Parameter(help="Only this batch's.")] = None
+    source: Annotated[str | None, Parameter(help="Only this source's.")] = None
+    domain: Annotated[str | None, Parameter(help="Only this domain's.")] = None
+    since: Annotated[
+        str | None, Parameter(help="From this time on: an age, as 15m, or a time, as 2030-01-02T03:04:05Z.")
+    ] = None
+
+
+def selection_of(filters: Filters | None) -> Selection:
+    filters = filters or Filters()
+    try:
+        domain = filters.domain and parse_domain(filters.domain)
+    except ValueError as error:
+        raise UsageError(f"the domain {filters.domain!r}: {error}") from None
+    since = None if filters.since is None else parse_since(filters.since)
+    return Selection(
+        tenant=filters.tenant, batch=filters.batch, source=filters.source, domain=domain, since=since
+    )
+
+
+def rows_wanted(limit: int | None, usual: int, *, as_json: bool) -> int | None:
+    """A program gets every row, unless it asks for fewer."""
+    return limit or None if limit is not None or as_json else usual
+
+
+def check_reason(reason: str | None) -> None:
+    known = [*Code, *(code.boundary for code in Code)]
+    if reason is not None and reason not in known:
+        raise UsageError(f"--reason {reason!r} is not a reason; the nearest is {nearest(reason, known)}")
+
+
+def who(by: str | None) -> str:
+    try:
+        return getpass.getuser() if by is None else by
+    except (KeyError, OSError):
+        raise UsageError("this user has no login name; give --by NAME") from None
+
+
+def queries_for(config: Path | None) -> Queries:
+    return Queries(load_settings(config), notify=note)
+
+
+def ask(config: Path | None, question: Callable[[View], T], *, patience_s: float = 1) -> T:
+    async def run() -> T:
+        async with queries_for(config) as queries:
+            return await queries.ask(question, patience_s=patience_s)
+
+    return asyncio.run(run())

@@ -1,0 +1,102 @@
+"""Builds outcomes, and sends them in a size that the broker takes."""
+
+from collections.abc import Callable
+
+from msgspec import Raw, structs
+
+from fetchline.core.context import Context
+from fetchline.core.state.rows import Job
+from fetchline.messages.outcome import Outcome, OutcomeState, Page, Reason, outcome_key
+from fetchline.messages.reasons import Code
+from fetchline.messages.records import Headers, Record
+from fetchline.messages.request import NO_META
+from fetchline.messages.stored import encode
+from fetchline.messages.times import format_time
+from fetchline.messages.urls import mask_password
+
+_BATCH_OVERHEAD_BYTES = 200
+_HEADER_OVERHEAD_BYTES = 10
+
+
+def state_for(reason: Reason | None) -> OutcomeState:
+    if reason is None:
+        return "accepted"
+    return "failed_terminal" if reason.exhausted else "rejected"
+
+
+def outcome_of(context: Context, job: Job, page: Page | None, reason: Reason | None) -> Outcome:
+    request = job.request
+    outcome = Outcome(
+        v=1,
+        id=job.id,
+        state=state_for(reason),
+        tenant=request.tenant,
+        batch=request.batch,
+        source=context.settings.source_of(job.domain),
+        domain=job.domain,
+        url=request.url and mask_password(request.url),
+        provider=job.provider,
+        provider_job_id=job.provider_job_id,
+        attempts=job.attempts,
+        polls=job.polls,
+        history=list(job.history),
+        created_at=format_time(job.created_at),
+        finished_at=format_time(context.now),
+        origin=job.origin,
+        meta=request.meta,
+        cost=(job.cost or 0) + job.earlier_cost if job.cost is not None or job.earlier_cost else None,
+        page=page,
+        crawl=job.crawl,
+        reason=reason,
+    )
+    if reason is not None:
+        outcome.request = request_of(job)
+    return outcome
+
+
+def request_of(job: Job) -> Raw:
+    return Raw(encode(structs.replace(job.request, id=job.id)))
+
+
+def publish_outcome(context: Context, outcome: Outcome, headers: Headers, request: Callable[[], Raw]) -> bool:
+    """Returns whether it went out as accepted. One that does not fit becomes a rejection that does."""
+    key = outcome_key(outcome.tenant, outcome.id).encode()
+    topic = context.names.rejected if outcome.reason else context.names.accepted
+    value = encode(outcome)
+    if len(value) > (room := _room(context, topic, key, headers)):
+        if outcome.reason is None:
+            detail = f"the outcome has {len(value)} bytes, and {topic} has room for {max(room, 0)}"
+            outcome.state, outcome.reason = "rejected", Reason.of(Code.OUTCOME_TOO_LARGE, detail)
+            outcome.request = request()
+        topic = context.names.rejected
+        value = _shrunk(outcome, _room(context, topic, key, headers))
+        if len(value) > _room(context, topic, key, headers):
+            headers = ()
+    context.batch.send(Record(topic, None, key, value, headers, context.now))
+    context.batch.outcomes.append(outcome)
+    return outcome.reason is None
+
+
+def _room(context: Context, topic: str, key: bytes, headers: Headers) -> int:
+    used = _BATCH_OVERHEAD_BYTES + len(key)
+    for name, value in headers:
+        used += len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD_BYTES
+    return context.shared.record_limit(topic) - used
+
+
+def _shrunk(outcome: Outcome, room: int) -> bytes:
+    """Drops the parts that matter least, until it fits."""
+    cuts: list[tuple[str, object]] = [
+        ("page", outcome.page and structs.replace(outcome.page, content={})),
+        ("page", None),
+        ("history", []),
+        ("request", Raw(b"null")),
+        ("meta", NO_META),
+        ("url", outcome.url and outcome.url[:200]),
+    ]
+    for name, value in cuts:
+        setattr(outcome, name, value)
+        encoded = encode(outcome)
+        if len(encoded) <= room:
+            break
+    return encoded

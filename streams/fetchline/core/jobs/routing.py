@@ -1,0 +1,174 @@
+"""Turns a record of the requests topic into a job for its site's partition, or into a rejection."""
+
+import msgspec
+from msgspec import Raw
+
+from fetchline.core.context import Context, Shared
+from fetchline.core.jobs.outcomes import publish_outcome
+from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.positions import requests_mark
+from fetchline.core.state.queues import digest
+from fetchline.core.state.rows import Job
+from fetchline.core.step import Received
+from fetchline.messages.outcome import Origin, Outcome, Reason
+from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
+from fetchline.messages.reasons import Code
+from fetchline.messages.records import Headers
+from fetchline.messages.request import DEFAULT_TENANT, DIRECT, MAX_REQUEST_BYTES, NO_META, Name, Request
+from fetchline.messages.stored import encode
+from fetchline.messages.times import format_time, parse_time
+from fetchline.messages.urls import mask_password, parse_url
+from fetchline.settings import Policy
+
+EXCERPT_BYTES = 1024
+MAX_URL_CHARS = 16_384
+_PROVIDER_FORMATS = ("screenshot", "pdf", "data")
+
+
+def route(context: Context, record: Received) -> None:
+    try:
+        job = job_from(context.shared, record, context.now)
+    except Refusal as refusal:
+        _reject(context, record, refusal.code, refusal.detail)
+    except Exception as error:
+        context.batch.request_faults.append((Origin(record.topic, record.partition, record.offset), error))
+        detail = f"reading the request raised {type(error).__name__}; the worker's log has the traceback"
+        _reject(context, record, Code.INTERNAL, detail)
+    else:
+        job.topic_mark = requests_mark(context.table.progress)
+        context.send_to(job.domain, Transit(new=job))
+
+
+def job_from(shared: Shared, record: Received, now: float) -> Job:
+    """Raises Refusal."""
+    if (size := _header_bytes(record.headers)) > MAX_REQUEST_BYTES:
+        raise Refusal(
+            Code.REQUEST_TOO_LARGE, f"the headers have {size} bytes; the limit is {MAX_REQUEST_BYTES}"
+        )
+    request = parse_request(record.value)
+    href, domain = _address(request, shared.settings.defaults)
+    policy = shared.settings.policy_of(domain)
+    provider = request.provider or policy.provider
+    check_provider(shared, request, provider, policy)
+    job_id = default_id(record) if request.id is None else str(request.id)
+    sent_at = now if record.sent_at is None else record.sent_at
+    params = None if request.params is None else msgspec.json.encode(request.params, order="sorted")
+    return Job(
+        name=digest(request.tenant, request.batch, job_id, href, params),
+        request=request,
+        id=job_id,
+        origin=Origin(record.topic, record.partition, record.offset),
+        headers=record.headers,
+        domain=domain,
+        href=href,
+        provider=provider,
+        sent_at=sent_at,
+        created_at=now,
+        deadline=_deadline(request, sent_at, now + policy.deadline_s),
+        due_at=None if request.not_before is None else _time(request.not_before, "not_before"),
+    )
+
+
+def default_id(record: Received) -> str:
+    return f"{record.partition}-{record.offset}"
+
+
+def _header_bytes(headers: Headers) -> int:
+    return sum(len(name) + len(value or b"") + 8 for name, value in headers) if headers else 0
+
+
+def _address(request: Request, defaults: Policy) -> tuple[str | None, str]:
+    if request.url is None:
+        provider = request.provider or defaults.provider
+        if provider == DIRECT or (request.params is None and request.provider_job_id is None):
+            raise Refusal(Code.INVALID, "`url` is missing")
+        return None, f"provider:{provider}"
+    try:
+        href, domain = parse_url(request.url)
+    except ValueError as error:
+        raise Refusal(Code.INVALID, f"`url`: {error}") from None
+    if len(href) > MAX_URL_CHARS:
+        raise Refusal(Code.INVALID, f"`url` has {len(href)} characters; the limit is {MAX_URL_CHARS}")
+    return href, domain
+
+
+def check_provider(shared: Shared, request: Request, provider: str, policy: Policy) -> None:
+    """Raises Refusal unless the provider may and can serve the request under this policy."""
+    formats = policy.formats if request.formats is None else request.formats
+    allowed = policy.allow_providers
+    if allowed is not None and request.provider not in (None, policy.provider, *allowed):
+        known = ", ".join(dict.fromkeys((policy.provider, *allowed)))
+        raise Refusal(Code.PROVIDER_NOT_ALLOWED, f"`provider`: {provider!r} is not allowed here; use {known}")
+    if provider == DIRECT:
+        fault = _needs_provider(request, formats)
+    elif provider not in shared.traits:
+        fault = f"`provider`: {provider!r} is not one of {', '.join((DIRECT, *shared.traits))}"
+    else:
+        fault = None
+    if fault := fault or shared.check_request(provider, request, formats):
+        raise Refusal(Code.INVALID, fault)
+
+
+def _needs_provider(request: Request, formats: tuple[str, ...]) -> str | None:
+    if request.render:
+        return "`render` needs a provider; a direct fetch has no browser"
+    for name in ("crawl", "params", "provider_job_id"):
+        if getattr(request, name) is not None:
+            return f"`{name}` needs a provider"
+    for name in formats:
+        if name in _PROVIDER_FORMATS:
+            return f"`formats`: {name} needs a provider; `raw` gives the body as it came"
+    return None
+
+
+def _deadline(request: Request, sent_at: float, default: float) -> float:
+    if request.deadline is None:
+        return default if request.deadline_s is None else sent_at + request.deadline_s
+    if request.deadline_s is not None:
+        raise Refusal(Code.INVALID, "give `deadline` or `deadline_s`, not both")
+    return _time(request.deadline, "deadline")
+
+
+def _time(text: str, name: str) -> float:
+    try:
+        return parse_time(text)
+    except ValueError as error:
+        raise Refusal(Code.INVALID, f"`{name}`: {error}") from None
+
+
+def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
+    """Keeps whatever can be read of the record, so that its sender can recognise the outcome."""
+    fields = readable_fields(record.value)
+    job_id = readable_field(fields, "id", Name | int)
+    url = readable_field(fields, "url", str)
+    try:
+        domain = parse_url(url).domain if url else None
+    except ValueError:
+        domain = None
+    excerpt = record.value and mask_password(record.value[:EXCERPT_BYTES].decode(errors="replace"))
+    now = format_time(context.now)
+    outcome = Outcome(
+        v=1,
+        id=default_id(record) if job_id is None else str(job_id),
+        state="rejected",
+        tenant=readable_field(fields, "tenant", Name) or DEFAULT_TENANT,
+        batch=readable_field(fields, "batch", Name),
+        source=domain and context.settings.source_of(domain),
+        domain=domain,
+        url=url and mask_password(url),
+        provider=readable_field(fields, "provider", Name),
+        provider_job_id=None,
+        attempts=0,
+        polls=0,
+        history=[],
+        created_at=now,
+        finished_at=now,
+        origin=Origin(record.topic, record.partition, record.offset),
+        meta=(fields or {}).get("meta", NO_META),
+        reason=Reason.of(
+            code, f"{fault} ({record.topic}, partition {record.partition}, offset {record.offset})"
+        ),
+        request=Raw(encode((excerpt or "") if fields is None else fields)),
+    )
+    headers = record.headers if _header_bytes(record.headers) <= MAX_REQUEST_BYTES else ()
+    publish_outcome(context, outcome, headers, lambda: outcome.request)

@@ -1,0 +1,59 @@
+"""How far each input topic has been read, and what to do when one loses records or is replaced."""
+
+from zlib import crc32
+
+from fetchline.core.context import Context
+from fetchline.core.state.rows import Progress
+from fetchline.core.step import Gap, TopicSeen
+
+_FORMER_TOPICS_KEPT = 4
+
+
+def positions_in(progress: Progress, role: str, topic_id: str) -> dict[int, int]:
+    if progress.topic_ids.get(role) == topic_id:
+        return progress.positions.get(role, {})
+    return progress.former.get(topic_id, {})
+
+
+def requests_mark(progress: Progress) -> int:
+    """Tells the requests topic from others that had its name, whose offsets meant other records."""
+    return crc32(progress.topic_ids.get("requests", "").encode())
+
+
+def advance(context: Context, topic: str, partition: int, offset: int) -> None:
+    context.table.progress.positions.setdefault(context.names.role(topic), {})[partition] = offset
+
+
+def skip(context: Context, gap: Gap) -> None:
+    topic, partition, start, end = gap
+    if topic != context.names.control or context.partition == 0:
+        detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
+        _alert(context, "records_expired", detail, firing=True, count=end - start)
+    advance(context, topic, partition, end)
+
+
+def follow(context: Context, seen: TopicSeen) -> None:
+    progress, role = context.table.progress, context.names.role(seen.topic)
+    known_id = progress.topic_ids.setdefault(role, seen.topic_id)
+    if known_id != seen.topic_id:
+        # The old positions are kept: a worker that has not noticed the change may yet take over, and go back.
+        progress.former[known_id] = progress.positions.get(role, {})
+        progress.positions[role] = progress.former.pop(seen.topic_id, {})
+        progress.topic_ids[role] = seen.topic_id
+        progress.former = dict(list(progress.former.items())[-_FORMER_TOPICS_KEPT:])
+        if role == "requests":
+            progress.replaced_at = context.now
+    if role == "requests" and progress.refusing == seen.adopted:
+        progress.refusing = not seen.adopted
+        stopped = (
+            f"{seen.topic} was deleted and created again, so its unread requests are gone and intake has"
+            " stopped; `fetchline topics --adopt` reads the new topic from its start"
+        )
+        if context.partition == 0:
+            detail = stopped if progress.refusing else f"the new {seen.topic} is being read"
+            _alert(context, "topic_recreated", detail, firing=progress.refusing)
+
+
+def _alert(context: Context, alert: str, detail: str, *, firing: bool, count: int | None = None) -> None:
+    status = "firing" if firing else "cleared"
+    context.event("alert", None, alert=alert, status=status, detail=detail, count=count, owner="operator")

@@ -1,0 +1,89 @@
+"""The failure drill: its jobs, its settings, and how each job must end."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fetchline.demo import sites
+from fetchline.demo.providers import GenericMock
+from fetchline.demo.sites import DemoSites
+from fetchline.messages.events import Event
+from fetchline.messages.outcome import Outcome
+from fetchline.messages.reasons import Code
+
+KEY_VARIABLE = "FETCHLINE_DEMO_KEY"
+
+_COOLOFF_S = 4
+_POLLS = 3
+_PROVIDER_URL = "https://app.test/report"
+
+
+class Job(NamedTuple):
+    id: str
+    situation: str
+    url: str
+    state: str
+    """How it must end, with `code`."""
+    code: Code | None = None
+    provider: str | None = None
+
+    def ended_rightly(self, outcome: Outcome) -> bool:
+        return (outcome.state, outcome.reason and outcome.reason.code) == (self.state, self.code)
+
+
+class Drill:
+    def __init__(self, web: DemoSites, provider: GenericMock) -> None:
+        self._web = web
+        self._provider = provider
+        provider.script(_PROVIDER_URL, pending_polls=_POLLS - 1)
+        down, failing = [web.url(sites.DOWN, f"item/{n}") for n in range(1, 6)], sites.OUTAGE_REQUESTS
+        self.jobs = [
+            Job("good", "a good page", web.url(sites.NEWS, "story"), "accepted"),
+            Job("slow", "never answers", web.url(sites.SLOW, "story"), "failed_terminal", Code.TIMEOUT),
+            Job("consent", "200, a consent wall", web.url(sites.WALLED, "story"), "rejected", Code.CONSENT),
+            Job("busy", "429, then 200", web.url(sites.BUSY, "story"), "accepted"),
+            Job("polled", "a provider's job", _PROVIDER_URL, "accepted", provider="mock"),
+            *(
+                Job(f"down-{n}", "503, an outage", url, "failed_terminal", Code.SERVER_ERROR)
+                if n <= failing
+                else Job(f"down-{n}", "behind the breaker", url, "accepted")
+                for n, url in enumerate(down, 1)
+            ),
+        ]
+
+    def tables(self) -> dict[str, Any]:
+        """Settings with waits of seconds, where production's are minutes."""
+        return {
+            "network": {"allow_private": ["127.0.0.1/32"], "hosts": self._web.hosts},
+            "defaults": {"first_poll_s": 1, "breaker_cooloff_s": _COOLOFF_S},
+            "sources": {
+                "slow": {"domains": [sites.SLOW], "read_timeout_s": 2, "max_attempts": 2},
+                "down": {"domains": [sites.DOWN], "max_attempts": 1, "max_in_flight": 1},
+            },
+            "providers": {"mock": {"base_url": self._provider.base_url, "api_key_env": KEY_VARIABLE}},
+        }
+
+    def faults(self, outcomes: Sequence[Outcome], events: Sequence[Event]) -> Iterator[str]:
+        """What went wrong, by the topics and by what the servers saw."""
+        counts = Counter(outcome.id for outcome in outcomes)
+        for job in self.jobs:
+            if counts[job.id] != 1:
+                yield f"{job.id} has {counts[job.id]} outcomes, not one"
+            elif not all(job.ended_rightly(outcome) for outcome in outcomes if outcome.id == job.id):
+                yield f"{job.id} should have ended as {job.state} {job.code or ''}".strip()
+        if len(outcomes) != len(self.jobs):
+            yield f"{len(self.jobs)} requests were sent, and {len(outcomes)} outcomes written"
+        if _gap_before(self._web.visits[sites.BUSY], 1) < sites.RETRY_AFTER_S:
+            yield f"{sites.BUSY} was not left alone for its Retry-After"
+        if _gap_before(self._web.visits[sites.DOWN], sites.OUTAGE_REQUESTS) < _COOLOFF_S:
+            yield f"{sites.DOWN} was not left alone while its breaker was open"
+        breaker = [event.type for event in events if event.type.startswith("breaker_")]
+        if breaker != ["breaker_opened", "breaker_probing", "breaker_closed"]:
+            yield f"the breaker should have opened, probed and closed; its events were {breaker}"
+        calls = [call.phase for call in self._provider.calls]
+        if calls != ["submit"] + ["poll"] * _POLLS:
+            yield f"the provider should have seen one submit and {_POLLS} polls; it saw {calls}"
+
+
+def _gap_before(times: list[float], index: int) -> float:
+    return times[index] - times[index - 1] if index < len(times) else 0

@@ -1,0 +1,109 @@
+"""Anakin's two products: the URL scraper, and Wire.
+
+The scraper tells a target's error status only in its text. Quirks of a Wire job: `sync` (the
+result comes in the submit's reply, with no id), `login` (the target's login is refused with 401), and
+`openwire` (`result` in place of `data`).
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from aiohttp import web
+
+from fetchline.demo.providers.base import ProviderMock, Route, reply
+from fetchline.demo.providers.script import PNG, MockCall, MockJob, Refusal
+
+_CODES = {"bad_key": "unauthorized", "no_credits": "INSUFFICIENT_CREDITS", "throttled": "rate_limit_exceeded"}
+
+
+class _AnakinApi(ProviderMock):
+    base_path = "/v1"
+
+    def authorised(self, call: MockCall) -> bool:
+        return call.headers.get("x-api-key", "") == self.key
+
+    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+        if refusal == "bad_request":
+            return {"statusCode": status, "message": ["bad_request", "check the input"]}
+        return {"error": _CODES.get(refusal or "", "error"), "message": refusal or f"status {status}"}
+
+
+class AnakinMock(_AnakinApi):
+    """With an empty key it is the self-hosted edition."""
+
+    kind = "anakin"
+
+    def routes(self) -> Iterable[Route]:
+        yield "submit", "POST", "/url-scraper", self._submit
+        yield "poll", "GET", "/url-scraper/{id}", self._poll
+        yield "read", "GET", "/url-scraper/{id}/screenshot", lambda *_: web.Response(body=PNG)
+
+    def _submit(self, call: MockCall, _: None) -> web.Response:
+        job = self.start_job(call)
+        return reply({"jobId" if self.key else "id": job.id, "status": "pending"}, 202 if self.key else 201)
+
+    def _poll(self, _: MockCall, job: MockJob) -> web.Response:
+        known, script = {"id": job.id, "url": job.target}, job.script
+        if job.running:
+            return reply(known | {"status": script.state or "processing"}, 202)
+        error = f"fetch failed: HTTP {script.status}" if script.status >= 400 else script.error
+        if error:
+            return reply(known | {"status": "failed", "error": error})
+        outputs = {
+            "html": ("html", job.html),
+            "cleanedHtml": ("cleanedHtml", "<h1>Kettle, from the provider</h1>"),
+            "markdown": ("markdown", "# Kettle, from the provider"),
+            "links": ("links", [{"href": "https://shop.example/care", "text": "Care"}]),
+            "json": ("generatedJson", job.data),
+            "screenshot": ("screenshotUrl", self.offered(f"/url-scraper/{job.id}/screenshot")),
+        }
+        content = dict(outputs[name] for name in job.body.get("formats", ["markdown"]))
+        return reply({**known, **content, "status": "completed", "cached": False, "error": None})
+
+
+class WireMock(_AnakinApi):
+    """Scripts and faults are by `action_id`."""
+
+    kind = "wire"
+    hint_ms: int | None = None
+
+    def routes(self) -> Iterable[Route]:
+        yield "submit", "POST", "/wire/task", self._submit
+        yield "poll", "GET", "/wire/jobs/{id}", self._poll
+        yield "read", "GET", "/wire/jobs/{id}/download", self._download
+
+    def target_of(self, body: Any) -> Any:
+        return body["action_id"]
+
+    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+        code = _CODES.get(refusal or "", "error").upper()
+        return {"status": "error", "error": {"code": code, "message": refusal or f"status {status}"}}
+
+    def _submit(self, call: MockCall, _: None) -> web.Response:
+        job = self.start_job(call)
+        if "login" in job.script.quirks:
+            return reply(
+                {"status": "error", "error": {"code": "AUTH_EXPIRED", "message": "sign in again"}}, 401
+            )
+        if "sync" in job.script.quirks:
+            return self._result(job)
+        poll_url = self.offered(f"/wire/jobs/{job.id}")
+        return reply({"status": "processing", "job_id": job.id, "poll_url": poll_url}, 202)
+
+    def _poll(self, _: MockCall, job: MockJob) -> web.Response:
+        if job.running:
+            return reply({"status": job.script.state or "processing", "retry_after_ms": self.hint_ms})
+        return self._result(job)
+
+    def _result(self, job: MockJob) -> web.Response:
+        script = job.script
+        if script.error:
+            error = {"code": "EXECUTION_FAILED", "message": script.error}
+            return reply({"status": "failed", "error": error, "credits_used": 0})
+        files = [{"name": name, "size_bytes": len(content)} for name, content in script.files.items()]
+        data = {"result" if "openwire" in script.quirks else "data": job.data}
+        return reply({"status": "completed", **data, "files": files, "credits_used": 1, "execution_ms": 900})
+
+    def _download(self, call: MockCall, job: MockJob) -> web.Response:
+        content = job.script.files.get(call.query.get("file", ""))
+        return self.refuse("lost") if content is None else web.Response(body=content)

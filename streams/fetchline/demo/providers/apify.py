@@ -1,0 +1,73 @@
+"""Apify's Actor runs. Scripts are by the first start URL, or else by `query`. Quirk: `no_capacity`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from aiohttp import web
+
+from fetchline.demo.providers.base import ProviderMock, Route, reply
+from fetchline.demo.providers.script import MockCall, MockJob, Refusal
+
+_TYPES = {"bad_key": "token-not-valid", "throttled": "rate-limit-exceeded", "lost": "record-not-found"}
+_RUN = {
+    "actId": "actor1",
+    "userId": "user1",
+    "buildId": "build1",
+    "startedAt": "2030-01-02T03:04:05.000Z",
+    "meta": {"origin": "API"},
+    "stats": {},
+    "options": {"build": "latest", "timeoutSecs": 300, "memoryMbytes": 1024, "diskMbytes": 2048},
+    "defaultKeyValueStoreId": "store1",
+    "defaultRequestQueueId": "queue1",
+}
+
+
+class ApifyMock(ProviderMock):
+    kind = "apify"
+    options = {"actor": "acme/page-reader"}
+
+    def routes(self) -> Iterable[Route]:
+        yield "submit", "POST", "/v2/actors/{actor}/runs", self._submit
+        yield "poll", "GET", "/v2/actor-runs/{id}", self._poll
+        yield "read", "GET", "/v2/datasets/set_{id}/items", self._items
+        yield "cancel", "POST", "/v2/actor-runs/{id}/abort", lambda _, job: self._run(job, "ABORTING")
+
+    def target_of(self, body: Any) -> Any:
+        return body["startUrls"][0]["url"] if "startUrls" in body else body["query"]
+
+    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+        return {
+            "error": {"type": _TYPES.get(refusal or "", "error"), "message": refusal or f"status {status}"}
+        }
+
+    def _run(self, job: MockJob, state: str, status: int = 200) -> web.Response:
+        cost = 0.25 if state in ("SUCCEEDED", "FAILED") else 0.0
+        own = {"id": job.id, "status": state, "defaultDatasetId": f"set_{job.id}", "usageTotalUsd": cost}
+        return reply({"data": {**_RUN, **own, "statusMessage": job.script.error}}, status)
+
+    def _submit(self, call: MockCall, _: None) -> web.Response:
+        job = self.start_job(call)
+        if "no_capacity" in job.script.quirks:
+            return reply({"error": {"type": "actor-memory-limit-exceeded", "message": "no memory left"}}, 402)
+        return self._run(job, "READY", 201)
+
+    def _poll(self, _: MockCall, job: MockJob) -> web.Response:
+        if job.cancelled:
+            return self._run(job, "ABORTED")
+        if job.running:
+            return self._run(job, job.script.state or "RUNNING")
+        return self._run(job, "FAILED" if job.script.error else "SUCCEEDED")
+
+    def _items(self, call: MockCall, job: MockJob) -> web.Response:
+        offset, limit = int(call.query.get("offset", 0)), int(call.query.get("limit", 250_000))
+        items = job.records[offset : offset + limit]
+        told = {
+            "total": len(job.records),
+            "offset": offset,
+            "limit": limit,
+            "count": len(items),
+            "desc": "false",
+        }
+        return reply(
+            items, headers={f"x-apify-pagination-{name}": str(value) for name, value in told.items()}
+        )

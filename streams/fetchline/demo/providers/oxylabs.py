@@ -1,0 +1,54 @@
+"""Oxylabs Push-Pull. The key is USERNAME:PASSWORD. Quirk: `late_result` (the first read gets 204)."""
+
+import base64
+from collections.abc import Iterable
+from typing import Any
+
+from aiohttp import web
+
+from fetchline.demo.providers.base import ProviderMock, Route, reply
+from fetchline.demo.providers.script import MockCall, MockJob, Refusal
+
+
+class OxylabsMock(ProviderMock):
+    kind = "oxylabs"
+    default_key = "mock-user:mock-secret-key"
+
+    def routes(self) -> Iterable[Route]:
+        yield "submit", "POST", "/v1/queries", lambda call, _: self._job(self.start_job(call), "pending", 202)
+        yield "poll", "GET", "/v1/queries/{id}", self._poll
+        yield "read", "GET", "/v1/queries/{id}/results", self._results
+
+    def authorised(self, call: MockCall) -> bool:
+        return call.headers.get("authorization") == f"Basic {base64.b64encode(self.key.encode()).decode()}"
+
+    def target_of(self, body: Any) -> Any:
+        return body["source"] and (body.get("url") or body["query"])
+
+    def new_id(self, number: int) -> str:
+        return str(7_100_000_000 + number)
+
+    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+        return {"message": refusal or f"status {status}"}
+
+    def _job(self, job: MockJob, state: str, status: int = 200) -> web.Response:
+        links = [{"rel": "results", "href": self.offered(f"/v1/queries/{job.id}/results"), "method": "GET"}]
+        return reply({"id": job.id, "status": state, "_links": links}, status)
+
+    def _poll(self, _: MockCall, job: MockJob) -> web.Response:
+        script = job.script
+        return self._job(
+            job, (script.state or "pending") if job.running else "faulted" if script.error else "done"
+        )
+
+    def _results(self, _: MockCall, job: MockJob) -> web.Response:
+        if job.running or ("late_result" in job.script.quirks and job.reads == 1):
+            return web.Response(status=204)
+        content = job.data if job.body.get("parse") else job.html
+        result = {
+            "content": content,
+            "status_code": job.script.status,
+            "url": job.final_url,
+            "job_id": job.id,
+        }
+        return reply({"results": [result]})

@@ -1,0 +1,63 @@
+"""The demo's web sites: one loopback server that misbehaves in a different way for each host name."""
+
+import asyncio
+import time
+from collections import defaultdict
+from typing import Self
+
+from aiohttp import web
+
+from fetchline.demo.providers.script import sample_page
+
+NEWS, SLOW, WALLED, BUSY, DOWN = (f"{name}.test" for name in ("news", "slow", "walled", "busy", "down"))
+RETRY_AFTER_S = 2
+OUTAGE_REQUESTS = 3
+
+_CONSENT_WALL = """<!doctype html><html lang="en"><head><title>Before you continue</title></head><body>
+<h1>Before you continue</h1>
+<p>We and our partners use cookies and data to deliver this site and to show you personalised ads.
+Choose "Accept all" to consent, or manage your privacy settings.</p>
+<form method="post" action="/consent"><button>Accept all</button><button>Reject all</button></form>
+</body></html>"""
+
+
+class DemoSites:
+    """An async context manager."""
+
+    def __init__(self) -> None:
+        self.visits: dict[str, list[float]] = defaultdict(list)
+        """When each host was asked for a page."""
+
+    async def __aenter__(self) -> Self:
+        self._runner = web.ServerRunner(
+            web.Server(self._answer, handler_cancellation=True), shutdown_timeout=0.1
+        )
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runner.cleanup()
+
+    @property
+    def hosts(self) -> dict[str, str]:
+        """For `network.hosts`."""
+        return dict.fromkeys((NEWS, SLOW, WALLED, BUSY, DOWN), "127.0.0.1")
+
+    def url(self, host: str, path: str) -> str:
+        return f"http://{host}:{self._runner.addresses[0][1]}/{path}"
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        if request.path == "/robots.txt":
+            return web.Response(text="User-agent: *\nAllow: /\n")
+        host = request.url.host or ""
+        visits = self.visits[host]
+        visits.append(time.time())
+        if host == SLOW:
+            await asyncio.sleep(600)
+        if host == BUSY and len(visits) == 1:
+            return web.Response(status=429, headers={"Retry-After": str(RETRY_AFTER_S)})
+        if host == DOWN and len(visits) <= OUTAGE_REQUESTS:
+            return web.Response(status=503, text="Service Unavailable")
+        page = _CONSENT_WALL if host == WALLED else sample_page(str(request.url))
+        return web.Response(text=page, content_type="text/html")

@@ -1,0 +1,1 @@
+"""All direct use of aiokafka: connections, metadata, topics, the reader and the producers."""

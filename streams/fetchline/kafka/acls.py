@@ -1,0 +1,105 @@
+"""The ACLs that each role needs, and a check that a worker has its own."""
+
+from typing import Any, Literal, NamedTuple
+
+from aiokafka.errors import GroupAuthorizationFailedError
+from aiokafka.protocol.group import HeartbeatRequest
+
+from fetchline.errors import FetchlineError
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import kafka_errors
+from fetchline.kafka.protocol import DescribeTopics
+from fetchline.kafka.topics import settled, topic_specs
+from fetchline.settings import Settings
+
+Role = Literal["worker", "client", "operator"]
+
+# Kafka's numbers for the operations, which are their bits in a Metadata reply.
+_BITS = {"Read": 3, "Write": 4, "Delete": 6, "Describe": 8, "DescribeConfigs": 10}
+
+
+class Acl(NamedTuple):
+    """Read and Write each imply Describe."""
+
+    resource: Literal["topic", "group", "transactional-id"]
+    name: str
+    pattern: Literal["literal", "prefixed"]
+    operations: tuple[str, ...]
+
+    def covers(self, topic: str) -> bool:
+        matches = topic.startswith(self.name) if self.pattern == "prefixed" else topic == self.name
+        return self.resource == "topic" and matches
+
+
+def acls_by_role(settings: Settings) -> dict[Role, list[Acl]]:
+    names = settings.names
+    everything = f"{names.prefix}."
+    create = ("Create",) if settings.kafka.create_topics else ()
+
+    def on_topics(*topics: str, may: tuple[str, ...]) -> list[Acl]:
+        return [Acl("topic", topic, "literal", may) for topic in topics]
+
+    return {
+        "worker": [
+            Acl("topic", everything, "prefixed", ("Read", "Write", "DescribeConfigs", *create)),
+            *on_topics(names.jobs, may=("Delete",)),
+            Acl("group", everything, "prefixed", ("Read",)),
+            Acl("transactional-id", everything, "prefixed", ("Write",)),
+        ],
+        # `run` reads the requests to resume, and looks at the group to tell whether a worker is running.
+        "client": [
+            *on_topics(names.requests, may=("Read", "Write")),
+            *on_topics(names.accepted, names.rejected, names.events, may=("Read",)),
+            Acl("group", names.workers_group, "literal", ("Describe",)),
+        ],
+        "operator": [
+            Acl("topic", everything, "prefixed", ("Read", "DescribeConfigs", "Create")),
+            *on_topics(names.requests, names.control, names.layout, may=("Write",)),
+            Acl("group", everything, "prefixed", ("Describe",)),
+        ],
+    }
+
+
+async def check_worker_access(cluster: Cluster, settings: Settings) -> None:
+    """A missing ACL would otherwise show only at its first use, which may be long after the start."""
+    if missing := await settled(settings, lambda: _missing(cluster, settings)):
+        more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
+        raise FetchlineError(
+            f"Kafka does not allow this user {missing[0]}{more}; `fetchline topics` prints the ACLs needed"
+        )
+
+
+async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
+    names, acls = settings.names, acls_by_role(settings)["worker"]
+    missing = []
+    with kafka_errors("check its ACLs"):
+        reply = await cluster.send(_DescribeAccess([spec.name for spec in topic_specs(settings)]))
+        for _, topic, *_, allowed, _ in sorted(reply.topics, key=lambda entry: entry[1]):
+            if not allowed >> _BITS["Describe"] & 1:  # the broker does not tell
+                continue
+            needed = {operation for acl in acls if acl.covers(topic) for operation in acl.operations}
+            if not _is_written(names.role(topic)):
+                needed.discard("Write")
+            missing += [
+                f"{operation} on the topic {topic}"
+                for operation, bit in _BITS.items()
+                if operation in needed and not allowed >> bit & 1
+            ]
+        for group in (names.workers_group, names.intake_group):
+            # Any broker checks the right to read before it finds that it knows no such member.
+            reply = await cluster.send(HeartbeatRequest(group, -1, "access-check"))
+            if reply.error_code == GroupAuthorizationFailedError.errno:
+                missing.append(f"Read on the group {group}")
+    return missing
+
+
+def _is_written(role: str) -> bool:
+    """Whether a running worker writes the topic. ACLs that are stricter than ours may omit the rest."""
+    return role not in ("requests", "control", "layout")
+
+
+class _DescribeAccess(DescribeTopics):
+    def build(self, struct_class: Any) -> Any:
+        question = super().build(struct_class)
+        question.include_topic_operations = True
+        return question

@@ -1,0 +1,131 @@
+"""What a deployment must never change, recorded in a topic when the topics are made."""
+
+import asyncio
+import uuid
+from contextlib import closing
+from importlib.metadata import version
+
+import msgspec
+
+from fetchline.errors import FetchlineError, UsageError
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError
+from fetchline.kafka.metadata import TopicInfo
+from fetchline.kafka.producer import Producer, drop_producer
+from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.records import Bounds
+from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S
+from fetchline.messages.stored import Stored, decode_stored, encode
+from fetchline.messages.topics import Names
+
+_ADOPTED = b"adopted/"
+# With the suffix list, this names how `partition_of` in the core places a site.
+HASH_NAME = "crc32"
+
+
+def suffix_list_version() -> str:
+    return version("publicsuffixlist")
+
+
+class Layout(Stored, kw_only=True):
+    """Workers that start together may each write one. The first in the topic holds."""
+
+    id: str
+    partitions: int
+    hash: str
+    suffix_list: str
+    topic_ids: dict[str, str]
+    """By the topic's name without its prefix."""
+    starts: dict[str, dict[int, int]]
+    """The first offsets of the input topics at that time."""
+
+    def check_worker(self, names: Names, partitions: int) -> None:
+        """Refuses a worker that would send a site to another partition than the others do."""
+        if partitions != self.partitions:
+            raise UsageError(
+                f"`kafka.partitions` is {partitions}, but the topics of `{names.prefix}` were made for"
+                f" {self.partitions}; set it to {self.partitions}, or use another `topic_prefix`"
+            )
+        if (self.hash, self.suffix_list) != (HASH_NAME, suffix_list_version()):
+            raise UsageError(
+                f"the topics of `{names.prefix}` place sites by {self.hash} and publicsuffixlist"
+                f" {self.suffix_list}, but this worker has {HASH_NAME} and {suffix_list_version()};"
+                f" install publicsuffixlist=={self.suffix_list}"
+            )
+
+    def check_topics(self, names: Names, found: dict[str, TopicInfo]) -> None:
+        for name in found.keys() & {names.jobs, names.state, names.polls}:
+            if len(found[name].leaders) != self.partitions:
+                raise FetchlineError(
+                    f"{name} has {len(found[name].leaders)} partitions, but the deployment was made for"
+                    f" {self.partitions}; the partitions of an internal topic must not change"
+                )
+            if name != names.polls and found[name].id != self.topic_ids[names.role(name)]:
+                raise FetchlineError(
+                    f"{name} was deleted and created again, so the jobs that it held are lost; to go on"
+                    " would answer old requests twice, so start afresh with another `topic_prefix`"
+                )
+
+
+_DECODER = msgspec.json.Decoder(Layout)
+
+
+async def read_layout(cluster: Cluster, names: Names) -> tuple[Layout | None, set[str]]:
+    """The layout, and the ids of the recreated requests topics that operators have adopted."""
+    layout, adopted = None, set()
+    with closing(KafkaReader(cluster, names.layout, 0)) as reader:
+        offset, end, _ = await reader.bounds()
+        while offset < end:
+            messages, offset = await reader.fetch(offset, 0.5)
+            for message in messages:
+                if message.key and message.key.startswith(_ADOPTED):
+                    adopted.add(message.key.removeprefix(_ADOPTED).decode())
+                else:
+                    layout = layout or decode_stored(_DECODER, message.value or b"")
+    return layout, adopted
+
+
+async def propose_layout(cluster: Cluster, names: Names) -> None:
+    found = await cluster.describe(names.requests, names.control, names.jobs, names.state)
+    if len(found) < 4:
+        raise LogError("a new topic has not reached every broker")
+    starts: dict[str, dict[int, int]] = {}
+    for name in (names.requests, names.control):
+        for partition in range(len(found[name].leaders)):
+            if start := (await _bounds(cluster, name, partition)).start:
+                starts.setdefault(names.role(name), {})[partition] = start
+    proposal = Layout(
+        id=uuid.uuid4().hex,
+        partitions=len(found[names.state].leaders),
+        hash=HASH_NAME,
+        suffix_list=suffix_list_version(),
+        topic_ids={names.role(name): topic.id for name, topic in found.items()},
+        starts=starts,
+    )
+    await _append(cluster, names, f"layout/{proposal.id}".encode(), encode(proposal))
+
+
+async def adopt_requests(cluster: Cluster, names: Names) -> bool:
+    """Lets the workers read a recreated requests topic from its start. Returns False if they do already."""
+    layout, adopted = await read_layout(cluster, names)
+    topic = (await cluster.describe(names.requests)).get(names.requests)
+    if layout is None or topic is None or topic.id in {*adopted, layout.topic_ids["requests"]}:
+        return False
+    await _append(cluster, names, _ADOPTED + topic.id.encode(), encode(Stored()))
+    return True
+
+
+async def _bounds(cluster: Cluster, topic: str, partition: int) -> Bounds:
+    with closing(KafkaReader(cluster, topic, partition)) as reader:
+        return await reader.bounds()
+
+
+async def _append(cluster: Cluster, names: Names, key: bytes, value: bytes) -> None:
+    producer = Producer(cluster, [names.layout], acks="all")
+    try:
+        with producer.errors(f"write {names.layout}"):
+            async with asyncio.timeout(REQUEST_TIMEOUT_S):
+                await producer.start()
+                await producer.send_and_wait(names.layout, value, key, partition=0)
+    finally:
+        await drop_producer(producer)

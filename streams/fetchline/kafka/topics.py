@@ -1,0 +1,207 @@
+"""The topics that a deployment needs: what they are, making them, and checking those that exist."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from aiokafka import errors
+from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
+
+from fetchline.errors import FetchlineError, UsageError
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError, check, kafka_errors
+from fetchline.kafka.layout import Layout, propose_layout, read_layout
+from fetchline.settings import Settings
+
+T = TypeVar("T")
+
+SMALLEST_OUTCOME_LIMIT = 16 * 1024
+# A job with its redirect trail, or a robots.txt, must fit.
+SMALLEST_INTERNAL_LIMIT = 1_000_000
+
+_TOPIC_RESOURCE = 2
+_SETTLE_S = 30
+_HOUR_MS = 3_600_000
+
+
+class WrongTopics(UsageError):
+    """A topic is missing or wrongly set."""
+
+
+class TopicSpec(NamedTuple):
+    name: str
+    partitions: int
+    fixed: bool
+    """Whether it must have exactly that many partitions."""
+    required: dict[str, str]
+    advised: dict[str, str]
+    smallest_limit: int = 0
+    """The least max.message.bytes that will do."""
+
+    @property
+    def config(self) -> dict[str, str]:
+        return self.required | self.advised
+
+
+def topic_specs(settings: Settings) -> list[TopicSpec]:
+    names, count = settings.names, settings.kafka.partitions
+    plain, compacted = {"cleanup.policy": "delete"}, {"cleanup.policy": "compact"}
+    endless = plain | {"retention.ms": "-1", "retention.bytes": "-1"}
+    # Only closed segments are compacted or trimmed, so small ones keep a restore short and the disk free.
+    small_segments = {"segment.bytes": str(32 * 2**20), "segment.ms": str(_HOUR_MS)}
+    internal = small_segments | {"max.message.bytes": str(2 * 2**20)}
+    changelog = internal | {"min.cleanable.dirty.ratio": "0.3", "delete.retention.ms": str(_HOUR_MS)}
+    fleeting = plain | small_segments | {"retention.ms": str(_HOUR_MS)}
+    specs = [
+        TopicSpec(names.requests, count, False, plain, {}),
+        TopicSpec(names.control, 1, False, plain, {}),
+        TopicSpec(names.accepted, count, False, {}, plain, SMALLEST_OUTCOME_LIMIT),
+        TopicSpec(names.rejected, count, False, {}, plain, SMALLEST_OUTCOME_LIMIT),
+        TopicSpec(names.events, count, False, plain, {}, 2 * SMALLEST_OUTCOME_LIMIT),
+        TopicSpec(names.breakers, 1, False, compacted, small_segments, 2 * SMALLEST_OUTCOME_LIMIT),
+        TopicSpec(names.polls, count, True, {}, fleeting),
+        TopicSpec(names.jobs, count, True, endless, internal, SMALLEST_INTERNAL_LIMIT),
+        TopicSpec(names.state, count, True, compacted, changelog, SMALLEST_INTERNAL_LIMIT),
+        TopicSpec(names.layout, 1, True, compacted, {}),
+    ]
+    # Kafka's default lets a lone replica confirm a write, which is then lost with its disk.
+    durable = {"min.insync.replicas": "2"} if (settings.kafka.replication_factor or 0) >= 3 else {}
+    return [spec._replace(advised=spec.advised | durable) for spec in specs]
+
+
+async def ensure_topics(settings: Settings) -> Layout:
+    async with Cluster(settings.kafka, f"{settings.names.prefix}.admin") as cluster:
+        return await prepare_topics(cluster, settings)
+
+
+async def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
+    """Creates what is missing, if the settings allow it, and refuses what is wrong."""
+    return await settled(settings, lambda: _prepare(cluster, settings, create=settings.kafka.create_topics))
+
+
+async def provision(cluster: Cluster, settings: Settings) -> list[str]:
+    """Creates what is missing, and returns the names. `deployment_faults` tells what is still wrong."""
+    wanted = [spec.name for spec in topic_specs(settings)]
+    before = await settled(settings, lambda: cluster.describe(*wanted))
+    with contextlib.suppress(WrongTopics):
+        await settled(settings, lambda: _prepare(cluster, settings, create=True))
+    return [name for name in wanted if name not in before]
+
+
+async def settled(settings: Settings, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Tries again for a while, since a new topic takes a moment to reach every broker."""
+    give_up_at = time.monotonic() + _SETTLE_S
+    while True:
+        try:
+            return await attempt()
+        except LogError as error:
+            if time.monotonic() > give_up_at:
+                raise FetchlineError(f"Kafka at {settings.kafka.bootstrap}: {error}") from None
+            await asyncio.sleep(0.1)
+
+
+async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Layout:
+    names, specs = settings.names, topic_specs(settings)
+    found = await cluster.describe(*(spec.name for spec in specs))
+    layout = (await read_layout(cluster, names))[0] if names.layout in found else None
+    if layout:
+        layout.check_worker(names, settings.kafka.partitions)
+        layout.check_topics(names, found)
+    missing = [spec for spec in specs if spec.name not in found]
+    if missing and create:
+        await create_topics(cluster, missing, settings.kafka.replication_factor)
+        raise LogError(f"{missing[0].name} was created, but has not appeared")
+    if faults := await topic_faults(cluster, settings):
+        more = f" (and {len(faults) - 1} more; `fetchline topics --check` lists them)" if faults[1:] else ""
+        raise WrongTopics(faults[0] + more)
+    if layout is None:
+        await propose_layout(cluster, names)
+        raise LogError(f"the record written to {names.layout} has not appeared")
+    return layout
+
+
+async def deployment_faults(cluster: Cluster, settings: Settings) -> list[str]:
+    """All that would stop a worker with these settings, or its intake."""
+
+    async def look() -> list[str]:
+        return await _layout_faults(cluster, settings) + await topic_faults(cluster, settings)
+
+    return await settled(settings, look)
+
+
+async def _layout_faults(cluster: Cluster, settings: Settings) -> list[str]:
+    names = settings.names
+    found = await cluster.describe(*(spec.name for spec in topic_specs(settings)))
+    layout, adopted = await read_layout(cluster, names) if names.layout in found else (None, set())
+    if layout is None:
+        return []
+    checks = [partial(layout.check_worker, names, settings.kafka.partitions)]
+    for name, topic in sorted(found.items()):
+        if len(topic.leaders) == settings.kafka.partitions:  # `topic_faults` tells of any other count
+            checks.append(partial(layout.check_topics, names, {name: topic}))
+    faults = []
+    for compare in checks:
+        try:
+            compare()
+        except FetchlineError as error:
+            faults.append(str(error))
+    if (requests := found.get(names.requests)) and requests.id not in {
+        *adopted,
+        layout.topic_ids["requests"],
+    }:
+        faults.append(
+            f"the topic {names.requests} was deleted and created again, so the workers do not read it;"
+            " `fetchline topics --adopt` lets them"
+        )
+    return faults
+
+
+async def topic_faults(cluster: Cluster, settings: Settings) -> list[str]:
+    """Each way in which the topics' settings differ from what the workers need."""
+    specs = topic_specs(settings)
+    found = await cluster.describe(*(spec.name for spec in specs))
+    configs = await read_configs(cluster, list(found))
+    faults = []
+    for spec in specs:
+        if spec.name not in found:
+            faults.append(f"the topic {spec.name} does not exist")
+            continue
+        config, partitions = configs[spec.name], len(found[spec.name].leaders)
+        if spec.fixed and partitions != spec.partitions:
+            faults.append(f"the topic {spec.name} has {partitions} partitions, and needs {spec.partitions}")
+        for key, value in spec.required.items():
+            if config[key] != value:
+                faults.append(f"the topic {spec.name} has {key}={config[key]}, and needs {key}={value}")
+        if int(limit := config["max.message.bytes"]) < spec.smallest_limit:
+            faults.append(
+                f"the topic {spec.name} has max.message.bytes={limit}, and needs {spec.smallest_limit}"
+            )
+    return faults
+
+
+async def create_topics(cluster: Cluster, specs: list[TopicSpec], replicas: int | None) -> None:
+    topics: list[object] = [
+        (spec.name, spec.partitions, replicas or -1, [], list(spec.config.items())) for spec in specs
+    ]
+    with kafka_errors("create topics"):
+        reply = await cluster.send(CreateTopicsRequest(topics, 10_000, False))
+        for name, error_code, message in reply.topic_errors:
+            error = errors.for_code(error_code)
+            if error is errors.TopicAuthorizationFailedError or error.retriable:
+                check(error_code, name)
+            elif error_code and error is not errors.TopicAlreadyExistsError:
+                raise UsageError(f"cannot create the topic {name}: {message or error.__name__}")
+
+
+async def read_configs(cluster: Cluster, topics: list[str]) -> dict[str, dict[str, str]]:
+    keys = ["cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes"]
+    configs = {}
+    with kafka_errors("read its topics' settings"):
+        reply = await cluster.send(DescribeConfigsRequest([(_TOPIC_RESOURCE, name, keys) for name in topics]))
+        for error_code, _, _, name, entries in reply.resources:
+            check(error_code, name)
+            configs[name] = {key: value for key, value, *_ in entries}
+    return configs

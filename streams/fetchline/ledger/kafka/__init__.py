@@ -1,1 +1,0 @@
-"""The log, on real Kafka through aiokafka."""

@@ -1,0 +1,79 @@
+"""The log that a worker's ledgers share."""
+
+from fetchline.errors import FetchlineError
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.layout import Layout, read_layout
+from fetchline.kafka.markers import MarkerRepair
+from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.topics import SMALLEST_OUTCOME_LIMIT, read_configs
+from fetchline.kafka.writer import KafkaWriter
+from fetchline.ledger.log import InputTopic
+from fetchline.messages.topics import Names
+
+
+class KafkaLog:
+    def __init__(self, cluster: Cluster, names: Names, layout: Layout) -> None:
+        self.cluster, self.names, self.layout = cluster, names, layout
+        self.identity = f"{layout.id}/{layout.topic_ids['state']}"
+        self.inputs: dict[str, InputTopic] = {}
+        self.record_limits: dict[str, int] = {}
+        """The largest batch that each topic which the ledgers write takes. It is changed in place."""
+        self.missing: frozenset[str] = frozenset()
+        """The topics that the last two looks did not find. A new one may not have reached every broker."""
+        self._not_found: frozenset[str] = frozenset()
+        self._configured_limits: dict[str, int] = {}
+        self._repairs: dict[int, MarkerRepair] = {}
+        self._adopted = {layout.topic_ids["requests"]}
+
+    async def fence(self, partition: int) -> KafkaWriter:
+        new_repair = MarkerRepair(self.cluster, self.names.transactional_id(partition))
+        repair = self._repairs.setdefault(partition, new_repair)
+        writer = KafkaWriter(self.cluster, repair, self.record_limits, self._lower_limit)
+        await writer.start()
+        return writer
+
+    def reader(self, topic: str, partition: int) -> KafkaReader:
+        known = self.inputs.get(topic)
+        topic_id = known.id if known else self.layout.topic_ids[self.names.role(topic)]
+        return KafkaReader(self.cluster, topic, partition, topic_id)
+
+    async def look_at_topics(self) -> bool:
+        """Returns whether an input topic has grown, been recreated or been adopted."""
+        names, layout = self.names, self.layout
+        needed = frozenset((names.requests, names.control, names.polls, *self._written))
+        found = await self.cluster.describe(*needed)
+        self.missing, self._not_found = self._not_found - found.keys(), needed - found.keys()
+        layout.check_topics(names, found)
+        inputs = dict(self.inputs)
+        for name in found.keys() & {names.requests, names.control, names.jobs}:
+            topic_id, leaders = found[name]
+            if name == names.requests and topic_id not in self._adopted:
+                self._adopted |= (await read_layout(self.cluster, names))[1]
+            role = names.role(name)
+            starts = layout.starts.get(role, {}) if topic_id == layout.topic_ids[role] else {}
+            adopted = name != names.requests or topic_id in self._adopted
+            inputs[name] = InputTopic(topic_id, len(leaders), starts, adopted)
+        if changed := inputs != self.inputs:
+            self.inputs = inputs
+        return changed
+
+    async def read_limits(self) -> None:
+        for topic, config in (await read_configs(self.cluster, self._written)).items():
+            limit = int(config["max.message.bytes"])
+            if limit != self._configured_limits.get(topic):
+                self.record_limits[topic] = self._configured_limits[topic] = limit
+
+    @property
+    def _written(self) -> list[str]:
+        names = self.names
+        return [names.accepted, names.rejected, names.events, names.breakers, names.jobs, names.state]
+
+    async def _lower_limit(self, topic: str, refused: int) -> None:
+        """The broker refused a batch. The step is made again, and what does not fit is then cut down."""
+        await self.read_limits()
+        if self.record_limits[topic] >= refused:  # the topic's setting is not the whole truth
+            self.record_limits[topic] = refused // 2
+        if self.record_limits[topic] < SMALLEST_OUTCOME_LIMIT:
+            raise FetchlineError(
+                f"Kafka refuses records on {topic} as too large; raise its max.message.bytes"
+            )

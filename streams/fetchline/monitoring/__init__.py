@@ -1,0 +1,1 @@
+"""What a running worker shows: logs, metrics, health, the webhook and the dashboard."""

@@ -1,0 +1,50 @@
+"""What the dashboard asks of the query layer."""
+
+from collections.abc import Callable
+from functools import partial
+
+from fetchline.errors import UsageError
+from fetchline.queries import activity
+from fetchline.queries.domains import history, list_domains, list_pauses
+from fetchline.queries.jobs import find_job
+from fetchline.queries.report import reconcile
+from fetchline.queries.view import Selection, View
+
+# How far back, and the width of a bar of the chart.
+_SPANS_S = {"5m": (300, 5), "1h": (3600, 60), "1d": (86_400, 1200)}
+_ROWS = 12
+_TROUBLED_ROWS = 50
+_TENANTS = 5
+
+
+def question_for(name: str, query: dict[str, str]) -> Callable[[View], object]:
+    """Raises UsageError."""
+    if name == "job":
+        if not query.get("id"):
+            raise UsageError("give a job's id")
+        return partial(_job, query["id"])
+    if (span := _SPANS_S.get(query.get("span", "1h"))) is None:
+        raise UsageError(f"the span is one of {', '.join(_SPANS_S)}")
+    return partial(_overview, *span)
+
+
+def _job(job_id: str, view: View) -> dict[str, object]:
+    return {"sight": view.sight(), "jobs": find_job(view, job_id)}
+
+
+def _overview(span_s: int, step_s: int, view: View) -> dict[str, object]:
+    since, everything = (view.now - span_s) // step_s * step_s, Selection()
+    return {
+        "prefix": view.settings.names.prefix,
+        "sight": view.sight(),
+        "step_s": step_s,
+        "throughput": activity.throughput(view, since, step_s),
+        "backlog": activity.backlog(view),
+        "open_breakers": sum(progress.alerts.get("breaker_open", 0) for progress in view.progress),
+        "troubled": list_domains(view, everything, troubled=True, limit=_TROUBLED_ROWS),
+        "pauses": list_pauses(view, everything)[:_TROUBLED_ROWS],
+        "yields": activity.yields(view, since, _ROWS),
+        "reasons": activity.reasons(view, Selection(since=since)),
+        "tenants": reconcile(view, Selection(since=since), "tenant").groups[:_TENANTS],
+        "history": history(view, everything, _ROWS),
+    }

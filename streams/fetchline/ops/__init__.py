@@ -1,1 +1,0 @@
-"""What operators see and do: queries, reports, metrics, alerts and the dashboard."""

@@ -1,1 +1,0 @@
-"""What a running worker shows: metrics, health, logs, alerts and the dashboard."""

@@ -1,0 +1,1 @@
+"""Finds a page's main content, and converts it to the formats that were asked for."""

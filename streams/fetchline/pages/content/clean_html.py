@@ -1,0 +1,114 @@
+"""Writes content out as plain, safe HTML."""
+
+import re
+from html import escape
+
+from selectolax.lexbor import LexborNode
+
+from fetchline.pages.content.text import BLOCKS
+from fetchline.pages.identity import web_url
+
+MAX_DEPTH = 40
+"""Deeper elements give their text alone, so that the converter's recursion is bounded."""
+
+_KEPT = frozenset({
+    "a", "b", "blockquote", "br", "caption", "code", "dd", "del", "dl", "dt", "em", "figcaption", "figure",
+    "h1", "h2", "h3", "h4", "h5", "h6", "hr", "i", "img", "kbd", "li", "ol", "p", "pre", "s", "strong",
+    "sub", "sup", "table", "tbody", "td", "tfoot", "th", "thead", "tr", "ul",
+})  # fmt: skip
+_VOID = frozenset({"br", "hr", "img"})
+_TABLE_PARTS = frozenset({"table", "tbody", "thead", "tfoot", "tr", "td", "th", "caption"})
+_NUMBERS = {"td": ("colspan", "rowspan"), "th": ("colspan", "rowspan"), "ol": ("start",)}
+_LANGUAGE = re.compile(r"(?:^|\s)(?:language|lang|highlight(?:-source)?)-([\w+#]{1,20})(?:\s|$)", re.ASCII)
+_SPACE = re.compile(r"[ \t\r\n\f]+")
+
+
+def clean_html(nodes: list[LexborNode], base_url: str | None) -> str:
+    """Only structure and text are kept: no script, style, class or handler, and every link absolute."""
+    return "\n".join(filter(None, (_write(root, base_url) for root in nodes)))
+
+
+def _write(root: LexborNode, base_url: str | None) -> str:
+    out: list[str] = []
+    # A node with its depth, and whether its table holds data; or the end of an element and where it began.
+    pending: list[tuple[LexborNode, int, bool] | tuple[str, int]] = [(root, 0, False)]
+    while pending:
+        item = pending.pop()
+        if len(item) == 2:
+            _close(out, *item)
+            continue
+        node, depth, in_data = item
+        if node.is_text_node:
+            text = _SPACE.sub(" ", node.text_content or "")
+            if text != " " or (out and not out[-1].endswith((" ", "<div>", "</div>"))):
+                out.append(escape(text, quote=False))
+            continue
+        if node.tag == "table":
+            in_data = node.css_first("td table, h1, h2, td > p + p + p") is None
+        tag = _tag_for(node, in_data) if depth < MAX_DEPTH else None
+        if tag == "pre":
+            out.append(_code_block(node))
+            continue
+        attributes = _attributes(node, tag, base_url) if tag else None
+        if tag and attributes is not None:
+            if tag not in _VOID:
+                pending.append((tag, len(out)))
+            out.append(f"<{tag}{attributes}>")
+            depth += 1
+        elif node.tag in BLOCKS and depth >= MAX_DEPTH:
+            out.append(" ")
+        pending += [(child, depth, in_data) for child in node.iter(include_text=True)][::-1]
+    return "".join(out).strip()
+
+
+def _close(out: list[str], tag: str, start: int) -> None:
+    if tag not in ("td", "th") and len(out) - start <= 3 and not "".join(out[start + 1 :]).strip():
+        out[start:] = [" "] if len(out) - start > 1 else []
+    else:
+        out.append(f"</{tag}>")
+
+
+def _tag_for(node: LexborNode, in_data: bool) -> str | None:
+    tag = node.tag
+    if tag in _TABLE_PARTS and not in_data:
+        return "div" if tag in ("td", "th", "caption") else None
+    if tag in _KEPT:
+        return tag
+    # A wrapper of blocks alone adds nothing.
+    is_block = tag in BLOCKS and any(
+        child.tag not in BLOCKS and child.tag != "pre"
+        for child in node.iter(include_text=True, skip_empty=True)
+    )
+    return "div" if is_block else None
+
+
+def _attributes(node: LexborNode, tag: str, base_url: str | None) -> str | None:
+    """None for a link or an image that leads nowhere."""
+    if tag == "a":
+        href = (node.attrs.get("href") or "").strip()
+        url = href if href.startswith(("mailto:", "tel:")) else _absolute(href, base_url)
+        return f' href="{escape(url)}"' if url else None
+    if tag == "img":
+        sources = (
+            node.attrs.get(name) or "" for name in ("data-src", "data-lazy-src", "data-original", "src")
+        )
+        url = next(filter(None, (_absolute(source.strip(), base_url) for source in sources)), None)
+        alt = _SPACE.sub(" ", node.attrs.get("alt") or "")
+        return f' src="{escape(url)}" alt="{escape(alt)}"' if url else None
+    numbers = ((name, node.attrs.get(name) or "") for name in _NUMBERS.get(tag, ()))
+    return "".join(f' {name}="{value}"' for name, value in numbers if re.fullmatch("[0-9]{1,2}", value))
+
+
+def _absolute(reference: str, base_url: str | None) -> str | None:
+    return web_url(reference, base_url) if reference else None
+
+
+def _code_block(pre: LexborNode) -> str:
+    for line_break in pre.css("br"):
+        line_break.replace_with("\n")
+    near = (pre.css_first("code"), pre, pre.parent, pre.parent and pre.parent.parent)
+    language = _LANGUAGE.search(
+        " ".join(node.attrs.get("class") or "" for node in near if node and node.is_element_node)
+    )
+    named = f' class="language-{language[1]}"' if language else ""
+    return f"<pre><code{named}>{escape(pre.text(), quote=False)}</code></pre>"

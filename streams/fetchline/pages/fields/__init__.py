@@ -1,0 +1,1 @@
+"""Extracts a page's fields, and checks them against the caller's `expect` rules."""

@@ -1,0 +1,124 @@
+"""Runs the reading of pages in helper processes, so that no markup or selector can stall the worker."""
+
+import asyncio
+import os
+import pickle
+import signal
+import sys
+from asyncio.subprocess import PIPE, Process
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+import structlog
+
+from fetchline.messages.reasons import Code
+from fetchline.pages.helper import LENGTH
+from fetchline.pages.task import Fault, Reading, Task
+
+CPU_S = 3.0
+CPU_S_PER_MB = 1.0
+WALL_FACTOR = 20
+"""A helper that uses no processor time, being stopped or swapped out, is ended by the clock."""
+
+_SERVE = "from fetchline.pages.helper import serve; serve()"
+_CRASHES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS)
+_HARMLESS = Task(kind="html", utf8=b"<title>Test</title><p>Any helper can read this.", formats=("text",))
+
+logger = structlog.get_logger()
+
+
+class Readers:
+    """Helpers start when they are first needed. No domain and no tenant can hold them all."""
+
+    def __init__(self, cpu_s: float = CPU_S) -> None:
+        self._cpu_s = cpu_s
+        self._domain_share = min(max((os.cpu_count() or 2) - 1, 1), 4)
+        self._slots = asyncio.Semaphore(self._domain_share + 2)
+        self._domains: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._tenants: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._idle: list[Process] = []
+        self._all: set[Process] = set()
+
+    async def read(self, task: Task, domain: str, tenant: str) -> Reading:
+        cpu_s = self._cpu_s + CPU_S_PER_MB * len(task.utf8) / 1e6
+        async with (
+            self._domains.setdefault(domain, asyncio.Semaphore(self._domain_share)),
+            self._tenants.setdefault(tenant, asyncio.Semaphore(self._domain_share + 1)),
+            self._slots,
+        ):
+            question = pickle.dumps((task, cpu_s))
+            answer = await self._ask(self._idle.pop(), question, cpu_s) if self._idle else None
+            # A helper that had been waiting may have ended for reasons of its own.
+            if not isinstance(answer, Reading) and answer != -signal.SIGPROF:
+                answer = await self._ask(await self._start(), question, cpu_s)
+            if answer in _CRASHES:
+                await self._check_helpers_work()
+        if isinstance(answer, Reading):
+            return answer
+        if answer == -signal.SIGPROF:
+            detail = f"reading the page took more than {cpu_s:.0f} s of processor time"
+            is_own = bool(task.own_rules and task.own_rules.fields)
+            return Reading(fault=Fault(Code.CONTENT_TOO_LARGE, detail, is_own))
+        if answer is not None and answer in _CRASHES:
+            logger.warning("page_helper_crashed", domain=domain, signal=signal.Signals(-answer).name)
+            return Reading(fault=Fault(Code.UNDECODABLE, "the page crashed the process that read it"))
+        raise RuntimeError(f"the helper process that reads pages {_ending(answer)}")
+
+    async def aclose(self) -> None:
+        self._idle.clear()
+        await asyncio.gather(*map(self._end, list(self._all)))
+
+    async def _check_helpers_work(self) -> None:
+        """A page is blamed for a crash only if a new helper survives a harmless one."""
+        answer = await self._ask(await self._start(), pickle.dumps((_HARMLESS, CPU_S)), CPU_S)
+        if not isinstance(answer, Reading):
+            raise RuntimeError(f"the helper process cannot read any page: it {_ending(answer)}")
+
+    async def _start(self) -> Process:
+        # A session of its own: Ctrl-C is for the worker, which may want to finish what is in hand.
+        helper = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-c", _SERVE, stdin=PIPE, stdout=PIPE, limit=1 << 20, start_new_session=True
+        )
+        self._all.add(helper)
+        return helper
+
+    async def _ask(self, helper: Process, question: bytes, cpu_s: float) -> Reading | int | None:
+        """The answer, the exit status of a helper that gave none, or None if it ran out of time."""
+        assert helper.stdin is not None and helper.stdout is not None
+        if helper.returncode is not None or helper.stdin.is_closing():
+            return await self._end(helper)
+        try:
+            async with asyncio.timeout(max(cpu_s, CPU_S) * WALL_FACTOR):
+                helper.stdin.write(LENGTH.pack(len(question)) + question)
+                try:
+                    (length,) = LENGTH.unpack(await helper.stdout.readexactly(LENGTH.size))
+                    answer: Reading | str = pickle.loads(await helper.stdout.readexactly(length))
+                except asyncio.IncompleteReadError:
+                    await helper.wait()
+                    return await self._end(helper)
+        except TimeoutError:
+            await self._end(helper)
+            return None
+        except asyncio.CancelledError:
+            await self._end(helper)
+            raise
+        self._idle.append(helper)
+        if isinstance(answer, str):
+            raise RuntimeError(f"reading the page failed: {answer}")
+        return answer
+
+    async def _end(self, helper: Process) -> int:
+        self._all.discard(helper)
+        if helper.returncode is None:
+            with suppress(ProcessLookupError):
+                helper.kill()
+        if helper.stdin is not None:
+            helper.stdin.close()
+        return await helper.wait()
+
+
+def _ending(status: int | None) -> str:
+    if status is None:
+        return "gave no answer in time"
+    names = {-number: number.name for number in signal.Signals}
+    return f"was killed by {names[status]}" if status in names else f"ended with status {status}"

@@ -1,0 +1,90 @@
+"""What has ended lately, and what is waiting. These go by when a job ended, and count site jobs' pages."""
+
+import math
+from collections import Counter, defaultdict
+
+from fetchline.messages.reasons import Code
+from fetchline.messages.times import format_time
+from fetchline.queries.answers import Backlog, DomainYield, ReasonCount, Step
+from fetchline.queries.cache import sums
+from fetchline.queries.cache.tables import TRANSIT, unanswered, unplaced
+from fetchline.queries.view import Selection, View, time_or_none
+
+_OWNERS = {code.value: code.owner for code in Code}
+
+
+def throughput(view: View, since: float, step_s: int) -> list[Step]:
+    """A step for each multiple of `step_s` from `since` to now. The last is not over yet."""
+    start = int(since // step_s * step_s)
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    query = "SELECT at / ?1 * ?1, state, sum(count) FROM throughput WHERE at >= ?2 GROUP BY 1, 2"
+    for at, state, count in view.db.execute(query, (step_s, start)):
+        counts[at][state] = count
+    return [
+        Step(
+            at=format_time(at),
+            accepted=counts[at]["accepted"],
+            rejected=counts[at]["rejected"],
+            failed=counts[at]["failed_terminal"],
+        )
+        for at in range(start, math.ceil(view.now), step_s)
+    ]
+
+
+def backlog(view: View) -> Backlog:
+    one = view.cache.one
+    states: Counter[str] = Counter()
+    for partition, progress in enumerate(view.progress):
+        states.update({state.value: count for state, count in progress.states.items()})
+        states["pending"] += one(
+            "SELECT count(*) FROM jobs WHERE partition = ? AND key > ?", partition, TRANSIT
+        )
+    times = [one(f"SELECT created_at FROM jobs WHERE {unanswered('jobs')} ORDER BY created_at LIMIT 1")]
+    not_read, blocked_since = view.db.execute(
+        "SELECT count(*), min(sent_at) FROM blocked WHERE is_committed"
+    ).fetchone()
+    times.append(blocked_since)
+    for origins in view.unread_origins():
+        unread = "FROM requests WHERE origin BETWEEN ? AND ?"
+        not_read += one(f"SELECT count(*) {unread}", *origins)
+        times.append(one(f"SELECT sent_at {unread} AND {unplaced('requests')} LIMIT 1", *origins))
+    oldest_at = time_or_none(min(filter(None, times), default=None))
+    return Backlog(not_read=not_read, states=dict(+states), oldest_at=oldest_at)
+
+
+def yields(view: View, since: float | None, limit: int) -> list[DomainYield]:
+    """The domains with the most outcomes."""
+    states: dict[str, Counter[str]] = defaultdict(Counter)
+    codes: dict[str, Counter[str]] = defaultdict(Counter)
+    for domain, state, code, count in view.db.execute(
+        f"""SELECT domain, state, code, sum(count) FROM ({sums.since(since, sums.ENDINGS)})
+            JOIN scopes USING (scope) WHERE state != 'repeat' AND domain != '' GROUP BY 1, 2, 3"""
+    ):
+        states[domain][state] += count
+        if code:
+            codes[domain][code] += count
+    return [
+        DomainYield(
+            domain=domain,
+            accepted=counts["accepted"],
+            rejected=counts["rejected"],
+            failed=counts["failed_terminal"],
+            top_reason=codes[domain].most_common(1)[0][0] if codes[domain] else None,
+        )
+        for domain, counts in sorted(states.items(), key=lambda item: -item[1].total())[:limit]
+    ]
+
+
+def owner_of(code: str) -> str:
+    """A newer worker may give codes that we do not know."""
+    return _OWNERS.get(code, "unknown")
+
+
+def reasons(view: View, selection: Selection) -> list[ReasonCount]:
+    """The commonest first."""
+    rows = view.db.execute(
+        f"""SELECT code, sum(count) FROM ({sums.since(selection.since, sums.ENDINGS)})
+            WHERE code != '' AND {selection.in_scope} GROUP BY code ORDER BY 2 DESC, 1""",
+        selection.values,
+    )
+    return [ReasonCount(code=code, owner=owner_of(code), count=count) for code, count in rows]

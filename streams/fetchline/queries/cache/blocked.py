@@ -1,0 +1,116 @@
+"""Finds what waits behind an open transaction on an input topic, where no reader of committed records gets.
+
+These records are read uncommitted, anew for each query, into the temporary table `blocked`.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+
+from aiokafka.record.memory_records import MemoryRecords
+
+from fetchline.kafka.batches import committed_batches
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import kafka_errors
+from fetchline.kafka.offsets import read_bounds
+from fetchline.kafka.protocol import Fetch
+from fetchline.kafka.records import Bounds, Message, Partition
+from fetchline.queries.answers import OpenTransaction
+from fetchline.queries.cache.public import request_row
+from fetchline.queries.cache.tables import Cache
+
+# How much of one partition is read.
+MAX_RECORDS = 10_000
+_MAX_BYTES = 16 * 2**20
+
+# A healthy producer's transaction usually ends within this time.
+_GRACE_S = 2
+_FETCH_BYTES = 2**20
+_COMMIT_KEY = b"\0\0\0\1"
+
+# The columns of `requests`, the offset of the transaction that holds each back, and whether it is committed.
+_TABLE = """CREATE TEMP TABLE blocked (
+    origin INTEGER PRIMARY KEY, scope, sent_at, id, url, name, params, redrive, behind, is_committed)"""
+
+Stalls = dict[tuple[str, int], Bounds]
+"""By topic and partition, where an open transaction begins and where the partition ended."""
+
+
+async def wait_for_transactions(cluster: Cluster, topics: list[str], patience_s: float) -> Stalls:
+    """Gives the transactions that are open now a moment to end, and returns the partitions of the rest."""
+    give_up_at = time.monotonic() + min(patience_s, _GRACE_S)
+    first = latest = await read_bounds(cluster, *topics)
+    while True:
+        stalls = {
+            (topic, number): now._replace(end=before.end)
+            for topic in topics
+            for number, (before, now) in enumerate(zip(first[topic], latest[topic], strict=False))
+            if now.stable < before.end
+        }
+        if not stalls or time.monotonic() > give_up_at:
+            return stalls
+        await asyncio.sleep(0.1)
+        latest = await read_bounds(cluster, *topics)
+
+
+async def file_blocked(cluster: Cluster, cache: Cache, stalls: Stalls) -> list[OpenTransaction]:
+    """Call it after the cache has been brought up to date. Raises LogError."""
+    cache.db.execute(_TABLE)
+    found = []
+    for (topic, partition), bounds in stalls.items():
+        role = cache.settings.names.role(topic)
+        position = cache.one("SELECT next FROM positions WHERE role = ? AND partition = ?", role, partition)
+        start = max(bounds.stable, position or 0)
+        if start >= bounds.end:  # the transaction has ended since
+            continue
+        committed, undecided, fully_read = await _read_uncommitted(
+            cluster, topic, partition, start, bounds.end
+        )
+        found.append(OpenTransaction(topic, partition, start, len(committed), fully_read))
+        if role == "requests":
+            rows = [
+                (*request_row(cache, partition, message), start, messages is committed)
+                for messages in (committed, undecided)
+                for message in messages
+            ]
+            cache.db.executemany("INSERT INTO blocked VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    cache.db.commit()
+    return found
+
+
+async def _read_uncommitted(
+    cluster: Cluster, topic: str, partition: int, offset: int, end: int
+) -> tuple[list[Message], list[Message], bool]:
+    """The committed records, those of transactions that are still open, and whether `end` was reached."""
+    committed: list[Message] = []
+    by_producer: dict[int, list[Message]] = defaultdict(list)
+    count = size = 0
+
+    def wants_more() -> bool:
+        return offset < end and count < MAX_RECORDS and size < _MAX_BYTES
+
+    with kafka_errors(f"read {topic}"):
+        while wants_more() and (data := await _fetch(cluster, topic, partition, offset)):
+            batches = MemoryRecords(data)
+            # With no transaction named as aborted, this gives every batch's records.
+            for messages, offset in committed_batches(data, [], offset):  # noqa: B007, B020
+                batch = batches.next_batch()
+                if batch.is_control_batch:
+                    ended = by_producer.pop(batch.producer_id, [])
+                    committed += ended if any(marker.key == _COMMIT_KEY for marker in batch) else []
+                else:
+                    (by_producer[batch.producer_id] if batch.is_transactional else committed).extend(messages)
+                count += len(messages)
+                size += sum(len(message.value or b"") for message in messages)
+                if not wants_more():
+                    break
+    return committed, [message for messages in by_producer.values() for message in messages], offset >= end
+
+
+async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> bytes:
+    """Empty if the broker holds its answer back, as it does for a client that is over its quota."""
+    wanted = Partition(topic, partition)
+    epoch = cluster.leader(wanted).epoch
+    request = Fetch(topic, partition, epoch, offset, _FETCH_BYTES, wait_s=0, committed=False)
+    answers = await cluster.ask_leaders([wanted], lambda _: request)
+    return (answers[wanted][-1] or b"") if answers else b""

@@ -1,0 +1,76 @@
+"""The cache on disk: a folder for each deployment, with one writer at a time."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable
+from importlib import resources
+from pathlib import Path
+from zlib import crc32
+
+_SCHEMA = (resources.files("fetchline.queries.cache") / "schema.sql").read_text()
+_UNUSED_FOR_S = 30 * 86_400
+_PAGE_CACHE_KIB = 64 * 1024
+_LOG_BYTES = 32 * 2**20
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "fetchline" / "queries"
+
+
+class CacheFiles:
+    def __init__(self, parent: Path, deployment: str) -> None:
+        """Raises OSError."""
+        self.folder = parent / deployment
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.folder / "lock").touch()
+        for lock in parent.glob("*/lock"):
+            with contextlib.suppress(OSError):
+                if lock.stat().st_mtime < time.time() - _UNUSED_FOR_S:
+                    shutil.rmtree(lock.parent)
+
+    @contextlib.asynccontextmanager
+    async def locked(self, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+        """The lock ends with its process, however that ends."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self.folder / "lock").open("wb") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    on_wait()
+                    await asyncio.sleep(0.02)
+            yield
+
+    def open(self, identity: str) -> sqlite3.Connection:
+        """A cache of other topics, or with another schema, is replaced. Call it under the lock."""
+        stamp = crc32(f"{identity}{_SCHEMA}".encode()) >> 1 or 1
+        db = self._connect()
+        if db.execute("PRAGMA user_version").fetchone()[0] != stamp:
+            db.close()
+            self.delete()
+            db = self._connect()
+            db.executescript(f"BEGIN; {_SCHEMA}; PRAGMA user_version = {stamp}; COMMIT")
+        return db
+
+    def delete(self) -> None:
+        for path in self.folder.glob("cache.db*"):
+            path.unlink(missing_ok=True)
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self.folder / "cache.db", timeout=30)
+        try:
+            db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
+                f"PRAGMA cache_size = -{_PAGE_CACHE_KIB}; PRAGMA journal_size_limit = {_LOG_BYTES}"
+            )
+        except sqlite3.Error:
+            db.close()
+            raise
+        db.row_factory = sqlite3.Row
+        return db

@@ -1,0 +1,125 @@
+"""Files the ledgers' own records: the changelog, and the jobs that are between partitions."""
+
+from typing import Any, cast
+
+import msgspec
+
+from fetchline.core.state.handoffs import decode_transit
+from fetchline.core.state.rows import Domain, Job, decode_row
+from fetchline.core.state.table import PROGRESS_KEY
+from fetchline.kafka.records import Message
+from fetchline.messages.urls import mask_password
+from fetchline.queries.cache.tables import TRANSIT, Cache, OpenParticulars
+
+_WITH_VALUES = ("pause", "progress")
+_pack = msgspec.msgpack.Encoder().encode
+
+
+def file_changelog(cache: Cache, partition: int, messages: list[Message]) -> None:
+    jobs, domains, rows = [], [], []
+    gone: dict[str, list[tuple[int, str]]] = {"jobs": [], "domains": [], "rows": []}
+    for raw_key, value in {message.key or b"": message.value for message in messages}.items():
+        key = raw_key.decode(errors="replace")
+        kind, _, name = key.partition("/")
+        if value is None:
+            table = {Job.kind: "jobs", Domain.kind: "domains"}.get(kind, "rows")
+            gone[table].append((partition, name if kind == Domain.kind else key))
+        elif kind == Job.kind:
+            jobs.append(_job_row(cache, partition, key, cast(Job, decode_row(key, value))))
+        elif kind == Domain.kind:
+            domain = cast(Domain, decode_row(key, value))
+            domains.append((name, partition, _trouble(domain), domain.jobs, value))
+            cache.guess_source(name)
+        elif kind in _WITH_VALUES:
+            decode_row(key, value)  # refuses a newer format
+            rows.append((partition, key, value))
+        else:
+            rows.append((partition, key, b""))
+    db = cache.db
+    db.executemany("DELETE FROM jobs WHERE partition = ? AND key = ?", gone["jobs"])
+    db.executemany("DELETE FROM domains WHERE partition = ? AND domain = ?", gone["domains"])
+    db.executemany("DELETE FROM rows WHERE partition = ? AND key = ?", gone["rows"])
+    db.executemany("REPLACE INTO domains VALUES (?, ?, ?, ?, ?)", domains)
+    db.executemany("REPLACE INTO rows VALUES (?, ?, ?)", rows)
+    _file_jobs(cache, jobs)
+
+
+def holds_every_row(cache: Cache, partition: int) -> bool:
+    """Compaction drops a tombstone after a while, so a cache that was left alone can miss a deletion."""
+    count: int = cache.one(
+        """SELECT (SELECT count(*) FROM jobs WHERE partition = ?1 AND key < ?2)
+                + (SELECT count(*) FROM domains WHERE partition = ?1)
+                + (SELECT count(*) FROM rows WHERE partition = ?1)
+                - (SELECT count(*) FROM rows WHERE partition = ?1 AND key = ?3)""",
+        partition,
+        TRANSIT,
+        PROGRESS_KEY.decode(),
+    )
+    return count == cache.progress(partition).rows
+
+
+def forget_partition(cache: Cache, partition: int) -> None:
+    for table in ("jobs", "domains", "rows"):
+        cache.db.execute(f"DELETE FROM {table} WHERE partition = ?", (partition,))
+    cache.db.execute("DELETE FROM positions WHERE role IN ('state', 'jobs') AND partition = ?", (partition,))
+
+
+def file_transit(cache: Cache, partition: int, messages: list[Message]) -> None:
+    transits = ((message.offset, decode_transit(message.value)) for message in messages)
+    rows = [
+        _job_row(cache, partition, _transit_key(offset), job)
+        for offset, transit in transits
+        if (job := transit.new or transit.handoff)
+    ]
+    _file_jobs(cache, rows)
+
+
+def drop_transit_before(cache: Cache, partition: int, offset: int) -> None:
+    cache.db.execute(
+        "DELETE FROM jobs WHERE partition = ? AND key >= ? AND key < ?",
+        (partition, TRANSIT, _transit_key(offset)),
+    )
+
+
+def _transit_key(offset: int) -> str:
+    return f"{TRANSIT}{offset:020}"
+
+
+def _file_jobs(cache: Cache, rows: list[tuple[Any, ...]]) -> None:
+    # A job can end and its name be taken again within one fetch, and REPLACE runs no delete trigger.
+    cache.db.executemany(
+        """INSERT OR IGNORE INTO suspects (origin)
+           SELECT origin FROM jobs WHERE partition = ?1 AND key = ?2 AND origin != ?3""",
+        [row[:3] for row in rows],
+    )
+    cache.db.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def _job_row(cache: Cache, partition: int, key: str, job: Job) -> tuple[Any, ...]:
+    request = job.request
+    # While its poll event is on the way, `due_at` is only when the event would be sent again.
+    due_at = None if job.signals else job.due_at
+    particulars = OpenParticulars(
+        job.provider, job.provider_job_id, job.history, job.at, request.render, job.call, due_at, job.deadline
+    )
+    return (
+        partition,
+        key,
+        cache.origin(job.origin, job.created_at),
+        cache.scope(request.tenant, request.batch, job.domain),
+        job.created_at,
+        job.leased_at if job.call else due_at or job.ready_at or job.created_at,
+        job.state.value,
+        job.attempts,
+        job.polls,
+        job.id,
+        request.url and mask_password(request.url),
+        _pack(particulars),
+    )
+
+
+def _trouble(domain: Domain) -> int:
+    """Orders domains by how much they need a look."""
+    if domain.breaker.state != "closed":
+        return 3 if domain.breaker.needs_review else 2
+    return int(bool(domain.breaker.failures or domain.pace.lowered_rate))

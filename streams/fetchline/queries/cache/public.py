@@ -1,0 +1,246 @@
+"""Files the records of the public topics. Anyone may write to those, so nothing about a record is trusted."""
+
+import time
+from hashlib import blake2b
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from fetchline.kafka.records import Message
+from fetchline.messages.events import Event
+from fetchline.messages.outcome import CrawlCounts, Failure, Origin, OutcomeState
+from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
+from fetchline.messages.records import Headers
+from fetchline.messages.request import DEFAULT_TENANT, Name, Request
+from fetchline.messages.times import parse_time
+from fetchline.messages.urls import mask_password, parse_url
+from fetchline.queries.answers import Redrive
+from fetchline.queries.cache import sums
+from fetchline.queries.cache.tables import MAX_OFFSET, OFFSET_BITS, Cache, EndParticulars, pack
+from fetchline.settings import Policy
+
+REDRIVE_HEADER = "fetchline-redrive"
+MAX_TITLE_CHARS = 100
+
+_MAX_CAUSE_CHARS = 200
+_UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
+_JOB_EVENTS = ("submitted", "deferred", "breaker_probing")
+_Count = Annotated[int, Meta(ge=0, le=2**31)]
+
+
+class _Reason(Struct, gc=False):
+    code: str
+    detail: str
+
+
+class _Page(Struct, gc=False):
+    title: str | None = None
+
+
+class _Outcome(Struct, kw_only=True, gc=False):
+    """An outcome, less what the cache does not keep. The decoder skips the rest without building it."""
+
+    id: str
+    state: OutcomeState
+    tenant: str
+    batch: str | None
+    source: str | None
+    domain: str | None
+    url: str | None
+    provider: str | None
+    provider_job_id: str | None
+    attempts: _Count
+    polls: _Count
+    history: tuple[Failure, ...]
+    created_at: str
+    finished_at: str
+    origin: Origin
+    parent_id: str | None = None
+    cost: float | None = None
+    page: _Page | None = None
+    crawl: CrawlCounts | None = None
+    reason: _Reason | None = None
+
+
+_decode_outcome = msgspec.json.Decoder(_Outcome).decode
+_decode_event = msgspec.json.Decoder(Event).decode
+_pack = msgspec.msgpack.Encoder().encode
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def request_row(cache: Cache, partition: int, message: Message) -> tuple[Any, ...]:
+    """A record of the requests topic as a row of the table `requests`."""
+    request, redrive = _read_request(message.value), redrive_in(message.headers)
+    url = request.url and mask_password(request.url)
+    return (
+        pack(partition, message.offset),
+        cache.scope(request.tenant, request.batch, _domain_of(request, cache.settings.defaults)),
+        time.time() if message.sent_at is None else message.sent_at,
+        f"{partition}-{message.offset}" if request.id is None else str(request.id),
+        url,
+        _digest(request.tenant, request.batch, url),
+        None if request.params is None else _digest(request.params),
+        redrive and _pack(redrive),
+    )
+
+
+def file_requests(cache: Cache, partition: int, messages: list[Message]) -> None:
+    rows = [request_row(cache, partition, message) for message in messages]
+    redrives = [
+        (redrive.at, redrive.by, redrive.note or "", row[1])
+        for row, message in zip(rows, messages, strict=True)
+        if (redrive := redrive_in(message.headers))
+    ]
+    cache.db.executemany("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    cache.db.executemany(
+        "INSERT INTO redrives VALUES (?, ?, ?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1", redrives
+    )
+    sums.add(cache, sums.REQUESTS, "origin BETWEEN ? AND ?", rows[0][0], rows[-1][0])
+
+
+def file_outcomes(role: str, cache: Cache, partition: int, messages: list[Message]) -> None:
+    rows = []
+    for message in messages:
+        try:
+            outcome = _decode_outcome(message.value or b"")
+            created_at, finished_at = parse_time(outcome.created_at), parse_time(outcome.finished_at)
+        except _UNREADABLE as error:
+            _note_unreadable(cache, role, partition, message, error)
+            continue
+        if outcome.domain and outcome.source:
+            cache.learn_source(outcome.domain, outcome.source)
+        particulars = EndParticulars(
+            outcome.provider, _gist(outcome), outcome.provider_job_id, outcome.history, outcome.parent_id
+        )
+        rows.append(
+            (
+                cache.origin(outcome.origin, created_at),
+                "" if outcome.parent_id is None else outcome.id,
+                cache.scope(outcome.tenant, outcome.batch, outcome.domain),
+                finished_at,
+                outcome.state,
+                outcome.reason.code if outcome.reason else "",
+                outcome.attempts,
+                outcome.polls,
+                outcome.cost or 0,
+                outcome.id,
+                outcome.url,
+                _digest(outcome.tenant, outcome.batch, outcome.url),
+                pack(partition, message.offset),
+                redrive_in(message.headers) is not None,
+                _pack(particulars),
+            )
+        )
+    _file_answers(cache, rows)
+
+
+def file_events(cache: Cache, partition: int, messages: list[Message]) -> None:
+    repeats, others = [], []
+    for message in messages:
+        try:
+            event = _decode_event(message.value or b"")
+            at = parse_time(event.at)
+        except _UNREADABLE as error:
+            _note_unreadable(cache, "events", partition, message, error)
+            continue
+        if event.type == "duplicate" and event.origin and event.first:
+            origin = cache.origin(event.origin, at)
+            scope = cache.scope(event.tenant or DEFAULT_TENANT, event.batch, event.domain)
+            particulars = _pack(EndParticulars(repeat_of=event.first.origin))
+            repeats.append(
+                (origin, "", scope, at, "repeat", "", 0, 0, 0, event.id, None, None, None, 0, particulars)
+            )
+        elif event.type not in _JOB_EVENTS:
+            others.append((at, event.domain, message.value))
+    _file_answers(cache, repeats)
+    cache.db.executemany("INSERT INTO events VALUES (?, ?, ?)", others)
+
+
+def file_commands(cache: Cache, partition: int, messages: list[Message]) -> None:
+    rows = [
+        (partition, message.offset, message.sent_at or time.time(), message.value) for message in messages
+    ]
+    cache.db.executemany("INSERT INTO commands VALUES (?, ?, ?, ?)", rows)
+
+
+def redrive_in(headers: Headers) -> Redrive | None:
+    for name, value in headers:
+        if name == REDRIVE_HEADER:
+            try:
+                redrive = msgspec.json.decode(value or b"", type=Redrive)
+                parse_time(redrive.at)
+                _pack(redrive)
+            except (*_UNREADABLE, OverflowError):
+                continue
+            return redrive
+    return None
+
+
+def _note_unreadable(cache: Cache, role: str, partition: int, message: Message, error: Exception) -> None:
+    """If the record answered a request, that request will seem to be missing."""
+    where = f"{cache.settings.names.prefix}.{role} partition {partition} offset {message.offset}"
+    cache.set_fact("unreadable records", (cache.fact("unreadable records") or 0) + 1)
+    cache.set_fact("last unreadable", f"{where}: {mask_password(str(error))[:_MAX_CAUSE_CHARS]}")
+
+
+def _file_answers(cache: Cache, rows: list[Any]) -> None:
+    """Every request that these can answer is filed already, unless Kafka had expired it."""
+    if not rows:
+        return
+    last = cache.one("SELECT max(answer) FROM answers") or 0
+    cache.db.executemany(
+        f"""INSERT INTO answers VALUES (NULL, {"?, " * len(rows[0])} CASE
+            WHEN EXISTS (SELECT 1 FROM answers WHERE origin = ?1 AND page = ?2) THEN 'doubled'
+            WHEN EXISTS (SELECT 1 FROM requests WHERE origin = ?1) THEN NULL
+            WHEN ?1 & {MAX_OFFSET} >= coalesce((SELECT unbroken_from FROM positions
+                WHERE role = 'requests' AND partition = ?1 >> {OFFSET_BITS}), 0) THEN 'unasked' END)""",
+        rows,
+    )
+    cache.db.execute(
+        "DELETE FROM suspects WHERE origin IN (SELECT origin FROM answers WHERE answer > ? AND page = '')",
+        (last,),
+    )
+    sums.add(cache, sums.ANSWERS, "answer > ?", last)
+    sums.add(cache, sums.ENDINGS, "answer > ?", last)
+    cache.db.execute(
+        """INSERT INTO throughput SELECT CAST(finished_at AS INTEGER), state, count(*)
+           FROM answers NOT INDEXED WHERE answer > ? GROUP BY 1, 2
+           ON CONFLICT DO UPDATE SET count = count + excluded.count""",
+        (last,),
+    )
+
+
+def _gist(outcome: _Outcome) -> str | None:
+    if outcome.reason:
+        return mask_password(outcome.reason.detail)
+    if outcome.crawl:
+        return f"{outcome.crawl.accepted} of {outcome.crawl.pages} pages accepted"
+    return outcome.page.title[:MAX_TITLE_CHARS] if outcome.page and outcome.page.title else None
+
+
+def _digest(*parts: object) -> int:
+    return int.from_bytes(blake2b(_canonical(parts), digest_size=6).digest(), signed=True)
+
+
+def _read_request(value: bytes | None) -> Request:
+    """Of a record that the workers will refuse, the names that they will put on its outcome."""
+    try:
+        return parse_request(value)
+    except (Refusal, RecursionError):
+        fields = readable_fields(value)
+        return Request(
+            url=readable_field(fields, "url", str),
+            id=readable_field(fields, "id", Name | int),
+            tenant=readable_field(fields, "tenant", Name) or DEFAULT_TENANT,
+            batch=readable_field(fields, "batch", Name),
+        )
+
+
+def _domain_of(request: Request, defaults: Policy) -> str | None:
+    if request.url is None and (request.params is not None or request.provider_job_id):
+        return f"provider:{request.provider or defaults.provider}"
+    try:
+        return parse_url(request.url or "").domain
+    except ValueError:
+        return None

@@ -1,0 +1,154 @@
+"""Brings the cache to a consistent cut, while the workers go on.
+
+A request moves one way: unread, on the jobs topic, in a ledger (perhaps by way of others), answered. Each
+stage is read after the one before it, so a request that has left one is found in a later one.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.offsets import read_bounds
+from fetchline.kafka.records import Bounds
+from fetchline.ledger.replay import DamagedChangelog
+from fetchline.queries.cache import ledgers, public
+from fetchline.queries.cache.follower import Filer, Follower, all_of
+from fetchline.queries.cache.pruning import prune
+from fetchline.queries.cache.tables import Cache, pack, unplaced
+
+_ANSWERING: dict[str, Filer] = {
+    "accepted": partial(public.file_outcomes, "accepted"),
+    "rejected": partial(public.file_outcomes, "rejected"),
+    "events": public.file_events,
+}
+_TRIES = 10
+
+
+class Rewound(Exception):
+    """A topic ends before what the cache has read of it, as after a restore from a backup."""
+
+
+class Cut:
+    def __init__(
+        self, cluster: Cluster, cache: Cache, max_jobs: int, on_progress: Callable[[int], None]
+    ) -> None:
+        self._cluster, self._cache, self._max_jobs = cluster, cache, max_jobs
+        self._follower = Follower(cluster, cache, on_progress)
+        self._ledgers = range(len(cluster.topics[cache.settings.names.state].leaders))
+
+    async def take(self, patience_s: float) -> None:
+        """Raises LogError."""
+        db = self._cache.db
+        await self._pass(None)
+        # A transaction shows on its topics at different moments, and not behind one that is still open.
+        unsure = self._cache.one("SELECT 1 FROM suspects WHERE NOT sure")
+        if unsure and await self._pass(patience_s):
+            db.execute("UPDATE suspects SET sure = 1 WHERE NOT sure")
+        prune(self._cache, self._max_jobs)
+        db.commit()
+
+    async def _pass(self, patience_s: float | None) -> bool:
+        # 1. The ledgers, which say how far the requests have been read, and the jobs between them.
+        whole = await self._read_ledgers(patience_s)
+        # 2. Where the answers end: at or beyond those of all the jobs that the ledgers no longer had.
+        answers = await self._bounds(*_ANSWERING)
+        wait_until = _deadline(patience_s)
+        # 3. The requests, which end later still, so that each of those answers finds its own.
+        inputs = await self._bounds("requests", "control")
+        await self._read("requests", inputs["requests"], public.file_requests)
+        await self._read("control", inputs["control"], public.file_commands)
+        # 4. The answers.
+        for role, file in _ANSWERING.items():
+            whole &= await self._read(role, answers[role], file, wait_until)
+        self._find_suspects()
+        return whole
+
+    async def _read_ledgers(self, patience_s: float | None) -> bool:
+        for _ in range(_TRIES):
+            changelogs = (await self._bounds("state"))["state"]
+            await all_of(self._read_changelog(number, changelogs[number]) for number in self._ledgers)
+            transits, wait_until = (await self._bounds("jobs"))["jobs"], _deadline(patience_s)
+            try:
+                return await all_of(self._read_transit(n, transits[n], wait_until) for n in self._ledgers)
+            except OutOfRange:
+                continue  # a ledger has taken those jobs since, and trimmed them away
+        raise LogError(f"{self._cache.settings.names.jobs} is trimmed beyond what its ledger has read")
+
+    async def _read_changelog(self, partition: int, bounds: Bounds) -> bool:
+        cache, follower = self._cache, self._follower
+        checked = f"changelog {partition} checked at"
+        for tries in range(4):
+            follower.skip_to("state", partition, bounds.start)
+            await follower.read("state", partition, bounds, ledgers.file_changelog)
+            if cache.fact(checked) == bounds.stable or ledgers.holds_every_row(cache, partition):
+                cache.set_fact(checked, bounds.stable)
+                return True
+            # At first it may only be that compaction replaced a row with one beyond the end that we took.
+            if tries == 1:
+                ledgers.forget_partition(cache, partition)
+            bounds = (await self._bounds("state"))["state"][partition]
+        raise DamagedChangelog(
+            f"{cache.settings.names.state} partition {partition} does not hold the rows that its last"
+            " transaction counted; it must be compacted only, and written only by workers"
+        )
+
+    async def _read_transit(self, partition: int, bounds: Bounds, wait_until: float | None) -> bool:
+        taken = self._cache.progress(partition).positions.get("jobs", {}).get(partition, 0)
+        ledgers.drop_transit_before(self._cache, partition, taken)
+        self._follower.skip_to("jobs", partition, taken)
+        return await self._follower.read("jobs", partition, bounds, ledgers.file_transit, wait_until)
+
+    async def _read(
+        self, role: str, partitions: list[Bounds], file: Filer, wait_until: float | None = None
+    ) -> bool:
+        follower = self._follower
+        starts = [max(bounds.start, follower.position(role, n)) for n, bounds in enumerate(partitions)]
+        unread = sum(max(bounds.stable - start, 0) for bounds, start in zip(partitions, starts, strict=True))
+        # More than the cache would keep is not read. Half of the offsets may be transaction markers.
+        too_old = max(0.0, 1 - 2 * self._max_jobs / max(unread, 1))
+        for number, (bounds, start) in enumerate(zip(partitions, starts, strict=True)):
+            start += math.floor(max(bounds.stable - start, 0) * too_old)
+            if role in _ANSWERING and start > follower.position(role, number):
+                lost_until = await follower.time_of_first(role, number, start, bounds.stable)
+                self._cache.raise_fact("answers lost until", lost_until)
+            follower.skip_to(role, number, start)
+        return await all_of(
+            follower.read(role, number, bounds, file, wait_until) for number, bounds in enumerate(partitions)
+        )
+
+    def _find_suspects(self) -> None:
+        """Each request is checked when a ledger has read it, and again whenever its job leaves a place."""
+        cache = self._cache
+        routed: dict[int, int] = {}
+        for ledger in self._ledgers:
+            progress = cache.progress(ledger)
+            if progress.topic_ids.get("requests") == cache.requests.id:
+                routed |= progress.positions.get("requests", {})
+        for partition, offset in routed.items():
+            if (checked := cache.fact(f"routed {partition}") or 0) < offset:
+                cache.db.execute(
+                    f"""INSERT OR IGNORE INTO suspects (origin) SELECT origin FROM requests
+                        WHERE origin >= ? AND origin < ? AND {unplaced("requests")}""",
+                    (pack(partition, checked), pack(partition, offset)),
+                )
+                cache.set_fact(f"routed {partition}", offset)
+        cache.db.execute(
+            f"""DELETE FROM suspects WHERE NOT sure AND NOT ({unplaced("suspects")}
+                AND EXISTS (SELECT 1 FROM requests WHERE requests.origin = suspects.origin))"""
+        )
+
+    async def _bounds(self, *roles: str) -> dict[str, list[Bounds]]:
+        prefix = self._cache.settings.names.prefix
+        found = await read_bounds(self._cluster, *(f"{prefix}.{role}" for role in roles))
+        by_role = dict(zip(roles, found.values(), strict=True))
+        for role in by_role.keys() - {"jobs"}:
+            if any(self._follower.position(role, n) > bounds.end for n, bounds in enumerate(by_role[role])):
+                raise Rewound
+        return by_role
+
+
+def _deadline(patience_s: float | None) -> float | None:
+    return None if patience_s is None else time.monotonic() + patience_s

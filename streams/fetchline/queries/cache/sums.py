@@ -1,0 +1,71 @@
+"""Running sums, so that a report reads a row for each day and scope instead of one for each job."""
+
+import math
+from typing import NamedTuple
+
+from fetchline.queries.cache.tables import Cache
+
+DAY_S, MINUTE_S = 86_400, 60
+
+
+class Facts(NamedTuple):
+    """A query that gives each row's share of a table of sums, under the same column names."""
+
+    table: str
+    keys: str
+    measures: tuple[str, ...]
+    query: str
+
+
+_RECEIVED = ("received", "unanswered", "accepted", "rejected", "failed", "repeats")
+REQUESTS = Facts(
+    "received_sums",
+    "scope",
+    _RECEIVED,
+    """SELECT origin, sent_at AS at, scope, 1 AS received, 1 AS unanswered,
+              0 AS accepted, 0 AS rejected, 0 AS failed, 0 AS repeats FROM requests""",
+)
+ANSWERS = Facts(
+    "received_sums",
+    "scope",
+    _RECEIVED,
+    """SELECT answer, origin, sent_at AS at, requests.scope, 0 AS received, -(fault IS NULL) AS unanswered,
+              state = 'accepted' AS accepted, state = 'rejected' AS rejected,
+              state = 'failed_terminal' AS failed, state = 'repeat' AS repeats
+       FROM answers JOIN requests USING (origin) WHERE page = ''""",
+)
+ENDINGS = Facts(
+    "ended_sums",
+    "scope, state, code",
+    ("count", "pages", "retries", "polls", "cost"),
+    """SELECT answer, origin, finished_at AS at, scope, state, code, 1 AS count, page != '' AS pages,
+              max(attempts - 1, 0) AS retries, polls, cost FROM answers""",
+)
+
+
+def add(cache: Cache, facts: Facts, where: str, *values: object, sign: int = 1) -> None:
+    """Adds some rows to their sums, or with a negative sign takes them out."""
+    totals = ", ".join(f"{sign} * sum({name})" for name in facts.measures)
+    updates = ", ".join(f"{name} = {name} + excluded.{name}" for name in facts.measures)
+    for grain in (DAY_S, MINUTE_S):
+        cache.db.execute(
+            f"""INSERT INTO {facts.table}
+                SELECT {grain}, CAST(at / {grain} AS INTEGER) * {grain} AS start, {facts.keys}, {totals}
+                FROM ({facts.query}) WHERE {where} GROUP BY start, {facts.keys}
+                ON CONFLICT DO UPDATE SET {updates}""",
+            values,
+        )
+
+
+def since(moment: float | None, *facts: Facts) -> str:
+    """A query for all from a moment on: whole days, the minutes before them, and the rows before those."""
+    table, keys, measures, _ = facts[0]
+    columns = ", ".join((keys, *measures))
+    start = float(moment or 0)
+    day, minute = (math.ceil(start / grain) * grain for grain in (DAY_S, MINUTE_S))
+    parts = [
+        f"SELECT {columns} FROM {table} WHERE grain = {DAY_S} AND at >= {day}",
+        f"SELECT {columns} FROM {table} WHERE grain = {MINUTE_S} AND at >= {minute} AND at < {day}",
+        *(f"SELECT {columns} FROM ({each.query}) WHERE at >= {start!r} AND at < {minute}" for each in facts),
+    ]
+    return " UNION ALL ".join(parts if start else parts[:1])

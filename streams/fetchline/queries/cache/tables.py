@@ -1,0 +1,122 @@
+"""What the cache's writers and readers share: packed offsets, facts, scopes and the packed columns."""
+
+import sqlite3
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from fetchline.core.state.rows import Progress
+from fetchline.core.state.table import PROGRESS_KEY
+from fetchline.messages.outcome import Failure, Origin
+from fetchline.settings import Settings
+
+OFFSET_BITS = 47
+MAX_OFFSET = 2**OFFSET_BITS - 1
+MAX_PARTITION = 2**16 - 1
+TRANSIT = "transit/"
+"""With an offset of the jobs topic, the key of a job that is on its way to a partition."""
+
+
+def unanswered(table: str) -> str:
+    """A condition on a table that has an `origin`."""
+    return f"NOT EXISTS (SELECT 1 FROM answers AS its WHERE its.origin = {table}.origin AND its.page = '')"
+
+
+def unplaced(table: str) -> str:
+    """It has no answer, and no job either."""
+    return f"{unanswered(table)} AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.origin = {table}.origin)"
+
+
+def pack(partition: int, offset: int) -> int:
+    return partition << OFFSET_BITS | offset
+
+
+def unpack(place: int) -> tuple[int, int]:
+    return place >> OFFSET_BITS, place & MAX_OFFSET
+
+
+class OpenParticulars(Struct, array_like=True, gc=False):
+    provider: str
+    provider_job_id: str | None
+    history: tuple[Failure, ...]
+    at: str
+    render: bool
+    call: str | None
+    due_at: float | None
+    deadline: float
+
+
+class EndParticulars(Struct, array_like=True, omit_defaults=True, gc=False):
+    provider: str | None = None
+    detail: str | None = None
+    provider_job_id: str | None = None
+    history: tuple[Failure, ...] = ()
+    parent_id: str | None = None
+    repeat_of: Origin | None = None
+
+
+class RequestsTopic(NamedTuple):
+    id: str
+    partitions: int
+    read_from: float
+    """Jobs made before this came from an earlier topic of the same name, so their offsets mean nothing."""
+
+
+class Cache:
+    def __init__(self, db: sqlite3.Connection, settings: Settings, requests: RequestsTopic) -> None:
+        self.db, self.settings, self.requests = db, settings, requests
+        self._scopes: dict[tuple[str, str | None, str | None], int] = {}
+        self._sources: dict[str, str] = {}
+
+    def one(self, query: str, *values: object) -> Any:
+        row = self.db.execute(query, values).fetchone()
+        return None if row is None else row[0]
+
+    def fact(self, name: str) -> Any:
+        return self.one("SELECT value FROM facts WHERE name = ?", name)
+
+    def set_fact(self, name: str, value: float | str) -> None:
+        self.db.execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
+
+    def raise_fact(self, name: str, value: float) -> None:
+        self.set_fact(name, max(value, self.fact(name) or 0))
+
+    def origin(self, origin: Origin, created_at: float) -> int | None:
+        ours = origin.topic == self.settings.names.requests and created_at >= self.requests.read_from
+        possible = 0 <= origin.partition <= MAX_PARTITION and 0 <= origin.offset <= MAX_OFFSET
+        return pack(origin.partition, origin.offset) if ours and possible else None
+
+    def scope(self, tenant: str, batch: str | None, domain: str | None) -> int:
+        scope = self._scopes.get((tenant, batch, domain))
+        if scope is None:
+            key = (tenant, batch or "", domain or "")
+            scope = self.one("SELECT scope FROM scopes WHERE tenant = ? AND batch = ? AND domain = ?", *key)
+            if scope is None:
+                scope = self.one("INSERT INTO scopes VALUES (NULL, ?, ?, ?) RETURNING scope", *key)
+                self.guess_source(domain or "")
+            if len(self._scopes) > 100_000:
+                self.forget_scopes()
+            self._scopes[tenant, batch, domain] = scope
+        return scope
+
+    def forget_scopes(self) -> None:
+        """Drops what is remembered of the tables `scopes` and `sources`. Call it after deleting from them."""
+        self._scopes, self._sources = {}, {}
+
+    def guess_source(self, domain: str) -> None:
+        self.db.execute(
+            "INSERT OR IGNORE INTO sources VALUES (?, ?)", (domain, self.settings.source_of(domain))
+        )
+
+    def learn_source(self, domain: str, source: str) -> None:
+        """The workers' word beats our guess: this machine may not have their [sources]."""
+        if self._sources.get(domain) != source:
+            self._sources[domain] = source
+            self.db.execute("REPLACE INTO sources VALUES (?, ?)", (domain, source))
+
+    def progress(self, partition: int) -> Progress:
+        stored = self.one(
+            "SELECT value FROM rows WHERE partition = ? AND key = ?", partition, PROGRESS_KEY.decode()
+        )
+        return Progress() if stored is None else msgspec.json.decode(stored, type=Progress)

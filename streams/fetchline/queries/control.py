@@ -1,0 +1,148 @@
+"""Sends a pause, a resume or a cancel, and waits for the ledgers to confirm it."""
+
+import asyncio
+import contextlib
+import time
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, structs
+
+from fetchline.core.commands import checked_command, unknown_name
+from fetchline.errors import FetchlineError, UsageError
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError
+from fetchline.kafka.offsets import read_bounds
+from fetchline.kafka.reader import KafkaReader
+from fetchline.messages.command import Command
+from fetchline.messages.events import Event
+from fetchline.messages.outcome import Origin
+from fetchline.messages.parsing import Refusal, parse_object
+from fetchline.queries.queries import Queries
+from fetchline.queries.records import plain_errors
+from fetchline.queries.sending import sender_to
+from fetchline.settings import Settings, Source
+from fetchline.settings.provider import ProviderSettings
+
+_RECOUNT_WORKERS_S = 1
+
+
+class Confirmation(Struct, kw_only=True):
+    command: Command
+    origin: Origin
+    status: Literal["applied", "no_worker", "unconfirmed"] = "unconfirmed"
+    """Whichever it is, the command is recorded, and a worker applies it before it starts another call,
+    unless it is `blocked_by` a transaction."""
+    confirmed: int = 0
+    partitions: int | None = None
+    count: int = 0
+    """Jobs cancelled, jobs on the paused domains, or pauses and breakers lifted on each partition."""
+    detail: str | None = None
+    blocked_by: Origin | None = None
+    """Where another producer's open transaction begins, which no worker can read past to the command."""
+    read_error: str | None = None
+    """Why the workers' confirmations could not be read."""
+
+
+def checked(command: Command, settings: Settings) -> Command:
+    """Checks it as a worker would. `issue` checks the names that a resume or a cancel may have outlasted."""
+    try:
+        parsed = parse_object(msgspec.json.encode(command), Command)
+        return checked_command(parsed, _assuming_names(command, settings))
+    except Refusal as refusal:
+        raise UsageError(refusal.detail) from None
+    except UnicodeEncodeError:
+        raise UsageError("an argument is not valid UTF-8") from None
+
+
+def _assuming_names(command: Command, settings: Settings) -> Settings:
+    """Settings that name no source or provider leave those to the workers."""
+    if command.source and not settings.sources:
+        settings = structs.replace(settings, sources={command.source: Source()})
+    if command.provider and not settings.providers:
+        settings = structs.replace(settings, providers={command.provider: ProviderSettings(kind="generic")})
+    return settings
+
+
+async def issue(queries: Queries, command: Command, wait_s: float) -> Confirmation:
+    """Raises UsageError if the workers refuse it, or it names what neither the settings nor the state has."""
+    fault = unknown_name(command, _assuming_names(command, queries.settings))
+    if fault and not await queries.ask(lambda view: view.still_has(command)):
+        raise UsageError(fault)
+    cluster, names = queries.cluster, queries.settings.names
+    with plain_errors(cluster):
+        await queries.describe()
+        bounds = await read_bounds(cluster, names.requests, names.events)
+    if command.type == "cancel":
+        # By offsets, because producers' clocks need not agree with ours.
+        ends = {partition: each.end for partition, each in enumerate(bounds[names.requests])}
+        command = structs.replace(command, before_offsets=ends)
+    async with sender_to(cluster, names.control) as sender:
+        # One partition keeps a pause and its resume in order.
+        (origin,) = await sender.send([(msgspec.json.encode(command), ())], partition=0)
+    answers: asyncio.Queue[Event] = asyncio.Queue()
+    errors: dict[int, str] = {}
+    listeners = [
+        asyncio.create_task(_listen(cluster, names.events, partition, each.stable, origin, answers, errors))
+        for partition, each in enumerate(bounds[names.events])
+    ]
+    try:
+        confirmation = await _collect(queries, Confirmation(command=command, origin=origin), answers, wait_s)
+    finally:
+        for listener in listeners:
+            listener.cancel()
+        await asyncio.gather(*listeners, return_exceptions=True)
+    if confirmation.status != "applied":
+        confirmation.read_error = next(iter(errors.values()), None)
+        try:
+            stable = (await read_bounds(cluster, names.control))[names.control][0].stable
+            confirmation.blocked_by = Origin(names.control, 0, stable) if stable <= origin.offset else None
+        except LogError as error:  # the command is recorded, and the caller must still learn that
+            confirmation.read_error = confirmation.read_error or str(error)
+    return confirmation
+
+
+async def _collect(
+    queries: Queries, confirmation: Confirmation, answers: asyncio.Queue[Event], wait_s: float
+) -> Confirmation:
+    give_up_at = time.monotonic() + wait_s
+    while confirmation.confirmed != confirmation.partitions:
+        if answers.empty() and await queries.count_workers() == 0:
+            return structs.replace(confirmation, status="no_worker")
+        if (left_s := give_up_at - time.monotonic()) <= 0:
+            return confirmation
+        with contextlib.suppress(TimeoutError):
+            event = await asyncio.wait_for(answers.get(), min(left_s, _RECOUNT_WORKERS_S))
+            if event.type == "command_refused":
+                raise UsageError(f"the workers refused the command: {event.detail}")
+            confirmation.confirmed += 1
+            confirmation.partitions = event.partitions
+            confirmation.count += event.count or 0
+            confirmation.detail = confirmation.detail or event.detail
+    return structs.replace(confirmation, status="applied")
+
+
+async def _listen(
+    cluster: Cluster,
+    topic: str,
+    partition: int,
+    offset: int,
+    origin: Origin,
+    answers: asyncio.Queue[Event],
+    errors: dict[int, str],
+) -> None:
+    """Queues the events that answer the command. `errors` has the cause while the partition is unreadable."""
+    with contextlib.closing(KafkaReader(cluster, topic, partition)) as reader:
+        while True:
+            try:
+                messages, offset = await reader.fetch(offset, 5)
+            except (LogError, FetchlineError) as error:
+                errors[partition] = str(error)
+                await asyncio.sleep(0.25)
+                continue
+            errors.pop(partition, None)
+            for message in messages:
+                with contextlib.suppress(ValueError, msgspec.DecodeError):
+                    event = msgspec.json.decode(message.value or b"", type=Event)
+                    if event.origin == origin:
+                        answers.put_nowait(event)

@@ -1,0 +1,179 @@
+"""Each domain's breaker, pace and backlog, and who did what to it."""
+
+import contextlib
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+
+from fetchline.core.domains.queueing import rate_limit
+from fetchline.core.state.rows import Domain, Pause
+from fetchline.messages.command import Command
+from fetchline.messages.events import Event
+from fetchline.messages.outcome import Origin
+from fetchline.messages.parsing import Refusal, parse_object
+from fetchline.messages.times import format_time
+from fetchline.messages.urls import mask_password
+from fetchline.queries.answers import DomainStatus, Happening, PauseStatus
+from fetchline.queries.view import DOMAINS_SOURCE, Selection, View, time_or_none
+
+SELECTORS = ("domain", "source", "provider", "tenant", "batch", "id")
+
+
+def list_domains(
+    view: View, selection: Selection, *, troubled: bool = False, limit: int | None = None
+) -> list[DomainStatus]:
+    """Open breakers first, then domains that are paused, failing or slowed, then the largest backlogs."""
+
+    def is_paused(domain: str) -> bool:
+        return any(not _by_provider(pause) for pause in view.pauses_of(domain))
+
+    view.db.create_function("is_paused", 1, is_paused)
+    paused = "is_paused(domain)" if view.pauses else "0"
+    columns = {"domain": "domain", "source": DOMAINS_SOURCE}
+    matches = [f"{column} = :{name}" for name, column in columns.items() if name in selection.names]
+    if troubled:
+        matches.append(f"(trouble OR {paused})")
+    rows = view.db.execute(
+        f"""SELECT value FROM domains JOIN sources USING (domain) WHERE {" AND ".join(matches) or 1}
+            ORDER BY max(trouble, 1.5 * {paused}) DESC, jobs DESC, domain LIMIT :limit""",
+        selection.values | {"limit": limit or -1},
+    )
+    return [_status(view, msgspec.json.decode(value, type=Domain)) for (value,) in rows]
+
+
+def find_domain(view: View, name: str) -> Domain | None:
+    stored = view.cache.one("SELECT value FROM domains WHERE domain = ?", name)
+    return None if stored is None else msgspec.json.decode(stored, type=Domain)
+
+
+def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
+    """The pauses in force, including those of domains that have no jobs."""
+    if selection.domain:
+        return [_pause_status(pause) for pause in view.pauses_of(selection.domain) if not _by_provider(pause)]
+    return [_pause_status(pause) for pause in view.pauses if _concerns(view, pause.command, selection)]
+
+
+def history(view: View, selection: Selection, limit: int) -> list[Happening]:
+    """The newest first."""
+    happenings = [
+        *_unapplied(view, selection),
+        *islice(_redrives(view, selection), limit),
+        *_events(view, selection, limit),
+    ]
+    return sorted(happenings, key=lambda happening: happening.at, reverse=True)[:limit]
+
+
+def subject_of(selecting: Command | Event | PauseStatus) -> str:
+    """Its selectors, as in `shop.example, tenant acme`."""
+    given = [(name, value) for name in SELECTORS if (value := getattr(selecting, name, None)) is not None]
+    return ", ".join(str(value) if name == "domain" else f"{name} {value}" for name, value in given)
+
+
+def _status(view: View, domain: Domain) -> DomainStatus:
+    breaker, policy = domain.breaker, view.settings.policy_of(domain.name)
+    providers = [route.provider for route in domain.routes] or [policy.provider]
+    pause = next(filter(None, (view.pause_of(domain.name, provider) for provider in providers)), None)
+    limit = rate_limit(domain, policy)
+    is_closed = breaker.state == "closed"
+    return DomainStatus(
+        domain=domain.name,
+        source=view.source_of(domain.name),
+        breaker=breaker.state,
+        failures=breaker.failures,
+        reason=breaker.code if breaker.failures else None,
+        detail=breaker.detail if breaker.failures else None,
+        opened_at=None if is_closed else time_or_none(breaker.opened_at),
+        probe_at=time_or_none(breaker.next_probe_at) if breaker.state == "open" else None,
+        needs_review=breaker.needs_review,
+        resumed_by=breaker.resumed_by,
+        resumed_at=time_or_none(breaker.resumed_at),
+        note=breaker.note,
+        paused=None if pause is None else _pause_status(pause),
+        held_until=time_or_none(domain.pace.hold_until) if domain.pace.hold_until > view.now else None,
+        rate_per_s=round(domain.pace.rate(limit, view.now), 4),
+        limit_per_s=round(limit, 4),
+        backlog=domain.jobs,
+        in_flight=domain.in_flight,
+    )
+
+
+def _by_provider(pause: Pause) -> bool:
+    """Whether it selects by provider alone, and so covers every domain."""
+    return not (pause.command.domain or pause.command.source)
+
+
+def _pause_status(pause: Pause) -> PauseStatus:
+    command = pause.command
+    return PauseStatus(
+        domain=command.domain,
+        source=command.source,
+        provider=command.provider,
+        by=command.by,
+        note=command.note,
+        at=format_time(pause.at),
+    )
+
+
+def _concerns(view: View, selecting: Command | Event, selection: Selection) -> bool:
+    source = selecting.source or (selecting.domain and view.source_of(selecting.domain))
+    if selection.domain and selecting.domain:
+        return selection.domain == selecting.domain
+    if selection.domain:
+        return source == view.source_of(selection.domain)
+    return selection.source in (None, source)
+
+
+def _events(view: View, selection: Selection, limit: int) -> list[Happening]:
+    """The partitions' answers to one command become one happening."""
+    found: dict[Origin | int, Happening] = {}
+    query = "SELECT rowid, value FROM events WHERE at >= ? ORDER BY at DESC, rowid DESC"
+    for rowid, value in view.db.execute(query, (selection.since or 0,)):
+        event = msgspec.json.decode(value, type=Event)
+        if event.alert == "breaker_open" or not _concerns(view, event, selection):
+            continue  # the breaker's own event says the same
+        if known := found.get(event.origin or rowid):
+            # A pause of a source is on every partition, and so is lifted on every one.
+            known.count = None if event.type == "resumed" else (known.count or 0) + (event.count or 0)
+        elif len(found) < limit:
+            found[event.origin or rowid] = Happening(
+                at=event.at,
+                type=f"{event.alert} {event.status}" if event.alert else event.type,
+                subject=subject_of(event),
+                by=event.by,
+                note=event.note,
+                reason=event.reason,
+                detail=event.detail and mask_password(event.detail),
+                count=event.count,
+            )
+    return list(found.values())
+
+
+def _redrives(view: View, selection: Selection) -> Iterator[Happening]:
+    for at, by, note, count, domain, domains in view.db.execute(
+        f"""SELECT at, by, note, sum(count), min(domain), count(DISTINCT domain)
+            FROM redrives JOIN scopes USING (scope) WHERE at >= :from AND {selection.in_scope}
+            GROUP BY at, by, note ORDER BY at DESC""",
+        selection.values | {"from": format_time(selection.since or 0)},
+    ):
+        subject = domain if domains == 1 else f"{domains:,} domains"
+        yield Happening(at=at, type="redriven", subject=subject, by=by, note=note or None, count=count)
+
+
+def _unapplied(view: View, selection: Selection) -> Iterator[Happening]:
+    for partition, offset, at, value in view.db.execute("SELECT * FROM commands"):
+        if all(
+            progress.positions.get("control", {}).get(partition, 0) > offset for progress in view.progress
+        ):
+            continue
+        with contextlib.suppress(Refusal):
+            command = parse_object(value, Command)
+            if _concerns(view, command, selection):
+                yield Happening(
+                    at=format_time(at),
+                    type=command.type,
+                    subject=subject_of(command),
+                    by=command.by,
+                    note=command.note,
+                    applied=False,
+                )

@@ -1,0 +1,171 @@
+"""Questions about a deployment, from any machine that reaches Kafka. Nothing here writes to it or fences."""
+
+import asyncio
+import contextlib
+import math
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self, TypeVar
+
+from fetchline.errors import FetchlineError
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError
+from fetchline.kafka.layout import Layout, read_layout
+from fetchline.kafka.reader import KafkaReader
+from fetchline.queries.cache.blocked import file_blocked, wait_for_transactions
+from fetchline.queries.cache.files import CacheFiles, default_folder
+from fetchline.queries.cache.snapshot import Cut, Rewound
+from fetchline.queries.cache.tables import Cache, RequestsTopic
+from fetchline.queries.view import View
+from fetchline.settings import Settings
+
+T = TypeVar("T")
+
+MAX_JOBS = 3_000_000
+ROLES = ("requests", "control", "accepted", "rejected", "events", "jobs", "state", "layout")
+
+_KAFKA_TRIES = 8
+_QUIET_S = 3
+_NOTIFY_EVERY_S = 5
+_NOT_DAMAGE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")
+
+
+class Queries:
+    """An async context manager. SQLite blocks its loop, so a worker runs it in another process."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        folder: Path | None = None,
+        notify: Callable[[str], object] = lambda message: None,
+        max_jobs: int = MAX_JOBS,
+    ) -> None:
+        """`notify` is told why an answer is slow in coming, or lacks something."""
+        self.settings = settings
+        self.cluster = Cluster(settings.kafka, f"{settings.names.prefix}.query")
+        self._folder, self._notify, self._max_jobs = folder or default_folder(), notify, max_jobs
+        self._held = contextlib.AsyncExitStack()
+        self._files: dict[str, CacheFiles] = {}
+        self._records = 0
+        self._notify_at = 0.0
+        self._has_failed_to_count = False
+
+    async def __aenter__(self) -> Self:
+        await self._held.enter_async_context(self.cluster)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._held.aclose()
+
+    async def ask(self, question: Callable[[View], T], *, patience_s: float = 1) -> T:
+        """Brings the cache up to date, and asks.
+
+        `patience_s` is how long to wait for an open transaction that hides an outcome or a request.
+        """
+        self._records, self._notify_at = 0, time.monotonic() + _QUIET_S
+        rebuild, tries = False, 0
+        while True:
+            try:
+                return await self._ask(question, patience_s, rebuild=rebuild)
+            except LogError as error:
+                if (tries := tries + 1) == _KAFKA_TRIES:
+                    raise FetchlineError(f"Kafka at {self.settings.kafka.bootstrap}: {error}") from None
+                await asyncio.sleep(0.1 * tries)
+            except (sqlite3.DatabaseError, Rewound) as error:
+                if rebuild or getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE):
+                    raise FetchlineError(
+                        f"cannot use the cache in {self._folder}: {error}; XDG_CACHE_HOME moves it"
+                    ) from None
+                self._notify("the local cache does not match Kafka, so it is being built again")
+                rebuild = True
+
+    async def describe(self) -> Layout:
+        """Looks up the topics. Raises LogError, and FetchlineError if there is no deployment."""
+        names = self.settings.names
+        topics = [f"{names.prefix}.{role}" for role in ROLES]
+        found = await self.cluster.describe(*topics)
+        absent = [topic for topic in topics if topic not in found]
+        layout = None if absent else (await read_layout(self.cluster, names))[0]
+        if layout is None:
+            what = f"there is no topic {absent[0]}" if absent else f"{names.layout} is empty"
+            raise FetchlineError(f"{what}: check `kafka.topic_prefix`, or start a worker")
+        layout.check_topics(names, found)
+        return layout
+
+    async def count_workers(self) -> int | None:
+        try:
+            async with asyncio.timeout(2):
+                return len(await self.cluster.assignments(self.settings.names.workers_group))
+        except (LogError, FetchlineError, TimeoutError) as error:
+            if not self._has_failed_to_count:
+                self._notify(f"cannot count the workers: {str(error) or 'Kafka did not answer in time'}")
+            self._has_failed_to_count = True
+            return None
+
+    async def _ask(self, question: Callable[[View], T], patience_s: float, *, rebuild: bool) -> T:
+        layout = await self.describe()
+        requests, workers = await self._requests_topic(layout), await self.count_workers()
+        topic_ids = [self.cluster.topics[f"{self.settings.names.prefix}.{role}"].id for role in ROLES]
+        files = self._files_of(layout)
+        inputs = [self.settings.names.requests, self.settings.names.control]
+        stalls = await wait_for_transactions(self.cluster, inputs, patience_s)
+        with contextlib.ExitStack() as opened:
+            async with files.locked(lambda: self._say("waiting for another query to update the cache")):
+                if rebuild:
+                    files.delete()
+                db = opened.enter_context(contextlib.closing(files.open(f"{topic_ids}{requests.read_from}")))
+                cache = Cache(db, self.settings, requests)
+                try:
+                    await Cut(self.cluster, cache, self._max_jobs, self._on_progress).take(patience_s)
+                    open_transactions = await file_blocked(self.cluster, cache, stalls)
+                finally:
+                    db.rollback()
+                # The first read pins the snapshot, so the next writer need not wait for the question.
+                db.execute("BEGIN")
+                cache.one("SELECT 1 FROM facts")
+            return question(View(cache, layout.partitions, workers, open_transactions))
+
+    async def _requests_topic(self, layout: Layout) -> RequestsTopic:
+        names = self.settings.names
+        topic = self.cluster.topics[names.requests]
+        read_from = 0.0 if topic.id == layout.topic_ids["requests"] else math.inf
+        if read_from:
+            with contextlib.closing(KafkaReader(self.cluster, names.layout, 0)) as reader:
+                offset, end, _ = await reader.bounds()
+                while offset < end:
+                    messages, offset = await reader.fetch(offset, 0.5)
+                    adoptions = [
+                        m.sent_at or 0 for m in messages if (m.key or b"").endswith(topic.id.encode())
+                    ]
+                    read_from = min([read_from, *adoptions])
+        return RequestsTopic(topic.id, len(topic.leaders), read_from)
+
+    def _files_of(self, layout: Layout) -> CacheFiles:
+        name = layout.topic_ids["state"]
+        if name not in self._files:
+            try:
+                self._files[name] = CacheFiles(self._folder, name)
+            except OSError as error:
+                self._notify(f"cannot keep a cache in {self._folder} ({error.strerror}); set XDG_CACHE_HOME")
+                self._folder = Path(self._held.enter_context(tempfile.TemporaryDirectory()))
+                self._files[name] = CacheFiles(self._folder, name)
+        return self._files[name]
+
+    def _on_progress(self, records: int) -> None:
+        self._records += records
+        if records:
+            self._say(
+                f"catching up with Kafka: {self._records:,} records read; the next query starts from here"
+            )
+        else:
+            self._say(
+                "waiting for a transaction that is still open, as one is for a while after a worker dies"
+            )
+
+    def _say(self, message: str) -> None:
+        if time.monotonic() > self._notify_at:
+            self._notify(message)
+            self._notify_at = time.monotonic() + _NOTIFY_EVERY_S

@@ -1,0 +1,200 @@
+"""Sends rejected requests again.
+
+Kafka is the only record of a redrive: each request carries a header that says who sent it and why, and its
+outcome keeps that header. So a second run, from any machine, sees what the first one did.
+"""
+
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from functools import cache
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from fetchline.kafka.records import Message
+from fetchline.messages.outcome import Origin, Outcome
+from fetchline.messages.reasons import Code
+from fetchline.messages.records import Headers
+from fetchline.queries.answers import JobState, Pointer, Redrive
+from fetchline.queries.cache.public import REDRIVE_HEADER
+from fetchline.queries.cache.tables import unanswered, unpack
+from fetchline.queries.jobs import HAS_REASON
+from fetchline.queries.queries import Queries
+from fetchline.queries.records import read_records
+from fetchline.queries.sending import sender_to
+from fetchline.queries.view import Selection, View
+from fetchline.settings import Settings
+
+Skip = Literal["sent_again", "redriven", "unreadable", "expired"]
+
+_CHUNK = 1000
+# After these the provider may still have the page. After any other, its job has nothing better to give.
+_WORTH_POLLING = frozenset(
+    {
+        Code.UNFINISHED,
+        Code.UNAVAILABLE,
+        Code.BAD_REPLY,
+        Code.PROVIDER_RATE_LIMITED,
+        Code.CREDENTIALS,
+        Code.CREDITS,
+        Code.STORE_FAILED,
+        Code.OUTCOME_TOO_LARGE,
+        Code.CANCELLED,
+        Code.DEADLINE,
+        Code.INTERNAL,
+    }
+)
+_PARAMS = "(SELECT params FROM requests WHERE origin = {}.origin)"
+_SENT_AGAIN = f"""
+    EXISTS (SELECT 1 FROM answers AS later WHERE later.id = old.id AND later.name = old.name
+            AND (later.finished_at, later.answer) > (old.finished_at, old.answer)
+            AND coalesce({_PARAMS.format("later")} = {_PARAMS.format("old")}, 1))
+    OR EXISTS (SELECT 1 FROM requests AS later WHERE later.id = old.id AND later.name = old.name
+            AND coalesce(later.params = {_PARAMS.format("old")}, 1) AND {unanswered("later")}
+            AND (later.sent_at > old.finished_at OR later.origin NOT IN (SELECT origin FROM suspects)))"""
+
+
+class Plan(NamedTuple):
+    pointers: list[Pointer]
+    skipped: Counter[Skip]
+
+
+class Resent(Struct, kw_only=True):
+    id: str
+    tenant: str
+    batch: str | None
+    url: str | None
+    reason: str
+    provider_job_id: str | None
+    """The provider's job that it will poll, instead of paying for another."""
+    of: Origin
+    origin: Origin | None = None
+    """None in a dry run."""
+
+
+class Order(NamedTuple):
+    at: str
+    by: str
+    note: str | None
+    deadline_s: float | None
+
+
+def make_plan(
+    view: View,
+    selection: Selection,
+    states: Collection[JobState],
+    *,
+    reason: str | None = None,
+    ids: Collection[str] = (),
+    again: bool = False,
+    limit: int | None = None,
+) -> Plan:
+    """The oldest first. Only a job's latest run counts; if that was a redrive, only with `again`."""
+    has_id = "id IN (SELECT value FROM json_each(:ids))"
+    rows = view.db.execute(
+        f"""SELECT record, redriven, {_SENT_AGAIN} FROM answers AS old
+            INDEXED BY {"answers_by_id" if ids else "answers_by_time"}
+            WHERE finished_at >= :since AND state IN ({", ".join(map(repr, states))}) AND {selection.in_scope}
+            AND {HAS_REASON if reason else 1} AND {has_id if ids else 1} ORDER BY finished_at""",
+        selection.values | {"reason": reason, "ids": msgspec.json.encode(list(ids)).decode()},
+    )
+    plan = Plan([], Counter())
+    for record, redriven, sent_again in rows:
+        if sent_again:
+            plan.skipped["sent_again"] += not redriven  # a job is counted once, by its first run
+        elif redriven and not again:
+            plan.skipped["redriven"] += 1
+        elif len(plan.pointers) != limit:
+            plan.pointers.append(Pointer(view.settings.names.rejected, *unpack(record)))
+    return plan
+
+
+async def carry_out(
+    queries: Queries, plan: Plan, order: Order, *, dry_run: bool
+) -> AsyncGenerator[Resent, None]:
+    """Yields each request once Kafka has it, and adds those that cannot be sent to the plan's skips."""
+    chunks = _prepare(queries, plan, order)
+    if dry_run or not plan.pointers:
+        async for chunk in chunks:
+            for resent, _ in chunk:
+                yield resent
+        return
+    async with sender_to(queries.cluster, queries.settings.names.requests) as sender:
+        async for chunk in chunks:
+            origins = await sender.send([record for _, record in chunk])
+            for (resent, _), origin in zip(chunk, origins, strict=True):
+                resent.origin = origin
+                yield resent
+
+
+async def _prepare(
+    queries: Queries, plan: Plan, order: Order
+) -> AsyncIterator[list[tuple[Resent, tuple[bytes, Headers]]]]:
+    rewriter = _Rewriter(queries.settings, order)
+    chunk, found = [], 0
+    async for _, message in read_records(queries.cluster, plan.pointers):
+        found += 1
+        if rewritten := rewriter.rewrite(message):
+            chunk.append(rewritten)
+        else:
+            plan.skipped["unreadable"] += 1
+        if len(chunk) == _CHUNK:
+            yield chunk
+            chunk = []
+    plan.skipped["expired"] += len(plan.pointers) - found
+    yield chunk
+
+
+class _Rewriter:
+    def __init__(self, settings: Settings, order: Order) -> None:
+        self._settings, self._order = settings, order
+        self._cancels = cache(self._cancels_unfinished_jobs)
+
+    def rewrite(self, message: Message) -> tuple[Resent, tuple[bytes, Headers]] | None:
+        """None if the outcome holds only an excerpt of its request."""
+        try:
+            outcome = msgspec.json.decode(message.value or b"", type=Outcome)
+            # Raw, so that `meta` goes back byte for byte.
+            fields: dict[str, object] = {**msgspec.json.decode(outcome.request, type=dict[str, Raw])}
+        except msgspec.DecodeError:
+            return None
+        order = self._order
+        fields["id"] = outcome.id
+        fields.pop("deadline", None)
+        if order.deadline_s:
+            fields["deadline_s"] = order.deadline_s
+        polled = outcome.provider_job_id if self._is_worth_polling(outcome, "crawl" in fields) else None
+        if polled:
+            fields |= {"provider": outcome.provider, "provider_job_id": polled}
+        elif outcome.provider_job_id and fields.keys() & {"url", "params"}:
+            fields.pop("provider_job_id", None)
+        note = Redrive(at=order.at, by=order.by, note=order.note, of=outcome.origin)
+        kept = [header for header in message.headers if header[0] != REDRIVE_HEADER]
+        resent = Resent(
+            id=outcome.id,
+            tenant=outcome.tenant,
+            batch=outcome.batch,
+            url=outcome.url,
+            reason=outcome.reason.code if outcome.reason else "",
+            provider_job_id=polled,
+            of=outcome.origin,
+        )
+        return resent, (msgspec.json.encode(fields), (*kept, (REDRIVE_HEADER, msgspec.json.encode(note))))
+
+    def _is_worth_polling(self, outcome: Outcome, is_site_job: bool) -> bool:
+        reason = outcome.reason
+        if not (outcome.provider_job_id and reason and reason.code in _WORTH_POLLING) or outcome.parent_id:
+            return False
+        # Polling a job that the worker cancelled would fail, and count against the site.
+        abandoned = reason.exhausted or reason.code in (Code.CANCELLED, Code.INTERNAL)
+        return not (abandoned and self._cancels(outcome.provider or "", is_site_job))
+
+    def _cancels_unfinished_jobs(self, provider: str, is_site_job: bool) -> bool:
+        from fetchline.fetchers.providers.catalog import load
+
+        section = self._settings.providers.get(provider)
+        if section is None:
+            return False
+        description = load(section.kind, f"providers.{provider}", section.options).description
+        return bool(description.site and description.site.cancel if is_site_job else description.cancel)

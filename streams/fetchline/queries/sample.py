@@ -1,0 +1,90 @@
+"""Picks pages for a person to review."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import chain, zip_longest
+from random import Random
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from fetchline.kafka.cluster import Cluster
+from fetchline.messages.outcome import Outcome, Page
+from fetchline.messages.urls import mask_password
+from fetchline.queries.answers import JobState, JobStory
+from fetchline.queries.jobs import HAS_REASON, ended_story
+from fetchline.queries.records import read_records
+from fetchline.queries.view import Selection, View
+
+POOL = 5000
+EXCERPT_CHARS = 400
+
+
+class Sample(Struct, kw_only=True):
+    job: JobStory
+    page: Page | None
+    """Without its content. None if there was no response, or if Kafka has expired the outcome."""
+    excerpt: str | None
+
+
+def pick(
+    view: View,
+    selection: Selection,
+    states: Collection[JobState],
+    reason: str | None,
+    count: int,
+    rng: Random,
+) -> list[JobStory]:
+    """From the newest outcomes, one of each domain and reason before a second of any."""
+    rows = view.db.execute(
+        f"""SELECT answer, domain, code
+            FROM answers INDEXED BY answers_by_time CROSS JOIN scopes USING (scope)
+            WHERE finished_at >= :since AND {selection.in_scope} AND {HAS_REASON if reason else 1}
+            AND state IN ({", ".join(map(repr, states))})
+            ORDER BY finished_at DESC LIMIT {max(POOL, count)}""",
+        selection.values | {"reason": reason},
+    ).fetchall()
+    rng.shuffle(rows)
+    by_code: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for answer, domain, code in rows:
+        by_code[code][domain].append(answer)
+    answers = _in_turns([_in_turns(by_domain.values()) for by_domain in by_code.values()])[:count]
+    query = "SELECT * FROM answers WHERE answer = ?"
+    return [ended_story(view, view.db.execute(query, (answer,)).fetchone()) for answer in answers]
+
+
+async def with_pages(cluster: Cluster, stories: list[JobStory]) -> list[Sample]:
+    samples = {story.outcome_at: Sample(job=story, page=None, excerpt=None) for story in stories}
+    async for pointer, message in read_records(cluster, filter(None, samples)):
+        try:
+            page = msgspec.json.decode(message.value or b"", type=Outcome).page
+        except msgspec.DecodeError:
+            continue
+        if page:
+            samples[pointer].excerpt = _excerpt(page.content)
+            samples[pointer].page = structs.replace(
+                page,
+                content={},
+                final_url=page.final_url and mask_password(page.final_url),
+                canonical_url=page.canonical_url and mask_password(page.canonical_url),
+            )
+    return list(samples.values())
+
+
+def _in_turns(groups: Collection[list[int]]) -> list[int]:
+    return [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]
+
+
+def _excerpt(content: dict[str, Any]) -> str | None:
+    text = content.get("text") or content.get("markdown")
+    if not text and (markup := content.get("clean_html") or content.get("html")):
+        from selectolax.lexbor import LexborHTMLParser
+
+        tree = LexborHTMLParser(str(markup))
+        tree.strip_tags(["script", "style", "template", "noscript", "nav", "svg"])
+        node = tree.css_first("main, article") or tree.body
+        text = node.text(separator=" ") if node else None
+    elif not text and "data" in content:
+        text = msgspec.json.encode(content["data"]).decode()
+    return mask_password(" ".join(str(text).split()))[:EXCERPT_CHARS] if text else None

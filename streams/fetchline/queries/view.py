@@ -1,0 +1,160 @@
+"""One consistent look at a deployment, and the filters that queries share."""
+
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fetchline.core.domains.scopes import covers
+from fetchline.core.state.partitioning import partition_of
+from fetchline.core.state.rows import Pause, Progress
+from fetchline.errors import UsageError
+from fetchline.messages.command import Command
+from fetchline.messages.times import format_time
+from fetchline.queries.answers import OpenTransaction, Sight
+from fetchline.queries.cache.tables import MAX_OFFSET, Cache, OpenParticulars, pack
+
+# A domain's source, over `domains` and `sources`. Its row follows the workers' settings, so that comes first.
+DOMAINS_SOURCE = """(SELECT CASE WHEN stored = '' THEN domain ELSE coalesce(stored, source) END
+                     FROM (SELECT json_extract(CAST(value AS TEXT), '$.source') AS stored))"""
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """All that are given must match."""
+
+    tenant: str | None = None
+    batch: str | None = None
+    source: str | None = None
+    domain: str | None = None
+    since: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.names.items():
+            require_text(value, f"--{name}")
+
+    @property
+    def names(self) -> dict[str, str]:
+        given = {"tenant": self.tenant, "batch": self.batch, "source": self.source, "domain": self.domain}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def in_scope(self) -> str:
+        """A condition on `scope`, which takes `values`."""
+        if not self.names:
+            return "1"
+        matches = " AND ".join(f"{name} = :{name}" for name in self.names)
+        return f"+scope IN (SELECT scope FROM scopes JOIN sources USING (domain) WHERE {matches})"
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {**self.names, "since": self.since or 0}
+
+
+class View:
+    """Good only during the call that it was handed to."""
+
+    def __init__(
+        self, cache: Cache, ledgers: int, workers: int | None, open_transactions: list[OpenTransaction]
+    ) -> None:
+        self.cache, self.db, self.settings = cache, cache.db, cache.settings
+        self.ledgers, self.workers, self.open_transactions = ledgers, workers, open_transactions
+        self.now = time.time()
+
+    def sight(self) -> Sight:
+        complete_from = max(self.answers_lost_until, self.cache.fact("pruned until") or 0)
+        return Sight(
+            at=format_time(self.now),
+            workers=self.workers,
+            oldest_request=time_or_none(self.cache.one("SELECT min(sent_at) FROM requests")),
+            complete_from=time_or_none(complete_from),
+            open_transactions=self.open_transactions,
+            has_unseen_requests=self.has_unseen_requests,
+            unreadable_records=self.cache.fact("unreadable records") or 0,
+            last_unreadable=self.cache.fact("last unreadable"),
+        )
+
+    @property
+    def has_unseen_requests(self) -> bool:
+        requests = self.settings.names.requests
+        return any(each.topic == requests and not each.fully_read for each in self.open_transactions)
+
+    @cached_property
+    def answers_lost_until(self) -> float:
+        """A request that was sent before this may have had an outcome that we never saw."""
+        return self.cache.fact("answers lost until") or 0
+
+    @cached_property
+    def progress(self) -> list[Progress]:
+        return [self.cache.progress(partition) for partition in range(self.ledgers)]
+
+    @cached_property
+    def pauses(self) -> list[Pause]:
+        """A pause of a source or a provider is on every partition, and is here once."""
+        groups = (group for by_domain in self._pauses_by_partition for group in by_domain.values())
+        return list({pause.name: pause for group in groups for pause in group}.values())
+
+    def pauses_of(self, domain: str) -> list[Pause]:
+        """The pauses that hold any of the domain's jobs, as the partition that owns it has them."""
+        if not self.pauses:
+            return []
+        by_domain = self._pauses_by_partition[partition_of(domain, self.ledgers)]
+        stored = (*by_domain.get(domain, ()), *by_domain.get(None, ()))
+        return [pause for pause in stored if covers(pause.command, pause.scope, domain, self.source_of)]
+
+    def pause_of(self, domain: str, provider: str | None = None) -> Pause | None:
+        """With no provider, any pause that holds some of the domain's jobs."""
+        pauses = self.pauses_of(domain)
+        return next((p for p in pauses if provider is None or p.command.provider in (None, provider)), None)
+
+    def is_missing(self, provider: str) -> bool:
+        """Whether the workers hold this provider's jobs, because their settings no longer have it."""
+        return any(provider in progress.held_jobs for progress in self.progress)
+
+    def still_has(self, command: Command) -> bool:
+        """Whether a pause or an open job names the command's source and provider."""
+        if any(
+            command.source in (None, pause.command.source)
+            and command.provider in (None, pause.command.provider)
+            for pause in self.pauses
+        ):
+            return True
+        return command.source is None and any(
+            msgspec.msgpack.decode(packed, type=OpenParticulars).provider == command.provider
+            for (packed,) in self.db.execute("SELECT particulars FROM jobs")
+        )
+
+    def source_of(self, domain: str) -> str:
+        tables = "sources LEFT JOIN domains USING (domain)"
+        known: str | None = self.cache.one(f"SELECT {DOMAINS_SOURCE} FROM {tables} WHERE domain = ?", domain)
+        return known or self.settings.source_of(domain)
+
+    @cached_property
+    def _pauses_by_partition(self) -> list[dict[str | None, list[Pause]]]:
+        """Each partition's pauses, by the domain that they name."""
+        query = "SELECT value FROM rows WHERE partition = ? AND key >= 'pause/' AND key < 'pause0'"
+        found: list[dict[str | None, list[Pause]]] = [{} for _ in range(self.ledgers)]
+        for partition, by_domain in enumerate(found):
+            for (value,) in self.db.execute(query, (partition,)):
+                pause = msgspec.json.decode(value, type=Pause)
+                by_domain.setdefault(pause.command.domain, []).append(pause)
+        return found
+
+    def unread_origins(self) -> Iterator[tuple[int, int]]:
+        """For each partition of the requests, the first and last origin that no ledger had read."""
+        for partition in range(self.cache.requests.partitions):
+            yield pack(partition, self.cache.fact(f"routed {partition}") or 0), pack(partition, MAX_OFFSET)
+
+
+def time_or_none(seconds: float | None) -> str | None:
+    return format_time(seconds) if seconds else None
+
+
+def require_text(value: str, name: str) -> None:
+    """Python hands over bytes of the command line that are not UTF-8 as halves of surrogate pairs."""
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"{name} is not valid UTF-8") from None

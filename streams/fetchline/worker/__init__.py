@@ -1,0 +1,1 @@
+"""The worker process: its wiring, its partitions, the call runner, housekeeping and the supervisor."""

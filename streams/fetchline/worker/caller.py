@@ -1,0 +1,70 @@
+"""Makes a call with the right fetcher, and has whatever page it brings judged."""
+
+import asyncio
+from collections.abc import Callable
+
+from fetchline.core.calls import Call, CallKind, Failed, Released, Response, Result, SitePages
+from fetchline.faults import FaultKind, Faults
+from fetchline.fetchers.direct import DirectFetcher
+from fetchline.fetchers.providers import Providers
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import DIRECT, Format, Request
+from fetchline.pages import expect_fault
+from fetchline.settings import Settings
+from fetchline.worker.finisher import Finisher
+
+# A cancel is tried once, and the next may be long in coming, so its fault cannot wait for a success.
+_CANCEL_FAULT_S = 900
+
+
+class Caller:
+    """Build it inside the running loop. Raises UsageError for settings that cannot be used."""
+
+    def __init__(self, settings: Settings, record_limit: Callable[[], int], faults: Faults) -> None:
+        self.providers = Providers(settings)
+        self._direct = DirectFetcher(settings)
+        self._finisher = Finisher(settings, record_limit, faults=faults)
+        self._faults = faults
+        self._cancel_fault_timers: dict[str, asyncio.TimerHandle] = {}
+
+    def refusal(self, provider: str, request: Request, formats: tuple[Format, ...]) -> str | None:
+        if request.expect and (fault := expect_fault(request.expect)):
+            return fault
+        return None if provider == DIRECT else self.providers.refusal(provider, request, formats)
+
+    async def perform(self, call: Call) -> Result:
+        if call.kind is CallKind.CANCEL:
+            await self._cancel(call)
+            return Released(started=True)
+        answer = await (self._direct.fetch(call) if call.provider == DIRECT else self.providers.call(call))
+        if isinstance(answer, Response):
+            return await self._finisher.finish(call, answer)
+        if isinstance(answer, SitePages):
+            return await self._finish_pages(call, answer)
+        return answer
+
+    async def aclose(self) -> None:
+        await self._direct.aclose()
+        await self.providers.aclose()
+        await self._finisher.aclose()
+
+    async def _cancel(self, call: Call) -> None:
+        failed = await self.providers.cancel(call)
+        fault = FaultKind.CANCELS_FAILING, f"provider {call.provider}"
+        if timer := self._cancel_fault_timers.pop(call.provider, None):
+            timer.cancel()
+        if failed is None:
+            self._faults.clear(*fault)
+            return
+        self._faults.report(*fault, f"{failed.code}: {failed.detail}")
+        timer = asyncio.get_running_loop().call_later(_CANCEL_FAULT_S, self._faults.clear, *fault)
+        self._cancel_fault_timers[call.provider] = timer
+
+    async def _finish_pages(self, call: Call, answer: SitePages) -> Result:
+        for page in answer.pages:
+            if isinstance(page.result, Response):
+                page.result = await self._finisher.finish(call, page.result)
+                # The cursor stays where it was, so that the next poll brings the same pages again.
+                if isinstance(page.result, Failed) and page.result.code is Code.STORE_FAILED:
+                    return Failed(Code.STORE_FAILED, page.result.detail)
+        return answer

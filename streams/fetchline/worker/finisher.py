@@ -1,0 +1,194 @@
+"""Turns what a site answered into a verdict, and stores what will not travel in the record."""
+
+import asyncio
+import hashlib
+import re
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+import msgspec
+
+from fetchline.core.calls import Accepted, Call, Failed, Response, Validators
+from fetchline.errors import UsageError
+from fetchline.faults import FaultKind, Faults
+from fetchline.messages.outcome import Page
+from fetchline.messages.reasons import Code, code_for_status
+from fetchline.messages.times import format_time
+from fetchline.pages import expect_fault
+from fetchline.pages.body import Body, read_body
+from fetchline.pages.content.formats import Blob, Content, blob_of, gather, split
+from fetchline.pages.helper_pool import Readers
+from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
+from fetchline.pages.intake import describe_error, task_for, well_formed
+from fetchline.pages.reading import read_quickly
+from fetchline.pages.verdict.signals import prepare as prepare_signals
+from fetchline.settings import Policy, Settings
+from fetchline.store import Store, StoreError
+
+ENVELOPE_BYTES = 16 * 1024
+"""Room in a record for the rest of an outcome: its names, history, refs and Kafka's own framing."""
+THREAD_BYTES = 1024 * 1024
+"""A larger body is decoded and hashed off the event loop."""
+
+_VALIDATOR = re.compile(r"[\x21-\x7e][\x20-\x7e]{0,255}")
+_encode = msgspec.json.Encoder().encode
+
+
+class Writer(Protocol):
+    async def put(self, data: bytes, media_type: str) -> str: ...
+
+
+class Finisher:
+    def __init__(
+        self,
+        settings: Settings,
+        record_limit: Callable[[], int],
+        store: Writer | None = None,
+        faults: Faults | None = None,
+    ) -> None:
+        """`record_limit` gives the largest record, in bytes, that the outcome topics take."""
+        check_rules(settings)
+        self._settings = settings
+        self._record_limit = record_limit
+        self._store = store or Store(settings.store)
+        self._faults = faults or Faults()
+        self._readers = Readers()
+        prepare_signals()
+
+    async def finish(self, call: Call, response: Response) -> Accepted | Failed:
+        policy = self._settings.policy_of(call.domain)
+        result: Accepted | Failed
+        if response.status == 304 and call.validators is not None:
+            page = self._facts(call, response, None)
+            result = Accepted(page=page, validators=_validators(response, call.validators))
+        else:
+            if len(response.body) > THREAD_BYTES:
+                body, page = await asyncio.to_thread(self._open, call, response)
+            else:
+                body, page = self._open(call, response)
+            result = await self._judge(call, response, policy, body, page)
+            if policy.keep_raw:
+                result = await self._keep_raw(response, page, result)
+        result.provider_job_id = response.provider_job_id
+        result.cost = response.cost
+        return result
+
+    async def aclose(self) -> None:
+        await self._readers.aclose()
+
+    def _open(self, call: Call, response: Response) -> tuple[Body, Page]:
+        if response.supplied:
+            response.supplied = well_formed(response.supplied)
+        body = read_body(response.body, response.headers.get("content-type"), transcoded=response.transcoded)
+        return body, self._facts(call, response, body)
+
+    def _facts(self, call: Call, response: Response, body: Body | None) -> Page:
+        # In a site job the call's URL is the seed's, which is not this page's.
+        final = web_url(response.url) or (None if call.request.crawl else web_url(call.url))
+        canonical = final and canonical_url(final)
+        data = response.body or (_encode(response.supplied) if response.supplied else b"")
+        digest = hashlib.sha256(data).hexdigest()
+        params = None if canonical or call.request.crawl else call.request.params
+        entity = canonical or (msgspec.json.encode(params, order="sorted").decode() if params else digest)
+        return Page(
+            final_url=final and final[:MAX_URL_CHARS],
+            canonical_url=canonical and canonical[:MAX_URL_CHARS],
+            status=response.status,
+            content_type=body.media_type if body else None,
+            fetched_at=format_time(time.time()),
+            record_key=record_key(self._settings.source_of(call.domain), entity),
+            sha256=digest if body else None,
+            bytes=len(data),
+            cached=response.cached,
+        )
+
+    async def _judge(
+        self, call: Call, response: Response, policy: Policy, body: Body, page: Page
+    ) -> Accepted | Failed:
+        if response.status is not None and (code := code_for_status(response.status)):
+            page.title, detail = describe_error(response.status, body, response.headers)
+            return Failed(code, detail, page, response.status, response.retry_after_s)
+        if body.garbled and Code.UNDECODABLE not in policy.skipped_codes:
+            return Failed(Code.UNDECODABLE, f"much of the body is not valid {body.encoding} text", page)
+        task = task_for(call, response, policy, body, page)
+        reading = read_quickly(task) or await self._readers.read(task, call.domain, call.request.tenant)
+        page.title, page.fields = reading.title, reading.fields
+        content = reading.fault or gather(call.formats, response, body, reading.made)
+        if not isinstance(content, dict):
+            return Failed(content.code, content.detail, page, None, response.retry_after_s, content.own_rule)
+        if call.track_changes:
+            page.text_sha256 = reading.text_sha256 or page.sha256
+        try:
+            if response.files:
+                files = {f"file:{name}": blob_of(data) for name, data in response.files.items()}
+                page.refs = await self._write(files)
+            size = await self._place(content, call, page)
+        except StoreError as error:
+            return Failed(Code.STORE_FAILED, str(error), page)
+        return Accepted(
+            page=page, size=size, validators=_validators(response) if call.track_changes else None
+        )
+
+    async def _place(self, content: Content, call: Call, page: Page) -> int:
+        """Puts each format in the page or in the store, and returns the page's size in a record."""
+        facts_size = len(_encode(page))
+        request = call.request
+        taken = facts_size + len(request.meta) + len(request.url or "") + ENVELOPE_BYTES
+        room = min(self._settings.store.inline_max_bytes, self._record_limit() - taken)
+        inline, blobs = split(content, room)
+        if blobs:
+            page.refs |= await self._write(blobs)
+        page.content = inline
+        return facts_size + sum(map(len, inline.values()))
+
+    async def _keep_raw(self, response: Response, page: Page, result: Accepted | Failed) -> Accepted | Failed:
+        if isinstance(result, Failed) and result.code is Code.STORE_FAILED:
+            return result
+        blobs: dict[str, Blob] = {}
+        if response.body and "raw" not in page.refs:
+            blobs["raw"] = Blob(response.body, page.content_type or "application/octet-stream")
+        if response.provider_reply:
+            blobs["provider_reply"] = Blob(response.provider_reply, "application/json")
+        try:
+            page.refs |= await self._write(blobs)
+        except StoreError as error:
+            page.content = {}
+            if isinstance(result, Accepted):
+                return Failed(Code.STORE_FAILED, str(error), page)
+            # The site's refusal stands: to retry for the store's sake would ask a site that said no.
+            result.detail += f"; the raw page was not kept: {error}"
+        return result
+
+    async def _write(self, blobs: dict[str, Blob]) -> dict[str, str]:
+        urls = {blob: await self._put(blob) for blob in dict.fromkeys(blobs.values())}
+        return {name: urls[blob] for name, blob in blobs.items()}
+
+    async def _put(self, blob: Blob) -> str:
+        began_at = time.monotonic()
+        try:
+            url = await self._store.put(*blob)
+        except StoreError as error:
+            self._faults.report(FaultKind.STORE_FAILING, "store", error, took_s=time.monotonic() - began_at)
+            raise
+        self._faults.clear(FaultKind.STORE_FAILING, "store")
+        return url
+
+
+def check_rules(settings: Settings) -> None:
+    policies = {"defaults": settings.defaults} | {f"sources.{n}": s for n, s in settings.sources.items()}
+    for key, policy in policies.items():
+        if policy.expect and (fault := expect_fault(policy.expect)):
+            raise UsageError(f"settings: in `{key}`, {fault}")
+
+
+def _validators(response: Response, known: Validators | None = None) -> Validators | None:
+    """The response's validators, where they can be sent back as they are; else the known ones."""
+
+    def usable(name: str) -> str | None:
+        value = response.headers.get(name, "").strip()
+        return value if _VALIDATOR.fullmatch(value) else None
+
+    etag = usable("etag") or (known.etag if known else None)
+    last_modified = usable("last-modified") or (known.last_modified if known else None)
+    return Validators(etag, last_modified) if etag or last_modified else None

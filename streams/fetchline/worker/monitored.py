@@ -1,0 +1,84 @@
+"""A worker with its metrics, its log of what happened, and its webhook."""
+
+import asyncio
+import contextlib
+
+import msgspec
+import structlog
+from prometheus_client import Metric
+
+from fetchline.core.calls import Call, Result
+from fetchline.core.step import Batch
+from fetchline.messages.events import Event
+from fetchline.messages.outcome import Outcome
+from fetchline.monitoring.logs import Level
+from fetchline.monitoring.metrics import Metrics
+from fetchline.monitoring.observer import Observer
+from fetchline.monitoring.server import Health
+from fetchline.monitoring.webhook import Webhook
+from fetchline.settings import Settings
+from fetchline.worker.worker import Worker
+
+# There can be one of these for every job.
+_JOB_EVENTS = frozenset({"submitted", "deferred", "duplicate"})
+
+logger = structlog.get_logger()
+
+
+class WatchedWorker(Observer):
+    def __init__(self, settings: Settings, log_level: Level) -> None:
+        """Raises UsageError for a webhook that cannot be used."""
+        self._metrics = metrics = Metrics(settings)
+        url = settings.alerts.webhook()
+        self._webhook = Webhook(url, settings.names.prefix, metrics.posted) if url else None
+        self._log_jobs = log_level == "debug"
+        self._worker = Worker(settings, self)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        async with self._webhook.running() if self._webhook else contextlib.nullcontext():
+            await self._worker.run(stop)
+
+    async def health(self) -> Health:
+        """To answer at all shows that the loop runs, and a worker that cannot go on exits."""
+        return Health(None, self._worker.status().holdup)
+
+    async def metrics(self) -> list[Metric]:
+        return self._metrics.families(self._worker.status())
+
+    def committed(self, partition: int, batch: Batch, took_s: float) -> None:
+        self._metrics.committed(partition, batch, took_s)
+        for event in batch.events:
+            if self._log_jobs or event.type not in _JOB_EVENTS:
+                _log_event(event)
+            if event.type == "alert" and self._webhook:
+                self._webhook.send(event)
+        if self._log_jobs:
+            for outcome in batch.outcomes:
+                _log_outcome(outcome)
+
+    def interrupted(self, partition: int, error: Exception) -> None:
+        self._metrics.interrupted(partition, error)
+
+    def called(self, call: Call, result: Result, took_s: float) -> None:
+        self._metrics.called(call, result, took_s)
+
+
+def _log_event(event: Event) -> None:
+    fields = msgspec.to_builtins(event)
+    del fields["v"], fields["type"], fields["at"]
+    is_trouble = event.status == "firing" or event.type == "command_refused"
+    log = logger.warning if is_trouble else logger.debug if event.type in _JOB_EVENTS else logger.info
+    log(event.type, **fields)
+
+
+def _log_outcome(outcome: Outcome) -> None:
+    """Without the URL, whose query may hold a token."""
+    logger.debug(
+        "outcome",
+        id=outcome.id,
+        tenant=outcome.tenant,
+        domain=outcome.domain,
+        state=outcome.state,
+        reason=outcome.reason and outcome.reason.code.value,
+        attempts=outcome.attempts,
+    )

@@ -1,0 +1,138 @@
+"""Runs the calls that ledgers have leased, each at its time, and gives every one a result."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import structlog
+
+from fetchline.core.calls import Call, CallKind, Failed, Released, Result
+from fetchline.core.step import Batch, Finished
+from fetchline.ledger.ledger import Ledger
+from fetchline.messages.reasons import Code
+from fetchline.monitoring.observer import Observer
+
+# Beyond the call's own timeout, for judging and storing the page. Only a fault of ours can reach it.
+FINISH_TIMEOUT_S = 600
+# How long a site's refusal holds back leased calls here, by when the core has heard of it.
+HOLD_S = 0.25
+# Timers tick in milliseconds, so a start may make up this much of the last one's lateness.
+_CATCH_UP_S = 0.002
+_MAX_GATES = 4096
+
+Perform = Callable[[Call], Awaitable[Result]]
+
+logger = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Running:
+    ledger: Ledger
+    call: Call
+    task: "asyncio.Task[None] | None" = None
+    started: bool = False
+
+
+class Runner:
+    def __init__(self, perform: Perform, clock: Callable[[], float], observer: Observer) -> None:
+        self._perform, self._clock, self._observer = perform, clock, observer
+        self._running: dict[int, _Running] = {}
+        self._queued: list[_Running] = []
+        self._cancels: set[asyncio.Task[None]] = set()
+        self._next_start: dict[str, float] = {}
+        self._held_until: dict[str, float] = {}
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._running)
+
+    def accept(self, ledger: Ledger, batch: Batch) -> None:
+        """Takes a committed batch. Its calls wait for `start_queued`."""
+        for token in batch.aborts:
+            if (running := self._running.pop(token, None)) and running.task:
+                running.task.cancel()
+        if stopped := {event.domain for event in batch.events if event.type in ("breaker_opened", "paused")}:
+            self.release(ledger, lambda call: call.hop_domain in stopped or None in stopped, started=False)
+        for call in batch.calls:
+            if call.kind is CallKind.CANCEL:
+                self._cancels.add(task := asyncio.create_task(self._cancel_at_provider(call)))
+                task.add_done_callback(self._cancels.discard)
+            else:
+                self._running[call.token] = running = _Running(ledger, call)
+                self._queued.append(running)
+
+    def start_queued(self) -> None:
+        queued, self._queued = self._queued, []
+        for running in queued:
+            if running.call.token in self._running:
+                running.task = asyncio.create_task(self._run(running))
+
+    def release(self, ledger: Ledger, chosen: Callable[[Call], bool], *, started: bool) -> None:
+        """Gives calls back to their ledger: those still waiting, and with `started` the others too."""
+        for running in list(self._running.values()):
+            if running.ledger is ledger and (started or not running.started) and chosen(running.call):
+                self._finish(running, Released(running.started))
+                if running.task:
+                    running.task.cancel()
+
+    async def finish_cancels(self, within_s: float) -> None:
+        if self._cancels:
+            _, unfinished = await asyncio.wait(self._cancels, timeout=within_s)
+            for task in unfinished:
+                task.cancel()
+
+    async def _run(self, running: _Running) -> None:
+        call = running.call
+        if not await self._wait_for_turn(call):
+            self._finish(running, Released(started=False))
+            return
+        running.started = True
+        began_at = self._clock()
+        result: Result
+        try:
+            async with asyncio.timeout(call.timeout_s + FINISH_TIMEOUT_S):
+                result = await self._perform(call)
+        except Exception as error:
+            logger.exception("call_fault", kind=call.kind, domain=call.hop_domain, job=call.job)
+            result = Failed(
+                Code.INTERNAL, f"the {call.kind} raised {type(error).__name__}; see the worker's log"
+            )
+        if type(result) is Failed and (result.status == 429 or (result.status and result.retry_after_s)):
+            self._remember(self._held_until, call.hop_domain, self._clock() + HOLD_S)
+        self._observer.called(call, result, self._clock() - began_at)
+        self._finish(running, result)
+
+    async def _wait_for_turn(self, call: Call) -> bool:
+        """The core planned the starts, but a slow commit can bunch them. False gives the call back."""
+        domain, to_site = call.hop_domain, call.kind is not CallKind.POLL
+        while True:
+            now = self._clock()
+            gate_at = self._next_start.get(domain, 0) if to_site else 0
+            wait_s = max(call.start_at, gate_at) - now
+            # No plan asks for a long wait, so one means that the clock was set back.
+            if wait_s <= 0 or wait_s > call.spacing_s + 1:
+                break
+            await asyncio.sleep(max(wait_s, 0.001))
+        if to_site and now < self._held_until.get(domain, 0) <= now + HOLD_S:
+            return False
+        if call.spacing_s:
+            planned_at = min(max(gate_at, now - _CATCH_UP_S), now)
+            self._remember(self._next_start, domain, planned_at + call.spacing_s)
+        return True
+
+    def _remember(self, times: dict[str, float], domain: str, moment: float) -> None:
+        times.pop(domain, None)
+        times[domain] = moment
+        if len(times) > _MAX_GATES:
+            del times[next(iter(times))]
+
+    def _finish(self, running: _Running, result: Result) -> None:
+        call = running.call
+        if self._running.pop(call.token, None):
+            running.ledger.finish(Finished(call.job, call.token, result))
+
+    async def _cancel_at_provider(self, call: Call) -> None:
+        try:
+            await self._perform(call)
+        except Exception:
+            logger.exception("call_fault", kind=call.kind, provider=call.provider)

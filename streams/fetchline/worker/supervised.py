@@ -1,0 +1,46 @@
+"""The program of one worker under `--processes`."""
+
+import asyncio
+import signal
+import sys
+
+import structlog
+import uvloop
+
+from fetchline.errors import FetchlineError
+from fetchline.monitoring.logs import configure_logging
+from fetchline.processes import Parent
+from fetchline.worker.monitored import WatchedWorker
+from fetchline.worker.stopping import stop_on_signals
+from fetchline.worker.supervisor import STOP_S, Briefing, Question
+
+logger = structlog.get_logger()
+
+
+async def _work() -> int:
+    stop, parent = stop_on_signals(), await Parent.meet()
+    briefing: Briefing = parent.briefing
+    configure_logging(briefing.log_level, process=briefing.process)
+    try:
+        worker = WatchedWorker(briefing.settings, briefing.log_level)
+
+        async def reply_to(question: Question) -> object:
+            return await (worker.health() if question == "health" else worker.metrics())
+
+        async def follow_parent() -> None:
+            await parent.answer(reply_to)
+            logger.error("supervisor_gone")
+            signal.alarm(STOP_S)  # nobody is left to end a drain that hangs
+            stop.set()
+
+        following = asyncio.create_task(follow_parent())
+        await worker.run(stop)
+        following.cancel()
+    except FetchlineError as error:
+        logger.error("worker_failed", cause=str(error))
+        return error.exit_code
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(uvloop.run(_work()))

@@ -1,0 +1,179 @@
+"""The wiring of a worker, and its life from start to handover."""
+
+import asyncio
+import contextlib
+import gc
+import time
+import uuid
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from fetchline.agents.app import Agents
+from fetchline.agents.membership import Membership
+from fetchline.core.context import KAFKA_RECORD_LIMIT, Shared
+from fetchline.errors import FetchlineError
+from fetchline.faults import Faults
+from fetchline.kafka.acls import check_worker_access
+from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.errors import LogError
+from fetchline.kafka.patches import tune_aiokafka
+from fetchline.kafka.topics import prepare_topics
+from fetchline.ledger.kafka_log import KafkaLog
+from fetchline.ledger.ledger import World
+from fetchline.ledger.rocksdb_store import StateFolder
+from fetchline.messages.due import Due
+from fetchline.monitoring.observer import Observer
+from fetchline.monitoring.status import Status
+from fetchline.settings import Settings
+from fetchline.worker.caller import Caller
+from fetchline.worker.housekeeping import Upkeep
+from fetchline.worker.partitions import Partitions
+from fetchline.worker.poll_event_sender import Signals
+from fetchline.worker.runner import Runner
+
+# Kafka is asked something every few seconds, so this much silence is an outage.
+_SILENCE_S = 10
+
+logger = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, settings: Settings, observer: Observer | None = None) -> None:
+        self.settings = settings
+        self.client_id = f"{settings.names.prefix}.worker.{uuid.uuid4().hex[:12]}"
+        self.faults = Faults()
+        self._observer = observer or Observer()
+        self._limits: dict[str, int] = {}
+        self._phase: str | None = "starting"
+
+    def status(self) -> Status:
+        if self._phase == "starting":
+            return Status(self._phase, {})
+        backlogs = {p: ledger.backlog for p, ledger in self._partitions.ledgers.items() if ledger.serving}
+        open_accounts = tuple(name for name, account in self._shared.accounts.items() if account.open_for)
+        holdup = self._phase or self._holdup()
+        in_flight, partitions = self._runner.in_flight, self._shared.partitions
+        return Status(holdup, backlogs, in_flight, open_accounts, partitions, self.faults)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Until `stop` is set. Raises FetchlineError for what only a person can mend."""
+        settings = self.settings
+        tune_aiokafka()
+        async with contextlib.AsyncExitStack() as held:
+            caller = Caller(
+                settings, lambda: self._limits.get(settings.names.accepted, KAFKA_RECORD_LIMIT), self.faults
+            )
+            held.push_async_callback(caller.aclose)
+            folder = StateFolder(Path(settings.worker.state_dir), settings.kafka.partitions)
+            held.callback(folder.close)
+            cluster = await held.enter_async_context(Cluster(settings.kafka, self.client_id))
+            self._wire(await self._open_log(cluster), caller, folder)
+            _collect_garbage_seldom()
+            await self._serve(stop)
+
+    async def _open_log(self, cluster: Cluster) -> KafkaLog:
+        log = KafkaLog(cluster, self.settings.names, await prepare_topics(cluster, self.settings))
+        try:
+            await check_worker_access(cluster, self.settings)
+            await log.read_limits()
+            await log.look_at_topics()
+        except LogError as error:
+            raise FetchlineError(f"Kafka at {self.settings.kafka.bootstrap}: {error}") from None
+        self._limits = log.record_limits
+        return log
+
+    def _wire(self, log: KafkaLog, caller: Caller, folder: StateFolder) -> None:
+        settings = self.settings
+        self._log, self._caller = log, caller
+        self._shared = Shared(
+            settings, log.layout.partitions, caller.providers.traits, caller.refusal, log.record_limits
+        )
+        world = World(self._shared, log, faults=self.faults)
+        self._runner = Runner(caller.perform, world.clock, self._observer)
+        self._membership = Membership(log.cluster, settings.names.workers_group, self.client_id)
+        self._agents = Agents(
+            settings, log.cluster, self._membership, folder, self._runner.start_queued, self.faults
+        )
+        self._signals = Signals(log.cluster, settings.names.polls, self.faults)
+        self._partitions = Partitions(world, self._runner, self, folder.open, self._observer)
+        self._upkeep = Upkeep(log, self._partitions, self.faults)
+
+    async def _serve(self, stop: asyncio.Event) -> None:
+        jobs = (self._agents.run(self._partitions), self._signals.run(), *self._upkeep.chores(), stop.wait())
+        tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(job) for job in jobs]
+        self._phase = None
+        logger.info("worker_started", client_id=self.client_id, prefix=self.settings.names.prefix)
+        orderly = False
+        try:
+            done, _ = await asyncio.wait(
+                [*tasks, self._partitions.fault], return_when=asyncio.FIRST_COMPLETED
+            )
+            for task in done:
+                task.result()
+            orderly = True
+        finally:
+            self._phase = "stopping"
+            if orderly:
+                with contextlib.suppress(
+                    LogError, FetchlineError, TimeoutError
+                ):  # the next owner copies them
+                    await asyncio.wait_for(self._upkeep.mirror_positions(), 1)
+            # The ledgers commit their last before the worker leaves the group, and the next owner fences.
+            await self._partitions.close(orderly=orderly)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        logger.info("worker_stopped")
+
+    def _holdup(self) -> str | None:
+        if time.monotonic() - self._upkeep.heard_at > _SILENCE_S:
+            cause = self._upkeep.unreachable_because
+            return f"Kafka does not answer: {cause}" if cause else "Kafka does not answer"
+        if missing := self._log.missing:
+            return f"the topic {min(missing)} does not exist"
+        if reason := self.faults.reason_not_ready:
+            return reason
+        if self._partitions.assigned is None:
+            return "joining the group"
+        if restoring := self._partitions.restoring:
+            return f"taking over partitions {', '.join(map(str, restoring))}"
+        if not self._log.inputs[self.settings.names.requests].adopted:
+            return f"{self.settings.names.requests} was recreated, and intake has stopped"
+        return None
+
+    # What the partitions ask of the group.
+
+    async def owns(self, partition: int) -> bool:
+        return await self._membership.owns(partition)
+
+    def took(self, partitions: Collection[int]) -> None:
+        self._caller.providers.set_share(max(len(partitions), 1) / self._shared.partitions)
+
+    def submit(self) -> None:
+        self._agents.submit()
+
+    def signal(self, partition: int, due: list[Due]) -> None:
+        self._signals.send(partition, due)
+
+
+def _collect_garbage_seldom() -> None:
+    """What is loaded by now lives for good, and a job's objects are freed by their reference counts."""
+    gc.freeze()
+    gc.set_threshold(5000)
+
+
+async def serve(settings: Settings, stop: asyncio.Event, ready: asyncio.Event | None = None) -> None:
+    """Runs a worker until `stop` is set. Sets `ready` once it serves its partitions."""
+    worker = Worker(settings)
+    running = asyncio.ensure_future(worker.run(stop))
+    try:
+        while ready and not running.done() and not ready.is_set():
+            await asyncio.wait([running], timeout=0.02)
+            if worker.status().holdup is None:
+                ready.set()
+        await running
+    finally:
+        running.cancel()

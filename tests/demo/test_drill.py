@@ -1,0 +1,20 @@
+from types import SimpleNamespace
+
+from fetchline.demo.drill import Drill
+from fetchline.demo.providers import GenericMock
+from fetchline.demo.sites import DemoSites
+
+
+async def test_the_drill_finds_a_lost_a_doubled_and_a_wrong_outcome():
+    async with DemoSites() as sites, GenericMock() as provider:
+        drill = Drill(sites, provider)
+        outcomes = [
+            SimpleNamespace(id=name, state="accepted", reason=None) for name in ("good", "good", "consent")
+        ]
+        faults = list(drill.faults(outcomes, []))
+    assert faults[:3] == [
+        "good has 2 outcomes, not one",
+        "slow has 0 outcomes, not one",
+        "consent should have ended as rejected content.consent",
+    ]
+    assert "the breaker should have opened, probed and closed; its events were []" in faults
