@@ -24,10 +24,10 @@ import psutil
 from fetchline.core.calls import Call, CallKind, Failed, Response
 from fetchline.messages.request import Request
 from fetchline.pages.body import read_body
-from fetchline.pages.reading import read_page, read_quickly
-from fetchline.pages.task import Task
-from fetchline.pages.verdict.fast_check import glance
-from fetchline.pages.verdict.signals import labelled
+from fetchline.pages.reading import read_if_cheap, read_page
+from fetchline.pages.task import PageTask
+from fetchline.pages.verdict.fast_check import fast_check
+from fetchline.pages.verdict.signals import codes_named_by
 from fetchline.settings import settings_from
 from fetchline.worker.finisher import Finisher
 
@@ -84,12 +84,12 @@ async def print_costs(finisher: Finisher, good: list[bytes]) -> None:
         if not bodies:
             continue
         texts = [read_body(data, "text/html").utf8 for data in bodies]
-        parsed = sum(not glance(utf8).is_clear for utf8 in texts)
+        parsed = sum(not fast_check(utf8).is_clearly_good for utf8 in texts)
 
         async def judge_all(texts=texts):
             for utf8 in texts:
-                task = Task(kind="html", utf8=utf8)
-                _ = read_quickly(task) or read_page(task)
+                task = PageTask(kind="html", utf8=utf8)
+                _ = read_if_cheap(task) or read_page(task)
 
         async def finish_all(bodies=bodies):
             for data in bodies:
@@ -106,7 +106,7 @@ async def cost_ms(work: Callable[[], Awaitable[None]]) -> float:
     while cpu_s() - start < 1.5:
         for _ in range(5):
             # Real titles seldom repeat, so this cache must not carry over.
-            labelled.cache_clear()
+            codes_named_by.cache_clear()
             await work()
         rounds += 5
     return (cpu_s() - start) * 1000 / rounds

@@ -24,7 +24,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from fetchline.pages.body import read_body
 from fetchline.pages.reading import read_page
-from fetchline.pages.task import Task
+from fetchline.pages.task import PageTask
 
 URL = "https://site.example/section/page"
 MARKED_BODY = '[itemprop="articleBody"], .entry-content, .post-content, .article-body, .mw-parser-output'
@@ -38,8 +38,10 @@ MARKDOWN_OF = {
 
 
 def ours(html: str) -> str:
-    task = Task(kind="html", utf8=html.encode(), url=URL, formats=("markdown",), is_clear=True)
-    return read_page(task).made["markdown"]
+    task = PageTask(
+        kind="html", utf8=html.encode(), final_url=URL, formats=("markdown",), is_clearly_good=True
+    )
+    return read_page(task).content["markdown"]
 
 
 def candidates() -> dict[str, Callable[[str], str | None]]:

@@ -7,18 +7,20 @@ from structlog.testing import capture_logs
 
 from fetchline.messages.request import Expect
 from fetchline.pages.helper_pool import Readers
-from fetchline.pages.reading import read_quickly
-from fetchline.pages.task import Task
+from fetchline.pages.reading import read_if_cheap
+from fetchline.pages.task import PageTask
 from tests.support.pages import article
 
-GOOD = Task(kind="html", utf8=article().encode(), formats=("text",))
+GOOD = PageTask(kind="html", utf8=article().encode(), formats=("text",))
 HOSTILE = {
-    "deep nesting": Task(kind="html", utf8=b"<div>" * 100_000),
-    "many attributes": Task(kind="html", utf8=b"<p " + b" ".join(b"a%d" % n for n in range(100_000)) + b">"),
-    "a costly selector": Task(
+    "deep nesting": PageTask(kind="html", utf8=b"<div>" * 100_000),
+    "many attributes": PageTask(
+        kind="html", utf8=b"<p " + b" ".join(b"a%d" % n for n in range(100_000)) + b">"
+    ),
+    "a costly selector": PageTask(
         kind="html",
         utf8=b"<div>" * 500,
-        own_rules=Expect(fields={"x": "div:has(div:has(div:has(div:has(div:has(p)))))"}),
+        request_rules=Expect(fields={"x": "div:has(div:has(div:has(div:has(div:has(p)))))"}),
     ),
 }
 
@@ -35,23 +37,23 @@ async def readers():
 
 @pytest.mark.parametrize("name", HOSTILE)
 async def test_hostile_work_ends_with_a_verdict_and_the_next_page_is_read(readers, name):
-    assert read_quickly(HOSTILE[name]) is None
-    assert (await readers.read(HOSTILE[name], "a.test", "t")).fault.code in (
+    assert read_if_cheap(HOSTILE[name]) is None
+    assert (await readers.read(HOSTILE[name], "a.test", "t")).rejection.code in (
         "content.too_large",
         "content.empty",
     )
-    assert (await readers.read(GOOD, "a.test", "t")).fault is None
+    assert (await readers.read(GOOD, "a.test", "t")).rejection is None
 
 
 async def test_a_costly_selector_is_the_callers_fault(readers):
-    fault = (await readers.read(HOSTILE["a costly selector"], "a.test", "t")).fault
-    assert (fault.code, fault.own_rule) == ("content.too_large", True)
+    rejection = (await readers.read(HOSTILE["a costly selector"], "a.test", "t")).rejection
+    assert (rejection.code, rejection.own_rule) == ("content.too_large", True)
 
 
 async def test_a_hostile_domain_cannot_hold_every_helper(readers):
     hostile = [asyncio.create_task(readers.read(HOSTILE["deep nesting"], "a.test", "t")) for _ in range(40)]
     await asyncio.sleep(0)
-    assert (await readers.read(GOOD, "b.test", "t")).fault is None
+    assert (await readers.read(GOOD, "b.test", "t")).rejection is None
     assert sum(task.done() for task in hostile) < 20
     for task in hostile:
         task.cancel()
@@ -62,7 +64,7 @@ async def test_a_helper_that_died_while_idle_costs_no_page(readers):
     await readers.read(GOOD, "a.test", "t")
     (helper,) = readers.helpers()
     helper.kill()
-    assert (await readers.read(GOOD, "a.test", "t")).fault is None
+    assert (await readers.read(GOOD, "a.test", "t")).rejection is None
 
 
 async def test_a_native_crash_ends_only_its_page(readers):
@@ -72,7 +74,7 @@ async def test_a_native_crash_ends_only_its_page(readers):
         await asyncio.sleep(0.02)
     readers.helpers().pop().send_signal(signal.SIGSEGV)
     with capture_logs() as logs:
-        assert (await reading).fault.code == "content.undecodable"
+        assert (await reading).rejection.code == "content.undecodable"
     assert [(line["event"], line["signal"]) for line in logs] == [("page_helper_crashed", "SIGSEGV")]
 
 

@@ -11,11 +11,11 @@ from selectolax.lexbor import LexborHTMLParser
 from webencodings.labels import LABELS
 
 from fetchline.messages.request import Expect
-from fetchline.pages import expect_fault
+from fetchline.pages import find_expect_error
 from fetchline.pages.body import read_body
 from fetchline.pages.fields.prices import amount_in
 from fetchline.pages.identity import canonical_url, web_url
-from fetchline.pages.verdict.fast_check import glance
+from fetchline.pages.verdict.fast_check import fast_check
 from tests.support.pages import SENTENCE, URL, read
 
 seeded = settings(
@@ -133,15 +133,15 @@ def test_any_bytes_under_any_header_decode_to_text_that_can_be_sent(markup, tail
 @seeded
 @given(MARKUP, KINDS)
 def test_any_markup_gets_one_verdict_whatever_the_formats(markup, kind):
-    assert read(markup, formats=FORMATS, hash_text=True).fault == read(markup).fault
-    assert len(glance(markup.encode()).title or "") <= 500
+    assert read(markup, formats=FORMATS, hash_text=True).rejection == read(markup).rejection
+    assert len(fast_check(markup.encode()).title or "") <= 500
     assert msgspec.json.encode(read(markup, formats=FORMATS, expect={"kind": kind, "canonical": True}))
 
 
 @seeded
 @given(MARKUP)
 def test_clean_html_never_holds_anything_that_runs(markup):
-    cleaned = read(markup, formats=("clean_html",), is_clear=True).made["clean_html"]
+    cleaned = read(markup, formats=("clean_html",), is_clearly_good=True).content["clean_html"]
     for node in LexborHTMLParser(cleaned).css("body *"):
         assert node.tag not in ("script", "iframe", "svg", "math", "form", "base", "meta")
         assert set(node.attributes) <= {"href", "src", "alt", "class", "colspan", "rowspan", "start"}
@@ -165,10 +165,10 @@ def test_any_json_gives_fields_that_can_be_sent(value, kind):
     )
 )
 def test_a_selector_is_refused_or_can_be_applied_to_anything(selector):
-    if expect_fault(Expect(fields={"x": selector})) is None:
+    if find_expect_error(Expect(fields={"x": selector})) is None:
         for kind, body in (("html", "<a>1<a a=0>2"), ("xml", "<a>1</a>"), ("json", '{"a": [0, {"a": "x"}]}')):
             reading = read(body, kind=kind, expect={"fields": {"x": selector}})
-            assert ("x" in reading.fields) == (reading.fault is None)
+            assert ("x" in reading.fields) == (reading.rejection is None)
 
 
 @seeded

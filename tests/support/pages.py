@@ -11,7 +11,7 @@ from fetchline.core.calls import Call, CallKind, Response
 from fetchline.messages.request import Expect, Request
 from fetchline.messages.urls import parse_url
 from fetchline.pages.reading import read_page
-from fetchline.pages.task import Task
+from fetchline.pages.task import PageTask
 from fetchline.settings import settings_from
 from fetchline.worker.finisher import Finisher
 
@@ -75,13 +75,20 @@ def samples(name):
 def read(text, *, kind="html", url=URL, asked=None, expect=None, **task):
     rules = expect and msgspec.convert(expect, Expect)
     return read_page(
-        Task(kind=kind, utf8=text.encode(), url=url, asked=asked or url, own_rules=rules, **task)
+        PageTask(
+            kind=kind,
+            utf8=text.encode(),
+            final_url=url,
+            requested_url=asked or url,
+            request_rules=rules,
+            **task,
+        )
     )
 
 
 def verdict(text, **task):
-    fault = read(text, **task).fault
-    return fault.code.partition(".")[2] if fault else "accepted"
+    rejection = read(text, **task).rejection
+    return rejection.code.partition(".")[2] if rejection else "accepted"
 
 
 def call_for(url=URL, *, expect=None, request=None, **call):

@@ -16,7 +16,7 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect, Request
 from fetchline.messages.urls import parse_url
 from fetchline.messages.validation_errors import explain
-from fetchline.pages import expect_fault
+from fetchline.pages import find_expect_error
 from fetchline.settings import Settings, load_settings
 from fetchline.settings.loading import read_toml
 from fetchline.worker.finisher import Finisher
@@ -51,7 +51,7 @@ class Fixture(msgspec.Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.verdict not in ("accepted", "rejected", *Code):
             raise ValueError(f"the verdict {self.verdict!r} is not accepted, rejected or a reason code")
-        if self.expect and (fault := expect_fault(self.expect)):
+        if self.expect and (fault := find_expect_error(self.expect)):
             raise ValueError(fault)
         for url in filter(None, (self.url, self.final_url)):
             try:

@@ -1,5 +1,5 @@
 """From bytes to a verdict: decoding, soft errors, rules and formats. No I/O."""
 
-from fetchline.pages.fields.selectors import expect_fault
+from fetchline.pages.fields.selectors import find_expect_error
 
-__all__ = ["expect_fault"]
+__all__ = ["find_expect_error"]

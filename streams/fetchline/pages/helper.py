@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from fetchline.messages.reasons import Code
 from fetchline.pages.reading import read_page
-from fetchline.pages.task import Fault, Reading, Task
+from fetchline.pages.task import PageRejection, PageResult, PageTask
 
 LENGTH = struct.Struct("!Q")
 MEMORY_BYTES = 2 * 1024**3
@@ -37,10 +37,12 @@ def serve() -> None:
         signal.alarm(IDLE_S)
 
 
-def _answer(task: Task) -> Reading | str:
+def _answer(task: PageTask) -> PageResult | str:
     try:
         return read_page(task)
     except MemoryError:
-        return Reading(fault=Fault(Code.CONTENT_TOO_LARGE, "reading the page took too much memory"))
+        return PageResult(
+            rejection=PageRejection(Code.CONTENT_TOO_LARGE, "reading the page took too much memory")
+        )
     except Exception:
         return traceback.format_exc()

@@ -13,7 +13,7 @@ import structlog
 
 from fetchline.messages.reasons import Code
 from fetchline.pages.helper import LENGTH
-from fetchline.pages.task import Fault, Reading, Task
+from fetchline.pages.task import PageRejection, PageResult, PageTask
 
 CPU_S = 3.0
 CPU_S_PER_MB = 1.0
@@ -22,7 +22,7 @@ WALL_FACTOR = 20
 
 _SERVE = "from fetchline.pages.helper import serve; serve()"
 _CRASHES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS)
-_HARMLESS = Task(kind="html", utf8=b"<title>Test</title><p>Any helper can read this.", formats=("text",))
+_HARMLESS = PageTask(kind="html", utf8=b"<title>Test</title><p>Any helper can read this.", formats=("text",))
 
 logger = structlog.get_logger()
 
@@ -39,7 +39,7 @@ class Readers:
         self._idle: list[Process] = []
         self._all: set[Process] = set()
 
-    async def read(self, task: Task, domain: str, tenant: str) -> Reading:
+    async def read(self, task: PageTask, domain: str, tenant: str) -> PageResult:
         cpu_s = self._cpu_s + CPU_S_PER_MB * len(task.utf8) / 1e6
         async with (
             self._domains.setdefault(domain, asyncio.Semaphore(self._domain_share)),
@@ -49,19 +49,21 @@ class Readers:
             question = pickle.dumps((task, cpu_s))
             answer = await self._ask(self._idle.pop(), question, cpu_s) if self._idle else None
             # A helper that had been waiting may have ended for reasons of its own.
-            if not isinstance(answer, Reading) and answer != -signal.SIGPROF:
+            if not isinstance(answer, PageResult) and answer != -signal.SIGPROF:
                 answer = await self._ask(await self._start(), question, cpu_s)
             if answer in _CRASHES:
                 await self._check_helpers_work()
-        if isinstance(answer, Reading):
+        if isinstance(answer, PageResult):
             return answer
         if answer == -signal.SIGPROF:
             detail = f"reading the page took more than {cpu_s:.0f} s of processor time"
-            is_own = bool(task.own_rules and task.own_rules.fields)
-            return Reading(fault=Fault(Code.CONTENT_TOO_LARGE, detail, is_own))
+            is_own = bool(task.request_rules and task.request_rules.fields)
+            return PageResult(rejection=PageRejection(Code.CONTENT_TOO_LARGE, detail, is_own))
         if answer is not None and answer in _CRASHES:
             logger.warning("page_helper_crashed", domain=domain, signal=signal.Signals(-answer).name)
-            return Reading(fault=Fault(Code.UNDECODABLE, "the page crashed the process that read it"))
+            return PageResult(
+                rejection=PageRejection(Code.UNDECODABLE, "the page crashed the process that read it")
+            )
         raise RuntimeError(f"the helper process that reads pages {_ending(answer)}")
 
     async def aclose(self) -> None:
@@ -71,7 +73,7 @@ class Readers:
     async def _check_helpers_work(self) -> None:
         """A page is blamed for a crash only if a new helper survives a harmless one."""
         answer = await self._ask(await self._start(), pickle.dumps((_HARMLESS, CPU_S)), CPU_S)
-        if not isinstance(answer, Reading):
+        if not isinstance(answer, PageResult):
             raise RuntimeError(f"the helper process cannot read any page: it {_ending(answer)}")
 
     async def _start(self) -> Process:
@@ -82,7 +84,7 @@ class Readers:
         self._all.add(helper)
         return helper
 
-    async def _ask(self, helper: Process, question: bytes, cpu_s: float) -> Reading | int | None:
+    async def _ask(self, helper: Process, question: bytes, cpu_s: float) -> PageResult | int | None:
         """The answer, the exit status of a helper that gave none, or None if it ran out of time."""
         assert helper.stdin is not None and helper.stdout is not None
         if helper.returncode is not None or helper.stdin.is_closing():
@@ -92,7 +94,7 @@ class Readers:
                 helper.stdin.write(LENGTH.pack(len(question)) + question)
                 try:
                     (length,) = LENGTH.unpack(await helper.stdout.readexactly(LENGTH.size))
-                    answer: Reading | str = pickle.loads(await helper.stdout.readexactly(length))
+                    answer: PageResult | str = pickle.loads(await helper.stdout.readexactly(length))
                 except asyncio.IncompleteReadError:
                     await helper.wait()
                     return await self._end(helper)

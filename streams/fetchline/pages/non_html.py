@@ -12,7 +12,7 @@ from fetchline.pages.fields.rules import Findings, needs_text, select
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import Fields, article_from, product_from
 from fetchline.pages.identity import web_url
-from fetchline.pages.task import Fault, Reading, Task
+from fetchline.pages.task import PageRejection, PageResult, PageTask
 from fetchline.pages.verdict.judge import judge
 from fetchline.pages.verdict.outline import outline_of_text
 from fetchline.pages.words import clean_title
@@ -29,26 +29,26 @@ _HTML_ONLY_IN_SELECTOR = re.compile(r"(?<![\w.#=\"'\[@(-])(link|image|source|met
 _SELF_CLOSED = re.compile(r"<([\w:.-]++)([^<>]*)/>")
 
 
-def read_other(task: Task, findings: Findings) -> Reading:
+def read_other(task: PageTask, findings: Findings) -> PageResult:
     findings.canonical = task.canonical_link
-    reading = Reading()
-    if task.kind != "binary" and not _NOT_BLANK.search(task.utf8) and Code.EMPTY not in task.skipped:
-        reading.fault = Fault(Code.EMPTY, "the body is empty")
+    reading = PageResult()
+    if task.kind != "binary" and not _NOT_BLANK.search(task.utf8) and Code.EMPTY not in task.skipped_codes:
+        reading.rejection = PageRejection(Code.EMPTY, "the body is empty")
     wants_fields = any(rules.fields or rules.kind for rules in task.rules)
     if not (
         task.formats
         or task.hash_text
-        or task.stands_for_html
+        or task.is_page_rendering
         or wants_fields
         or any(map(needs_text, task.rules))
     ):
         return reading
     text = findings.text = task.utf8.decode()
-    if task.stands_for_html:
+    if task.is_page_rendering:
         outline = outline_of_text(text)
         findings.title = clean_title(outline.h1[0]) if outline.h1 else None
         findings.by_kind["article"] = _present({"title": findings.title, "body": text.strip()})
-        reading.fault = reading.fault or judge(outline, task)
+        reading.rejection = reading.rejection or judge(outline, task)
     source = task.data or (task.utf8 if task.kind == "json" else None)
     if source is not None:
         try:
@@ -56,10 +56,12 @@ def read_other(task: Task, findings: Findings) -> Reading:
         except ValueError as error:
             if wants_fields or "data" in task.formats:
                 is_own = not (task.source_rules and (task.source_rules.fields or task.source_rules.kind))
-                return Reading(fault=Fault(Code.UNDECODABLE, f"the body is not valid JSON: {error}", is_own))
+                return PageResult(
+                    rejection=PageRejection(Code.UNDECODABLE, f"the body is not valid JSON: {error}", is_own)
+                )
     elif task.kind == "xml" and any(rules.fields for rules in task.rules):
         _find_in_xml(text, task, findings)
-    reading.made = {name: _format(name, text, task) for name in task.formats}
+    reading.content = {name: _format(name, text, task) for name in task.formats}
     return reading
 
 
@@ -77,7 +79,7 @@ def _decode(source: bytes) -> Any:
     raise ValueError("it is nested too deeply")
 
 
-def _find_in_json(data: Any, task: Task, findings: Findings) -> None:
+def _find_in_json(data: Any, task: PageTask, findings: Findings) -> None:
     if task.kind == "json":
         # Spacing, escapes and the order of keys are not part of what JSON says.
         findings.version = msgspec.json.encode(data, order="sorted")
@@ -90,16 +92,16 @@ def _find_in_json(data: Any, task: Task, findings: Findings) -> None:
             findings.by_kind[rules.kind] = findings.by_kind.get(rules.kind, {}) | _present(read(data))
 
 
-def _find_in_xml(text: str, task: Task, findings: Findings) -> None:
+def _find_in_xml(text: str, task: PageTask, findings: Findings) -> None:
     """By the HTML parser, which loads no entity and no outside file."""
     text = _HTML_ONLY.sub(r"<\1x-\2", _CDATA.sub(lambda section: escape(section[1]), text))
-    document = Document(_SELF_CLOSED.sub(r"<\1\2></\1>", text).encode(), task.url)
+    document = Document(_SELF_CLOSED.sub(r"<\1\2></\1>", text).encode(), task.final_url)
     for rules in task.rules:
         for selector in rules.fields.values():
             findings.by_selector[selector] = select(document, _HTML_ONLY_IN_SELECTOR.sub(r"x-\1", selector))
 
 
-def _format(name: str, text: str, task: Task) -> Any:
+def _format(name: str, text: str, task: PageTask) -> Any:
     if name == "data":
         return msgspec.Raw(msgspec.json.format(task.utf8, indent=-1))
     if name == "links":

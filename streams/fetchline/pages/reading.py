@@ -15,9 +15,9 @@ from fetchline.pages.fields.rules import Findings, apply_rules, needs_text, sele
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import article_fields, product_fields
 from fetchline.pages.non_html import read_other
-from fetchline.pages.task import Reading, Task
+from fetchline.pages.task import PageResult, PageTask
 from fetchline.pages.verdict import route
-from fetchline.pages.verdict.fast_check import glance
+from fetchline.pages.verdict.fast_check import fast_check
 from fetchline.pages.verdict.judge import judge
 from fetchline.pages.verdict.outline import add_as_seen, add_own_part, outline_as_sent
 from fetchline.pages.words import squeeze, weight
@@ -30,7 +30,7 @@ PLAIN_BYTES = 128 * 1024
 MIN_ARTICLE_CHARS = 100
 
 
-def read_quickly(task: Task) -> Reading | None:
+def read_if_cheap(task: PageTask) -> PageResult | None:
     """None where the work has no small bound, and so must be done where it can be stopped."""
     rules = task.rules
     if any(each.fields for each in rules):
@@ -40,31 +40,31 @@ def read_quickly(task: Task) -> Reading | None:
     )
     if task.kind != "html":
         is_cheap = (
-            not (needs_content or task.stands_for_html)
+            not (needs_content or task.is_page_rendering)
             or len(task.utf8) + len(task.data or b"") <= PLAIN_BYTES
         )
         return read_page(task) if is_cheap else None
     if not needs_content:
         title = _glance_at(task)
-        if task.is_clear:
-            return Reading(title=title, fault=apply_rules(task, Findings())[1] if rules else None)
+        if task.is_clearly_good:
+            return PageResult(title=title, rejection=apply_rules(task, Findings())[1] if rules else None)
     is_small = len(task.utf8) <= SMALL_BYTES and task.utf8.count(b"<") <= SMALL_TAGS
     return read_page(task) if is_small and "markdown" not in task.formats else None
 
 
-def read_page(task: Task) -> Reading:
+def read_page(task: PageTask) -> PageResult:
     findings = Findings()
     reading = _read_html(task, findings) if task.kind == "html" else read_other(task, findings)
     reading.title = findings.title
-    if task.source_rules or task.own_rules:
+    if task.source_rules or task.request_rules:
         reading.fields, broken = apply_rules(task, findings)
         # A shell that carries all of the article or product that was wanted has done its job.
         is_enough = broken is None and any(rules.kind for rules in task.rules)
-        if is_enough and reading.fault and reading.fault.code in (Code.JS_SHELL, Code.EMPTY):
-            reading.fault = None
-        reading.fault = reading.fault or broken
-    if reading.fault:
-        reading.made = {}
+        if is_enough and reading.rejection and reading.rejection.code in (Code.JS_SHELL, Code.EMPTY):
+            reading.rejection = None
+        reading.rejection = reading.rejection or broken
+    if reading.rejection:
+        reading.content = {}
     elif task.hash_text and task.kind != "binary":
         said = findings.version or squeeze(findings.text)
         version = msgspec.json.encode([findings.title, said, reading.fields], order="sorted")
@@ -72,24 +72,24 @@ def read_page(task: Task) -> Reading:
     return reading
 
 
-def _glance_at(task: Task) -> str | None:
+def _glance_at(task: PageTask) -> str | None:
     """Sets `is_clear`, and returns the title."""
-    look = glance(task.utf8)
-    task.is_clear = look.is_clear and route.is_plain(task)
+    look = fast_check(task.utf8)
+    task.is_clearly_good = look.is_clearly_good and route.is_plain(task)
     return look.title
 
 
-def _read_html(task: Task, findings: Findings) -> Reading:
+def _read_html(task: PageTask, findings: Findings) -> PageResult:
     rules = task.rules
-    reading = Reading()
-    document = Document(task.utf8, task.url)
-    # The same shortcut as in `read_quickly`, so that a verdict does not depend on the formats asked for.
-    if task.is_clear is None:
+    reading = PageResult()
+    document = Document(task.utf8, task.final_url)
+    # The same shortcut as in `read_if_cheap`, so that a verdict does not depend on the formats asked for.
+    if task.is_clearly_good is None:
         _glance_at(task)
-    outline = None if task.is_clear else outline_as_sent(document, task.utf8)
+    outline = None if task.is_clearly_good else outline_as_sent(document, task.utf8)
     _find_in_markup(document, task, findings)
     if "links" in task.formats:
-        reading.made["links"] = links_of(document)
+        reading.content["links"] = links_of(document)
 
     document.drop_unseen()
     if outline:
@@ -97,7 +97,7 @@ def _read_html(task: Task, findings: Findings) -> Reading:
     if task.hash_text or "text" in task.formats or any(map(needs_text, rules)):
         findings.text = visible_text(document.body)
         if "text" in task.formats:
-            reading.made["text"] = findings.text
+            reading.content["text"] = findings.text
 
     article = findings.by_kind.get("article")
     wants_body = article is not None and "body" not in article
@@ -106,21 +106,21 @@ def _read_html(task: Task, findings: Findings) -> Reading:
         document.drop_furniture()
     if outline:
         add_own_part(outline, document)
-        reading.fault = judge(outline, task)
+        reading.rejection = judge(outline, task)
     if wants_main or wants_body:
         nodes = main_content(document)
         if wants_main:
             cleaned = clean_html(nodes, document.base_url)
             if "clean_html" in task.formats:
-                reading.made["clean_html"] = cleaned
+                reading.content["clean_html"] = cleaned
             if "markdown" in task.formats:
-                reading.made["markdown"] = markdown(cleaned)
+                reading.content["markdown"] = markdown(cleaned)
         if article is not None and wants_body:
             article |= _article_body(nodes[-1])
     return reading
 
 
-def _find_in_markup(document: Document, task: Task, findings: Findings) -> None:
+def _find_in_markup(document: Document, task: PageTask, findings: Findings) -> None:
     findings.title = document.title
     for rules in task.rules:
         for selector in rules.fields.values():

@@ -9,45 +9,45 @@ from fetchline.messages.request import Expect, Format
 from fetchline.pages.body import Kind
 
 
-class Task(Struct, kw_only=True, gc=False):
+class PageTask(Struct, kw_only=True, gc=False):
     kind: Kind
     utf8: bytes
     media_type: str | None = None
-    url: str | None = None
+    final_url: str | None = None
     """Where the page was found."""
-    asked: str | None = None
-    trail: tuple[str, ...] = ()
+    requested_url: str | None = None
+    redirect_urls: tuple[str, ...] = ()
     headers: dict[str, str] = {}
     """Only those that a signal names."""
     canonical_link: str | None = None
     """From the Link header."""
-    stands_for_html: bool = False
+    is_page_rendering: bool = False
     """The text is a provider's rendering of a page, so it is judged as one."""
     data: bytes | None = None
     """Structured data from a provider, as JSON."""
-    skipped: frozenset[Code] = frozenset()
+    skipped_codes: frozenset[Code] = frozenset()
     source_rules: Expect | None = None
-    own_rules: Expect | None = None
+    request_rules: Expect | None = None
     formats: tuple[Format, ...] = ()
     """The formats to make from the page."""
     hash_text: bool = False
-    is_clear: bool | None = None
+    is_clearly_good: bool | None = None
     """What a glance found, once there has been one."""
 
     @property
     def rules(self) -> list[Expect]:
-        return [rules for rules in (self.source_rules, self.own_rules) if rules is not None]
+        return [rules for rules in (self.source_rules, self.request_rules) if rules is not None]
 
 
-class Fault(Struct, frozen=True, gc=False):
+class PageRejection(Struct, frozen=True, gc=False):
     code: Code
     detail: str
     own_rule: bool = False
 
 
-class Reading(Struct, kw_only=True, gc=False):
+class PageResult(Struct, kw_only=True, gc=False):
     title: str | None = None
-    fault: Fault | None = None
+    rejection: PageRejection | None = None
     fields: dict[str, Any] = {}
-    made: dict[Format, Any] = {}
+    content: dict[Format, Any] = {}
     text_sha256: str | None = None

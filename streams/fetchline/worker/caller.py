@@ -9,7 +9,7 @@ from fetchline.fetchers.direct import DirectFetcher
 from fetchline.fetchers.providers import Providers
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT, Format, Request
-from fetchline.pages import expect_fault
+from fetchline.pages import find_expect_error
 from fetchline.settings import Settings
 from fetchline.worker.finisher import Finisher
 
@@ -28,7 +28,7 @@ class Caller:
         self._cancel_fault_timers: dict[str, asyncio.TimerHandle] = {}
 
     def refusal(self, provider: str, request: Request, formats: tuple[Format, ...]) -> str | None:
-        if request.expect and (fault := expect_fault(request.expect)):
+        if request.expect and (fault := find_expect_error(request.expect)):
             return fault
         return None if provider == DIRECT else self.providers.refusal(provider, request, formats)
 

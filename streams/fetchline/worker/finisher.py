@@ -15,13 +15,13 @@ from fetchline.faults import FaultKind, Faults
 from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code, code_for_status
 from fetchline.messages.times import format_time
-from fetchline.pages import expect_fault
+from fetchline.pages import find_expect_error
 from fetchline.pages.body import Body, read_body
 from fetchline.pages.content.formats import Blob, Content, blob_of, gather, split
 from fetchline.pages.helper_pool import Readers
 from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
-from fetchline.pages.intake import describe_error, task_for, well_formed
-from fetchline.pages.reading import read_quickly
+from fetchline.pages.reading import read_if_cheap
+from fetchline.pages.responses import describe_error, task_for, well_formed
 from fetchline.pages.verdict.signals import prepare as prepare_signals
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
@@ -35,7 +35,7 @@ _VALIDATOR = re.compile(r"[\x21-\x7e][\x20-\x7e]{0,255}")
 _encode = msgspec.json.Encoder().encode
 
 
-class Writer(Protocol):
+class BlobStore(Protocol):
     async def put(self, data: bytes, media_type: str) -> str: ...
 
 
@@ -44,7 +44,7 @@ class Finisher:
         self,
         settings: Settings,
         record_limit: Callable[[], int],
-        store: Writer | None = None,
+        store: BlobStore | None = None,
         faults: Faults | None = None,
     ) -> None:
         """`record_limit` gives the largest record, in bytes, that the outcome topics take."""
@@ -112,9 +112,9 @@ class Finisher:
         if body.garbled and Code.UNDECODABLE not in policy.skipped_codes:
             return Failed(Code.UNDECODABLE, f"much of the body is not valid {body.encoding} text", page)
         task = task_for(call, response, policy, body, page)
-        reading = read_quickly(task) or await self._readers.read(task, call.domain, call.request.tenant)
+        reading = read_if_cheap(task) or await self._readers.read(task, call.domain, call.request.tenant)
         page.title, page.fields = reading.title, reading.fields
-        content = reading.fault or gather(call.formats, response, body, reading.made)
+        content = reading.rejection or gather(call.formats, response, body, reading.content)
         if not isinstance(content, dict):
             return Failed(content.code, content.detail, page, None, response.retry_after_s, content.own_rule)
         if call.track_changes:
@@ -178,7 +178,7 @@ class Finisher:
 def check_rules(settings: Settings) -> None:
     policies = {"defaults": settings.defaults} | {f"sources.{n}": s for n, s in settings.sources.items()}
     for key, policy in policies.items():
-        if policy.expect and (fault := expect_fault(policy.expect)):
+        if policy.expect and (fault := find_expect_error(policy.expect)):
             raise UsageError(f"settings: in `{key}`, {fault}")
 
 

@@ -19,7 +19,7 @@ GUIDE = page(
 
 
 def made(markup, name, **task):
-    return read(markup, formats=(name,), **task).made[name]
+    return read(markup, formats=(name,), **task).content[name]
 
 
 def test_markdown_keeps_the_structure_of_the_main_content():
@@ -76,7 +76,7 @@ def test_links_are_absolute_and_unique_and_carry_no_password():
 
 
 def test_only_what_was_asked_for_is_made():
-    assert list(read(GUIDE, formats=("links",)).made) == ["links"]
+    assert list(read(GUIDE, formats=("links",)).content) == ["links"]
 
 
 def test_a_nonce_or_a_timestamp_in_the_markup_is_no_change_and_a_word_is():

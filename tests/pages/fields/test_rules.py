@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from fetchline.messages.request import Expect
-from fetchline.pages import expect_fault
+from fetchline.pages import find_expect_error
 from fetchline.pages.fields.prices import amount_in
 from fetchline.pages.fields.rules import MAX_FIELDS_BYTES
 from tests.support.pages import SENTENCE, article, page, read, verdict
@@ -40,12 +40,17 @@ PRODUCTS = {
 @pytest.mark.parametrize("notation", PRODUCTS)
 def test_a_product_is_read_in_each_notation(notation):
     reading = read(page(f"<h1>Kettle</h1>{PRODUCTS[notation]}"), expect={"kind": "product"})
-    assert reading.fault is None and KETTLE.items() <= reading.fields.items()
+    assert reading.rejection is None and KETTLE.items() <= reading.fields.items()
 
 
 def test_a_product_without_a_price_says_what_is_missing():
-    fault = read(page("<p class=sku>K1</p><p class=price>Ask us</p>"), expect={"kind": "product"}).fault
-    assert (fault.code, fault.detail) == ("content.missing_field", "the product has no currency, price")
+    rejection = read(
+        page("<p class=sku>K1</p><p class=price>Ask us</p>"), expect={"kind": "product"}
+    ).rejection
+    assert (rejection.code, rejection.detail) == (
+        "content.missing_field",
+        "the product has no currency, price",
+    )
 
 
 def test_a_shell_that_carries_the_whole_product_is_enough():
@@ -132,7 +137,7 @@ def test_selectors_give_text_or_an_attribute():
 def test_a_path_finds_a_json_value_and_zero_is_one(path, value):
     body = json.dumps({"items": [{"id": 0}, {"id": 7}], "in-stock": False, "@type": "T"})
     reading = read(body, kind="json", expect={"fields": {"x": path}})
-    assert (reading.fault, reading.fields) == (None, {"x": value})
+    assert (reading.rejection, reading.fields) == (None, {"x": value})
 
 
 @pytest.mark.parametrize(
@@ -178,9 +183,9 @@ def test_amounts_are_read_as_shops_write_them(text, amount):
     "selector", ["div[", "", " ", "p:nonsense(", "a >> b", "###", ":not(" * 50 + "a" + ")" * 50]
 )
 def test_a_bad_selector_is_named(selector):
-    assert "expect.fields.price" in expect_fault(Expect(fields={"price": selector}))
+    assert "expect.fields.price" in find_expect_error(Expect(fields={"price": selector}))
 
 
 @pytest.mark.parametrize("expect", [Expect(contains=("",)), Expect(content_type="not a type")])
 def test_other_unusable_rules_are_refused(expect):
-    assert "`expect." in expect_fault(expect)
+    assert "`expect." in find_expect_error(expect)

@@ -5,7 +5,7 @@ import pytest
 
 from fetchline.messages.reasons import Code
 from fetchline.pages.body import read_body
-from fetchline.pages.verdict.fast_check import glance
+from fetchline.pages.verdict.fast_check import fast_check
 from fetchline.pages.verdict.signals import Finder
 from tests.support.pages import (
     APP,
@@ -105,7 +105,7 @@ def test_a_page_that_stands_in_for_another_gets_its_code(code, markup):
 
 @pytest.mark.parametrize("name", GOOD)
 def test_a_good_page_is_kept(name):
-    assert read(GOOD[name]).fault is None
+    assert read(GOOD[name]).rejection is None
 
 
 @pytest.mark.parametrize(("code", "markup"), samples("bad"))
@@ -115,7 +115,7 @@ def test_each_kind_of_wall_and_error_gets_its_code(code, markup):
 
 @pytest.mark.parametrize(("group", "markup"), samples("good"))
 def test_each_kind_of_good_page_that_resembles_one_is_kept(group, markup):
-    assert read(markup).fault is None
+    assert read(markup).rejection is None
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_only_the_page_on_cookies_may_be_all_about_them(path, expected):
 
 
 @pytest.mark.parametrize(
-    ("markup", "is_clear"),
+    ("markup", "is_clearly_good"),
     [
         (article(paragraphs=3), True),
         (page(f"{MENU}<main>{prose(3)}</main>{FOOTER}"), True),
@@ -145,16 +145,16 @@ def test_only_the_page_on_cookies_may_be_all_about_them(path, expected):
     ],
     ids=range(8),
 )
-def test_a_glance_clears_only_a_page_with_text_of_its_own_and_no_sign(markup, is_clear):
-    assert glance(markup.encode()).is_clear == is_clear
+def test_a_glance_clears_only_a_page_with_text_of_its_own_and_no_sign(markup, is_clearly_good):
+    assert fast_check(markup.encode()).is_clearly_good == is_clearly_good
 
 
 def test_the_detail_names_the_evidence():
-    assert 'the title is "Pardon Our Interruption"' in read(BAD[0][1]).fault.detail
+    assert 'the title is "Pardon Our Interruption"' in read(BAD[0][1]).rejection.detail
 
 
 def test_a_source_can_switch_a_code_off():
-    assert verdict(page("Page not found"), skipped=frozenset({Code.SOFT_404})) == "accepted"
+    assert verdict(page("Page not found"), skipped_codes=frozenset({Code.SOFT_404})) == "accepted"
 
 
 @pytest.mark.parametrize(
@@ -204,8 +204,8 @@ def test_other_kinds_are_not_judged_as_html(kind):
     "wrapper", ["<script>{}</script>", "<!--{}-->", "<template>{}</template>", "<a b='>{}>'>"]
 )
 def test_a_glance_takes_no_unseen_text_for_prose(wrapper):
-    assert glance(page(SENTENCE * 40).encode()).is_clear
-    assert not glance(page(wrapper.format(SENTENCE * 40)).encode()).is_clear
+    assert fast_check(page(SENTENCE * 40).encode()).is_clearly_good
+    assert not fast_check(page(wrapper.format(SENTENCE * 40)).encode()).is_clearly_good
 
 
 def test_real_pages_are_kept_and_stopped_at_the_documented_rates():

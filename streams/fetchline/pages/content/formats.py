@@ -8,7 +8,7 @@ from fetchline.core.calls import Response
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.pages.body import Body, read_body
-from fetchline.pages.task import Fault
+from fetchline.pages.task import PageRejection
 
 DERIVED = frozenset({"clean_html", "markdown", "text", "links"})
 
@@ -53,7 +53,7 @@ def formats_to_make(
 
 def gather(
     formats: tuple[Format, ...], response: Response, body: Body, made: dict[Format, Any]
-) -> Content | Fault:
+) -> Content | PageRejection:
     """Where the body cannot give a text format, what there is comes under its own name."""
     content: Content = {}
     for name in formats:
@@ -64,7 +64,7 @@ def gather(
         elif name == "html" and body.kind != "binary" and (response.body or not response.supplied):
             content[name] = body.text
         elif name in ("screenshot", "data") or (name == "pdf" and body.media_type != "application/pdf"):
-            return Fault(Code.MISSING_FIELD, f"the answer has no {name}", own_rule=True)
+            return PageRejection(Code.MISSING_FIELD, f"the answer has no {name}", own_rule=True)
         elif response.body or not response.supplied:
             raw = Blob(response.body, body.media_type or "application/octet-stream")
             content["raw" if name in DERIVED else name] = raw

@@ -15,7 +15,7 @@ from fetchline.pages.document import Document
 from fetchline.pages.fields.selectors import split_selector
 from fetchline.pages.fields.structured import REQUIRED, Fields
 from fetchline.pages.identity import canonical_url, web_url
-from fetchline.pages.task import Fault, Task
+from fetchline.pages.task import PageRejection, PageTask
 from fetchline.pages.words import quote, squeeze
 
 MAX_FIELDS_BYTES = 64 * 1024
@@ -57,18 +57,20 @@ def select(document: Document, selector: str) -> str | None:
     return None
 
 
-def apply_rules(task: Task, findings: Findings) -> tuple[Fields, Fault | None]:
+def apply_rules(task: PageTask, findings: Findings) -> tuple[Fields, PageRejection | None]:
     """The fields found, and the first rule broken: the source's before the request's."""
     fields: Fields = {}
-    faults: list[Fault] = []
-    for rules, is_own in ((task.source_rules, False), (task.own_rules, True)):
+    faults: list[PageRejection] = []
+    for rules, is_own in ((task.source_rules, False), (task.request_rules, True)):
         if rules is not None:
             fields |= findings.by_kind.get(rules.kind or "", {})
             values = {name: findings.by_selector.get(selector) for name, selector in rules.fields.items()}
             fields |= {name: value for name, value in values.items() if _is_present(value)}
             broken = _broken(rules, task, findings, fields)
             faults += [
-                Fault(code, detail, is_own) for code, detail in broken if is_own or code not in task.skipped
+                PageRejection(code, detail, is_own)
+                for code, detail in broken
+                if is_own or code not in task.skipped_codes
             ]
     return _bounded(fields), next(iter(faults), None)
 
@@ -84,7 +86,7 @@ def type_fault(rules: Expect, media_type: str | None) -> str | None:
     return f"the type is {media_type or 'not given'}, not {rules.content_type[:100]}"
 
 
-def _broken(rules: Expect, task: Task, findings: Findings, fields: Fields) -> Iterator[tuple[Code, str]]:
+def _broken(rules: Expect, task: PageTask, findings: Findings, fields: Fields) -> Iterator[tuple[Code, str]]:
     if detail := type_fault(rules, task.media_type):
         yield Code.WRONG_TYPE, detail
     if rules.canonical and (detail := _canonical_fault(task, findings.canonical)):
@@ -106,13 +108,13 @@ def _broken(rules: Expect, task: Task, findings: Findings, fields: Fields) -> It
             yield Code.MISSING_FIELD, f"the field {name} is missing: {quote(selector)} finds nothing"
 
 
-def _canonical_fault(task: Task, declared: str | None) -> str | None:
-    said = web_url(declared, task.url or task.asked)
+def _canonical_fault(task: PageTask, declared: str | None) -> str | None:
+    said = web_url(declared, task.final_url or task.requested_url)
     if said is None:
         return "the page does not say what its URL is"
-    if task.asked is None:
+    if task.requested_url is None:
         return "there is no URL to compare the page's own with"
-    if _loosely(said) != _loosely(task.asked):
+    if _loosely(said) != _loosely(task.requested_url):
         return f"the page says that it is {said[:200]}"
     return None
 

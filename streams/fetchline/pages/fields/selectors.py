@@ -21,7 +21,7 @@ _MEDIA_RANGE = re.compile(r"\s*[\w.+*-]+(?:/[\w.+*-]+)?\s*(?:;[^,]*)?")
 _PATH_STEP = re.compile(r"\.([\w@$-]+)|\[(-?\d{1,9})\]")
 
 
-def expect_fault(expect: Expect) -> str | None:
+def find_expect_error(expect: Expect) -> str | None:
     """Why the rules cannot be used, if they cannot."""
     if len(expect.fields) > MAX_FIELDS:
         return f"`expect.fields` has more than {MAX_FIELDS} fields"

@@ -2,28 +2,28 @@
 
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import mask_password
-from fetchline.pages.task import Fault
+from fetchline.pages.task import PageRejection
 from fetchline.pages.verdict.outline import SHORT_CHARS, THIN_CHARS, Outline
 from fetchline.pages.words import demands_scripts, is_waiting, quote
 
 BARE_CHARS = 30
 
 
-def lack_of_content(outline: Outline) -> Fault | None:
+def lack_of_content(outline: Outline) -> PageRejection | None:
     if outline.scripts and (sign := _unbuilt_sign(outline)):
-        return Fault(Code.JS_SHELL, sign)
+        return PageRejection(Code.JS_SHELL, sign)
     if outline.size > THIN_CHARS:
         return None
     if outline.refresh_to:
-        return Fault(
+        return PageRejection(
             Code.WRONG_PAGE, f"it only sends the browser on to {quote(mask_password(outline.refresh_to))}"
         )
     if outline.scripts and (sign := _shell_sign(outline)):
-        return Fault(Code.JS_SHELL, f"{sign}; it has {outline.size} characters of its own text")
+        return PageRejection(Code.JS_SHELL, f"{sign}; it has {outline.size} characters of its own text")
     if outline.banner and outline.size <= BARE_CHARS and outline.media < 2 and not outline.has_headed_content:
-        return Fault(Code.CONSENT, f"it has nothing but a consent notice: {quote(outline.banner)}")
+        return PageRejection(Code.CONSENT, f"it has nothing but a consent notice: {quote(outline.banner)}")
     if outline.seen_chars == 0 and not (outline.media or outline.inputs or outline.passwords):
-        return Fault(Code.EMPTY, "it has no visible text or media")
+        return PageRejection(Code.EMPTY, "it has no visible text or media")
     return None
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fetchline.messages.reasons import Code
-from fetchline.pages.task import Task
+from fetchline.pages.task import PageTask
 from fetchline.pages.verdict import route
 from fetchline.pages.verdict.outline import LEAD_CHARS, SHORT_CHARS, THIN_CHARS, Outline
-from fetchline.pages.verdict.signals import Finder, Signals, fold, labelled, trouble, vocabulary
+from fetchline.pages.verdict.signals import CodeSignals, Finder, codes_named_by, fold, trouble, vocabulary
 from fetchline.pages.words import heading_lines, quote, spoken, title_lines, weight
 
 READ_CHARS = 2500
@@ -48,7 +48,7 @@ class Wording:
         self.trouble = _distinct(trouble(), f"{self.all} {fold(' '.join(outline.links))}") if is_short else []
 
 
-def clues_for(signals: Signals, outline: Outline, wording: Wording, task: Task) -> list[Clue]:
+def clues_for(signals: CodeSignals, outline: Outline, wording: Wording, task: PageTask) -> list[Clue]:
     clues = [*_from_route(signals, task), *_from_headlines(signals, outline, wording)]
     clues += _from_text(signals, outline, wording)
     words = _distinct(signals.words, wording.all)
@@ -68,14 +68,14 @@ def clues_for(signals: Signals, outline: Outline, wording: Wording, task: Task) 
     return clues
 
 
-def _from_route(signals: Signals, task: Task) -> Iterator[Clue]:
+def _from_route(signals: CodeSignals, task: PageTask) -> Iterator[Clue]:
     if place := route.redirected_to(signals, task):
         yield Clue(5, f"it was redirected to {place}", True)
     if header := route.telling_header(signals, task):
         yield Clue(4, f"it has the header {header}", True)
 
 
-def _from_headlines(signals: Signals, outline: Outline, wording: Wording) -> Iterator[Clue]:
+def _from_headlines(signals: CodeSignals, outline: Outline, wording: Wording) -> Iterator[Clue]:
     places = [("the title", 5, [(outline.title or "", wording.title)]), ("the heading", 4, wording.h1)]
     hint = None
     for place, points, headlines in places:
@@ -93,7 +93,7 @@ def _from_headlines(signals: Signals, outline: Outline, wording: Wording) -> Ite
         yield hint
 
 
-def _from_text(signals: Signals, outline: Outline, wording: Wording) -> list[Clue]:
+def _from_text(signals: CodeSignals, outline: Outline, wording: Wording) -> list[Clue]:
     """The strongest thing that the text says, and a point for more of the same."""
     text = wording.text
     for _, lines in wording.h1:
@@ -118,7 +118,7 @@ def _from_text(signals: Signals, outline: Outline, wording: Wording) -> list[Clu
     return clues + [Clue(1, f"it says {quote(phrase)}") for phrase in phrases[:2]]
 
 
-def _from_markup(signals: Signals, outline: Outline) -> list[Clue]:
+def _from_markup(signals: CodeSignals, outline: Outline) -> list[Clue]:
     for points, marks in ((3, signals.markup), (0 if outline.inputs else 1, signals.vendors)):
         if points and (mark := next((mark for mark in marks if mark in outline.markup), None)):
             return [Clue(points, f"its markup has {mark.decode().strip()}")]
@@ -126,7 +126,7 @@ def _from_markup(signals: Signals, outline: Outline) -> list[Clue]:
 
 
 def _from_small_signs(
-    signals: Signals, outline: Outline, wording: Wording, words: list[str], points: int
+    signals: CodeSignals, outline: Outline, wording: Wording, words: list[str], points: int
 ) -> list[Clue]:
     """For wording that no list foresaw. One such sign proves nothing, and all only as much as a phrase."""
     signs = list(map(quote, words))
@@ -153,8 +153,8 @@ def _distinct(finder: Finder, text: str) -> list[str]:
     return list({word[:5]: word for word in finder.find(text)}.values())
 
 
-def _names(signals: Signals, lines: list[str]) -> bool:
-    return any(signals.code in labelled(line) for line in lines)
+def _names(signals: CodeSignals, lines: list[str]) -> bool:
+    return any(signals.code in codes_named_by(line) for line in lines)
 
 
 def _is_all_consent(outline: Outline, wording: Wording) -> bool:

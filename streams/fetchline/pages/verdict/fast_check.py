@@ -11,7 +11,7 @@ from html import unescape
 from typing import NamedTuple
 
 from fetchline.pages.verdict.outline import LEAD_CHARS, LINK_DISCOUNT, SHORT_CHARS, THIN_CHARS
-from fetchline.pages.verdict.signals import any_hint, any_phrase, any_word, labelled
+from fetchline.pages.verdict.signals import any_hint, any_phrase, any_word, codes_named_by
 from fetchline.pages.words import (
     clean_title,
     demands_scripts,
@@ -46,7 +46,7 @@ _TAG = re.compile(r"<[^<>]*+>")
 
 class Glance(NamedTuple):
     title: str | None
-    is_clear: bool
+    is_clearly_good: bool
     """The page has text of its own, and no sign of an error or a wall."""
 
 
@@ -59,10 +59,10 @@ class _Seen:
     chars: int = 0
 
 
-def glance(markup: bytes) -> Glance:
+def fast_check(markup: bytes) -> Glance:
     title, position = find_title(markup)
     headlines = title_lines(title) if title else []
-    if any(map(labelled, headlines)):
+    if any(map(codes_named_by, headlines)):
         return Glance(title, False)
     seen = _own_part(markup, _landmark(markup, position))
     if seen.chars <= THIN_CHARS:
@@ -70,7 +70,7 @@ def glance(markup: bytes) -> Glance:
     headings = [_lines_of(heading) for heading in seen.headings[:MAX_HEADINGS]]
     has_subject = bool(headings) and " " in headings[0][0] and headings[0][0] in headlines
     headlines += [line for lines in headings for line in lines]
-    if (seen.chars <= SHORT_CHARS and not has_subject) or any(map(labelled, headlines)):
+    if (seen.chars <= SHORT_CHARS and not has_subject) or any(map(codes_named_by, headlines)):
         return Glance(title, False)
     return Glance(title, seen.chars >= RICH_CHARS or not _has_sign(markup, headlines, seen))
 

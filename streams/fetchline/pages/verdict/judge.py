@@ -5,33 +5,35 @@ text a page has of its own, the more points it takes to stop it.
 """
 
 from fetchline.messages.reasons import Code
-from fetchline.pages.task import Fault, Task
+from fetchline.pages.task import PageRejection, PageTask
 from fetchline.pages.verdict import route
 from fetchline.pages.verdict.empty_page import lack_of_content
 from fetchline.pages.verdict.evidence import Clue, Wording, clues_for
 from fetchline.pages.verdict.outline import THIN_CHARS, Outline
-from fetchline.pages.verdict.signals import Signals, all_signals, labelled
+from fetchline.pages.verdict.signals import CodeSignals, all_signals, codes_named_by
 from fetchline.pages.words import is_waiting
 
 SIZE_STOPPED_BY_POINTS = (-1, 30, 200, 600, 1200, 1800, 2500, 3200, 5000, 6000, 8000)
 """The most text of its own that a page can have and still be stopped, for 0, 1, 2... points."""
 
 
-def judge(outline: Outline, task: Task) -> Fault | None:
-    fault = _named_fault(outline, task) if outline.main_size <= SIZE_STOPPED_BY_POINTS[-1] else None
+def judge(outline: Outline, task: PageTask) -> PageRejection | None:
+    rejection = _named_fault(outline, task) if outline.main_size <= SIZE_STOPPED_BY_POINTS[-1] else None
     # A shell's first words are often the apology that its scripts will take away.
-    if fault is None or (fault.code is Code.MAINTENANCE and outline.lines and is_waiting(outline.lines[0])):
-        fault = lack_of_content(outline) or fault
-    if fault is not None and fault.code not in task.skipped:
-        return fault
+    if rejection is None or (
+        rejection.code is Code.MAINTENANCE and outline.lines and is_waiting(outline.lines[0])
+    ):
+        rejection = lack_of_content(outline) or rejection
+    if rejection is not None and rejection.code not in task.skipped_codes:
+        return rejection
     return route.sent_home(task)
 
 
-def _named_fault(outline: Outline, task: Task) -> Fault | None:
+def _named_fault(outline: Outline, task: PageTask) -> PageRejection | None:
     wording = Wording(outline)
-    best: tuple[int, Fault] | None = None
+    best: tuple[int, PageRejection] | None = None
     for signals in all_signals():
-        if signals.code in task.skipped or route.was_asked_for(signals, task):
+        if signals.code in task.skipped_codes or route.was_asked_for(signals, task):
             continue
         clues = clues_for(signals, outline, wording, task)
         if not clues:
@@ -46,11 +48,13 @@ def _named_fault(outline: Outline, task: Task) -> Fault | None:
         size = outline.main_size if points >= 3 else outline.size
         if size <= limit and (best is None or points > best[0]):
             said = "; ".join(clue.says for clue in sorted(clues, key=lambda clue: -clue.points)[:3])
-            best = points, Fault(signals.code, f"{said}; it has {size} characters of its own text")
+            best = points, PageRejection(signals.code, f"{said}; it has {size} characters of its own text")
     return best[1] if best else None
 
 
-def _doubt(signals: Signals, clues: list[Clue], outline: Outline, wording: Wording, task: Task) -> int:
+def _doubt(
+    signals: CodeSignals, clues: list[Clue], outline: Outline, wording: Wording, task: PageTask
+) -> int:
     """Points off for the signs of a page that is about such things, or merely has one in a corner."""
     code = signals.code
     doubt = 0
@@ -66,10 +70,12 @@ def _doubt(signals: Signals, clues: list[Clue], outline: Outline, wording: Wordi
             # Instructions for logging in have the same name, but offer no way to do it.
             is_only_named = all(clue.is_prominent for clue in clues)
             has_no_way = not (outline.links or outline.is_bare)
-            doubt += 4 + 3 * is_only_named + 6 * has_no_way if task.url == task.asked else 2
+            doubt += 4 + 3 * is_only_named + 6 * has_no_way if task.final_url == task.requested_url else 2
         doubt += 5 * _explains(code, outline, wording)
         asked = route.words_asked(task)
-        if task.url == task.asked and any(len(line) > 2 and line in asked for line in wording.title[:1]):
+        if task.final_url == task.requested_url and any(
+            len(line) > 2 and line in asked for line in wording.title[:1]
+        ):
             doubt += 6
     if not any(clue.is_prominent for clue in clues):
         names = [lines[0] for text, lines in wording.h1 if " " in text and lines[0] in wording.title]
@@ -86,7 +92,7 @@ def _explains(code: Code, outline: Outline, wording: Wording) -> bool:
     if outline.size <= 3 * THIN_CHARS or outline.passwords or code in (Code.CONSENT, Code.PLACEHOLDER):
         return False
     headlines = (*wording.title, *(line for _, lines in wording.h1 for line in lines))
-    names = {max(line.split(), key=_is_telling) for line in headlines if code in labelled(line)}
+    names = {max(line.split(), key=_is_telling) for line in headlines if code in codes_named_by(line)}
     return any(wording.text.count(name) >= 4 for name in names)
 
 

@@ -48,7 +48,7 @@ class Finder:
         return found
 
 
-class Signals:
+class CodeSignals:
     """One code's signs. The large patterns are compiled when a page first needs them."""
 
     def __init__(self, code: Code) -> None:
@@ -84,8 +84,8 @@ def fold(text: str) -> str:
 
 
 @cache
-def all_signals() -> tuple[Signals, ...]:
-    return tuple(map(Signals, CODES))
+def all_signals() -> tuple[CodeSignals, ...]:
+    return tuple(map(CodeSignals, CODES))
 
 
 def prepare() -> None:
@@ -121,7 +121,7 @@ def header_names() -> frozenset[str]:
 
 
 @lru_cache(maxsize=4096)
-def labelled(line: str) -> tuple[Code, ...]:
+def codes_named_by(line: str) -> tuple[Code, ...]:
     """The codes whose pages a folded line names."""
     if not _any_label().match(line):
         return ()

@@ -13,9 +13,9 @@ from fetchline.messages.request import Format
 from fetchline.pages.body import Body
 from fetchline.pages.content.formats import formats_to_make, judged_body
 from fetchline.pages.identity import web_url
-from fetchline.pages.task import Task
+from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.fast_check import find_title
-from fetchline.pages.verdict.signals import all_signals, header_names, labelled
+from fetchline.pages.verdict.signals import all_signals, codes_named_by, header_names
 from fetchline.pages.words import quote, title_lines
 from fetchline.settings import Policy
 
@@ -23,27 +23,27 @@ _STATUS_NAMES = {status.value: f"{status.value} {status.phrase}" for status in H
 _CANONICAL_LINK = re.compile(r"""<([^<>]*+)>[^<]{0,100}?rel\s*=\s*["']?canonical\b""", re.IGNORECASE)
 
 
-def task_for(call: Call, response: Response, policy: Policy, body: Body, page: Page) -> Task:
+def task_for(call: Call, response: Response, policy: Policy, body: Body, page: Page) -> PageTask:
     judged = judged_body(body, response.supplied)
     data = response.supplied.get("data")
     headers = response.headers
     # Each page of a site job was asked for as itself, not as the seed.
     asked = page.final_url if call.request.crawl else web_url(call.request.url)
     link = _CANONICAL_LINK.search(headers["link"][:8192]) if "link" in headers else None
-    return Task(
+    return PageTask(
         kind=judged.kind,
         utf8=judged.utf8,
         media_type=body.media_type or judged.media_type,
-        url=page.final_url,
-        asked=asked,
-        trail=tuple(filter(None, map(web_url, call.trail))),
+        final_url=page.final_url,
+        requested_url=asked,
+        redirect_urls=tuple(filter(None, map(web_url, call.trail))),
         headers={name: headers[name][:200] for name in header_names() if name in headers},
         canonical_link=link[1] if link else None,
-        stands_for_html=judged is not body and judged.kind == "text",
+        is_page_rendering=judged is not body and judged.kind == "text",
         data=None if data is None else msgspec.json.encode(data),
-        skipped=policy.skipped_codes,
+        skipped_codes=policy.skipped_codes,
         source_rules=policy.expect,
-        own_rules=call.request.expect,
+        request_rules=call.request.expect,
         formats=formats_to_make(call.formats, judged, response.supplied),
         hash_text=call.track_changes,
     )
@@ -69,7 +69,9 @@ def _challenge_sign(title: str | None, markup: bytes, headers: dict[str, str]) -
             return f"it has the header {name}"
     # A 429 that says "Too Many Requests" is only repeating its status.
     lines = title_lines(title) if title else []
-    if title and any(Code.CHALLENGE in labelled(line) and "many requests" not in line for line in lines):
+    if title and any(
+        Code.CHALLENGE in codes_named_by(line) and "many requests" not in line for line in lines
+    ):
         return f"the title is {quote(title)}"
     return next((f"its markup has {mark.decode()}" for mark in signals.markup if mark in markup), None)
 
