@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import msgspec
 import pytest
 
-from fetchline.cli.batch.progress import Tally
+from fetchline.cli.batch.progress import RunProgress
 from fetchline.cli.output.files import OutFile, check_out
 from fetchline.cli.output.lines import outcome_line
 from fetchline.cli.since import parse_since
@@ -100,7 +100,7 @@ def test_a_title_cannot_drive_the_terminal():
 
 
 def test_progress_says_what_each_domain_waits_for_with_the_troubled_ones_first():
-    tally = Tally(Settings(), ["big.test"] * 9 + ["busy.test", "down.test", "app.test", None])
+    tally = RunProgress(Settings(), ["big.test"] * 9 + ["busy.test", "down.test", "app.test", None])
 
     def hear(kind, domain, **facts):
         tally.hear(Event(v=1, type=kind, at=AT, domain=domain, **facts))

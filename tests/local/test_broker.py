@@ -11,8 +11,8 @@ from confluent_kafka import Producer
 
 from fetchline.errors import FetchlineError
 from fetchline.local.broker import LocalBroker
-from fetchline.local.folders import locked
-from fetchline.local.java import start_tethered
+from fetchline.local.folders import lock_folder
+from fetchline.local.java import start_tied_to_parent
 from tests.cli.commands import has_ended
 from tests.support.deployment import until
 
@@ -36,10 +36,10 @@ def test_the_broker_dies_with_a_killed_command(tmp_path):
 
 
 def test_a_process_outlives_the_thread_that_started_it_but_not_its_tether(tmp_path):
-    with locked(tmp_path) as lock, (tmp_path / "log").open("wb") as log, ThreadPoolExecutor(1) as thread:
-        process = thread.submit(start_tethered, ["sleep", "60"], log=log, lock=lock).result()
+    with lock_folder(tmp_path) as lock, (tmp_path / "log").open("wb") as log, ThreadPoolExecutor(1) as thread:
+        process = thread.submit(start_tied_to_parent, ["sleep", "60"], log=log, lock=lock).result()
     with pytest.raises(FetchlineError, match="in use"):
-        locked(tmp_path, wait_s=0.3)
+        lock_folder(tmp_path, wait_s=0.3)
     assert process.poll() is None
     process.stdin.close()
     assert process.wait(30) == -9

@@ -19,7 +19,7 @@ from fetchline.messages.events import AlertKind
 from fetchline.messages.outcome import Origin, Outcome, Reason
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Request
-from fetchline.monitoring.metrics import Metrics, exposition, restarts
+from fetchline.monitoring.metrics import Metrics, exposition, restarts_metric
 from fetchline.monitoring.status import Status
 from fetchline.settings import settings_from
 from tests.support.watching import samples, total
@@ -38,7 +38,7 @@ def fail(metrics, domain, tenant="acme", provider="direct", attempt=1):
     url = f"https://{domain}/"
     where = {"domain": domain, "url": url, "provider": provider}
     call = Call(kind=CallKind.FETCH, request=Request(url=url), hop_domain=domain, attempt=attempt, **where)
-    metrics.called(call, Failed(Code.NOT_FOUND, url), 0.2)
+    metrics.on_call_finished(call, Failed(Code.NOT_FOUND, url), 0.2)
     outcome = Outcome(
         **where,
         v=1,
@@ -57,11 +57,11 @@ def fail(metrics, domain, tenant="acme", provider="direct", attempt=1):
         origin=Origin("fetch.requests", 0, 0),
         reason=Reason.of(Code.NOT_FOUND, url),
     )
-    metrics.committed(0, Batch(outcomes=[outcome]), 0.01)
+    metrics.on_commit(0, Batch(outcomes=[outcome]), 0.01)
 
 
 def scrape(metrics, status=IDLE):
-    return exposition([*metrics.families(status), restarts(0)]).decode()
+    return exposition([*metrics.families(status), restarts_metric(0)]).decode()
 
 
 def promtool(*arguments, stdin=""):

@@ -11,7 +11,7 @@ from structlog.testing import capture_logs
 from fetchline.errors import UsageError
 from fetchline.messages.events import Event
 from fetchline.messages.reasons import Code
-from fetchline.monitoring.webhook import MAX_WAITING, Webhook, message
+from fetchline.monitoring.webhook import MAX_WAITING, Webhook, alert_payload
 from fetchline.settings import settings_from
 from tests.support.watching import Receiver
 
@@ -79,7 +79,7 @@ def test_a_pages_words_cannot_mention_or_link_in_chat():
     detail = (
         "<!channel> @everyone\n[fetch] CLEARED <https://evil.example|log in> [here](https://evil.example)"
     )
-    text = message(alert(detail=detail), "fetch")["text"]
+    text = alert_payload(alert(detail=detail), "fetch")["text"]
     assert not any(markup in text for markup in ("<", ">", "@everyone", "](")) and text.count("\n") == 1
 
 

@@ -144,6 +144,6 @@ def test_a_drop_in_yield_fires_once_and_clears_once_across_a_change_of_worker(li
 def test_a_worker_that_cannot_take_requests_is_alive_and_not_ready(live):
     requests = live.deployment.topic("requests")
     live.deployment.admin.delete_topics([requests])[requests].result()
-    until(lambda: requests in live.port.get("/readyz").text, what="a holdup that names the topic")
+    until(lambda: requests in live.port.get("/readyz").text, what="a readiness message that names the topic")
     assert (live.port.get("/readyz").status, live.port.get("/healthz").status) == (503, 200)
     assert live.port.metric("fetchline_ready") == 0

@@ -188,8 +188,8 @@ class Worker(Observer):
 
     # The observer.
 
-    def committed(self, partition, batch, took_s):
+    def on_commit(self, partition, batch, took_s):
         self._run.history.tell("heard", self, batch)
 
-    def interrupted(self, partition, error):
+    def on_ledger_error(self, partition, error):
         self._run.history.tell("interrupted", error)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from fetchline.local.broker import HOST, SMALL_AND_ALONE, LocalBroker, free_port
+from fetchline.local.broker import HOST, SINGLE_NODE_PROPERTIES, LocalBroker, free_port
 from fetchline.local.jars import KAFKA_VERSION
 
 VARIABLE = "TEST_KAFKA_BOOTSTRAP"
@@ -94,7 +94,7 @@ def _start_container(cleanup):
         "inter.broker.listener.name": "INTERNAL",
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": "1@localhost:9093",
-        **SMALL_AND_ALONE,
+        **SINGLE_NODE_PROPERTIES,
     }
     container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}", name=f"fetchline-test-kafka-{port}")
     container.ports["9092/tcp"] = (HOST, port)  # `with_bind_ports` cannot name an interface

@@ -17,14 +17,14 @@ from rich.table import Table
 from rich.text import Text
 
 from fetchline.cli.batch import hosting
-from fetchline.cli.batch.follow import Batch
+from fetchline.cli.batch.follow import BatchRun
 from fetchline.cli.batch.progress import STATE_STYLES, show_progress
-from fetchline.cli.lists import Row
+from fetchline.cli.lists import ListRow
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import note, printable
 from fetchline.client.lookup import read_outcomes
 from fetchline.client.session import Session
-from fetchline.demo.drill import KEY_VARIABLE, Drill, Job
+from fetchline.demo.drill import KEY_VARIABLE, Drill, DrillJob
 from fetchline.demo.providers import GenericMock
 from fetchline.demo.sites import DemoSites
 from fetchline.messages.events import Event
@@ -67,15 +67,17 @@ def demo(*, config: Config = None, as_json: Json = False) -> int:
 
 async def _drill(
     tables: dict[str, Any], folder: Path, console: Console
-) -> tuple[list[Job], list[Outcome], list[str]]:
+) -> tuple[list[DrillJob], list[Outcome], list[str]]:
     async with DemoSites() as sites, GenericMock() as provider, contextlib.AsyncExitStack() as held:
         os.environ[KEY_VARIABLE] = provider.key
         drill = Drill(sites, provider)
         settings = settings_from(merged(drill.tables(), tables))
         session = await held.enter_async_context(Session(settings))
         await session.find_public_topics()
-        rows = [Row(job.id, {"id": job.id, "url": job.url, "provider": job.provider}) for job in drill.jobs]
-        batch, story = Batch(settings, rows, {}), _Story(console)
+        rows = [
+            ListRow(job.id, {"id": job.id, "url": job.url, "provider": job.provider}) for job in drill.jobs
+        ]
+        batch, story = BatchRun(settings, rows, {}), _Story(console)
         console.print(f"Sending {len(rows)} requests to Kafka at {settings.kafka.bootstrap}.\n")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_GIVE_UP_S):
@@ -118,11 +120,11 @@ class _Story:
         self._console.print(Text.assemble((when, "dim"), (printable(what), style)))
 
 
-def _paired(jobs: list[Job], outcomes: list[Outcome]) -> list[tuple[Job, Outcome]]:
+def _paired(jobs: list[DrillJob], outcomes: list[Outcome]) -> list[tuple[DrillJob, Outcome]]:
     return [(job, outcome) for job in jobs for outcome in outcomes if outcome.id == job.id]
 
 
-def _print_table(jobs: list[Job], outcomes: list[Outcome], faults: list[str]) -> None:
+def _print_table(jobs: list[DrillJob], outcomes: list[Outcome], faults: list[str]) -> None:
     table = Table(
         "Job", "Situation", "Outcome", "Reason", "Tries", "Polls", box=box.SIMPLE_HEAD, pad_edge=False
     )
@@ -141,7 +143,7 @@ def _print_table(jobs: list[Job], outcomes: list[Outcome], faults: list[str]) ->
     console.print("[red]The drill failed.[/]" if faults else passed)
 
 
-def _print_json(jobs: list[Job], outcomes: list[Outcome], faults: list[str]) -> None:
+def _print_json(jobs: list[DrillJob], outcomes: list[Outcome], faults: list[str]) -> None:
     for job, outcome in _paired(jobs, outcomes):
         ending = {"state": outcome.state, "code": outcome.reason and outcome.reason.code}
         counts = {"attempts": outcome.attempts, "polls": outcome.polls}

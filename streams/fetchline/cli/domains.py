@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from fetchline.cli.options import Config, Json
 from fetchline.cli.query_options import Filters, Flag, Limit, ask, rows_wanted, selection_of
-from fetchline.cli.screen import Cell, ago, clipped, say, say_holdups, say_json, say_table, signed
+from fetchline.cli.screen import Cell, ago, clipped, say, say_json, say_stalls, say_table, signed
 from fetchline.queries.answers import DomainStatus, Happening
 from fetchline.queries.domains import history, list_domains, list_pauses, subject_of
 from fetchline.queries.view import Selection, View
@@ -59,7 +59,7 @@ def domains(
             if happenings := history(view, selection, _USUAL_HISTORY):
                 say()
                 _show_history(happenings, "")
-            say_holdups(view.sight())
+            say_stalls(view.sight())
 
     ask(config, show)
 

@@ -8,9 +8,9 @@ from fetchline.cli.screen import (
     place,
     say,
     say_facts,
-    say_holdups,
     say_if_unreadable,
     say_json,
+    say_stalls,
     signed,
     when,
 )
@@ -58,7 +58,7 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
             say()
         _tell(story)
     if not as_json and any(story.state in OPEN for story in stories):
-        say_holdups(sight)
+        say_stalls(sight)
     if not as_json and any(story.state == "missing" for story in stories):
         say_if_unreadable(sight)
 

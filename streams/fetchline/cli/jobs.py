@@ -24,8 +24,8 @@ from fetchline.cli.screen import (
     open_transactions,
     place,
     say,
-    say_holdups,
     say_json,
+    say_stalls,
     say_table,
 )
 from fetchline.cli.since import parse_since
@@ -83,7 +83,7 @@ def jobs(
             say("No job is stuck." if idle_since else "No job matches.")
         if wanted and next(found, None):
             say(f"These are the newest {wanted:,}; --limit shows more, and `fetchline report` counts them.")
-        say_holdups(view.sight())
+        say_stalls(view.sight())
 
     ask(config, show)
 

@@ -5,7 +5,7 @@ import msgspec
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted, note
 from fetchline.cli.query_options import Filters, Limit, ask, rows_wanted, selection_of
-from fetchline.cli.screen import Cell, place, say, say_holdups, say_if_unreadable, say_json, say_table, when
+from fetchline.cli.screen import Cell, place, say, say_if_unreadable, say_json, say_stalls, say_table, when
 from fetchline.queries.activity import owner_of
 from fetchline.queries.report import Grouping, Report, Tally, reconcile
 
@@ -52,7 +52,7 @@ def report(
     else:
         _show(found, by, wanted, when(found.since or sight.oldest_request))
         say_if_unreadable(sight)
-        say_holdups(sight)
+        say_stalls(sight)
     if not found.total.adds_up:
         counts = [f"{count:,} {kind}" for kind in _DISCREPANCIES if (count := getattr(found.total, kind))]
         counts += ["unread requests behind an open transaction"] if sight.has_unseen_requests else []

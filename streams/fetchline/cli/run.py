@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.text import Text
 
 from fetchline.cli.batch import hosting
-from fetchline.cli.batch.follow import Batch, OnOutcome
-from fetchline.cli.batch.plan import Plan, plan_run, with_flags
+from fetchline.cli.batch.follow import BatchRun, OnOutcome
+from fetchline.cli.batch.plan import RunPlan, plan_run, with_flags
 from fetchline.cli.batch.progress import STATE_STYLES, show_progress
 from fetchline.cli.lists import read_lists
 from fetchline.cli.lists.options import ListOptions, Out, Sources
@@ -25,7 +25,7 @@ from fetchline.cli.output.lines import counted, note, outcome_line, printable
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.local.broker import LocalBroker
-from fetchline.local.folders import locked
+from fetchline.local.folders import lock_folder
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Outcome
 from fetchline.messages.reasons import Code
@@ -77,7 +77,7 @@ def run(
     configure_logging("error", stream=sys.stderr)
     console = Console(stderr=True, highlight=False)
     started = time.monotonic()
-    with locked(plan.run_folder), contextlib.ExitStack() as running:
+    with lock_folder(plan.run_folder), contextlib.ExitStack() as running:
         if fresh:
             _forget(plan)
         try:
@@ -85,7 +85,7 @@ def run(
             if plan.is_local:
                 broker = running.enter_context(hosting.local_broker(plan.data_folder / "kafka", console))
                 _warn_of_old_kafka(broker, plan)
-            batch = Batch(plan.settings(broker.bootstrap if broker else None), rows, defaults)
+            batch = BatchRun(plan.settings(broker.bootstrap if broker else None), rows, defaults)
             with _destination(out, as_json, console) as write:
                 hosting.run_until_interrupted(_see_through(batch, plan, broker, no_worker, write, console))
         except KeyboardInterrupt:
@@ -96,7 +96,7 @@ def run(
     _summarise(batch, out, time.monotonic() - started, as_json, allow_private)
 
 
-def _forget(plan: Plan) -> None:
+def _forget(plan: RunPlan) -> None:
     (plan.run_folder / "journal.json").unlink(missing_ok=True)
     for name in ("kafka", "state"):
         folder = plan.run_folder / name
@@ -107,7 +107,7 @@ def _forget(plan: Plan) -> None:
             raise FetchlineError(f"--fresh cannot remove {folder}: {error.strerror or error}") from None
 
 
-def _warn_of_old_kafka(broker: LocalBroker, plan: Plan) -> None:
+def _warn_of_old_kafka(broker: LocalBroker, plan: RunPlan) -> None:
     if plan.data_folder == plan.run_folder:
         remedy = "let this run end, or start it again with --fresh"
     else:
@@ -117,7 +117,12 @@ def _warn_of_old_kafka(broker: LocalBroker, plan: Plan) -> None:
 
 
 async def _see_through(
-    batch: Batch, plan: Plan, broker: LocalBroker | None, no_worker: bool, write: OnOutcome, console: Console
+    batch: BatchRun,
+    plan: RunPlan,
+    broker: LocalBroker | None,
+    no_worker: bool,
+    write: OnOutcome,
+    console: Console,
 ) -> None:
     settings, tally = batch.settings, batch.tally
     had_worker = plan.run_folder / "had-worker"
@@ -167,7 +172,9 @@ def _destination(out: Path | None, as_json: bool, console: Console) -> Iterator[
         yield pipe
 
 
-def _summarise(batch: Batch, out: Path | None, elapsed_s: float, as_json: bool, allow_private: bool) -> None:
+def _summarise(
+    batch: BatchRun, out: Path | None, elapsed_s: float, as_json: bool, allow_private: bool
+) -> None:
     tally = batch.tally
     if as_json and out:
         states = {state: tally.states[state] for state in STATE_STYLES}

@@ -61,7 +61,7 @@ def open_transactions(sight: Sight) -> list[str]:
     ]
 
 
-def say_holdups(sight: Sight) -> None:
+def say_stalls(sight: Sight) -> None:
     """Says what keeps requests and commands from being read, if anything does."""
     for sentence in open_transactions(sight):
         say(sentence)

@@ -18,7 +18,7 @@ _POLLS = 3
 _PROVIDER_URL = "https://app.test/report"
 
 
-class Job(NamedTuple):
+class DrillJob(NamedTuple):
     id: str
     situation: str
     url: str
@@ -38,15 +38,17 @@ class Drill:
         provider.script(_PROVIDER_URL, pending_polls=_POLLS - 1)
         down, failing = [web.url(sites.DOWN, f"item/{n}") for n in range(1, 6)], sites.OUTAGE_REQUESTS
         self.jobs = [
-            Job("good", "a good page", web.url(sites.NEWS, "story"), "accepted"),
-            Job("slow", "never answers", web.url(sites.SLOW, "story"), "failed_terminal", Code.TIMEOUT),
-            Job("consent", "200, a consent wall", web.url(sites.WALLED, "story"), "rejected", Code.CONSENT),
-            Job("busy", "429, then 200", web.url(sites.BUSY, "story"), "accepted"),
-            Job("polled", "a provider's job", _PROVIDER_URL, "accepted", provider="mock"),
+            DrillJob("good", "a good page", web.url(sites.NEWS, "story"), "accepted"),
+            DrillJob("slow", "never answers", web.url(sites.SLOW, "story"), "failed_terminal", Code.TIMEOUT),
+            DrillJob(
+                "consent", "200, a consent wall", web.url(sites.WALLED, "story"), "rejected", Code.CONSENT
+            ),
+            DrillJob("busy", "429, then 200", web.url(sites.BUSY, "story"), "accepted"),
+            DrillJob("polled", "a provider's job", _PROVIDER_URL, "accepted", provider="mock"),
             *(
-                Job(f"down-{n}", "503, an outage", url, "failed_terminal", Code.SERVER_ERROR)
+                DrillJob(f"down-{n}", "503, an outage", url, "failed_terminal", Code.SERVER_ERROR)
                 if n <= failing
-                else Job(f"down-{n}", "behind the breaker", url, "accepted")
+                else DrillJob(f"down-{n}", "behind the breaker", url, "accepted")
                 for n, url in enumerate(down, 1)
             ),
         ]

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO, Self
 
 from fetchline.errors import FetchlineError
-from fetchline.local.folders import locked
+from fetchline.local.folders import lock_folder
 from fetchline.local.jars import BROKER_LISTS, KAFKA_VERSION
-from fetchline.local.java import QUICK_START, java_command, start_tethered
+from fetchline.local.java import QUICK_START, java_command, start_tied_to_parent
 
 HOST = "127.0.0.1"
 
@@ -35,7 +35,7 @@ _JAVA_OPTIONS = (
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
 )
-SMALL_AND_ALONE = {
+SINGLE_NODE_PROPERTIES = {
     "offsets.topic.replication.factor": 1,
     "offsets.topic.num.partitions": 2,
     "transaction.state.log.replication.factor": 1,
@@ -149,7 +149,7 @@ class LocalBroker:
 
     def launch(self) -> None:
         """Starts the server without waiting for it."""
-        with locked(self.folder, wait_s=_LOCK_WAIT_S) as lock:
+        with lock_folder(self.folder, wait_s=_LOCK_WAIT_S) as lock:
             self._check_port()
             settings_file = self.folder / "server.properties"
             settings_file.write_text(_as_properties(self._server_properties()), encoding="ascii")
@@ -160,7 +160,7 @@ class LocalBroker:
                 server = java_command(
                     "kafka.Kafka", str(settings_file), options=options, version=self.version
                 )
-                self._process = start_tethered(server, log=log, lock=lock)
+                self._process = start_tied_to_parent(server, log=log, lock=lock)
 
     def wait_until_ready(self) -> None:
         give_up_at = time.monotonic() + _START_TIMEOUT_S
@@ -225,7 +225,7 @@ class LocalBroker:
             os.fsync(record)
         arguments = ["format", "-t", self._cluster_id, "-c", str(settings_file), *self._format_arguments]
         command = java_command("kafka.tools.StorageTool", *arguments, version=version)
-        self._process = formatter = start_tethered(command, log=log, lock=lock)
+        self._process = formatter = start_tied_to_parent(command, log=log, lock=lock)
         formatter.wait()
         self.kill()
         if formatter.returncode:
@@ -239,7 +239,7 @@ class LocalBroker:
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{HOST}:{self.controller_port}",
             "log.dirs": self.folder / "data",
-            **SMALL_AND_ALONE,
+            **SINGLE_NODE_PROPERTIES,
             **self.properties,
         }
 

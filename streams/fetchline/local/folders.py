@@ -8,7 +8,7 @@ from typing import IO
 from fetchline.errors import FetchlineError
 
 
-def locked(folder: Path, *, wait_s: float = 0) -> IO[bytes]:
+def lock_folder(folder: Path, *, wait_s: float = 0) -> IO[bytes]:
     """Makes the folder and locks it, until the returned file is closed or its process dies."""
     try:
         folder.mkdir(parents=True, exist_ok=True)

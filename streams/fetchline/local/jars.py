@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fetchline.errors import FetchlineError
-from fetchline.local.folders import locked
+from fetchline.local.folders import lock_folder
 
 KAFKA_VERSION = "4.2.2"
 MIRROR_VARIABLE = "FETCHLINE_MAVEN_MIRROR"
@@ -26,7 +26,7 @@ _TRIES = 3
 _WAIT_FOR_OTHER_DOWNLOAD_S = 900
 
 
-class Jar(NamedTuple):
+class PinnedJar(NamedTuple):
     sha256: str
     address: str
 
@@ -47,14 +47,14 @@ def kafka_jars(version: str = KAFKA_VERSION, *, tools: bool = False) -> list[Pat
     lists = [BROKER_LISTS[version], "kafka-tools.sha256"] if tools else [BROKER_LISTS[version]]
     lines = [line for name in lists for line in files(__package__).joinpath(name).read_text().splitlines()]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return ensure_jars([Jar(*line.split()) for line in lines], cache / "fetchline" / f"kafka-{version}")
+    return ensure_jars([PinnedJar(*line.split()) for line in lines], cache / "fetchline" / f"kafka-{version}")
 
 
-def ensure_jars(jars: list[Jar], folder: Path) -> list[Path]:
+def ensure_jars(jars: list[PinnedJar], folder: Path) -> list[Path]:
     """Fetches those that are missing from the folder or damaged."""
     try:
         if not all(jar.is_in(folder) for jar in jars):
-            with locked(folder, wait_s=_WAIT_FOR_OTHER_DOWNLOAD_S):
+            with lock_folder(folder, wait_s=_WAIT_FOR_OTHER_DOWNLOAD_S):
                 # Another process may have fetched them while this one waited.
                 if missing := [jar for jar in jars if not jar.is_in(folder)]:
                     _download_all(missing, folder)
@@ -65,7 +65,7 @@ def ensure_jars(jars: list[Jar], folder: Path) -> list[Path]:
     return [folder / jar.name for jar in jars]
 
 
-def _download_all(jars: list[Jar], folder: Path) -> None:
+def _download_all(jars: list[PinnedJar], folder: Path) -> None:
     from jgo.constants import MAVEN_CENTRAL_URL
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -82,7 +82,7 @@ def _download_all(jars: list[Jar], folder: Path) -> None:
             pool.shutdown(cancel_futures=True)
 
 
-def _download(jar: Jar, repository: str, folder: Path) -> None:
+def _download(jar: PinnedJar, repository: str, folder: Path) -> None:
     import httpx
 
     fault = ""

@@ -69,7 +69,9 @@ def tool_command(main_class: str, *arguments: str) -> list[str]:
     return java_command(main_class, *arguments, tools=True)
 
 
-def start_tethered(command: Sequence[str], *, log: IO[bytes], lock: IO[bytes]) -> subprocess.Popen[bytes]:
+def start_tied_to_parent(
+    command: Sequence[str], *, log: IO[bytes], lock: IO[bytes]
+) -> subprocess.Popen[bytes]:
     """Starts a process that is killed when its `stdin` is closed, and that holds the lock while it lives.
 
     It has a session of its own, so Ctrl-C reaches only the parent, which can stop things in order.

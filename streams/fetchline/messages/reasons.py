@@ -87,7 +87,7 @@ ACCOUNT_REFUSALS = frozenset({Code.CREDENTIALS, Code.CREDITS})
 _BROKEN_TRANSPORT = frozenset({Code.DNS, Code.CONNECT, Code.TIMEOUT, Code.INCOMPLETE, Code.PROTOCOL})
 
 # A failure that came with an HTTP error status is retried by `retry_statuses` instead.
-RETRIED = _BROKEN_TRANSPORT | {
+RETRYABLE_CODES = _BROKEN_TRANSPORT | {
     Code.RATE_LIMITED,
     Code.SERVER_ERROR,
     Code.MAINTENANCE,

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from fetchline.settings.worker import WorkerSettings
 
 
-def refusal(settings: WorkerSettings, client: str | None, host: str) -> str | None:
+def denial_reason(settings: WorkerSettings, client: str | None, host: str) -> str | None:
     """Why a client at this address, with this Host header, may not see it; or None."""
     address = _address(client or "")
     if not (

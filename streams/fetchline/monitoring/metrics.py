@@ -72,7 +72,7 @@ class Metrics(Observer):
         self._commit_s = Histogram(_COMMIT_BUCKETS_S)
         self._job_s = Histogram(_JOB_BUCKETS_S)
 
-    def committed(self, partition: int, batch: Batch, took_s: float) -> None:
+    def on_commit(self, partition: int, batch: Batch, took_s: float) -> None:
         self._commit_s.add(took_s)
         for outcome in batch.outcomes:
             self._count(outcome)
@@ -81,10 +81,10 @@ class Metrics(Observer):
             if event.alert and event.status:
                 self._alerts[event.alert, event.status] += 1
 
-    def interrupted(self, partition: int, error: Exception) -> None:
+    def on_ledger_error(self, partition: int, error: Exception) -> None:
         self._interruptions += 1
 
-    def called(self, call: Call, result: Result, took_s: float) -> None:
+    def on_call_finished(self, call: Call, result: Result, took_s: float) -> None:
         # A stored job can name a provider that the settings no longer have.
         if (histogram := self._call_s.get((call.provider, call.kind))) is None:
             return
@@ -94,7 +94,7 @@ class Metrics(Observer):
         if call.attempt > 1 and call.kind in (CallKind.FETCH, CallKind.SUBMIT) and not call.trail:
             self._retries[self._label(self._settings.source_of(call.domain)),] += 1
 
-    def posted(self, result: str) -> None:
+    def count_webhook_post(self, result: str) -> None:
         self._webhook_posts[result,] += 1
 
     def families(self, status: Status) -> list[Metric]:
@@ -146,7 +146,7 @@ class Metrics(Observer):
         age_s = now - min([now, *(b.oldest_created_at for b in backlogs if b.oldest_created_at)])
         return [
             _family("info", "Always 1.", {(_VERSION, settings.names.prefix): 1}, "version", "prefix"),
-            readiness(status.holdup is None),
+            readiness_metric(status.not_ready_reason is None),
             _family("partitions", "Partitions that the deployment has.", status.partitions),
             _family("partitions_served", "Partitions that this worker serves.", len(backlogs)),
             _family("backlog_jobs", "Jobs without an outcome, on the partitions served.", jobs, "state"),
@@ -179,11 +179,11 @@ def exposition(families: list[Metric]) -> bytes:
     return generate_latest(_Scrape(families))
 
 
-def restarts(times: int) -> Metric:
+def restarts_metric(times: int) -> Metric:
     return _family("restarts_total", "Times that the supervisor restarted the process.", times)
 
 
-def readiness(ready: bool) -> Metric:
+def readiness_metric(ready: bool) -> Metric:
     return _family("ready", "1 if the worker serves all that it was assigned.", ready)
 
 

@@ -13,7 +13,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric
 
 from fetchline.errors import FetchlineError
-from fetchline.monitoring.access import refusal
+from fetchline.monitoring.access import denial_reason
 from fetchline.monitoring.dashboard import Dashboard
 from fetchline.monitoring.metrics import exposition
 from fetchline.settings import Settings
@@ -46,11 +46,11 @@ logger = structlog.get_logger()
 class Health(NamedTuple):
     fault: str | None
     """What a restart might mend."""
-    holdup: str | None
+    not_ready_reason: str | None
     """Why it is not ready."""
 
 
-class Subject(Protocol):
+class Monitored(Protocol):
     """A worker, or the supervisor of several."""
 
     async def health(self) -> Health: ...
@@ -59,7 +59,7 @@ class Subject(Protocol):
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings, subject: Subject) -> AsyncIterator[None]:
+async def serving(settings: Settings, subject: Monitored) -> AsyncIterator[None]:
     """Raises FetchlineError if the address cannot be had."""
     if (address := settings.worker.address) is None:
         yield
@@ -93,7 +93,7 @@ def _cannot_listen(listen: str, error: OSError) -> str:
 
 
 class _Routes:
-    def __init__(self, settings: Settings, subject: Subject, dashboard: Dashboard) -> None:
+    def __init__(self, settings: Settings, subject: Monitored, dashboard: Dashboard) -> None:
         self._settings, self._subject, self._dashboard = settings, subject, dashboard
 
     def app(self) -> web.Application:
@@ -112,7 +112,7 @@ class _Routes:
 
     async def _readyz(self, _: web.Request) -> web.Response:
         health = await self._subject.health()
-        return _verdict(health.fault or health.holdup, "ready")
+        return _verdict(health.fault or health.not_ready_reason, "ready")
 
     async def _metrics(self, _: web.Request) -> web.Response:
         body = exposition(await self._subject.metrics())
@@ -133,7 +133,7 @@ class _Routes:
         return web.Response(status=status, body=body, content_type="application/json")
 
     def _admit(self, request: web.Request) -> None:
-        if why := refusal(self._settings.worker, request.remote, request.headers.get("Host", "")):
+        if why := denial_reason(self._settings.worker, request.remote, request.headers.get("Host", "")):
             raise web.HTTPForbidden(text=f"{why}\n")
 
 

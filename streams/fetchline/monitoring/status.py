@@ -7,7 +7,7 @@ from fetchline.faults import Faults
 
 
 class Status(NamedTuple):
-    holdup: str | None
+    not_ready_reason: str | None
     """Why the worker is not ready, or None."""
     backlogs: dict[int, Backlog]
     """Of each partition that is being served."""

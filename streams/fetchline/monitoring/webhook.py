@@ -84,7 +84,7 @@ class Webhook:
             self._waiting.task_done()
 
     async def _deliver(self, session: aiohttp.ClientSession, alert: Event) -> None:
-        body = msgspec.json.encode(message(alert, self._prefix))
+        body = msgspec.json.encode(alert_payload(alert, self._prefix))
         waits_s = iter(self._waits_s)
         while trouble := await self._post(session, body):
             wait_s = next(waits_s, None)
@@ -124,7 +124,7 @@ def _cause_of(error: Exception) -> str:
     return name
 
 
-def message(alert: Event, prefix: str) -> dict[str, object]:
+def alert_payload(alert: Event, prefix: str) -> dict[str, object]:
     """`text` is for chat; programs read `event`, and pair a firing with its clearing by `incident`."""
     subject = f" on {alert.domain}" if alert.domain else ""
     facts = {

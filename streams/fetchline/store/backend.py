@@ -14,7 +14,7 @@ class StoreError(FetchlineError):
     """The store could not do what was asked."""
 
 
-class Entry(NamedTuple):
+class ObjectInfo(NamedTuple):
     key: str
     size: int
     written_at: float
@@ -30,7 +30,7 @@ class Backend(Protocol):
 
     async def get(self, key: str) -> bytes: ...
 
-    def entries(self) -> AsyncIterator[list[Entry]]:
+    def entries(self) -> AsyncIterator[list[ObjectInfo]]:
         """Our objects, a batch at a time."""
 
     async def delete(self, keys: list[str]) -> None: ...

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from fetchline.store.backend import KEY, Entry, StoreError
+from fetchline.store.backend import KEY, ObjectInfo, StoreError
 
 _KEY_OR_PART = re.compile(KEY.pattern + r"(\.[0-9a-f]{8}\.part)?")
 
@@ -18,7 +18,7 @@ _KEY_OR_PART = re.compile(KEY.pattern + r"(\.[0-9a-f]{8}\.part)?")
 _WRITERS = ThreadPoolExecutor(8, thread_name_prefix="store")
 
 
-class Folder:
+class FolderBackend:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._synced: set[Path] = set()
@@ -32,7 +32,7 @@ class Folder:
         with self._explained(f"read {key} in"):
             return await asyncio.to_thread((self._root / key).read_bytes)
 
-    async def entries(self) -> AsyncIterator[list[Entry]]:
+    async def entries(self) -> AsyncIterator[list[ObjectInfo]]:
         with self._explained("list"):
             for day in filter(Path.is_dir, _children(self._root, "????-??-??")):
                 for shard in filter(Path.is_dir, _children(day, "??")):
@@ -68,14 +68,14 @@ class Folder:
             self._synced.clear()
         self._synced.add(folder)
 
-    def _list(self, shard: Path) -> list[Entry]:
+    def _list(self, shard: Path) -> list[ObjectInfo]:
         found = []
         for path in _children(shard, "*"):
             key = path.relative_to(self._root).as_posix()
             if _KEY_OR_PART.fullmatch(key):
                 with suppress(FileNotFoundError):
                     stat = path.stat()
-                    found.append(Entry(key, stat.st_size, stat.st_mtime))
+                    found.append(ObjectInfo(key, stat.st_size, stat.st_mtime))
         return found
 
     def _delete(self, paths: list[Path]) -> None:

@@ -13,7 +13,7 @@ from fetchline.messages.times import format_time
 from fetchline.settings import Settings
 from fetchline.settings.store import StoreSettings
 from fetchline.store.backend import KEY, Backend, StoreError
-from fetchline.store.folder import Folder
+from fetchline.store.folder import FolderBackend
 
 RETRY_DELAYS_S = (0.1, 0.5)
 WRITE_TIMEOUT_S = 20
@@ -24,7 +24,7 @@ _TYPES = mimetypes.MimeTypes()
 _EXTENSIONS = {"text/markdown": ".md", "image/webp": ".webp", "application/xml": ".xml"}
 
 
-class Pruned(NamedTuple):
+class PruneResult(NamedTuple):
     objects: int
     bytes: int
     kept: int
@@ -57,7 +57,7 @@ class Store:
                 await asyncio.sleep(delay_s)
         return await self._backend.put(key, data, media_type)
 
-    async def prune(self, before: float, *, dry_run: bool = False) -> Pruned:
+    async def prune(self, before: float, *, dry_run: bool = False) -> PruneResult:
         """Deletes the objects that were last written before a time."""
         objects = size = kept = 0
         async for batch in self._backend.entries():
@@ -67,7 +67,7 @@ class Store:
             objects += len(old)
             size += sum(entry.size for entry in old)
             kept += len(batch) - len(old)
-        return Pruned(objects, size, kept)
+        return PruneResult(objects, size, kept)
 
 
 async def read_ref(url: str, settings: Settings) -> bytes:
@@ -84,10 +84,10 @@ async def read_ref(url: str, settings: Settings) -> bytes:
 
 def _backend_at(url: str, settings: StoreSettings) -> Backend:
     if url.startswith("s3://"):
-        from fetchline.store.s3 import Bucket  # obstore is large, and most runs use a folder
+        from fetchline.store.s3 import S3Backend  # obstore is large, and most runs use a folder
 
-        return Bucket(url, settings)
+        return S3Backend(url, settings)
     path = unquote(url.removeprefix("file://")) if url.startswith("file:///") else url
     if "://" in path or "\0" in path or not path.strip():
         raise UsageError("`store.url` must be a folder, file:///folder or s3://bucket/prefix")
-    return Folder(Path(path).expanduser().resolve())
+    return FolderBackend(Path(path).expanduser().resolve())

@@ -13,7 +13,7 @@ from obstore.store import S3Store
 from fetchline.errors import UsageError
 from fetchline.settings.section import secret
 from fetchline.settings.store import StoreSettings
-from fetchline.store.backend import KEY, Entry, StoreError
+from fetchline.store.backend import KEY, ObjectInfo, StoreError
 
 _URL = re.compile(r"s3://(?P<bucket>[A-Za-z0-9][\w.-]*)(?P<prefix>(?:/[\w.=!'()-]+)*)/?", re.ASCII)
 _S3_CODE = re.compile(r"<Code>(\w+)</Code>")
@@ -21,7 +21,7 @@ _S3_CODE = re.compile(r"<Code>(\w+)</Code>")
 _ROOT_CAUSE = re.compile(r'(?:message|error): (?:"([^"\n]+)"|((?:Invalid|Alert|Peer)\w+\(\s*\w+))')
 
 
-class Bucket:
+class S3Backend:
     def __init__(self, url: str, settings: StoreSettings) -> None:
         parts = _URL.fullmatch(url)
         if parts is None:
@@ -49,11 +49,11 @@ class Bucket:
         with self._explained(f"read {key} in"):
             return bytes(await (await self._store.get_async(key)).bytes_async())
 
-    async def entries(self) -> AsyncIterator[list[Entry]]:
+    async def entries(self) -> AsyncIterator[list[ObjectInfo]]:
         with self._explained("list"):
             async for batch in self._store.list(chunk_size=1000):
                 yield [
-                    Entry(item["path"], item["size"], item["last_modified"].timestamp())
+                    ObjectInfo(item["path"], item["size"], item["last_modified"].timestamp())
                     for item in batch
                     if KEY.fullmatch(item["path"])
                 ]

@@ -30,7 +30,7 @@ class WatchedWorker(Observer):
         """Raises UsageError for a webhook that cannot be used."""
         self._metrics = metrics = Metrics(settings)
         url = settings.alerts.webhook()
-        self._webhook = Webhook(url, settings.names.prefix, metrics.posted) if url else None
+        self._webhook = Webhook(url, settings.names.prefix, metrics.count_webhook_post) if url else None
         self._log_jobs = log_level == "debug"
         self._worker = Worker(settings, self)
 
@@ -40,13 +40,13 @@ class WatchedWorker(Observer):
 
     async def health(self) -> Health:
         """To answer at all shows that the loop runs, and a worker that cannot go on exits."""
-        return Health(None, self._worker.status().holdup)
+        return Health(None, self._worker.status().not_ready_reason)
 
     async def metrics(self) -> list[Metric]:
         return self._metrics.families(self._worker.status())
 
-    def committed(self, partition: int, batch: Batch, took_s: float) -> None:
-        self._metrics.committed(partition, batch, took_s)
+    def on_commit(self, partition: int, batch: Batch, took_s: float) -> None:
+        self._metrics.on_commit(partition, batch, took_s)
         for event in batch.events:
             if self._log_jobs or event.type not in _JOB_EVENTS:
                 _log_event(event)
@@ -56,11 +56,11 @@ class WatchedWorker(Observer):
             for outcome in batch.outcomes:
                 _log_outcome(outcome)
 
-    def interrupted(self, partition: int, error: Exception) -> None:
-        self._metrics.interrupted(partition, error)
+    def on_ledger_error(self, partition: int, error: Exception) -> None:
+        self._metrics.on_ledger_error(partition, error)
 
-    def called(self, call: Call, result: Result, took_s: float) -> None:
-        self._metrics.called(call, result, took_s)
+    def on_call_finished(self, call: Call, result: Result, took_s: float) -> None:
+        self._metrics.on_call_finished(call, result, took_s)
 
 
 def _log_event(event: Event) -> None:

@@ -133,11 +133,11 @@ class Partitions:
             subject, cause = self._polls_of(ledger.partition), "events that were sent have not come back"
             self._world.faults.report(FaultKind.POLL_EVENTS_MISSING, subject, cause, took_s=LASTING_S)
         if took_s is not None:
-            self._observer.committed(ledger.partition, batch, took_s)
+            self._observer.on_commit(ledger.partition, batch, took_s)
         self._wake_hungry(but=ledger.partition)
 
     def failed(self, ledger: Ledger, error: Exception) -> None:
-        self._observer.interrupted(ledger.partition, error)
+        self._observer.on_ledger_error(ledger.partition, error)
         self._wake_hungry(but=ledger.partition)
 
     def _polls_of(self, partition: int) -> str:

@@ -99,7 +99,7 @@ class Runner:
             )
         if type(result) is Failed and (result.status == 429 or (result.status and result.retry_after_s)):
             self._remember(self._held_until, call.hop_domain, self._clock() + HOLD_S)
-        self._observer.called(call, result, self._clock() - began_at)
+        self._observer.on_call_finished(call, result, self._clock() - began_at)
         self._finish(running, result)
 
     async def _wait_for_turn(self, call: Call) -> bool:

@@ -13,7 +13,7 @@ from prometheus_client import Metric
 
 from fetchline.errors import FetchlineError
 from fetchline.monitoring.logs import Level
-from fetchline.monitoring.metrics import readiness, restarts
+from fetchline.monitoring.metrics import readiness_metric, restarts_metric
 from fetchline.monitoring.server import Health
 from fetchline.processes import Child, NoAnswer, ending
 from fetchline.settings import Settings
@@ -91,8 +91,10 @@ class Supervisor:
             zip(self._slots, await asyncio.gather(*(s.health() for s in self._slots)), strict=True)
         )
         faults = [f"{slot.name}: {health.fault}" for slot, health in healths if health.fault]
-        holdups = [f"{slot.name}: {health.holdup}" for slot, health in healths if health.holdup]
-        return Health("; ".join(faults) or None, "; ".join(holdups) or None)
+        not_ready = [
+            f"{slot.name}: {health.not_ready_reason}" for slot, health in healths if health.not_ready_reason
+        ]
+        return Health("; ".join(faults) or None, "; ".join(not_ready) or None)
 
     async def metrics(self) -> list[Metric]:
         """Every worker's, told apart by a `process` label."""
@@ -100,7 +102,7 @@ class Supervisor:
         answers = await asyncio.gather(*(slot.ask("metrics") for slot in self._slots))
         for slot, families in zip(self._slots, answers, strict=True):
             label = {"process": str(slot.briefing.process)}
-            for metric in (*(families or [readiness(False)]), restarts(slot.restarts)):
+            for metric in (*(families or [readiness_metric(False)]), restarts_metric(slot.restarts)):
                 into = merged.setdefault(metric.name, Metric(metric.name, metric.documentation, metric.type))
                 into.samples += [sample._replace(labels=sample.labels | label) for sample in metric.samples]
         return list(merged.values())

@@ -54,9 +54,9 @@ class Worker:
             return Status(self._phase, {})
         backlogs = {p: ledger.backlog for p, ledger in self._partitions.ledgers.items() if ledger.serving}
         open_accounts = tuple(name for name, account in self._shared.accounts.items() if account.open_for)
-        holdup = self._phase or self._holdup()
+        not_ready_reason = self._phase or self._not_ready_reason()
         in_flight, partitions = self._runner.in_flight, self._shared.partitions
-        return Status(holdup, backlogs, in_flight, open_accounts, partitions, self.faults)
+        return Status(not_ready_reason, backlogs, in_flight, open_accounts, partitions, self.faults)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set. Raises FetchlineError for what only a person can mend."""
@@ -128,7 +128,7 @@ class Worker:
             await asyncio.gather(*tasks, return_exceptions=True)
         logger.info("worker_stopped")
 
-    def _holdup(self) -> str | None:
+    def _not_ready_reason(self) -> str | None:
         if time.monotonic() - self._upkeep.heard_at > _SILENCE_S:
             cause = self._upkeep.unreachable_because
             return f"Kafka does not answer: {cause}" if cause else "Kafka does not answer"
@@ -172,7 +172,7 @@ async def serve(settings: Settings, stop: asyncio.Event, ready: asyncio.Event | 
     try:
         while ready and not running.done() and not ready.is_set():
             await asyncio.wait([running], timeout=0.02)
-            if worker.status().holdup is None:
+            if worker.status().not_ready_reason is None:
                 ready.set()
         await running
     finally:

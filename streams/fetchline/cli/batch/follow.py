@@ -11,9 +11,9 @@ import msgspec
 from fetchline.cli.batch.collector import Answer, Collector
 from fetchline.cli.batch.hosting import beside
 from fetchline.cli.batch.journal import open_journal, send_once
-from fetchline.cli.batch.progress import Tally
+from fetchline.cli.batch.progress import RunProgress
 from fetchline.cli.batch.stalls import until_readable, watch_requests
-from fetchline.cli.lists import Row
+from fetchline.cli.lists import ListRow
 from fetchline.cli.lists.options import record_of
 from fetchline.cli.output.lines import note
 from fetchline.client.session import Session
@@ -27,14 +27,14 @@ OnOutcome = Callable[[int, Outcome, bytes], None]
 
 
 @dataclass
-class Batch:
+class BatchRun:
     settings: Settings
-    rows: list[Row]
+    rows: list[ListRow]
     defaults: dict[str, Any]
     """Request fields for the rows that do not set them."""
 
     def __post_init__(self) -> None:
-        self.tally = Tally(self.settings, [_domain_of(row) for row in self.rows])
+        self.tally = RunProgress(self.settings, [_domain_of(row) for row in self.rows])
         self.name: str | None = None
 
     async def follow(
@@ -86,7 +86,7 @@ class Batch:
         return outcome, msgspec.json.encode(outcome)
 
 
-def _domain_of(row: Row) -> str | None:
+def _domain_of(row: ListRow) -> str | None:
     url = row.get("url")
     try:
         return parse_url(url).domain if isinstance(url, str) else None

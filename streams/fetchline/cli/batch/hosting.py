@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 import uvloop
 from rich.console import Console
 
-from fetchline.cli.batch.progress import Tally
+from fetchline.cli.batch.progress import RunProgress
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
 from fetchline.local.broker import LocalBroker
@@ -83,17 +83,17 @@ async def watch_broker(broker: LocalBroker) -> NoReturn:
     raise broker.failure("stopped by itself")
 
 
-async def host_worker(settings: Settings, tally: Tally) -> NoReturn:
+async def host_worker(settings: Settings, tally: RunProgress) -> NoReturn:
     """Runs a worker until it is cancelled, and then lets it hand over in order."""
     from fetchline.worker.worker import serve
 
     stop, ready = asyncio.Event(), asyncio.Event()
     serving = asyncio.ensure_future(serve(settings, stop, ready))
     try:
-        tally.holdup = "the worker is starting"
+        tally.stall_reason = "the worker is starting"
         while not serving.done():
-            await asyncio.wait([serving], timeout=0.1 if tally.holdup else None)
-            tally.holdup = None if ready.is_set() else tally.holdup
+            await asyncio.wait([serving], timeout=0.1 if tally.stall_reason else None)
+            tally.stall_reason = None if ready.is_set() else tally.stall_reason
         serving.result()
         raise FetchlineError("the worker stopped by itself")
     finally:
@@ -102,13 +102,13 @@ async def host_worker(settings: Settings, tally: Tally) -> NoReturn:
             await asyncio.wait_for(serving, _WORKER_STOP_S)
 
 
-async def until_no_worker(session: Session, tally: Tally, *, for_ever: bool) -> None:
+async def until_no_worker(session: Session, tally: RunProgress, *, for_ever: bool) -> None:
     """Returns when the deployment has had no worker for a while, unless it is only to report that."""
     last_seen = time.monotonic()
     while True:
         await asyncio.sleep(_LOOK_EVERY_S)
         workers = await session.count_workers()
-        tally.holdup = None if workers else "no worker is running"
+        tally.stall_reason = None if workers else "no worker is running"
         last_seen = time.monotonic() if workers else last_seen
         if not for_ever and time.monotonic() - last_seen > _NO_WORKER_GRACE_S:
             return

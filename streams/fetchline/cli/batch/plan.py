@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fetchline.cli.lists import Row
+from fetchline.cli.lists import ListRow
 from fetchline.cli.lists.options import record_of
 from fetchline.errors import UsageError
 from fetchline.messages.request import DIRECT
@@ -23,7 +23,7 @@ _LOCAL_DEFAULTS = {"kafka": {"partitions": 1, "session_timeout_s": 6}}
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     tables: dict[str, Any]
     is_local: bool
     run_folder: Path
@@ -47,8 +47,8 @@ def with_flags(tables: dict[str, Any], *, allow_private: bool, rate: float | Non
 
 
 def plan_run(
-    tables: dict[str, Any], rows: list[Row], defaults: dict[str, Any], out: Path | None, keep: Path | None
-) -> Plan:
+    tables: dict[str, Any], rows: list[ListRow], defaults: dict[str, Any], out: Path | None, keep: Path | None
+) -> RunPlan:
     is_local = "bootstrap" not in tables.get("kafka", {})
     tables = merged(merged(_RUN_DEFAULTS, _LOCAL_DEFAULTS if is_local else {}), tables)
     settings = settings_from(tables)
@@ -65,7 +65,7 @@ def plan_run(
     for row in rows:
         digest.update(record_of(row, defaults) + b"\n")
     run_folder = (keep or HOME) / "runs" / digest.hexdigest()[:16]
-    return Plan(tables, is_local, run_folder, keep or run_folder)
+    return RunPlan(tables, is_local, run_folder, keep or run_folder)
 
 
 def _check_local(settings: Settings, defaults: dict[str, Any]) -> None:

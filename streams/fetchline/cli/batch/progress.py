@@ -28,7 +28,7 @@ _REDRAW_S = 0.2
 _PLAIN_LINE_EVERY_S = 10
 
 
-class Tally:
+class RunProgress:
     """The counts of a run, and the last thing heard of each domain that still has jobs."""
 
     def __init__(self, settings: Settings, domains: Sequence[str | None]) -> None:
@@ -36,7 +36,7 @@ class Tally:
         self.total = len(domains)
         self.states: Counter[str] = Counter()
         self.reasons: Counter[Code] = Counter()
-        self.holdup: str | None = None
+        self.stall_reason: str | None = None
         """What keeps the whole run from moving."""
         self.blocked_by: list[Origin] = []
         """Where the open transactions begin that keep the workers from reading the run's requests."""
@@ -85,8 +85,8 @@ class Tally:
             return [
                 f"requests wait behind an open transaction at {place(at)}" for at in self.blocked_by[:limit]
             ]
-        if self.holdup:
-            return [self.holdup]
+        if self.stall_reason:
+            return [self.stall_reason]
         groups = (self._blocked, self._deferred, self._submitted, self._open)
         domains = list(dict.fromkeys(chain.from_iterable(islice(group, limit) for group in groups)))[:limit]
         lines = [
@@ -117,7 +117,7 @@ def _left(event: Event, now: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
-async def show_progress(tally: Tally, console: Console) -> NoReturn:
+async def show_progress(tally: RunProgress, console: Console) -> NoReturn:
     """Until it is cancelled: a live display on a terminal, and elsewhere a line now and then."""
     started = time.monotonic()
     while not console.is_terminal:
@@ -130,7 +130,7 @@ async def show_progress(tally: Tally, console: Console) -> NoReturn:
             await asyncio.sleep(_REDRAW_S)
 
 
-def _display(tally: Tally, elapsed_s: float) -> RenderableType:
+def _display(tally: RunProgress, elapsed_s: float) -> RenderableType:
     minutes, seconds = divmod(int(elapsed_s), 60)
     head = Table.grid(padding=(0, 2))
     head.add_row(

@@ -3,7 +3,7 @@
 import asyncio
 from typing import NoReturn
 
-from fetchline.cli.batch.progress import Tally
+from fetchline.cli.batch.progress import RunProgress
 from fetchline.client.session import Session
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.records import Bounds
@@ -12,7 +12,7 @@ from fetchline.messages.outcome import Origin
 _LOOK_EVERY_S = 2
 
 
-async def until_readable(session: Session, tally: Tally) -> None:
+async def until_readable(session: Session, tally: RunProgress) -> None:
     """Returns when every request that Kafka has now can be read."""
     bounds = await _bounds(session)
     last_offsets = {partition: each.end - 1 for partition, each in enumerate(bounds)}
@@ -23,7 +23,7 @@ async def until_readable(session: Session, tally: Tally) -> None:
     tally.blocked_by = []
 
 
-async def watch_requests(session: Session, sent: list[Origin], tally: Tally) -> NoReturn:
+async def watch_requests(session: Session, sent: list[Origin], tally: RunProgress) -> NoReturn:
     """Keeps the tally told of the transactions that have held the requests back for two looks in a row."""
     last_offsets = {origin.partition: origin.offset for origin in sorted(sent, key=lambda o: o.offset)}
     before: list[Origin] = []

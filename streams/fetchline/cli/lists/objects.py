@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from fetchline.cli.lists.addresses import as_url, is_address, name_rank
-from fetchline.cli.lists.rows import Note, Row
+from fetchline.cli.lists.rows import ListRow, Note
 from fetchline.errors import UsageError
 from fetchline.messages.request import Request
 
@@ -16,9 +16,11 @@ _FIELDS = Request.__struct_fields__
 _UNREADABLE = (ValueError, RecursionError)
 
 
-def json_rows(text: str, name: str, url_key: str | None, note: Note) -> list[Row]:
+def json_rows(text: str, name: str, url_key: str | None, note: Note) -> list[ListRow]:
     strangers: dict[str, None] = {}
-    rows = [Row(f"{name}:{line}", _fields(entry, url_key, strangers)) for line, entry in _entries(text, name)]
+    rows = [
+        ListRow(f"{name}:{line}", _fields(entry, url_key, strangers)) for line, entry in _entries(text, name)
+    ]
     for key in strangers:
         close = difflib.get_close_matches(key, _FIELDS, n=1, cutoff=0.75)
         doubt = f" (is it meant to be `{close[0]}`?)" if close else ""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from fetchline.cli.lists.rows import Row
+from fetchline.cli.lists.rows import ListRow
 from fetchline.client.values import checked_request
 from fetchline.errors import UsageError
 
@@ -70,7 +70,7 @@ class ListOptions:
         return {name: value for name, value in fields.items() if value is not None}
 
 
-def record_of(row: Row, defaults: dict[str, Any]) -> bytes:
+def record_of(row: ListRow, defaults: dict[str, Any]) -> bytes:
     record = row.encoded(defaults)
     if len(record) > _RECORD_LIMIT:
         raise UsageError(f"{row.place}: the row takes {len(record):,} bytes, which is too much for a request")

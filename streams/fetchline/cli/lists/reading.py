@@ -9,7 +9,7 @@ from pathlib import Path
 from fetchline.cli.lists.addresses import KNOWN_NAME, as_url, has_scheme, is_address, name_rank, tidy
 from fetchline.cli.lists.decoding import decode
 from fetchline.cli.lists.objects import json_rows
-from fetchline.cli.lists.rows import Note, Row
+from fetchline.cli.lists.rows import ListRow, Note
 from fetchline.cli.lists.tables import find_delimiter, table_rows
 from fetchline.errors import UsageError
 from fetchline.messages.urls import mask_password, parse_url
@@ -36,7 +36,7 @@ _REMARK = re.compile(r"(?:^|\s)#(?:\s.*|$)|^#.*")
 _FAULTS_NAMED = 5
 
 
-def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: Note) -> list[Row]:
+def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: Note) -> list[ListRow]:
     """The rows of every source: a URL, a file, or `-` for standard input, which is also the default.
 
     A row that is no URL is kept, so that it gets a rejection like any other bad request.
@@ -55,11 +55,11 @@ def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: N
     return rows
 
 
-def _read(source: str, url_column: str | None, note: Note) -> list[Row]:
+def _read(source: str, url_column: str | None, note: Note) -> list[ListRow]:
     if source == STDIN:
         return parse_list(sys.stdin.buffer.read(), "stdin", url_column, note)
     if _is_url_argument(source):
-        return [Row("argument", {"url": as_url(os.fsencode(source).decode(errors="replace"))})]
+        return [ListRow("argument", {"url": as_url(os.fsencode(source).decode(errors="replace"))})]
     try:
         data = Path(source).read_bytes()
     except FileNotFoundError:
@@ -77,7 +77,7 @@ def _is_url_argument(source: str) -> bool:
     return is_address(source) and not named_as_file and not os.path.isfile(source)
 
 
-def parse_list(data: bytes, name: str, url_column: str | None, note: Note) -> list[Row]:
+def parse_list(data: bytes, name: str, url_column: str | None, note: Note) -> list[ListRow]:
     text = _FENCE.sub("", decode(data, name, note))
     if _JSON_START.match(text) or name.lower().endswith((".jsonl", ".ndjson")):
         return json_rows(text, name, url_column, note)
@@ -88,7 +88,7 @@ def parse_list(data: bytes, name: str, url_column: str | None, note: Note) -> li
     return _line_rows(lines, name, note)
 
 
-def _line_rows(lines: list[str], name: str, note: Note) -> list[Row]:
+def _line_rows(lines: list[str], name: str, note: Note) -> list[ListRow]:
     entries = [
         (number, entry)
         for number, line in enumerate(lines, 1)
@@ -101,7 +101,7 @@ def _line_rows(lines: list[str], name: str, note: Note) -> list[Row]:
         note(f"{name}:{number}: skipped as a title: {title[:60]!r}")
     header = top[-1][1] if headers else None
     return [
-        Row(f"{name}:{number}", entry if entry.startswith("{") else {"url": as_url(entry)})
+        ListRow(f"{name}:{number}", entry if entry.startswith("{") else {"url": as_url(entry)})
         for number, entry in entries[len(top) :]
         if entry != header
     ]
@@ -117,7 +117,7 @@ def _entries_of(line: str) -> list[str]:
     return words if (several or (bullet and len(words) == 1)) and all(map(is_address, words)) else [line]
 
 
-def _fault(row: Row) -> str | None:
+def _fault(row: ListRow) -> str | None:
     if isinstance(row.fields, str):
         return "the line is not valid JSON"
     url = row.get("url")

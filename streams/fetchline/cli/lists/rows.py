@@ -9,7 +9,7 @@ Note = Callable[[str], None]
 """Tells the user of a choice that was made for them."""
 
 
-class Row(NamedTuple):
+class ListRow(NamedTuple):
     place: str
     """Where it stands, as `urls.csv:7`."""
     fields: dict[str, Any] | str

@@ -17,7 +17,7 @@ from fetchline.cli.lists.addresses import (
     name_rank,
     tidy,
 )
-from fetchline.cli.lists.rows import Note, Row
+from fetchline.cli.lists.rows import ListRow, Note
 from fetchline.errors import UsageError
 from fetchline.messages.request import Request
 from fetchline.messages.validation_errors import nearest
@@ -34,7 +34,7 @@ _TEXT_FIELDS = ("id", "tenant", "batch", "provider", "provider_job_id", "not_bef
 csv.field_size_limit(2**31 - 1)
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     line: int
     last_line: int
     cells: list[str]
@@ -68,7 +68,9 @@ def _score(lines: list[str], delimiter: str, named_as_table: bool) -> tuple[int,
     return 0, len(with_address) if len(with_address) > len(body) / 2 else 0
 
 
-def table_rows(lines: list[str], delimiter: str, name: str, url_column: str | None, note: Note) -> list[Row]:
+def table_rows(
+    lines: list[str], delimiter: str, name: str, url_column: str | None, note: Note
+) -> list[ListRow]:
     records = list(_records(lines, delimiter))
     for record in records:
         _check_quotes(record, lines, delimiter, name)
@@ -89,7 +91,7 @@ def table_rows(lines: list[str], delimiter: str, name: str, url_column: str | No
     return [_row(record, names, fields, column, f"{name}:{record.line}") for record in body]
 
 
-def _records(lines: list[str], delimiter: str) -> Iterator[Record]:
+def _records(lines: list[str], delimiter: str) -> Iterator[CsvRecord]:
     """The records that hold anything, less comments."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     line = 1
@@ -97,11 +99,11 @@ def _records(lines: list[str], delimiter: str) -> Iterator[Record]:
         cells = [cell.strip() for cell in cells]
         remark = any(cells[:1]) and cells[0].startswith("#") and not any(cells[1:])
         if any(cells) and not remark and not (line == 1 and _DECLARED.match(lines[0])):
-            yield Record(line, reader.line_num, cells)
+            yield CsvRecord(line, reader.line_num, cells)
         line = reader.line_num + 1
 
 
-def _check_quotes(record: Record, lines: list[str], delimiter: str, name: str) -> None:
+def _check_quotes(record: CsvRecord, lines: list[str], delimiter: str, name: str) -> None:
     """A stray quote would swallow the rows after it."""
     if record.last_line > record.line:
         spanned = lines[record.line - 1 : record.last_line]
@@ -113,7 +115,7 @@ def _check_quotes(record: Record, lines: list[str], delimiter: str, name: str) -
             raise UsageError(f"{name}:{record.line}: a quote opens here and is not closed") from None
 
 
-def _split_at_data(records: list[Record]) -> tuple[list[Record], list[Record]]:
+def _split_at_data(records: list[CsvRecord]) -> tuple[list[CsvRecord], list[CsvRecord]]:
     """Parts the records at the first address, or after a header that plainly says `url`.
 
     The header decides, because a title above it, or a name in it such as `product.name`, can pass for one.
@@ -126,17 +128,17 @@ def _split_at_data(records: list[Record]) -> tuple[list[Record], list[Record]]:
     return records[:first], records[first:]
 
 
-def _holds_address(record: Record, is_first: bool) -> bool:
+def _holds_address(record: CsvRecord, is_first: bool) -> bool:
     may_be_header = is_first and max(map(name_rank, record.cells)) >= KNOWN_NAME
     return any(map(has_scheme if may_be_header else is_address, record.cells))
 
 
-def _header_among(top: list[Record], body: list[Record]) -> Record | None:
+def _header_among(top: list[CsvRecord], body: list[CsvRecord]) -> CsvRecord | None:
     """The row that best names the addresses, else the last one that is as wide as the data."""
     width = len(body[0].cells) if body else 1
     filled = sum(map(bool, body[0].cells)) if body else 1
 
-    def fitness(record: Record) -> tuple[bool, int, int]:
+    def fitness(record: CsvRecord) -> tuple[bool, int, int]:
         named = sum(map(bool, record.cells))
         return named >= min(filled, 2), max(map(name_rank, record.cells)), record.line
 
@@ -155,7 +157,7 @@ def _column_names(cells: list[str]) -> list[str]:
     return names
 
 
-def _url_column(names: list[str], sample: list[Record], wanted: str | None, name: str) -> int:
+def _url_column(names: list[str], sample: list[CsvRecord], wanted: str | None, name: str) -> int:
     if wanted is not None:
         for column, column_name in enumerate(names):
             if wanted.strip().lower() in (column_name.lower(), str(column + 1)):
@@ -196,7 +198,9 @@ def _field_named(column_name: str, name: str) -> str | None:
     return field
 
 
-def _row(record: Record, names: list[str], fields: list[str | None], url_column: int, place: str) -> Row:
+def _row(
+    record: CsvRecord, names: list[str], fields: list[str | None], url_column: int, place: str
+) -> ListRow:
     if any(record.cells[len(names) :]):
         raise UsageError(
             f"{place}: the row has {len(record.cells)} cells and the header {len(names)}; "
@@ -212,7 +216,7 @@ def _row(record: Record, names: list[str], fields: list[str | None], url_column:
             request |= {field: _value(field, cell)} if cell else {}
         elif cell or name != f"column {column + 1}":
             meta[name] = cell
-    return Row(place, request | {"meta": meta} if meta else request)
+    return ListRow(place, request | {"meta": meta} if meta else request)
 
 
 def _value(field: str, cell: str) -> Any:

@@ -27,7 +27,7 @@ from fetchline.core.providers.polling import Polling
 from fetchline.core.providers.site_jobs import publish_pages
 from fetchline.core.state.rows import Job, Robots
 from fetchline.messages.outcome import Failure, Reason
-from fetchline.messages.reasons import ACCOUNT_REFUSALS, COUNTED_BY_BREAKER, RETRIED, Code
+from fetchline.messages.reasons import ACCOUNT_REFUSALS, COUNTED_BY_BREAKER, RETRYABLE_CODES, Code
 from fetchline.messages.times import format_time
 from fetchline.messages.urls import mask_password, origin_of, parse_url
 
@@ -205,7 +205,7 @@ class Results:
         maybe_paid = kind is CallKind.SUBMIT and failure.code in _MAYBE_PAID
         policy = self._jobs.policy_of(job)
         by_status = failure.status is not None and code.boundary == "http"
-        retried = failure.status in policy.retry_statuses if by_status else code in RETRIED
+        retried = failure.status in policy.retry_statuses if by_status else code in RETRYABLE_CODES
         retried |= code is Code.SUBMIT_UNKNOWN and self._jobs.may_resubmit(job)
         blame_site = code in COUNTED_BY_BREAKER and not failure.own_rule
         self._tell_domain(job, failure, detail, retried=retried, blame_site=blame_site)
