@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -34,6 +35,7 @@ SETTINGS = FORGETFUL | {
     "kafka": {"partitions": 8, "session_timeout_s": SESSION_S},
     "defaults": {"max_in_flight": 16, "breaker_cooloff_s": 0.5, "retry_ratio": 1},
 }
+_REST_S = 30
 _EXAMPLES = 5
 
 
@@ -77,7 +79,7 @@ def run(folder, jobs, faults, seed, brokers=3, kafka=None, only=None, say=print)
         except (AssertionError, subprocess.TimeoutExpired) as error:
             interruption = f"after {len(struck)} faults, the last of them {struck[-1:]}: {error}"
             say(f"{time.strftime('%H:%M:%S')}  interrupted {interruption}")
-        _come_to_rest(cluster, deployment)
+        _come_to_rest(cluster, deployment, _REST_S if interruption else STALL_S)
         return _report(cluster, deployment, workload, interruption) | {
             "faults": dict(Counter(struck)),
             "seed": seed,
@@ -93,7 +95,7 @@ def _plan(kinds, faults, rng):
     return plan[:faults]
 
 
-def _come_to_rest(cluster, deployment):
+def _come_to_rest(cluster, deployment, patience_s):
     """A run that never comes to rest is judged as it stands."""
 
     def no_job_is_left():
@@ -104,9 +106,9 @@ def _come_to_rest(cluster, deployment):
     deployment.flush()
     cluster.wait_until_in_sync()
     with contextlib.suppress(AssertionError):
-        until(no_job_is_left, STALL_S, every_s=1)
+        until(no_job_is_left, patience_s, every_s=1)
         until(lambda: not open_transactions(deployment), every_s=1)
-        until(lambda: judge(deployment).holds, 30, every_s=1)
+        until(lambda: judge(deployment).holds, _REST_S, every_s=1)
 
 
 def _report(cluster, deployment, workload, interruption):
@@ -153,6 +155,8 @@ def main():
         parser.error(
             f"--only has {unknown[0]!r}; with --brokers {options.brokers}, choose from {', '.join(kinds)}"
         )
+    # As Ctrl-C does, SIGTERM must end the workers too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="fetchline-chaos-"))
     print(f"The logs and the brokers' data are in {folder}, which is kept if the run fails.", file=sys.stderr)
     report = run(folder, **vars(options), say=lambda line: print(line, file=sys.stderr))

@@ -114,7 +114,8 @@ class ClusterFaults:
         return f"{self._recovered(broker)}, the leader of {role} partition {partition}"
 
     def _stop_under_load(self, broker, fraction):
-        self._load.wait_until_called()
+        """It first lets the workers get over the last fault, so that every partition is committing."""
+        self._load.trickle_until_called()
         self._load.send(fraction / 3)
         self._load.send_during(broker.stop, fraction * 2 / 3)
 

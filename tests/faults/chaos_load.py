@@ -47,6 +47,10 @@ class Load:
         """Sends a few jobs while it waits, so that there are always commits for a fault to meet."""
         self._wait(lambda: condition() or self._workload.send(self._deployment, _TRICKLE_JOBS), what)
 
+    def trickle_until_called(self):
+        waiting = self._workload.uncalled.copy()
+        self.trickle_until(lambda: waiting.isdisjoint(self._workload.uncalled), "a call for each waiting job")
+
     def wait_until_called(self):
         """Waits until each direct job that was sent so far has reached its site."""
         waiting = self._workload.uncalled.copy()

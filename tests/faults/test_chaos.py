@@ -11,7 +11,15 @@ from tests.support.deployment import until
 from tests.support.faults import HOSTS
 from tests.support.judge import judge, open_transactions
 
-WORKERS_AND_ONE_BROKER = ["kill", "kill_broker", "freeze_in_commit", "kill_in_commit", "terminate", "join"]
+WORKERS_AND_ONE_BROKER = [
+    "kill",
+    "kill_in_commit",
+    "freeze_in_commit",
+    "terminate",
+    "join",
+    "kill_broker",
+    "stop_broker",
+]
 NETWORK_AND_LEADERS = ["cut_broker", "silence_broker", "silence_connections", *ClusterFaults.KINDS_FOR_THREE]
 
 
