@@ -4,16 +4,14 @@ import asyncio
 import contextlib
 import itertools
 import os
-import pickle
 import socket
-import struct
 import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 import structlog
 
-_LENGTH = struct.Struct("!I")
+from fetchline.framing import frame, read_frame
 
 logger = structlog.get_logger()
 
@@ -45,7 +43,7 @@ class Child:
             command = (sys.executable, "-P", "-m", module)
             process = await asyncio.create_subprocess_exec(*command, stdin=theirs.fileno())
         reader, writer = await asyncio.open_connection(sock=ours)
-        _write(writer, briefing)
+        writer.write(frame(briefing))
         return cls(process, reader, writer)
 
     @property
@@ -61,7 +59,7 @@ class Child:
         try:
             async with asyncio.timeout(within_s):
                 await self._writer.drain()  # first, so that questions to a frozen child do not pile up
-                _write(self._writer, (number, question))
+                self._writer.write(frame((number, question)))
                 reply = await answer
         except TimeoutError:
             raise NoAnswer(f"did not answer in {within_s:g} s") from None
@@ -86,7 +84,7 @@ class Child:
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
-                number, value = await _read(reader)
+                number, value = await read_frame(reader)
                 self.has_answered = True
                 if (answer := self._asked.get(number)) and not answer.done():
                     answer.set_result(value)
@@ -104,13 +102,13 @@ class Parent:
     @classmethod
     async def meet(cls) -> Self:
         reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(0)))
-        return cls(await _read(reader), reader, writer)
+        return cls(await read_frame(reader), reader, writer)
 
     async def answer(self, reply_to: Callable[[Any], Awaitable[object]]) -> None:
         """Returns when the parent has gone, however it went."""
         while True:
             try:
-                number, question = await _read(self._reader)
+                number, question = await read_frame(self._reader)
             except (EOFError, OSError):
                 return
             try:
@@ -119,14 +117,4 @@ class Parent:
                 logger.exception("answer_failed")
                 reply = NoAnswer(f"raised {type(error).__name__}; see the log")
             if not self._writer.is_closing():
-                _write(self._writer, (number, reply))
-
-
-def _write(writer: asyncio.StreamWriter, value: object) -> None:
-    data = pickle.dumps(value)
-    writer.write(_LENGTH.pack(len(data)) + data)
-
-
-async def _read(reader: asyncio.StreamReader) -> Any:
-    (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
-    return pickle.loads(await reader.readexactly(length))
+                self._writer.write(frame((number, reply)))

@@ -16,7 +16,7 @@ from confluent_kafka import Producer
 from fetchline.kafka import patches
 from fetchline.kafka.errors import LogError
 from fetchline.kafka.markers import MarkerRepair
-from fetchline.kafka.producer import drop_producer
+from fetchline.kafka.patches import drop_producer
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.writer import KafkaWriter
 from fetchline.messages.records import Record
@@ -251,7 +251,7 @@ async def test_a_writer_closed_in_mid_commit_leaves_no_error_for_asyncio_to_log(
             await asyncio.sleep(0)
         raise errors.KafkaConnectionError
 
-    writer._producer._send_unwatched = fail_when_closed
+    writer._producer.send_unhooked = fail_when_closed
     committing = asyncio.ensure_future(writer.commit())
     await asked.wait()
     committing.cancel()
@@ -270,7 +270,7 @@ async def test_an_unanswered_end_of_transaction_is_not_sent_again(new_topic, new
     """The first request could arrive late, and commit half of the next transaction."""
     topic = await new_topic()
     writer = await new_writer(topic)
-    send, ends = writer._producer._send_unwatched, []
+    send, ends = writer._producer.send_unhooked, []
 
     async def lose_the_end(node, request, **options):
         if isinstance(request, EndTxnRequest):
@@ -278,7 +278,7 @@ async def test_an_unanswered_end_of_transaction_is_not_sent_again(new_topic, new
             raise errors.RequestTimedOutError
         return await send(node, request, **options)
 
-    writer._producer._send_unwatched = lose_the_end
+    writer._producer.send_unhooked = lose_the_end
     with pytest.raises(LogError, match="the end of the transaction got no answer"):
         await commit(writer, [Record(topic, 0, None, b"x")])
     assert len(ends) == 1

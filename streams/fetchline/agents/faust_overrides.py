@@ -11,7 +11,7 @@ from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from mode.threads import WorkerThread
 
-from fetchline.kafka.patches import drop_client
+from fetchline.kafka.patches import drop_consumer, pending_group_error
 
 _UNREADABLE = (UnicodeDecodeError, errors.CorruptRecordException, errors.UnsupportedCodecError)
 
@@ -44,8 +44,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
     def disconnect(self) -> None:
         if self._consumer is not None:
-            self._consumer._closed = True
-            drop_client(self._consumer._client)
+            drop_consumer(self._consumer)
 
     async def _fetch_records(self, consumer: Any, partitions: Any, **options: Any) -> Any:
         try:
@@ -103,8 +102,7 @@ class App(faust.App):  # type: ignore[misc]
     def failure(self) -> BaseException | None:
         """Also the group's errors: Faust never collects them, and aiokafka waits until it does."""
         consumer = self._consumer and self._consumer._thread._consumer
-        coordinator = consumer and consumer._coordinator
-        failure: BaseException | None = (coordinator and coordinator._pending_exception) or self.crash_reason
+        failure: BaseException | None = (consumer and pending_group_error(consumer)) or self.crash_reason
         return failure
 
     def disconnect(self) -> None:

@@ -10,8 +10,8 @@ from fetchline.cli.lists.options import ListOptions, Sources, record_of
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted, note
 from fetchline.client import Receipt
-from fetchline.client.sender import Outgoing, Sender
 from fetchline.client.session import Session
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.outcome import Origin
 from fetchline.messages.request import DEFAULT_TENANT
 from fetchline.messages.urls import mask_password
@@ -26,7 +26,7 @@ def submit(
     settings = load_settings(config)
     defaults = options.defaults()
     rows = read_lists(sources, url_column=options.url_column, note=note)
-    origins = asyncio.run(_send(settings, [Outgoing(record_of(row, defaults)) for row in rows]))
+    origins = asyncio.run(_send(settings, [RecordToSend(record_of(row, defaults)) for row in rows]))
     if not as_json:
         print(f"Sent {counted(len(rows), 'request')} to {settings.names.requests}.")
         return
@@ -36,7 +36,7 @@ def submit(
         sys.stdout.buffer.write(msgspec.json.encode({**receipt._asdict(), "url": url}) + b"\n")
 
 
-async def _send(settings: Settings, records: list[Outgoing]) -> list[Origin]:
-    async with Session(settings) as session, Sender(session) as sender:
+async def _send(settings: Settings, records: list[RecordToSend]) -> list[Origin]:
+    async with Session(settings) as session, Sender(session.cluster, session.names.requests) as sender:
         await session.find_topics(settings.names.requests, create=True)
         return await sender.send(records)

@@ -14,6 +14,7 @@ from fetchline.client.session import Session
 from fetchline.errors import UsageError
 from fetchline.kafka.acls import Acl, Role, acls_by_role
 from fetchline.kafka.layout import adopt_requests
+from fetchline.kafka.retry import retry
 from fetchline.kafka.topics import TopicSpec, deployment_faults, provision, topic_specs
 from fetchline.settings import Settings, load_settings
 
@@ -86,7 +87,7 @@ async def _adopt(settings: Settings, as_json: bool) -> int:
     names = settings.names
     async with Session(settings) as session:
         await session.find_topics(names.requests, names.layout)
-        adopted = await session.persist(lambda: adopt_requests(session.cluster, names))
+        adopted = await retry(session.cluster, lambda: adopt_requests(session.cluster, names))
     if as_json:
         print(json.dumps({"topic": names.requests, "adopted": adopted}))
     elif adopted:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from fetchline.client.lookup import read_outcomes
-from fetchline.client.sender import Outgoing, Sender
 from fetchline.client.session import Session
 from fetchline.client.values import Outcome, OutcomeFilter, Receipt, RequestFields, checked_request, opened
 from fetchline.client.watcher import Watcher
 from fetchline.errors import FetchlineError, UsageError
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.outcome import Origin, outcome_key
 from fetchline.messages.request import DEFAULT_TENANT
 from fetchline.messages.urls import mask_password
@@ -57,7 +57,8 @@ class Client:
         async with AsyncExitStack() as cleanup:
             self._session = await cleanup.enter_async_context(Session(self.settings))
             await self._session.find_public_topics()
-            self._sender = await cleanup.enter_async_context(Sender(self._session))
+            sender = Sender(self._session.cluster, self.settings.names.requests)
+            self._sender = await cleanup.enter_async_context(sender)
             self._watcher = await cleanup.enter_async_context(Watcher(self._session))
             self._cleanup = cleanup.pop_all()
         return self
@@ -158,5 +159,6 @@ class Client:
         return self._cleanup
 
 
-def _outgoing(record: bytes, headers: Mapping[str, str] | None) -> Outgoing:
-    return Outgoing(record, headers=[(name, value.encode()) for name, value in (headers or {}).items()])
+def _outgoing(record: bytes, headers: Mapping[str, str] | None) -> RecordToSend:
+    encoded = tuple((name, value.encode()) for name, value in (headers or {}).items())
+    return RecordToSend(record, headers=encoded)

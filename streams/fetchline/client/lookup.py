@@ -5,23 +5,16 @@ from contextlib import aclosing
 from datetime import datetime
 from functools import partial
 
-from aiokafka.partitioner import murmur2
-
 from fetchline.client.reader import outcome_in, read
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
-from fetchline.kafka.records import Partition
+from fetchline.kafka.retry import retry
 from fetchline.messages.events import FirstJob
 from fetchline.messages.outcome import Outcome, OutcomeState
 from fetchline.messages.times import parse_time
 
 # `finished_at` is rounded, and the record's timestamp may be cut off.
 _ROUNDING_S = 0.002
-
-
-def partition_of(key: bytes, partitions: list[Partition]) -> Partition:
-    """Where Kafka's default partitioner puts a key."""
-    return partitions[(int(murmur2(key)) & 0x7FFFFFFF) % len(partitions)]
 
 
 async def find_first(session: Session, first: FirstJob) -> Outcome:
@@ -56,7 +49,7 @@ async def read_outcomes(
     both = [names.accepted, names.rejected]
     topics = both if state is None else [names.accepted if state == "accepted" else names.rejected]
     key_start = b"" if tenant is None else f"{tenant}/".encode()
-    await session.persist(partial(session.cluster.describe, *topics))
+    await retry(session.cluster, partial(session.cluster.describe, *topics))
     starts = await session.offsets_at(session.partitions(*topics), since.timestamp() if since else 0)
     async with aclosing(read(session, starts, follow=follow)) as records:
         async for record in records:

@@ -13,6 +13,7 @@ from fetchline.errors import FetchlineError
 from fetchline.kafka.errors import OutOfRange
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Fetched, Partition
+from fetchline.kafka.retry import retry
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome
 
@@ -56,7 +57,7 @@ async def read_partition(
 
     with closing(KafkaReader(session.cluster, *partition)) as reader:
         while end is None or offset < end:
-            messages, offset = await session.persist(fetch)
+            messages, offset = await retry(session.cluster, fetch)
             yield [
                 Record(m.sent_at or 0, *partition, m.offset, m.key or b"", m.value)
                 for m in messages

@@ -1,24 +1,16 @@
 """A client's connection to a deployment, and the questions that it asks of the cluster."""
 
-import asyncio
-import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
 from fetchline.kafka.offsets import LATEST, list_offsets
 from fetchline.kafka.records import Partition
+from fetchline.kafka.retry import retry
 from fetchline.kafka.topics import prepare_topics
 from fetchline.settings import Settings
-
-T = TypeVar("T")
-
-# Long enough for a broker to restart.
-PATIENCE_S = 60
-_LONGEST_PAUSE_S = 1
 
 Offsets = dict[Partition, int]
 
@@ -29,35 +21,18 @@ class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.names = settings, settings.names
         self.cluster = Cluster(settings.kafka, f"{self.names.prefix}.client")
-        self._closed = False
 
     async def __aenter__(self) -> Self:
         await self.cluster.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._closed = True
         await self.cluster.__aexit__()
-
-    async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        give_up_at, pause_s = time.monotonic() + PATIENCE_S, 0.02
-        while not self._closed:
-            try:
-                return await attempt()
-            except LogError as error:
-                if time.monotonic() > give_up_at:
-                    raise self.failure(error) from None
-            await asyncio.sleep(pause_s)
-            pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
-        raise FetchlineError("the client was closed")
-
-    def failure(self, error: LogError) -> FetchlineError:
-        return FetchlineError(f"Kafka at {self.settings.kafka.bootstrap}: {error}")
 
     async def find_topics(self, *topics: str, create: bool = False) -> None:
         """Only a missing topic makes it create any, since a client need not know the workers' layout."""
         describe = partial(self.cluster.describe, *topics)
-        found = await self.persist(describe)
+        found = await retry(self.cluster, describe)
         if missing := [topic for topic in topics if topic not in found]:
             fault = f"the topic {missing[0]} does not exist"
             if not (create and self.settings.kafka.create_topics):
@@ -72,7 +47,7 @@ class Session:
 
     async def refresh(self, *topics: str) -> None:
         """Learns of partitions that have been added, unless the topics were described a moment ago."""
-        await self.persist(partial(self.cluster.refresh, *topics))
+        await retry(self.cluster, partial(self.cluster.refresh, *topics))
 
     async def find_public_topics(self) -> None:
         names = self.names
@@ -84,17 +59,17 @@ class Session:
 
     async def ends(self, partitions: Collection[Partition]) -> Offsets:
         """As far as a reader of committed records can get now."""
-        return await self.persist(partial(self._offsets, partitions, LATEST))
+        return await retry(self.cluster, partial(self._offsets, partitions, LATEST))
 
     async def offsets_at(self, partitions: Collection[Partition], seconds: float) -> Offsets:
         """Where each partition's records from that time on begin."""
         ends = await self.ends(partitions)
-        found = await self.persist(partial(self._offsets, partitions, max(int(seconds * 1000), 0)))
+        found = await retry(self.cluster, partial(self._offsets, partitions, max(int(seconds * 1000), 0)))
         return {partition: ends[partition] if at < 0 else at for partition, at in found.items()}
 
     async def count_workers(self) -> int:
         """A worker that was killed counts until its session times out."""
-        return len(await self.persist(partial(self.cluster.assignments, self.names.workers_group)))
+        return len(await retry(self.cluster, partial(self.cluster.assignments, self.names.workers_group)))
 
     async def _offsets(self, partitions: Collection[Partition], timestamp_ms: int) -> Offsets:
         await self.cluster.refresh(*{partition.topic for partition in partitions}, max_age_s=0)

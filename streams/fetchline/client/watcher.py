@@ -12,10 +12,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing
 from typing import Self
 
-from fetchline.client.lookup import find_first, partition_of
+from fetchline.client.lookup import find_first
 from fetchline.client.reader import Record, event_in, outcome_in, read, read_partition
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
+from fetchline.kafka.producer import partition_for_key
 from fetchline.kafka.records import Partition
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome, outcome_key
@@ -63,11 +64,11 @@ class Watcher:
 
     def new_id(self, tenant: str) -> str:
         """A random id whose outcome lands in this client's one partition, however many it awaits."""
-        partitions = self._session.partitions(self._names.accepted)
-        home = partition_of(self._home_key, partitions)
+        count = len(self._session.partitions(self._names.accepted))
+        home = partition_for_key(self._home_key, count)
         while True:
             job_id = uuid.uuid4().hex
-            if partition_of(outcome_key(tenant, job_id).encode(), partitions) == home:
+            if partition_for_key(outcome_key(tenant, job_id).encode(), count) == home:
                 return job_id
 
     async def outcome_of(
@@ -111,7 +112,7 @@ class Watcher:
         self._note_sizes()
         session, names = self._session, self._names
         outcomes = {
-            partition_of(key, session.partitions(topic)[:size])
+            Partition(topic, partition_for_key(key, size))
             for topic in (names.accepted, names.rejected)
             for size in self._sizes[topic]
         }

@@ -9,7 +9,8 @@ from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import kafka_errors
 from fetchline.kafka.protocol import DescribeTopics
-from fetchline.kafka.topics import settled, topic_specs
+from fetchline.kafka.retry import retry
+from fetchline.kafka.topics import SETTLE_S, topic_specs
 from fetchline.settings import Settings
 
 Role = Literal["worker", "client", "operator"]
@@ -62,7 +63,7 @@ def acls_by_role(settings: Settings) -> dict[Role, list[Acl]]:
 
 async def check_worker_access(cluster: Cluster, settings: Settings) -> None:
     """A missing ACL would otherwise show only at its first use, which may be long after the start."""
-    if missing := await settled(settings, lambda: _missing(cluster, settings)):
+    if missing := await retry(cluster, lambda: _missing(cluster, settings), SETTLE_S):
         more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
         raise FetchlineError(
             f"Kafka does not allow this user {missing[0]}{more}; `fetchline topics` prints the ACLs needed"

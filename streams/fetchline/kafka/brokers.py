@@ -10,6 +10,7 @@ from aiokafka import errors
 from aiokafka.conn import create_conn
 
 from fetchline.kafka.errors import TRANSPORT_ERRORS
+from fetchline.kafka.patches import api_versions
 from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S, ReplyTimeout
 
 _CONNECT_TIMEOUT_S = 10
@@ -96,7 +97,7 @@ class Brokers:
             connection = await create_conn(
                 *address, request_timeout_ms=REQUEST_TIMEOUT_S * 1000, **self._options
             )
-        self.api_versions[address] = connection._versions
+        self.api_versions[address] = api_versions(connection)
         return connection
 
     def close(self) -> None:

@@ -50,6 +50,7 @@ class Cluster:
         self.topics: dict[str, TopicInfo] = {}
         """As last described, with the newest leader that has ever been seen for each partition."""
         self.brokers = Brokers(self.options)
+        self.is_closed = False
         self._described_at: dict[str, float] = {}
 
     async def __aenter__(self) -> Self:
@@ -63,6 +64,7 @@ class Cluster:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.is_closed = True
         self.brokers.close()
 
     @property

@@ -1,6 +1,5 @@
 """What a deployment must never change, recorded in a topic when the topics are made."""
 
-import asyncio
 import uuid
 from contextlib import closing
 from importlib.metadata import version
@@ -11,10 +10,9 @@ from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import LogError
 from fetchline.kafka.metadata import TopicInfo
-from fetchline.kafka.producer import Producer, drop_producer
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Bounds
-from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.stored import Stored, decode_stored, encode
 from fetchline.messages.topics import Names
 
@@ -70,16 +68,16 @@ class Layout(Stored, kw_only=True):
 _DECODER = msgspec.json.Decoder(Layout)
 
 
-async def read_layout(cluster: Cluster, names: Names) -> tuple[Layout | None, set[str]]:
-    """The layout, and the ids of the recreated requests topics that operators have adopted."""
-    layout, adopted = None, set()
+async def read_layout(cluster: Cluster, names: Names) -> tuple[Layout | None, dict[str, float]]:
+    """The layout, and when an operator adopted each recreated requests topic, by the topic's id."""
+    layout, adopted = None, dict[str, float]()
     with closing(KafkaReader(cluster, names.layout, 0)) as reader:
         offset, end, _ = await reader.bounds()
         while offset < end:
             messages, offset = await reader.fetch(offset, 0.5)
             for message in messages:
                 if message.key and message.key.startswith(_ADOPTED):
-                    adopted.add(message.key.removeprefix(_ADOPTED).decode())
+                    adopted.setdefault(message.key.removeprefix(_ADOPTED).decode(), message.sent_at or 0)
                 else:
                     layout = layout or decode_stored(_DECODER, message.value or b"")
     return layout, adopted
@@ -121,11 +119,5 @@ async def _bounds(cluster: Cluster, topic: str, partition: int) -> Bounds:
 
 
 async def _append(cluster: Cluster, names: Names, key: bytes, value: bytes) -> None:
-    producer = Producer(cluster, [names.layout], acks="all")
-    try:
-        with producer.errors(f"write {names.layout}"):
-            async with asyncio.timeout(REQUEST_TIMEOUT_S):
-                await producer.start()
-                await producer.send_and_wait(names.layout, value, key, partition=0)
-    finally:
-        await drop_producer(producer)
+    async with Sender(cluster, names.layout) as sender:
+        await sender.send([RecordToSend(value, key, partition=0)])

@@ -1,14 +1,15 @@
-"""aiokafka's producer, changed where it cannot be trusted through a network or broker fault."""
+"""The one kind of producer that fetchline uses, and the partitioner that goes with it."""
 
 import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition, errors
+from aiokafka import errors
 from aiokafka.client import ConnectionGroup, CoordinationType
-from aiokafka.conn import CloseReason
+from aiokafka.partitioner import murmur2
 from aiokafka.protocol.metadata import MetadataResponse_v1
 from aiokafka.protocol.transaction import EndTxnRequest
 
@@ -16,7 +17,7 @@ from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import TRANSPORT_ERRORS, LogError, broker_error, describe_error, kafka_errors
 from fetchline.kafka.metadata import TopicInfo
-from fetchline.kafka.patches import drop_client
+from fetchline.kafka.patches import PatchedProducer
 from fetchline.kafka.records import Partition
 from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S, ReplyTimeout
 
@@ -24,8 +25,8 @@ from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S, ReplyTimeout
 _METADATA_BACKOFF_S = 0.05
 
 
-class Producer(AIOKafkaProducer):  # type: ignore[misc]
-    """A producer for the given topics. It differs from aiokafka's own in four ways.
+class Producer(PatchedProducer):
+    """aiokafka's producer for the given topics, changed in four ways to survive network and broker faults.
 
     - It takes leaders and coordinators from `Cluster`, so a deposed broker cannot mislead it.
     - It replaces a connection that has gone silent within seconds.
@@ -35,20 +36,11 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
     """
 
     def __init__(self, cluster: Cluster, topics: Collection[str], **options: Any) -> None:
-        super().__init__(**cluster.options, request_timeout_ms=REQUEST_TIMEOUT_S * 1000, **options)
-        self._cluster = cluster
+        super().__init__(topics, **cluster.options, request_timeout_ms=REQUEST_TIMEOUT_S * 1000, **options)
+        self._cluster, self._topic_names = cluster, frozenset(topics)
         self._topics_in_use: dict[str, TopicInfo] = {}
         self._last_error: str | None = None
         self._timeouts: dict[int, ReplyTimeout] = defaultdict(ReplyTimeout)
-        client = self.client
-        self._send_unwatched = client.send
-        client._topics = set(topics)
-        client.bootstrap, client._metadata_update = self._bootstrap, self._update_metadata
-        client.coordinator_lookup, client.send = self._find_coordinator, self._send_request
-
-    @property
-    def producer_id(self) -> int:
-        return int(self._txn_manager.producer_id)
 
     @contextlib.contextmanager
     def errors(self, doing: str) -> Iterator[None]:
@@ -80,24 +72,20 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
         """Runs a transaction with no records, so that each partition gets a commit or an abort marker."""
         await self.begin_transaction()
         for partition in partitions:
-            self._txn_manager.maybe_add_partition_to_txn(TopicPartition(*partition))
+            self.add_to_transaction(*partition)
         await (self.commit_transaction() if commit else self.abort_transaction())
 
-    async def _bootstrap(self) -> None:
-        await self._load_metadata()
-        self.client._sync_task = asyncio.create_task(self.client._md_synchronizer())
-
-    async def _update_metadata(self, *_: object) -> bool:
+    async def update_metadata(self, *_: object) -> bool:
         await asyncio.sleep(_METADATA_BACKOFF_S)
         try:
-            await self._load_metadata()
+            await self.load_metadata()
         except (LogError, FetchlineError) as error:
             self.note_error(error)
             return False
         return True
 
-    async def _load_metadata(self) -> None:
-        wanted = self.client._topics
+    async def load_metadata(self) -> None:
+        wanted = self._topic_names
         found = await self._cluster.describe(*wanted)
         self._use_metadata(found)
         try:
@@ -117,7 +105,7 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
         ]
         self.client.cluster.update_metadata(MetadataResponse_v1(brokers, -1, entries))
 
-    async def _find_coordinator(self, kind: CoordinationType, key: str) -> int:
+    async def find_coordinator(self, kind: CoordinationType, key: str) -> int:
         try:
             return int((await self._cluster.find_coordinator(key, kind)).coordinator_id)
         except TRANSPORT_ERRORS as error:
@@ -126,9 +114,9 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
             self.note_error(error)
             raise errors.CoordinatorNotAvailableError from error
 
-    async def _send_request(self, node: int, request: Any, *, group: int = ConnectionGroup.DEFAULT) -> Any:
+    async def send_request(self, node: int, request: Any, *, group: int = ConnectionGroup.DEFAULT) -> Any:
         ends_transaction = isinstance(request, EndTxnRequest)
-        sending = self._send_unwatched(node, request, group=group)
+        sending = self.send_unhooked(node, request, group=group)
         try:
             reply = await (sending if ends_transaction else self._timeouts[node].wait_for(sending))
         except TRANSPORT_ERRORS as error:
@@ -136,8 +124,7 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
             if ends_transaction and not isinstance(error, errors.NodeNotReadyError):
                 raise LogError(f"the end of the transaction got no answer from {self._last_error}") from error
             if isinstance(error, TimeoutError):
-                if connection := self.client._conns.get((node, group)):
-                    connection.close(reason=CloseReason.CONNECTION_TIMEOUT)
+                self.close_connection(node, group)
                 raise errors.RequestTimedOutError from error
             raise
         for code, subject in _error_codes(reply, f"broker {node}"):
@@ -145,20 +132,10 @@ class Producer(AIOKafkaProducer):  # type: ignore[misc]
         return reply
 
 
-async def drop_producer(producer: AIOKafkaProducer) -> None:
-    """Closes it at once. Its own `stop` waits for every send, which a fenced producer never completes."""
-    producer._closed = True
-    drop_client(producer.client)
-    if (sender := producer._sender.sender_task) is not None:
-        # Once cancelled, it awaits each of its requests; a further cancel ends the one that it is on.
-        while not sender.done():
-            sender.cancel()
-            await asyncio.sleep(0)
-    if manager := producer._txn_manager:
-        # A sender that failed leaves its error on a future that nobody may await, and asyncio would log it.
-        await asyncio.sleep(0)
-        if (waiter := manager._transaction_waiter) and waiter.done() and not waiter.cancelled():
-            waiter.exception()
+@lru_cache(maxsize=1024)
+def partition_for_key(key: bytes, partitions: int) -> int:
+    """Where Kafka's default partitioner puts a key, so that users of any client can find its records."""
+    return (int(murmur2(key)) & 0x7FFFFFFF) % partitions
 
 
 def _error_codes(reply: Any, broker: str) -> Iterator[tuple[int, str]]:

@@ -1,11 +1,8 @@
 """The topics that a deployment needs: what they are, making them, and checking those that exist."""
 
-import asyncio
 import contextlib
-import time
-from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
@@ -14,16 +11,16 @@ from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import LogError, check, kafka_errors
 from fetchline.kafka.layout import Layout, propose_layout, read_layout
+from fetchline.kafka.retry import retry
 from fetchline.settings import Settings
-
-T = TypeVar("T")
 
 SMALLEST_OUTCOME_LIMIT = 16 * 1024
 # A job with its redirect trail, or a robots.txt, must fit.
 SMALLEST_INTERNAL_LIMIT = 1_000_000
 
 _TOPIC_RESOURCE = 2
-_SETTLE_S = 30
+# A new topic takes a moment to reach every broker.
+SETTLE_S = 30
 _HOUR_MS = 3_600_000
 
 
@@ -79,28 +76,18 @@ async def ensure_topics(settings: Settings) -> Layout:
 
 async def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
     """Creates what is missing, if the settings allow it, and refuses what is wrong."""
-    return await settled(settings, lambda: _prepare(cluster, settings, create=settings.kafka.create_topics))
+    return await retry(
+        cluster, lambda: _prepare(cluster, settings, create=settings.kafka.create_topics), SETTLE_S
+    )
 
 
 async def provision(cluster: Cluster, settings: Settings) -> list[str]:
     """Creates what is missing, and returns the names. `deployment_faults` tells what is still wrong."""
     wanted = [spec.name for spec in topic_specs(settings)]
-    before = await settled(settings, lambda: cluster.describe(*wanted))
+    before = await retry(cluster, lambda: cluster.describe(*wanted), SETTLE_S)
     with contextlib.suppress(WrongTopics):
-        await settled(settings, lambda: _prepare(cluster, settings, create=True))
+        await retry(cluster, lambda: _prepare(cluster, settings, create=True), SETTLE_S)
     return [name for name in wanted if name not in before]
-
-
-async def settled(settings: Settings, attempt: Callable[[], Awaitable[T]]) -> T:
-    """Tries again for a while, since a new topic takes a moment to reach every broker."""
-    give_up_at = time.monotonic() + _SETTLE_S
-    while True:
-        try:
-            return await attempt()
-        except LogError as error:
-            if time.monotonic() > give_up_at:
-                raise FetchlineError(f"Kafka at {settings.kafka.bootstrap}: {error}") from None
-            await asyncio.sleep(0.1)
 
 
 async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Layout:
@@ -129,13 +116,13 @@ async def deployment_faults(cluster: Cluster, settings: Settings) -> list[str]:
     async def look() -> list[str]:
         return await _layout_faults(cluster, settings) + await topic_faults(cluster, settings)
 
-    return await settled(settings, look)
+    return await retry(cluster, look, SETTLE_S)
 
 
 async def _layout_faults(cluster: Cluster, settings: Settings) -> list[str]:
     names = settings.names
     found = await cluster.describe(*(spec.name for spec in topic_specs(settings)))
-    layout, adopted = await read_layout(cluster, names) if names.layout in found else (None, set())
+    layout, adopted = await read_layout(cluster, names) if names.layout in found else (None, {})
     if layout is None:
         return []
     checks = [partial(layout.check_worker, names, settings.kafka.partitions)]

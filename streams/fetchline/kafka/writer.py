@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from aiokafka import errors
-from aiokafka.partitioner import murmur2
 
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import LogError
 from fetchline.kafka.markers import MarkerRepair, may_skip_markers
-from fetchline.kafka.producer import Producer, drop_producer
+from fetchline.kafka.producer import Producer, partition_for_key
 from fetchline.kafka.records import Partition, SkippedMarker
 from fetchline.messages.records import Record
 
@@ -111,7 +109,7 @@ class KafkaWriter:
         return repairs
 
     async def close(self) -> None:
-        await drop_producer(self._producer)
+        await self._producer.drop()
 
     async def _send_batches(self, records: Sequence[Record], sends: list[_Send]) -> None:
         producer = self._producer
@@ -136,7 +134,7 @@ class KafkaWriter:
                     counts[topic] = len(topics.partitions_for_topic(topic) or ())
                 if not counts[topic]:
                     raise LogError(f"cannot commit: {topic} does not exist")
-                partition = _hash(key) % counts[topic] if key else 0
+                partition = partition_for_key(key, counts[topic]) if key else 0
             place = Partition(topic, partition)
             batches = packed.setdefault(place, [])
             fields = {"key": key, "value": value, "headers": list(headers)}
@@ -150,9 +148,3 @@ class KafkaWriter:
 def _error_of(future: "asyncio.Future[Any]") -> BaseException | None:
     """Reading it also keeps asyncio from logging it."""
     return future.exception() if future.done() and not future.cancelled() else None
-
-
-@lru_cache(maxsize=1024)
-def _hash(key: bytes) -> int:
-    """As Kafka's own clients, so that their users can find a key's partition."""
-    return int(murmur2(key)) & 0x7FFFFFFF

@@ -48,7 +48,7 @@ class KafkaLog:
         for name in found.keys() & {names.requests, names.control, names.jobs}:
             topic_id, leaders = found[name]
             if name == names.requests and topic_id not in self._adopted:
-                self._adopted |= (await read_layout(self.cluster, names))[1]
+                self._adopted |= (await read_layout(self.cluster, names))[1].keys()
             role = names.role(name)
             starts = layout.starts.get(role, {}) if topic_id == layout.topic_ids[role] else {}
             adopted = name != names.requests or topic_id in self._adopted

@@ -1,18 +1,16 @@
 """A process that reads pages for a worker. Native code cannot be interrupted, but a process can be ended."""
 
-import pickle
 import resource
 import signal
-import struct
 import sys
 import traceback
 from contextlib import suppress
 
+from fetchline.framing import frame, read_frame_blocking
 from fetchline.messages.reasons import Code
 from fetchline.pages.reading import read_page
 from fetchline.pages.task import PageRejection, PageResult, PageTask
 
-LENGTH = struct.Struct("!Q")
 MEMORY_BYTES = 2 * 1024**3
 IDLE_S = 120
 
@@ -25,14 +23,14 @@ def serve() -> None:
     for number in (signal.SIGPROF, signal.SIGALRM, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
     tasks, answers = sys.stdin.buffer, sys.stdout.buffer
-    while header := tasks.read(LENGTH.size):
+    while request := read_frame_blocking(tasks):
         signal.alarm(0)
-        task, cpu_s = pickle.loads(tasks.read(*LENGTH.unpack(header)))
+        task, cpu_s = request
         # Processor time, so that a busy machine does not make a good page look hostile.
         signal.setitimer(signal.ITIMER_PROF, cpu_s)
-        answer = pickle.dumps(_answer(task))
+        answer = frame(_answer(task))
         signal.setitimer(signal.ITIMER_PROF, 0)
-        answers.write(LENGTH.pack(len(answer)) + answer)
+        answers.write(answer)
         answers.flush()
         signal.alarm(IDLE_S)
 

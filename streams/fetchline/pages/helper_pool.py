@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pickle
 import signal
 import sys
 from asyncio.subprocess import PIPE, Process
@@ -11,8 +10,8 @@ from weakref import WeakValueDictionary
 
 import structlog
 
+from fetchline.framing import frame, read_frame
 from fetchline.messages.reasons import Code
-from fetchline.pages.helper import LENGTH
 from fetchline.pages.task import PageRejection, PageResult, PageTask
 
 CPU_S = 3.0
@@ -46,7 +45,7 @@ class Readers:
             self._tenants.setdefault(tenant, asyncio.Semaphore(self._domain_share + 1)),
             self._slots,
         ):
-            question = pickle.dumps((task, cpu_s))
+            question = frame((task, cpu_s))
             answer = await self._ask(self._idle.pop(), question, cpu_s) if self._idle else None
             # A helper that had been waiting may have ended for reasons of its own.
             if not isinstance(answer, PageResult) and answer != -signal.SIGPROF:
@@ -72,7 +71,7 @@ class Readers:
 
     async def _check_helpers_work(self) -> None:
         """A page is blamed for a crash only if a new helper survives a harmless one."""
-        answer = await self._ask(await self._start(), pickle.dumps((_HARMLESS, CPU_S)), CPU_S)
+        answer = await self._ask(await self._start(), frame((_HARMLESS, CPU_S)), CPU_S)
         if not isinstance(answer, PageResult):
             raise RuntimeError(f"the helper process cannot read any page: it {_ending(answer)}")
 
@@ -91,11 +90,10 @@ class Readers:
             return await self._end(helper)
         try:
             async with asyncio.timeout(max(cpu_s, CPU_S) * WALL_FACTOR):
-                helper.stdin.write(LENGTH.pack(len(question)) + question)
+                helper.stdin.write(question)
                 try:
-                    (length,) = LENGTH.unpack(await helper.stdout.readexactly(LENGTH.size))
-                    answer: PageResult | str = pickle.loads(await helper.stdout.readexactly(length))
-                except asyncio.IncompleteReadError:
+                    answer: PageResult | str = await read_frame(helper.stdout)
+                except EOFError:
                     await helper.wait()
                     return await self._end(helper)
         except TimeoutError:

@@ -14,13 +14,13 @@ from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import LogError
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.retry import without_retry
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.command import Command
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin
 from fetchline.messages.parsing import Refusal, parse_object
 from fetchline.queries.queries import Queries
-from fetchline.queries.records import plain_errors
-from fetchline.queries.sending import sender_to
 from fetchline.settings import Settings, Source
 from fetchline.settings.provider import ProviderSettings
 
@@ -70,16 +70,16 @@ async def issue(queries: Queries, command: Command, wait_s: float) -> Confirmati
     if fault and not await queries.ask(lambda view: view.still_has(command)):
         raise UsageError(fault)
     cluster, names = queries.cluster, queries.settings.names
-    with plain_errors(cluster):
+    with without_retry(cluster):
         await queries.describe()
         bounds = await read_bounds(cluster, names.requests, names.events)
     if command.type == "cancel":
         # By offsets, because producers' clocks need not agree with ours.
         ends = {partition: each.end for partition, each in enumerate(bounds[names.requests])}
         command = structs.replace(command, before_offsets=ends)
-    async with sender_to(cluster, names.control) as sender:
+    async with Sender(cluster, names.control) as sender:
         # One partition keeps a pause and its resume in order.
-        (origin,) = await sender.send([(msgspec.json.encode(command), ())], partition=0)
+        (origin,) = await sender.send([RecordToSend(msgspec.json.encode(command), partition=0)])
     answers: asyncio.Queue[Event] = asyncio.Queue()
     errors: dict[int, str] = {}
     listeners = [

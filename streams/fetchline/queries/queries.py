@@ -7,6 +7,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -14,7 +15,7 @@ from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import LogError
 from fetchline.kafka.layout import Layout, read_layout
-from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.retry import retry
 from fetchline.queries.cache.blocked import file_blocked, wait_for_transactions
 from fetchline.queries.cache.files import CacheFiles, default_folder
 from fetchline.queries.cache.snapshot import Cut, Rewound
@@ -27,7 +28,7 @@ T = TypeVar("T")
 MAX_JOBS = 3_000_000
 ROLES = ("requests", "control", "accepted", "rejected", "events", "jobs", "state", "layout")
 
-_KAFKA_TRIES = 8
+_RETRY_FOR_S = 3
 _QUIET_S = 3
 _NOTIFY_EVERY_S = 5
 _NOT_DAMAGE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")
@@ -66,14 +67,11 @@ class Queries:
         `patience_s` is how long to wait for an open transaction that hides an outcome or a request.
         """
         self._records, self._notify_at = 0, time.monotonic() + _QUIET_S
-        rebuild, tries = False, 0
+        rebuild = False
         while True:
             try:
-                return await self._ask(question, patience_s, rebuild=rebuild)
-            except LogError as error:
-                if (tries := tries + 1) == _KAFKA_TRIES:
-                    raise FetchlineError(f"Kafka at {self.settings.kafka.bootstrap}: {error}") from None
-                await asyncio.sleep(0.1 * tries)
+                attempt = partial(self._ask, question, patience_s, rebuild=rebuild)
+                return await retry(self.cluster, attempt, _RETRY_FOR_S)
             except (sqlite3.DatabaseError, Rewound) as error:
                 if rebuild or getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE):
                     raise FetchlineError(
@@ -131,16 +129,9 @@ class Queries:
     async def _requests_topic(self, layout: Layout) -> RequestsTopic:
         names = self.settings.names
         topic = self.cluster.topics[names.requests]
-        read_from = 0.0 if topic.id == layout.topic_ids["requests"] else math.inf
-        if read_from:
-            with contextlib.closing(KafkaReader(self.cluster, names.layout, 0)) as reader:
-                offset, end, _ = await reader.bounds()
-                while offset < end:
-                    messages, offset = await reader.fetch(offset, 0.5)
-                    adoptions = [
-                        m.sent_at or 0 for m in messages if (m.key or b"").endswith(topic.id.encode())
-                    ]
-                    read_from = min([read_from, *adoptions])
+        read_from = 0.0
+        if topic.id != layout.topic_ids["requests"]:
+            read_from = (await read_layout(self.cluster, names))[1].get(topic.id, math.inf)
         return RequestsTopic(topic.id, len(topic.leaders), read_from)
 
     def _files_of(self, layout: Layout) -> CacheFiles:

@@ -1,26 +1,17 @@
 """Reads whole outcomes back from Kafka, since the cache keeps only where they stand."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from itertools import groupby
 
 import msgspec
 
-from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.errors import OutOfRange
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Message
+from fetchline.kafka.retry import without_retry
 from fetchline.queries.answers import Pointer
-
-
-@contextlib.contextmanager
-def plain_errors(cluster: Cluster) -> Iterator[None]:
-    """For a command, which does not try again."""
-    try:
-        yield
-    except LogError as error:
-        raise FetchlineError(f"Kafka at {cluster.kafka.bootstrap}: {error}") from None
 
 
 async def read_records(
@@ -29,7 +20,7 @@ async def read_records(
     """Those that Kafka still has, by partition and offset."""
     ordered = sorted(pointers, key=msgspec.structs.astuple)
     for (topic, partition), wanted in groupby(ordered, lambda pointer: (pointer.topic, pointer.partition)):
-        with plain_errors(cluster), contextlib.closing(KafkaReader(cluster, topic, partition)) as reader:
+        with without_retry(cluster), contextlib.closing(KafkaReader(cluster, topic, partition)) as reader:
             bounds = await reader.bounds()
             position, held = bounds.start, dict[int, Message]()
             for pointer in wanted:

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fetchline.kafka.records import Message
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.reasons import Code
 from fetchline.messages.records import Headers
@@ -22,7 +23,6 @@ from fetchline.queries.cache.tables import unanswered, unpack
 from fetchline.queries.jobs import HAS_REASON
 from fetchline.queries.queries import Queries
 from fetchline.queries.records import read_records
-from fetchline.queries.sending import sender_to
 from fetchline.queries.view import Selection, View
 from fetchline.settings import Settings
 
@@ -120,9 +120,9 @@ async def carry_out(
             for resent, _ in chunk:
                 yield resent
         return
-    async with sender_to(queries.cluster, queries.settings.names.requests) as sender:
+    async with Sender(queries.cluster, queries.settings.names.requests) as sender:
         async for chunk in chunks:
-            origins = await sender.send([record for _, record in chunk])
+            origins = await sender.send(RecordToSend(value, headers=headers) for _, (value, headers) in chunk)
             for (resent, _), origin in zip(chunk, origins, strict=True):
                 resent.origin = origin
                 yield resent

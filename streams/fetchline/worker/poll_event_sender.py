@@ -1,63 +1,53 @@
-"""Sends poll events, outside any transaction. One that is lost is sent again by its ledger."""
+"""Sends poll events, outside any transaction. A ledger does not depend on their arrival."""
 
 import asyncio
 
 from fetchline.errors import FetchlineError
 from fetchline.faults import FaultKind, Faults
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
-from fetchline.kafka.producer import Producer, drop_producer
-from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.due import Due
 from fetchline.messages.stored import encode
 
-_MAX_WAITING = 20_000
+_MAX_QUEUED = 20_000
+_SEND_TIMEOUT_S = 10
 _RETRY_S = 0.5
 
 
-class Signals:
+class PollEventSender:
+    """Queues poll events, and sends them from a task of its own, so that no ledger waits for them."""
+
     def __init__(self, cluster: Cluster, topic: str, faults: Faults) -> None:
-        self._cluster, self._topic, self._faults = cluster, topic, faults
-        self._waiting: list[tuple[int, Due]] = []
-        self._woken = asyncio.Event()
+        self._topic, self._faults = topic, faults
+        self._sender = Sender(
+            cluster, topic, _SEND_TIMEOUT_S, max_batch_size=256 * 1024, compression_type="zstd"
+        )
+        self._queued: list[tuple[int, Due]] = []
+        self._has_events = asyncio.Event()
 
     def send(self, partition: int, due: list[Due]) -> None:
-        if len(self._waiting) < _MAX_WAITING:
-            self._waiting += [(partition, event) for event in due]
-            self._woken.set()
+        """Queues the events, or drops them if the queue is full."""
+        if len(self._queued) < _MAX_QUEUED:
+            self._queued += [(partition, event) for event in due]
+            self._has_events.set()
 
     async def run(self) -> None:
-        while True:
-            producer = Producer(
-                self._cluster, [self._topic], max_batch_size=256 * 1024, compression_type="zstd"
-            )
-            try:
-                with producer.errors(f"write to {self._topic}"):
-                    await producer.start()
-                while True:
-                    await self._woken.wait()
-                    await self._send_waiting(producer)
+        """Sends what is queued, until it is cancelled."""
+        async with self._sender:
+            while True:
+                await self._has_events.wait()
+                self._has_events.clear()
+                events, self._queued = self._queued, []
+                try:
+                    await self._sender.send(
+                        RecordToSend(encode(event), event.domain.encode(), partition=partition)
+                        for partition, event in events
+                    )
+                except FetchlineError as error:
+                    self._faults.report(FaultKind.POLL_EVENTS_UNSENT, self._topic, error)
+                    # One event for each partition is tried again, so that only a success ends the fault.
+                    for partition, event in dict(events).items():
+                        self.send(partition, [event])
+                    await asyncio.sleep(_RETRY_S)
+                else:
                     self._faults.clear(FaultKind.POLL_EVENTS_UNSENT, self._topic)
-            except (LogError, FetchlineError) as error:
-                self._faults.report(FaultKind.POLL_EVENTS_UNSENT, self._topic, error)
-                self._woken.set()
-            finally:
-                await drop_producer(producer)
-            await asyncio.sleep(_RETRY_S)
-
-    async def _send_waiting(self, producer: Producer) -> None:
-        self._woken.clear()
-        waiting, self._waiting = self._waiting, []
-        producer.follow_cluster()
-        try:
-            with producer.errors(f"write to {self._topic}"):
-                async with asyncio.timeout(REQUEST_TIMEOUT_S):
-                    sends = [
-                        await producer.send(self._topic, encode(event), event.domain.encode(), partition)
-                        for partition, event in waiting
-                    ]
-                    await asyncio.gather(*sends)
-        except (LogError, FetchlineError):
-            # One event for each partition is kept, so that only a real success ends the fault.
-            self._waiting += dict(waiting).items()
-            raise

@@ -20,7 +20,8 @@ from fetchline.kafka.acls import check_worker_access
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import LogError
 from fetchline.kafka.patches import tune_aiokafka
-from fetchline.kafka.topics import prepare_topics
+from fetchline.kafka.retry import retry
+from fetchline.kafka.topics import SETTLE_S, prepare_topics
 from fetchline.ledger.kafka_log import KafkaLog
 from fetchline.ledger.ledger import World
 from fetchline.ledger.rocksdb_store import StateFolder
@@ -31,7 +32,7 @@ from fetchline.settings import Settings
 from fetchline.worker.caller import Caller
 from fetchline.worker.housekeeping import Upkeep
 from fetchline.worker.partitions import Partitions
-from fetchline.worker.poll_event_sender import Signals
+from fetchline.worker.poll_event_sender import PollEventSender
 from fetchline.worker.runner import Runner
 
 # Kafka is asked something every few seconds, so this much silence is an outage.
@@ -76,12 +77,9 @@ class Worker:
 
     async def _open_log(self, cluster: Cluster) -> KafkaLog:
         log = KafkaLog(cluster, self.settings.names, await prepare_topics(cluster, self.settings))
-        try:
-            await check_worker_access(cluster, self.settings)
-            await log.read_limits()
-            await log.look_at_topics()
-        except LogError as error:
-            raise FetchlineError(f"Kafka at {self.settings.kafka.bootstrap}: {error}") from None
+        await check_worker_access(cluster, self.settings)
+        await retry(cluster, log.read_limits, SETTLE_S)
+        await retry(cluster, log.look_at_topics, SETTLE_S)
         self._limits = log.record_limits
         return log
 
@@ -97,7 +95,7 @@ class Worker:
         self._agents = Agents(
             settings, log.cluster, self._membership, folder, self._runner.start_queued, self.faults
         )
-        self._signals = Signals(log.cluster, settings.names.polls, self.faults)
+        self._signals = PollEventSender(log.cluster, settings.names.polls, self.faults)
         self._partitions = Partitions(world, self._runner, self, folder.open, self._observer)
         self._upkeep = Upkeep(log, self._partitions, self.faults)
 

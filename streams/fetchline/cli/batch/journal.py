@@ -14,9 +14,9 @@ from pathlib import Path
 import msgspec
 
 from fetchline.client.reader import read
-from fetchline.client.sender import Outgoing, Sender
 from fetchline.client.session import Offsets, Session
 from fetchline.kafka.records import Partition
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.outcome import Origin
 
 
@@ -68,6 +68,8 @@ async def send_once(
             if record.key.startswith(key_start):
                 rows[record.place] = int(record.key.removeprefix(key_start))
     unsent = sorted(set(range(count)) - set(rows.values()))
-    async with Sender(session) as sender:
-        origins = await sender.send(Outgoing(record_at(row), b"%s%d" % (key_start, row)) for row in unsent)
+    async with Sender(session.cluster, session.names.requests) as sender:
+        origins = await sender.send(
+            RecordToSend(record_at(row), b"%s%d" % (key_start, row)) for row in unsent
+        )
     return rows | dict(zip(origins, unsent, strict=True))

@@ -7,6 +7,7 @@ from fetchline.cli.batch.progress import RunProgress
 from fetchline.client.session import Session
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.records import Bounds
+from fetchline.kafka.retry import retry
 from fetchline.messages.outcome import Origin
 
 _LOOK_EVERY_S = 2
@@ -49,4 +50,4 @@ async def _bounds(session: Session) -> list[Bounds]:
         await session.cluster.describe(topic)
         return (await read_bounds(session.cluster, topic))[topic]
 
-    return await session.persist(look_up)
+    return await retry(session.cluster, look_up)

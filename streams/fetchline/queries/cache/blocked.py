@@ -7,9 +7,7 @@ import asyncio
 import time
 from collections import defaultdict
 
-from aiokafka.record.memory_records import MemoryRecords
-
-from fetchline.kafka.batches import committed_batches
+from fetchline.kafka.batches import record_batches
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import kafka_errors
 from fetchline.kafka.offsets import read_bounds
@@ -26,7 +24,6 @@ _MAX_BYTES = 16 * 2**20
 # A healthy producer's transaction usually ends within this time.
 _GRACE_S = 2
 _FETCH_BYTES = 2**20
-_COMMIT_KEY = b"\0\0\0\1"
 
 # The columns of `requests`, the offset of the transaction that holds each back, and whether it is committed.
 _TABLE = """CREATE TEMP TABLE blocked (
@@ -91,15 +88,15 @@ async def _read_uncommitted(
 
     with kafka_errors(f"read {topic}"):
         while wants_more() and (data := await _fetch(cluster, topic, partition, offset)):
-            batches = MemoryRecords(data)
-            # With no transaction named as aborted, this gives every batch's records.
-            for messages, offset in committed_batches(data, [], offset):  # noqa: B007, B020
-                batch = batches.next_batch()
-                if batch.is_control_batch:
+            for batch in record_batches(data):
+                messages, offset = [] if batch.is_marker else batch.messages(offset), batch.next_offset
+                if batch.producer_id is None:
+                    committed += messages
+                elif batch.is_marker:
                     ended = by_producer.pop(batch.producer_id, [])
-                    committed += ended if any(marker.key == _COMMIT_KEY for marker in batch) else []
+                    committed += ended if batch.ending() else []
                 else:
-                    (by_producer[batch.producer_id] if batch.is_transactional else committed).extend(messages)
+                    by_producer[batch.producer_id] += messages
                 count += len(messages)
                 size += sum(len(message.value or b"") for message in messages)
                 if not wants_more():
