@@ -20,7 +20,7 @@ class NoAnswer(Exception):
     """The child has ended, is too slow, or raised. The message says which, with the child as its subject."""
 
 
-def ending(status: int) -> str:
+def describe_exit(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
@@ -36,14 +36,14 @@ class Child:
         self._listening = asyncio.create_task(self._listen(reader))
 
     @classmethod
-    async def start(cls, module: str, briefing: object) -> Self:
-        """Runs the module, which calls `Parent.meet` for the briefing. The socket is its standard input."""
+    async def start(cls, module: str, arguments: object) -> Self:
+        """Runs the module, which gets the arguments from `Parent.connect`. Its stdin is the socket."""
         ours, theirs = socket.socketpair()
         with theirs:
             command = (sys.executable, "-P", "-m", module)
             process = await asyncio.create_subprocess_exec(*command, stdin=theirs.fileno())
         reader, writer = await asyncio.open_connection(sock=ours)
-        writer.write(frame(briefing))
+        writer.write(frame(arguments))
         return cls(process, reader, writer)
 
     @property
@@ -77,7 +77,7 @@ class Child:
 
     async def _how_it_ended(self) -> str:
         try:
-            return ending(await asyncio.wait_for(self.process.wait(), 0.5))
+            return describe_exit(await asyncio.wait_for(self.process.wait(), 0.5))
         except TimeoutError:
             return "closed its connection"
 
@@ -95,12 +95,12 @@ class Child:
 
 
 class Parent:
-    def __init__(self, briefing: Any, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.briefing = briefing
+    def __init__(self, arguments: Any, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.arguments = arguments
         self._reader, self._writer = reader, writer
 
     @classmethod
-    async def meet(cls) -> Self:
+    async def connect(cls) -> Self:
         reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(0)))
         return cls(await read_frame(reader), reader, writer)
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fetchline.agents.assignor import Claim, deal
+from fetchline.agents.assignor import Claim, assign_partitions
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -18,7 +18,7 @@ def test_any_run_of_joins_and_leaves_stays_even_and_moves_only_what_it_must(seed
             del claims[leaving]
         else:
             claims[joining := f"worker-{rng.random()}"] = Claim(stored=frozenset(rng.sample(range(30), 5)))
-        before, hands = hands, deal(count, claims)
+        before, hands = hands, assign_partitions(count, claims)
 
         assert sorted(p for hand in hands.values() for p in hand) == list(range(count))
         assert max(map(len, hands.values())) - min(map(len, hands.values())) <= 1
@@ -32,9 +32,9 @@ def test_a_thawed_worker_does_not_take_back_what_has_moved():
         "b": Claim(4, frozenset({0})),
         "c": Claim(4, frozenset({1})),
     }
-    assert deal(3, claims) == {"b": [0], "c": [1], "thawed": [2]}
+    assert assign_partitions(3, claims) == {"b": [0], "c": [1], "thawed": [2]}
 
 
 def test_a_restarted_worker_gets_the_partitions_that_it_has_on_disk():
     claims = {"running": Claim(7, frozenset(range(4))), "restarted": Claim(stored=frozenset({0, 2}))}
-    assert deal(4, claims) == {"restarted": [0, 2], "running": [1, 3]}
+    assert assign_partitions(4, claims) == {"restarted": [0, 2], "running": [1, 3]}

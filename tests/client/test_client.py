@@ -92,7 +92,7 @@ async def test_a_wrong_field_raises_and_nothing_is_sent(client, sites, deploymen
 
 
 async def test_a_fetch_after_a_rest_and_after_a_timeout_still_gets_its_outcome(client, sites, monkeypatch):
-    monkeypatch.setattr("fetchline.client.watcher._LINGER_S", 0)
+    monkeypatch.setattr("fetchline.client.waiter._LINGER_S", 0)
     with pytest.raises(FetchTimeout):
         await client.fetch(sites.url("shop.test/hasty"), timeout_s=0.001)
     assert (await client.fetch(sites.url("shop.test/before"), timeout_s=90)).accepted

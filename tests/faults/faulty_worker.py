@@ -24,12 +24,12 @@ from fetchline import faults
 from fetchline.agents import app as agents
 from fetchline.cli.main import main
 from fetchline.kafka import writer as writers
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.ledger import inputs
 from fetchline.ledger import ledger as ledgers
 from fetchline.ledger import rocksdb_store as disks
 from fetchline.ledger.changelog import Changelog
-from fetchline.ledger.rocksdb_store import RocksDisk
+from fetchline.ledger.rocksdb_store import RocksStore
 from fetchline.worker import housekeeping
 from fetchline.worker.partitions import Partitions
 
@@ -57,7 +57,7 @@ class Strike:
             os.kill(os.getpid(), self.signal)
 
     def install(self):
-        commit, write, committed = Changelog.commit, RocksDisk.write, Partitions.committed
+        commit, write, committed = Changelog.commit, RocksStore.write, Partitions.committed
 
         async def watched_commit(changelog, records, *arguments):
             if self.is_due(records):
@@ -81,7 +81,7 @@ class Strike:
             if self.task is asyncio.current_task():
                 asyncio.get_running_loop().call_later(0.002, self.reach, "effects_started")
 
-        Changelog.commit, RocksDisk.write, Partitions.committed = (
+        Changelog.commit, RocksStore.write, Partitions.committed = (
             watched_commit,
             watched_write,
             watched_effects,
@@ -120,13 +120,13 @@ class Strike:
 
 
 def flush_every_write():
-    write = RocksDisk.write
+    write = RocksStore.write
 
     def flushed_write(disk, writes):
         write(disk, writes)
         disk._db.flush()
 
-    RocksDisk.write = flushed_write
+    RocksStore.write = flushed_write
 
 
 def allow_sabotage():
@@ -170,7 +170,7 @@ def erase_first_outcome():
 
     async def interrupt(_):
         writers.KafkaWriter.confirm = confirm
-        raise LogError("the broker went away")
+        raise RetriableError("the broker went away")
 
     writers.KafkaWriter.commit = abort_instead
 

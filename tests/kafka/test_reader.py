@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Producer
 
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.reader import FETCH_BYTES, MAX_MESSAGES, KafkaReader
 from fetchline.local.broker import free_port
 from fetchline.settings.kafka import KafkaSettings
@@ -156,7 +156,7 @@ async def test_a_topic_recreated_between_two_fetches_is_not_read(bootstrap, clus
         send(bootstrap, topic, [b"new", b"newer"])
         await asyncio.sleep(0.2)
         for _ in range(2):
-            with pytest.raises(LogError, match="was recreated"):
+            with pytest.raises(RetriableError, match="was recreated"):
                 await reader.fetch(1, 0)
 
 

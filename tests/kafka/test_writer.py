@@ -14,7 +14,7 @@ from aiokafka.protocol.transaction import EndTxnRequest
 from confluent_kafka import Producer
 
 from fetchline.kafka import patches
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.markers import MarkerRepair
 from fetchline.kafka.patches import drop_producer
 from fetchline.kafka.reader import KafkaReader
@@ -83,7 +83,7 @@ async def test_a_refused_batch_commits_nothing_and_is_named(bootstrap, new_topic
     await commit(writer, [Record(small, 0, None, b"fits")])
     records = [Record(roomy, 0, None, noise(5000)) for _ in range(batches)]
     records += [Record(small, 0, None, noise(5000 if n == 0 else 1500)) for n in range(batches)]
-    with pytest.raises(LogError, match="too large"):
+    with pytest.raises(RetriableError, match="too large"):
         await commit(writer, records)
     assert writer.refusals == [(small, 6000)]
 
@@ -109,7 +109,7 @@ async def test_a_fenced_writer_fails_and_leaves_no_task(bootstrap, new_topic, ne
     before = asyncio.all_tasks()
     old, new = await new_writer(topic), await new_writer(topic)
     for _ in range(2):
-        with pytest.raises(LogError):
+        with pytest.raises(RetriableError):
             await commit(old, [Record(topic, 0, None, b"zombie")])
     await commit(new, [Record(topic, 0, None, b"owner")])
     assert committed(bootstrap, topic, 1) == [b"owner"]
@@ -130,7 +130,7 @@ async def test_a_commit_that_is_retried_for_ever_times_out(admin, new_topic, new
         while True:
             await commit(writer, [Record(topic, 0, None, b"x")])
 
-    with pytest.raises(LogError):
+    with pytest.raises(RetriableError):
         await asyncio.wait_for(commit_until_it_fails(), 10)
     await new_topic(topic)
 
@@ -219,7 +219,7 @@ async def test_a_failed_commit_names_the_brokers_error(new_topic, new_writer):
     writer = await new_writer(topic)
     manager = writer._producer._txn_manager
     manager._pid_and_epoch = manager._pid_and_epoch._replace(pid=2**40)
-    with pytest.raises(LogError, match="InvalidProducerIdMapping") as raised:
+    with pytest.raises(RetriableError, match="InvalidProducerIdMapping") as raised:
         await commit(writer, [Record(topic, 0, None, b"x")])
     assert "Unexpected" not in str(raised.value)
 
@@ -234,7 +234,7 @@ async def test_a_commit_that_times_out_names_the_error_that_was_being_retried(
         await asyncio.sleep(0.02)
     monkeypatch.setattr("fetchline.kafka.writer.COMMIT_TIMEOUT_S", 2)
     with pytest.raises(
-        LogError, match=f"in time; the last error was .*UnknownTopicOrPartitionError: {topic}"
+        RetriableError, match=f"in time; the last error was .*UnknownTopicOrPartitionError: {topic}"
     ):
         await commit(writer, [Record(topic, 0, None, b"x")])
     await new_topic(topic)
@@ -279,6 +279,6 @@ async def test_an_unanswered_end_of_transaction_is_not_sent_again(new_topic, new
         return await send(node, request, **options)
 
     writer._producer.send_unhooked = lose_the_end
-    with pytest.raises(LogError, match="the end of the transaction got no answer"):
+    with pytest.raises(RetriableError, match="the end of the transaction got no answer"):
         await commit(writer, [Record(topic, 0, None, b"x")])
     assert len(ends) == 1

@@ -8,13 +8,13 @@ from confluent_kafka import Producer
 
 from fetchline.core.state.rows import Progress
 from fetchline.core.state.table import PROGRESS_KEY, read_progress
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.markers import MarkerRepair
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Bounds
 from fetchline.kafka.writer import KafkaWriter
 from fetchline.ledger.changelog import Changelog
-from fetchline.ledger.replay import Mark, catch_up, write_marked
+from fetchline.ledger.replay import Checkpoint, catch_up, write_with_checkpoint
 from fetchline.messages.stored import encode
 from tests.simulation.disk import MemoryDisk
 from tests.support.judge import read_topic
@@ -48,7 +48,7 @@ class Owner:
         self.store(rows, self.mark.position - 1)
 
     def store(self, rows, offset):
-        write_marked(self.disk, dict(rows), Mark("id", offset + 1, commit_offset=offset))
+        write_with_checkpoint(self.disk, dict(rows), Checkpoint("id", offset + 1, commit_offset=offset))
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ async def test_a_leader_that_ends_before_the_barrier_is_not_believed(owner, monk
         return Bounds(0, 2, 2)
 
     monkeypatch.setattr(KafkaReader, "bounds", stale_bounds)
-    with pytest.raises(LogError, match="a stale leader ends the changelog at offset 2"):
+    with pytest.raises(RetriableError, match="a stale leader ends the changelog at offset 2"):
         await owner.take_over()
     assert (owner.findings, read_progress(owner.disk).replaced_at) == ([], 1)
 
@@ -97,7 +97,7 @@ async def test_a_commit_behind_another_producers_record_does_not_go_through(boot
     producer = Producer({"bootstrap.servers": bootstrap})
     producer.produce(owner.topic, progress(7)[PROGRESS_KEY], PROGRESS_KEY)
     assert producer.flush(60) == 0
-    with pytest.raises(LogError, match="another producer has written there"):
+    with pytest.raises(RetriableError, match="another producer has written there"):
         await owner.commit(progress(2))
     await owner.take_over()
     assert read_progress(owner.disk).replaced_at == 7
@@ -107,7 +107,7 @@ async def test_a_commit_behind_another_producers_record_does_not_go_through(boot
 
 
 async def test_a_commit_before_the_expected_offset_does_not_go_through(owner):
-    with pytest.raises(LogError, match="Kafka has lost records"):
+    with pytest.raises(RetriableError, match="Kafka has lost records"):
         await owner.changelog.commit([], progress(2), owner.mark.position + 10)
 
 

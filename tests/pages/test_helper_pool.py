@@ -6,7 +6,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from fetchline.messages.request import Expect
-from fetchline.pages.helper_pool import Readers
+from fetchline.pages.helper_pool import HelperPool
 from fetchline.pages.reading import read_if_cheap
 from fetchline.pages.task import PageTask
 from tests.support.pages import article
@@ -28,7 +28,7 @@ HOSTILE = {
 @pytest.fixture
 async def readers():
     before = set(psutil.Process().children())
-    pool = Readers(cpu_s=0.5)
+    pool = HelperPool(cpu_s=0.5)
     pool.helpers = lambda: set(psutil.Process().children()) - before
     yield pool
     await pool.aclose()

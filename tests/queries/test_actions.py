@@ -4,7 +4,7 @@ import pytest
 
 from fetchline.demo.providers.generic import GenericMock
 from fetchline.errors import FetchlineError
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.reader import KafkaReader
 from tests.queries.operating import Operator, has
 from tests.support.deployment import Deployment, until
@@ -190,7 +190,9 @@ def test_with_no_worker_questions_are_answered_and_actions_wait(deploy, sites):
     assert not sites.hits("ok.test/unread")
 
 
-@pytest.mark.parametrize("error", [LogError("it has no leader"), FetchlineError("Kafka denies reading it")])
+@pytest.mark.parametrize(
+    "error", [RetriableError("it has no leader"), FetchlineError("Kafka denies reading it")]
+)
 def test_a_command_whose_confirmations_cannot_be_read_gives_the_cause(operator, monkeypatch, error):
     class Unreadable(KafkaReader):
         async def fetch(self, offset, wait_s):

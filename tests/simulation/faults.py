@@ -115,4 +115,4 @@ class Faults:
 
     def _let_workers_notice(self):
         for worker in self._run.workers:
-            worker.process.later(self._rng.uniform(0, 3), worker.look_at_topics)
+            worker.process.later(self._rng.uniform(0, 3), worker.refresh_topics)

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
-from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.records import Bounds, Fetched, Message
 from fetchline.ledger.log import InputTopic
 
@@ -152,7 +152,7 @@ class Kafka:
     def send(self, transaction, records):
         """Returns the offset after the last."""
         if transaction.state != "open":
-            raise LogError("fenced")
+            raise RetriableError("fenced")
         transaction.records += records
         offset = 0
         for topic, partition, key, value, headers, _ in records:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 
 
 class Link:
@@ -27,7 +27,7 @@ class Link:
         run = self._run
         await asyncio.sleep(run.latency_s())
         if run.loop.now < self._worker.cut_off_until or run.strikes("read_error", 0.02):
-            raise LogError("Kafka does not answer")
+            raise RetriableError("Kafka does not answer")
 
 
 class _Reader:
@@ -72,7 +72,7 @@ class _Reader:
     async def _reach(self):
         await self._link.travel()
         if self._requests_id not in (None, self._run.kafka.requests_id):
-            raise LogError("the topic was recreated")
+            raise RetriableError("the topic was recreated")
 
 
 class _Writer:
@@ -85,7 +85,7 @@ class _Writer:
         await self._may_fail("before the first send")
         if kafka.is_fenced(self._ledger, self._epoch):
             run.marks["a zombie was fenced"] += 1
-            raise LogError("fenced")
+            raise RetriableError("fenced")
         self._transaction = transaction = kafka.begin(self._ledger)
         half = len(records) // 2
         kafka.send(transaction, records[:half])
@@ -100,13 +100,13 @@ class _Writer:
         kafka.end(transaction, "committed")
         if transaction.state != "committed":
             run.marks["a zombie was fenced in mid-transaction"] += 1
-            raise LogError("fenced")
+            raise RetriableError("fenced")
         await self._may_fail("after the commit")
         await asyncio.sleep(run.latency_s())
 
     async def confirm(self):
         if self._run.strikes("commit_error", 0.005):
-            raise LogError("Kafka did not confirm")
+            raise RetriableError("Kafka did not confirm")
 
     def take_repairs(self):
         return []
@@ -125,4 +125,4 @@ class _Writer:
             if step == "before the commit" and run.rng.random() < 0.5:
                 # The request is still on its way, and lands unless the next fence is quicker.
                 run.loop.outside.later(run.rng.uniform(0, 0.1), run.kafka.end, transaction, "committed")
-            raise LogError("Kafka did not say")
+            raise RetriableError("Kafka did not say")

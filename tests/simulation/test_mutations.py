@@ -23,7 +23,7 @@ from tests.simulation.checks.base import Violation
 from tests.simulation.run import Run, SeedFailed
 
 MOST_SEEDS = 2000
-COMMIT = "mark.position = await self._commit(changelog, batch, mark.position)"
+COMMIT = "checkpoint.position = await self._commit(changelog, batch, checkpoint.position)"
 THE_PROMISE = {"one outcome", "nothing lost"}
 
 # The function, a piece of its source, what takes that piece's place, and the rules that should object.
@@ -31,8 +31,8 @@ MUTATIONS = {
     "the disk leads Kafka": (
         Ledger._step,
         COMMIT,
-        "mark.rows = engine.progress.rows; "
-        f"write_marked(self.disk, batch.changes.rows | batch.changes.entries, mark); {COMMIT}",
+        "checkpoint.rows = engine.progress.rows; "
+        f"write_with_checkpoint(self.disk, batch.changes.rows | batch.changes.entries, checkpoint); {COMMIT}",
         THE_PROMISE | {"true alert"},
     ),
     "calls start before the commit": (
@@ -50,7 +50,7 @@ MUTATIONS = {
     ),
     "a takeover does not replay": (
         _replay_if_consistent,
-        "await _replay(disk, changelog, mark, barrier)",
+        "await _replay(disk, changelog, checkpoint, barrier)",
         "return None",
         THE_PROMISE,
     ),
@@ -62,7 +62,7 @@ MUTATIONS = {
     ),
     "a stale store is trusted": (
         catch_up,
-        " and mark.rows == read_progress(disk).rows:",
+        " and checkpoint.rows == read_progress(disk).rows:",
         ":",
         THE_PROMISE | {"nothing left"},
     ),
@@ -153,7 +153,7 @@ def objects(seed, rules):
     return False
 
 
-@pytest.mark.parametrize("name", MUTATIONS)
+@pytest.checkpoint.parametrize("name", MUTATIONS)
 def test_a_broken_rule_is_noticed(name, monkeypatch):
     function, old, new, rules = MUTATIONS[name]
     monkeypatch.setattr(function, "__code__", mutated(function, old, new))

@@ -6,8 +6,8 @@ from random import Random
 import msgspec
 
 from fetchline.core.context import Shared
-from fetchline.ledger.ledger import World
-from fetchline.ledger.replay import read_mark, write_marked
+from fetchline.ledger.ledger import LedgerResources
+from fetchline.ledger.replay import read_checkpoint, write_with_checkpoint
 from fetchline.monitoring.observer import Observer
 from fetchline.worker.partitions import Partitions
 from fetchline.worker.runner import Runner
@@ -51,9 +51,11 @@ class Machine:
         if run.strikes("stale_disk", 0.5):
             return disk.without_last(run.rng.randint(0, disk.writes))
         remains = disk.without_last(run.rng.randint(0, 3) if run.strikes("lost_writes", 0.7) else 0)
-        if (mark := read_mark(remains)) and run.strikes("foreign_disk", 0.2):
+        if (mark := read_checkpoint(remains)) and run.strikes("foreign_disk", 0.2):
             strangers = {key: b"{}" for key in remains.rows if key.startswith(b"job/")}
-            write_marked(remains, strangers, msgspec.structs.replace(mark, identity="another cluster"))
+            write_with_checkpoint(
+                remains, strangers, msgspec.structs.replace(mark, identity="another cluster")
+            )
         return remains
 
 
@@ -72,7 +74,7 @@ class _Store:
         self._worker.stumbles("after the disk write")
 
     def wipe(self):
-        mark = read_mark(self._disk)
+        mark = read_checkpoint(self._disk)
         if mark and mark.identity == Link.identity:
             self._run.marks["a store that missed a tombstone was wiped"] += 1
         self._disk.wipe()
@@ -102,7 +104,7 @@ class Worker(Observer):
         self.link = _SignedLink(run, self)
         limits = {scenario.settings.names.accepted: RECORD_LIMIT}
         self.shared = Shared(config.settings, scenario.partitions, config.traits, record_limits=limits)
-        world = World(self.shared, self.link, machine.clock, Random(run.rng.getrandbits(64)))
+        world = LedgerResources(self.shared, self.link, machine.clock, Random(run.rng.getrandbits(64)))
         self.runner = Runner(lambda call: run.web.perform(self, call), machine.clock, self)
         self._run, self._machine, self._disks = run, machine, machine.disks
         self.partitions = Partitions(world, self.runner, self, self._open_disk, self)
@@ -140,7 +142,7 @@ class Worker(Observer):
             self.freeze(run.rng.uniform(1, 5))
         return not self.process.running
 
-    def look_at_topics(self):
+    def refresh_topics(self):
         if (found := self._run.kafka.describe()) != self.link.inputs:
             self.link.inputs = found
             for ledger in self.partitions.ledgers.values():

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.patches import tune_aiokafka
 from fetchline.kafka.reader import KafkaReader
 from fetchline.settings.kafka import KafkaSettings
@@ -51,7 +51,7 @@ async def _is_served(cluster, name, old):
     reader = KafkaReader(cluster, name, 0)
     try:
         await reader.bounds()
-    except LogError:
+    except RetriableError:
         return False
     finally:
         reader.close()

@@ -21,7 +21,7 @@ async def stored(seen, name):
 
 async def test_a_good_page_has_its_facts_and_needs_no_parse_or_store(tmp_path, monkeypatch):
     monkeypatch.setattr("fetchline.pages.reading.Document", None)
-    monkeypatch.setattr("fetchline.pages.helper_pool.Readers.read", None)
+    monkeypatch.setattr("fetchline.pages.helper_pool.HelperPool.read", None)
     markup = article(title="Floods &amp; droughts")
     response = response_of(markup, url="https://u:pw@shop.test/p/1?utm_medium=x", provider_job_id="j", cost=2)
     result, seen = await finish(tmp_path, response)

@@ -16,7 +16,7 @@ from fetchline.agents.membership import Membership
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.faults import FaultKind, Faults
 from fetchline.kafka.cluster import METADATA_MAX_AGE_S, Cluster
-from fetchline.kafka.errors import LogError, kafka_errors
+from fetchline.kafka.errors import RetriableError, kafka_errors
 from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.messages.due import Due
 from fetchline.settings import Settings
@@ -82,7 +82,7 @@ class Agents:
             watching = asyncio.ensure_future(self._until_stuck(app))
             try:
                 cause = self._explain(await _until_failure(app, starting, watching))
-                if self._membership.holding or cause != last_cause:
+                if self._membership.has_assignment or cause != last_cause:
                     logger.warning("group_interrupted", cause=cause)
                 last_cause, self._submissions = cause, None
                 self._report(cause)
@@ -99,12 +99,12 @@ class Agents:
             await asyncio.sleep(_ASK_EVERY_S)
             try:
                 state = await self._membership.state()
-            except LogError as error:
+            except RetriableError as error:
                 self._report(error)
                 continue
             if state is None or (state == "Stable" and app.rebalancing):
                 left_out += 1
-                misled = misled + 1 if self._membership.holding and not app.rebalancing else 0
+                misled = misled + 1 if self._membership.has_assignment and not app.rebalancing else 0
                 self._report("the group's coordinator does not list this worker as a member")
             else:
                 left_out = misled = 0
@@ -129,7 +129,7 @@ class Agents:
             case errors.InconsistentGroupProtocolError():
                 raise FetchlineError(f"a program other than a fetchline worker is in the group {group}")
             case errors.KafkaError():
-                with contextlib.suppress(LogError), kafka_errors(f"join {group}"):
+                with contextlib.suppress(RetriableError), kafka_errors(f"join {group}"):
                     raise failure
         return str(failure) or type(failure).__name__
 
@@ -139,12 +139,12 @@ class Agents:
         draining = asyncio.ensure_future(partitions.drain_submits())
         try:
             while (await asyncio.wait([draining], timeout=_LOOK_EVERY_S))[1]:
-                with contextlib.suppress(LogError):
+                with contextlib.suppress(RetriableError):
                     if await self._membership.state() is None:
                         return
         finally:
             draining.cancel()
-            self._membership.holding = False
+            self._membership.has_assignment = False
 
     async def _stop(self, app: Any) -> None:
         self._submissions = None
@@ -180,7 +180,7 @@ class Agents:
         async def assigned(_: object, places: set[Any], **__: object) -> None:
             mine = sorted(place.partition for place in places if place.topic == names.polls)
             logger.info("partitions_assigned", partitions=mine)
-            self._generation, self._membership.holding = app.consumer_generation_id, True
+            self._generation, self._membership.has_assignment = app.consumer_generation_id, True
             self._clear_fault()
             partitions.assign(mine)
 

@@ -21,7 +21,7 @@ class Claim(msgspec.Struct, frozen=True):
     """Those that it has a local store for, and so need no full replay."""
 
 
-def deal(count: int, claims: Mapping[str, Claim]) -> dict[str, list[int]]:
+def assign_partitions(count: int, claims: Mapping[str, Claim]) -> dict[str, list[int]]:
     """No two members' shares differ by more than one."""
     # A worker that was frozen claims partitions that have moved since, so the later generation wins.
     by_age = sorted(claims, key=lambda member: (claims[member].generation, member))
@@ -65,7 +65,7 @@ class Assignor(PartitionAssignor):  # type: ignore[misc]
         }
         return {
             member: ConsumerProtocolMemberAssignment(self.version, [(self._topic, hand)], b"")
-            for member, hand in deal(self._count, claims).items()
+            for member, hand in assign_partitions(self._count, claims).items()
         }
 
     def on_assignment(self, assignment: Any) -> None:

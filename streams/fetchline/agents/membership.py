@@ -4,16 +4,16 @@ import asyncio
 import contextlib
 
 from fetchline.kafka.cluster import Cluster, Member
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 
 _LEAVE_TIMEOUT_S = 2
 
 
 class Membership:
-    """Its questions raise LogError."""
+    """Its questions raise RetriableError."""
 
     def __init__(self, cluster: Cluster, group: str, client_id: str) -> None:
-        self.holding = False
+        self.has_assignment = False
         """The worker has an assignment, and has not asked for the next."""
         self._cluster, self._group, self._client_id = cluster, group, client_id
 
@@ -21,7 +21,7 @@ class Membership:
         state, ours = await self._look()
         if state == "PreparingRebalance":
             # The rebalance is waiting for this worker, which may need a new producer to commit its submits.
-            return self.holding and bool(ours)
+            return self.has_assignment and bool(ours)
         return any(partition in member.partitions for member in ours)
 
     async def state(self) -> str | None:
@@ -31,8 +31,8 @@ class Membership:
 
     async def leave(self) -> None:
         """Over a connection of its own, because the consumer's may be held up behind a join."""
-        self.holding = False
-        with contextlib.suppress(LogError, TimeoutError):
+        self.has_assignment = False
+        with contextlib.suppress(RetriableError, TimeoutError):
             async with asyncio.timeout(_LEAVE_TIMEOUT_S):
                 for member in (await self._look())[1]:
                     await self._cluster.leave(self._group, member.id)

@@ -15,7 +15,7 @@ from fetchline.errors import UsageError
 from fetchline.kafka.acls import Acl, Role, acls_by_role
 from fetchline.kafka.layout import adopt_requests
 from fetchline.kafka.retry import retry
-from fetchline.kafka.topics import TopicSpec, deployment_faults, provision, topic_specs
+from fetchline.kafka.topics import TopicSpec, create_missing_topics, deployment_problems, topic_specs
 from fetchline.settings import Settings, load_settings
 
 _ACTIONS = Group("Actions", validator=validators.LimitedChoice(0, 1))
@@ -71,8 +71,8 @@ def topics(
 
 async def _check(settings: Settings, create: bool, as_json: bool) -> int:
     async with Session(settings) as session:
-        created = await provision(session.cluster, settings) if create else []
-        faults = await deployment_faults(session.cluster, settings)
+        created = await create_missing_topics(session.cluster, settings) if create else []
+        faults = await deployment_problems(session.cluster, settings)
     if as_json:
         print(json.dumps({"created": created, "faults": faults}))
     else:

@@ -14,7 +14,7 @@ from fetchline.worker.stopping import stop_on_signals
 from fetchline.worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
-    from fetchline.worker.monitored import WatchedWorker
+    from fetchline.worker.monitored import MonitoredWorker
 
 Processes = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=256))]
 
@@ -39,12 +39,12 @@ def worker(*, config: Config = None, processes: Processes = 1, log_level: Level 
         uvloop.run(_serve(settings, Supervisor(settings, processes, log_level)))
         return
     # Here, so that neither a supervisor nor `--help` loads Faust.
-    from fetchline.worker.monitored import WatchedWorker
+    from fetchline.worker.monitored import MonitoredWorker
 
-    uvloop.run(_serve(settings, WatchedWorker(settings, log_level)))
+    uvloop.run(_serve(settings, MonitoredWorker(settings, log_level)))
 
 
-async def _serve(settings: Settings, service: "WatchedWorker | Supervisor") -> None:
+async def _serve(settings: Settings, service: "MonitoredWorker | Supervisor") -> None:
     stop = stop_on_signals()
     async with serving(settings, service):
         await service.run(stop)

@@ -8,8 +8,15 @@ from typing import Any, Self, Unpack
 
 from fetchline.client.lookup import read_outcomes
 from fetchline.client.session import Session
-from fetchline.client.values import Outcome, OutcomeFilter, Receipt, RequestFields, checked_request, opened
-from fetchline.client.watcher import Watcher
+from fetchline.client.values import (
+    Outcome,
+    OutcomeFilter,
+    Receipt,
+    RequestFields,
+    checked_request,
+    public_outcome,
+)
+from fetchline.client.waiter import OutcomeWaiter
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.outcome import Origin, outcome_key
@@ -59,7 +66,7 @@ class Client:
             await self._session.find_public_topics()
             sender = Sender(self._session.cluster, self.settings.names.requests)
             self._sender = await cleanup.enter_async_context(sender)
-            self._watcher = await cleanup.enter_async_context(Watcher(self._session))
+            self._waiter = await cleanup.enter_async_context(OutcomeWaiter(self._session))
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -136,22 +143,24 @@ class Client:
         records = read_outcomes(self._session, follow=follow, **matching)
         async with aclosing(records):
             async for outcome, _ in records:
-                yield await opened(outcome, self.settings, resolve=resolve)
+                yield await public_outcome(outcome, self.settings, resolve=resolve)
 
     async def _fetch(
         self, given: dict[str, Any], headers: Mapping[str, str] | None, resolve: bool
     ) -> Outcome:
-        watcher = self._watcher
+        waiter = self._waiter
         may_repeat = given.get("id") is not None
         if not may_repeat:
-            given["id"] = watcher.new_id(given.get("tenant") or DEFAULT_TENANT)
+            given["id"] = waiter.new_id(given.get("tenant") or DEFAULT_TENANT)
         request, record = checked_request(given)
 
         async def send() -> Origin:
             return (await self._sender.send([_outgoing(record, headers)]))[0]
 
         key = outcome_key(request.tenant, str(request.id)).encode()
-        return await opened(await watcher.outcome_of(key, send, may_repeat), self.settings, resolve=resolve)
+        return await public_outcome(
+            await waiter.outcome_of(key, send, may_repeat), self.settings, resolve=resolve
+        )
 
     def _open(self) -> AsyncExitStack:
         if self._cleanup is None:

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from datetime import datetime
 from functools import partial
 
-from fetchline.client.reader import outcome_in, read
+from fetchline.client.reader import decode_outcome, read
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
 from fetchline.kafka.retry import retry
@@ -27,7 +27,7 @@ async def find_first(session: Session, first: FirstJob) -> Outcome:
     starts = await session.offsets_at(partitions, parse_time(first.outcome.finished_at) - _ROUNDING_S)
     async with aclosing(read(session, starts)) as records:
         async for record in records:
-            outcome = outcome_in(record) if record.key == key else None
+            outcome = decode_outcome(record) if record.key == key else None
             if outcome and outcome.origin == first.origin and outcome.parent_id is None:
                 return outcome
     raise FetchlineError(
@@ -55,7 +55,7 @@ async def read_outcomes(
         async for record in records:
             if not record.key.startswith(key_start):
                 continue
-            outcome = outcome_in(record)
+            outcome = decode_outcome(record)
             pairs = ((tenant, outcome.tenant), (batch, outcome.batch), (state, outcome.state))
             if all(wanted in (None, actual) for wanted, actual in pairs):
                 yield outcome, record.value

@@ -23,7 +23,7 @@ _outcomes = msgspec.json.Decoder(Outcome)
 _events = msgspec.json.Decoder(Event)
 
 
-class Record(NamedTuple):
+class TopicRecord(NamedTuple):
     """Records sort by their time."""
 
     sent_at: float
@@ -39,12 +39,12 @@ class Record(NamedTuple):
 
 
 # None marks a partition's end.
-Arrivals = asyncio.Queue[list[Record] | Exception | None]
+Arrivals = asyncio.Queue[list[TopicRecord] | Exception | None]
 
 
 async def read_partition(
     session: Session, partition: Partition, offset: int, end: int | None = None
-) -> AsyncGenerator[list[Record], None]:
+) -> AsyncGenerator[list[TopicRecord], None]:
     """Runs of records up to `end`, or for ever. While nothing arrives, an empty one every second."""
 
     async def fetch() -> Fetched:
@@ -59,13 +59,15 @@ async def read_partition(
         while end is None or offset < end:
             messages, offset = await retry(session.cluster, fetch)
             yield [
-                Record(m.sent_at or 0, *partition, m.offset, m.key or b"", m.value)
+                TopicRecord(m.sent_at or 0, *partition, m.offset, m.key or b"", m.value)
                 for m in messages
                 if m.value is not None and (end is None or m.offset < end)
             ]
 
 
-async def read(session: Session, starts: Offsets, *, follow: bool = False) -> AsyncGenerator[Record, None]:
+async def read(
+    session: Session, starts: Offsets, *, follow: bool = False
+) -> AsyncGenerator[TopicRecord, None]:
     """What is there now, oldest first; then, with `follow`, what arrives. Close it with `aclosing`."""
     ends = await session.ends(starts)
     with ExitStack() as reading:
@@ -74,7 +76,7 @@ async def read(session: Session, starts: Offsets, *, follow: bool = False) -> As
             for partition, start in starts.items()
             if start < ends[partition]
         ]
-        heads: list[tuple[Record, AsyncGenerator[Record, None]]] = []
+        heads: list[tuple[TopicRecord, AsyncGenerator[TopicRecord, None]]] = []
         for stream in streams:
             if record := await anext(stream, None):
                 heapq.heappush(heads, (record, stream))
@@ -92,7 +94,7 @@ async def read(session: Session, starts: Offsets, *, follow: bool = False) -> As
 @contextmanager
 def _arriving(
     session: Session, starts: Offsets, end: int | None = None
-) -> Iterator[AsyncGenerator[Record, None]]:
+) -> Iterator[AsyncGenerator[TopicRecord, None]]:
     """The records of some partitions, each of which is read a fetch ahead of the caller.
 
     With no `end`, it also reads the partitions that are added to their topics, from the start.
@@ -109,7 +111,7 @@ def _arriving(
             await arrivals.put(error)
         await arrivals.put(None)
 
-    async def records() -> AsyncGenerator[Record, None]:
+    async def records() -> AsyncGenerator[TopicRecord, None]:
         topics = {partition.topic for partition in starts}
         for _ in starts:
             while (run := await arrivals.get()) is not None:
@@ -133,7 +135,7 @@ def _arriving(
             task.cancel()
 
 
-def outcome_in(record: Record) -> Outcome:
+def decode_outcome(record: TopicRecord) -> Outcome:
     try:
         return _outcomes.decode(record.value)
     except (ValueError, RecursionError) as error:
@@ -141,7 +143,7 @@ def outcome_in(record: Record) -> Outcome:
         raise FetchlineError(f"the record at {place} is not an outcome: {error}") from None
 
 
-def event_in(record: Record) -> Event | None:
+def decode_event(record: TopicRecord) -> Event | None:
     """None for an event that this version does not know."""
     try:
         return _events.decode(record.value)

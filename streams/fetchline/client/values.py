@@ -84,7 +84,7 @@ def checked_request(fields: Mapping[str, Any]) -> tuple[Request, bytes]:
     return request, record
 
 
-async def opened(outcome: wire.Outcome, settings: Settings, *, resolve: bool) -> Outcome:
+async def public_outcome(outcome: wire.Outcome, settings: Settings, *, resolve: bool) -> Outcome:
     """With `resolve`, each format in `page.refs` is also read into `page.content`."""
     if resolve and (page := outcome.page):
         for name, url in page.refs.items():

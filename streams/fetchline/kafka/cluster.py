@@ -19,7 +19,7 @@ from aiokafka.protocol.group import LeaveGroupRequest
 from fetchline.errors import FetchlineError
 from fetchline.kafka.brokers import Brokers
 from fetchline.kafka.connection import client_options
-from fetchline.kafka.errors import LogError, check, kafka_errors
+from fetchline.kafka.errors import RetriableError, check, kafka_errors
 from fetchline.kafka.metadata import Leader, TopicInfo, combine
 from fetchline.kafka.protocol import ByTopic, DescribeTopics
 from fetchline.kafka.records import Partition
@@ -36,13 +36,13 @@ class Member(NamedTuple):
     """Empty while the group rebalances."""
 
 
-class Group(NamedTuple):
+class GroupDescription(NamedTuple):
     state: str
     members: list[Member]
 
 
 class Cluster:
-    """An async context manager. Its methods raise LogError."""
+    """An async context manager. Its methods raise RetriableError."""
 
     def __init__(self, kafka: KafkaSettings, client_id: str) -> None:
         self.kafka = kafka
@@ -58,7 +58,7 @@ class Cluster:
             await self.describe()
         except BaseException as error:
             self.brokers.close()
-            if isinstance(error, LogError):
+            if isinstance(error, RetriableError):
                 raise FetchlineError(self._why_unreachable(error.__cause__)) from None
             raise
         return self
@@ -97,7 +97,7 @@ class Cluster:
         if stale := [topic for topic in topics if self._described_at.get(topic, -math.inf) <= oldest_at]:
             found = await self.describe(*stale)
             if missing := [topic for topic in stale if topic not in found]:
-                raise LogError(f"the topic {missing[0]} does not exist")
+                raise RetriableError(f"the topic {missing[0]} does not exist")
 
     def partitions(self, *topics: str) -> list[Partition]:
         """Of topics that have been described."""
@@ -107,9 +107,9 @@ class Cluster:
         """Of a topic that has been described."""
         leaders = self.topics[partition.topic].leaders
         if partition.number >= len(leaders):
-            raise LogError(f"{partition} does not exist")
+            raise RetriableError(f"{partition} does not exist")
         if leaders[partition.number].node not in self.brokers.addresses:
-            raise LogError(f"{partition} has no leader")
+            raise RetriableError(f"{partition} has no leader")
         return leaders[partition.number]
 
     async def ask_leaders(
@@ -117,7 +117,7 @@ class Cluster:
     ) -> dict[Partition, list[Any]]:
         """Sends one request to each leader, and returns each partition's fields after the error code.
 
-        The topics must have been described. Raises LogError, and aiokafka's own errors.
+        The topics must have been described. Raises RetriableError, and aiokafka's own errors.
         """
         led: dict[int, ByTopic] = defaultdict(lambda: defaultdict(list))
         for partition in partitions:
@@ -132,12 +132,12 @@ class Cluster:
                     answers[Partition(topic, number)] = fields
         return answers
 
-    async def group(self, name: str) -> Group:
+    async def group(self, name: str) -> GroupDescription:
         with kafka_errors("describe the workers' group"):
             reply = await self.ask_coordinator(name, DescribeGroupsRequest([name]))
             error_code, _, state, _, _, members, *_ = reply.groups[0]
             check(error_code, name)
-        return Group(
+        return GroupDescription(
             state,
             [
                 Member(member_id, client_id, _partitions_in(assignment) if state == "Stable" else set())

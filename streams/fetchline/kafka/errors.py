@@ -29,11 +29,11 @@ _NEWER_CODES = {
 }
 
 
-class LogError(Exception):
+class RetriableError(Exception):
     """Kafka did not do what was asked, or did not say. Trying again may work."""
 
 
-class OutOfRange(LogError):
+class OutOfRange(RetriableError):
     """The offset is before the start of the partition, or beyond its end."""
 
 
@@ -55,7 +55,7 @@ def check(code: int, subject: str) -> None:
 
 @contextlib.contextmanager
 def kafka_errors(doing: str) -> Iterator[None]:
-    """Raises FetchlineError for an error that a person must fix, and LogError for one worth another try."""
+    """Raises FetchlineError for an error that a person must fix, and RetriableError for any other."""
     try:
         yield
     except TRANSPORT_ERRORS as raised:
@@ -67,7 +67,7 @@ def kafka_errors(doing: str) -> Iterator[None]:
                 f"Kafka does not allow this user to {doing}{denied};"
                 " `fetchline topics` prints the ACLs needed"
             ) from None
-        raise LogError(f"cannot {doing}: {describe_error(error)}") from error
+        raise RetriableError(f"cannot {doing}: {describe_error(error)}") from error
 
 
 def describe_error(error: BaseException) -> str:

@@ -8,7 +8,7 @@ import msgspec
 
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.metadata import TopicInfo
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Bounds
@@ -86,7 +86,7 @@ async def read_layout(cluster: Cluster, names: Names) -> tuple[Layout | None, di
 async def propose_layout(cluster: Cluster, names: Names) -> None:
     found = await cluster.describe(names.requests, names.control, names.jobs, names.state)
     if len(found) < 4:
-        raise LogError("a new topic has not reached every broker")
+        raise RetriableError("a new topic has not reached every broker")
     starts: dict[str, dict[int, int]] = {}
     for name in (names.requests, names.control):
         for partition in range(len(found[name].leaders)):

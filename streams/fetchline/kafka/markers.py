@@ -17,7 +17,7 @@ from typing import NamedTuple
 from aiokafka.client import CoordinationType
 
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError, check, kafka_errors
+from fetchline.kafka.errors import RetriableError, check, kafka_errors
 from fetchline.kafka.producer import Producer
 from fetchline.kafka.protocol import DescribeProducers, DescribeTransaction
 from fetchline.kafka.records import Partition, SkippedMarker
@@ -47,7 +47,7 @@ def may_skip_markers(cluster: Cluster) -> bool:
 class MarkerRepair:
     """Keeps one transactional id's transactions from staying open. It outlives the id's producers.
 
-    Its methods raise LogError, or wait for an absent leader for ever. The caller sets the time limit.
+    Its methods raise RetriableError, or wait for an absent leader for ever. The caller sets the time limit.
     """
 
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
@@ -96,7 +96,7 @@ class MarkerRepair:
         try:
             state = await self._coordinator_state()
             await self._find_leaders(partitions)
-        except LogError as error:
+        except RetriableError as error:
             producer.note_error(error)
             return False
         return state in ("CompleteCommit", "CompleteAbort")
@@ -130,7 +130,7 @@ class MarkerRepair:
                     await self._find_leaders(partitions)
                 with kafka_errors("look for open transactions"):
                     answers = await self._cluster.ask_leaders(partitions, DescribeProducers)
-            except LogError as error:
+            except RetriableError as error:
                 producer.note_error(error)
                 failed = True
         return {

@@ -14,7 +14,7 @@ LATEST, EARLIEST = -1, -2
 async def list_offsets(
     cluster: Cluster, partitions: Collection[Partition], timestamp_ms: int, *, committed: bool = True
 ) -> dict[Partition, int]:
-    """Each partition's first offset from that time on, or -1 if it has none. Raises LogError."""
+    """Each partition's first offset from that time on, or -1 if it has none. Raises RetriableError."""
     with kafka_errors("read offsets"):
         request_for = partial(ListOffsets, timestamp_ms=timestamp_ms, committed=committed)
         answers = await cluster.ask_leaders(partitions, request_for)
@@ -22,7 +22,7 @@ async def list_offsets(
 
 
 async def partition_bounds(cluster: Cluster, partitions: Collection[Partition]) -> list[Bounds]:
-    """Where each partition starts and ends, in the order given. Raises LogError."""
+    """Where each partition starts and ends, in the order given. Raises RetriableError."""
     starts = await list_offsets(cluster, partitions, EARLIEST)
     stable = await list_offsets(cluster, partitions, LATEST)
     ends = await list_offsets(cluster, partitions, LATEST, committed=False)
@@ -30,7 +30,7 @@ async def partition_bounds(cluster: Cluster, partitions: Collection[Partition]) 
 
 
 async def read_bounds(cluster: Cluster, *topics: str) -> dict[str, list[Bounds]]:
-    """The bounds of whole topics, by topic and partition number. Raises LogError."""
+    """The bounds of whole topics, by topic and partition number. Raises RetriableError."""
     partitions = cluster.partitions(*topics)
     by_topic: dict[str, list[Bounds]] = {topic: [] for topic in topics}
     for partition, bounds in zip(partitions, await partition_bounds(cluster, partitions), strict=True):

@@ -15,7 +15,13 @@ from aiokafka.protocol.transaction import EndTxnRequest
 
 from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import TRANSPORT_ERRORS, LogError, broker_error, describe_error, kafka_errors
+from fetchline.kafka.errors import (
+    TRANSPORT_ERRORS,
+    RetriableError,
+    broker_error,
+    describe_error,
+    kafka_errors,
+)
 from fetchline.kafka.metadata import TopicInfo
 from fetchline.kafka.patches import PatchedProducer
 from fetchline.kafka.records import Partition
@@ -44,18 +50,18 @@ class Producer(PatchedProducer):
 
     @contextlib.contextmanager
     def errors(self, doing: str) -> Iterator[None]:
-        """As `kafka_errors`, but a LogError also names the last error that the producer met."""
+        """As `kafka_errors`, but a RetriableError also names the last error that the producer met."""
         try:
             with kafka_errors(doing):
                 yield
         except AssertionError as error:  # how aiokafka meets a change of state that it did not expect
-            raise LogError(
+            raise RetriableError(
                 f"cannot {doing}: {self._last_error or f'the producer broke ({error})'}"
             ) from error
-        except LogError as error:
+        except RetriableError as error:
             if self._last_error is None or self._last_error in str(error):
                 raise
-            raise LogError(f"{error}; the last error was {self._last_error}") from error
+            raise RetriableError(f"{error}; the last error was {self._last_error}") from error
         self._last_error = None
 
     def follow_cluster(self) -> None:
@@ -79,7 +85,7 @@ class Producer(PatchedProducer):
         await asyncio.sleep(_METADATA_BACKOFF_S)
         try:
             await self.load_metadata()
-        except (LogError, FetchlineError) as error:
+        except (RetriableError, FetchlineError) as error:
             self.note_error(error)
             return False
         return True
@@ -90,10 +96,10 @@ class Producer(PatchedProducer):
         self._use_metadata(found)
         try:
             if missing := wanted - found.keys():
-                raise LogError(f"the topic {min(missing)} does not exist")
+                raise RetriableError(f"the topic {min(missing)} does not exist")
             for partition in self._cluster.partitions(*found):
                 self._cluster.leader(partition)
-        except LogError as error:
+        except RetriableError as error:
             self.note_error(error)
 
     def _use_metadata(self, topics: dict[str, TopicInfo]) -> None:
@@ -122,7 +128,9 @@ class Producer(PatchedProducer):
         except TRANSPORT_ERRORS as error:
             self._last_error = f"broker {node}: {describe_error(error)}"
             if ends_transaction and not isinstance(error, errors.NodeNotReadyError):
-                raise LogError(f"the end of the transaction got no answer from {self._last_error}") from error
+                raise RetriableError(
+                    f"the end of the transaction got no answer from {self._last_error}"
+                ) from error
             if isinstance(error, TimeoutError):
                 self.close_connection(node, group)
                 raise errors.RequestTimedOutError from error

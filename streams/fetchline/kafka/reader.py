@@ -14,7 +14,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from fetchline.kafka.batches import committed_batches
 from fetchline.kafka.cluster import METADATA_MAX_AGE_S, Cluster
-from fetchline.kafka.errors import LogError, OutOfRange, check, kafka_errors
+from fetchline.kafka.errors import OutOfRange, RetriableError, check, kafka_errors
 from fetchline.kafka.metadata import Leader
 from fetchline.kafka.offsets import partition_bounds
 from fetchline.kafka.protocol import Fetch
@@ -132,5 +132,5 @@ class KafkaReader:
         topic = self._partition.topic
         await self._cluster.refresh(topic, max_age_s=max_age_s)
         if self._topic_id not in (None, self._cluster.topics[topic].id):
-            raise LogError(f"{topic} was recreated")
+            raise RetriableError(f"{topic} was recreated")
         return self._cluster.leader(self._partition)

@@ -9,7 +9,7 @@ from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError, check, kafka_errors
+from fetchline.kafka.errors import RetriableError, check, kafka_errors
 from fetchline.kafka.layout import Layout, propose_layout, read_layout
 from fetchline.kafka.retry import retry
 from fetchline.settings import Settings
@@ -24,7 +24,7 @@ SETTLE_S = 30
 _HOUR_MS = 3_600_000
 
 
-class WrongTopics(UsageError):
+class MisconfiguredTopics(UsageError):
     """A topic is missing or wrongly set."""
 
 
@@ -81,11 +81,11 @@ async def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
     )
 
 
-async def provision(cluster: Cluster, settings: Settings) -> list[str]:
-    """Creates what is missing, and returns the names. `deployment_faults` tells what is still wrong."""
+async def create_missing_topics(cluster: Cluster, settings: Settings) -> list[str]:
+    """Creates what is missing, and returns the names. `deployment_problems` tells what is still wrong."""
     wanted = [spec.name for spec in topic_specs(settings)]
     before = await retry(cluster, lambda: cluster.describe(*wanted), SETTLE_S)
-    with contextlib.suppress(WrongTopics):
+    with contextlib.suppress(MisconfiguredTopics):
         await retry(cluster, lambda: _prepare(cluster, settings, create=True), SETTLE_S)
     return [name for name in wanted if name not in before]
 
@@ -100,26 +100,26 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
     missing = [spec for spec in specs if spec.name not in found]
     if missing and create:
         await create_topics(cluster, missing, settings.kafka.replication_factor)
-        raise LogError(f"{missing[0].name} was created, but has not appeared")
-    if faults := await topic_faults(cluster, settings):
+        raise RetriableError(f"{missing[0].name} was created, but has not appeared")
+    if faults := await topic_problems(cluster, settings):
         more = f" (and {len(faults) - 1} more; `fetchline topics --check` lists them)" if faults[1:] else ""
-        raise WrongTopics(faults[0] + more)
+        raise MisconfiguredTopics(faults[0] + more)
     if layout is None:
         await propose_layout(cluster, names)
-        raise LogError(f"the record written to {names.layout} has not appeared")
+        raise RetriableError(f"the record written to {names.layout} has not appeared")
     return layout
 
 
-async def deployment_faults(cluster: Cluster, settings: Settings) -> list[str]:
+async def deployment_problems(cluster: Cluster, settings: Settings) -> list[str]:
     """All that would stop a worker with these settings, or its intake."""
 
     async def look() -> list[str]:
-        return await _layout_faults(cluster, settings) + await topic_faults(cluster, settings)
+        return await _layout_problems(cluster, settings) + await topic_problems(cluster, settings)
 
     return await retry(cluster, look, SETTLE_S)
 
 
-async def _layout_faults(cluster: Cluster, settings: Settings) -> list[str]:
+async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
     names = settings.names
     found = await cluster.describe(*(spec.name for spec in topic_specs(settings)))
     layout, adopted = await read_layout(cluster, names) if names.layout in found else (None, {})
@@ -127,7 +127,7 @@ async def _layout_faults(cluster: Cluster, settings: Settings) -> list[str]:
         return []
     checks = [partial(layout.check_worker, names, settings.kafka.partitions)]
     for name, topic in sorted(found.items()):
-        if len(topic.leaders) == settings.kafka.partitions:  # `topic_faults` tells of any other count
+        if len(topic.leaders) == settings.kafka.partitions:  # `topic_problems` tells of any other count
             checks.append(partial(layout.check_topics, names, {name: topic}))
     faults = []
     for compare in checks:
@@ -146,7 +146,7 @@ async def _layout_faults(cluster: Cluster, settings: Settings) -> list[str]:
     return faults
 
 
-async def topic_faults(cluster: Cluster, settings: Settings) -> list[str]:
+async def topic_problems(cluster: Cluster, settings: Settings) -> list[str]:
     """Each way in which the topics' settings differ from what the workers need."""
     specs = topic_specs(settings)
     found = await cluster.describe(*(spec.name for spec in specs))

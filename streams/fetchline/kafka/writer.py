@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from aiokafka import errors
 
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.markers import MarkerRepair, may_skip_markers
 from fetchline.kafka.producer import Producer, partition_for_key
 from fetchline.kafka.records import Partition, SkippedMarker
@@ -75,13 +75,13 @@ class KafkaWriter:
             with self._producer.errors("commit"):
                 async with asyncio.timeout_at(self._commit_by):
                     await self._send_batches(records, sends)
-        except LogError as error:
+        except RetriableError as error:
             # A refused batch breaks its partition's sequence, so another error may be the first to surface.
             for send in sends:
                 if isinstance(_error_of(send.result), _TOO_LARGE):
                     topic = send.partition.topic
                     await self._on_too_large(topic, self._limits_at_start[topic])
-                    raise LogError(f"cannot commit: {topic} refused a batch as too large") from error
+                    raise RetriableError(f"cannot commit: {topic} refused a batch as too large") from error
             raise
         finally:
             for send in sends:
@@ -133,7 +133,7 @@ class KafkaWriter:
                 if topic not in counts:
                     counts[topic] = len(topics.partitions_for_topic(topic) or ())
                 if not counts[topic]:
-                    raise LogError(f"cannot commit: {topic} does not exist")
+                    raise RetriableError(f"cannot commit: {topic} does not exist")
                 partition = partition_for_key(key, counts[topic]) if key else 0
             place = Partition(topic, partition)
             batches = packed.setdefault(place, [])

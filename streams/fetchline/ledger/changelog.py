@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fetchline.core.state.index import Writes
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.log import Reader, Writer
 from fetchline.messages.records import Record
 
@@ -12,7 +12,7 @@ BARRIER_KEY = b"barrier/"
 
 
 class Changelog:
-    """One takeover's hold on a changelog partition. Its methods raise LogError."""
+    """One takeover's hold on a changelog partition. Its methods raise RetriableError."""
 
     def __init__(self, topic: str, partition: int, writer: Writer, reader: Reader) -> None:
         self._topic, self._partition = topic, partition
@@ -40,11 +40,11 @@ class Changelog:
         """Only markers may lie between the last commit's rows and this one's. Usually there is one."""
         misplaced = f"the commit landed at offset {landed_at} of {self._topic}, and not just after {position}"
         if landed_at < position:
-            raise LogError(f"{misplaced}: Kafka has lost records")
+            raise RetriableError(f"{misplaced}: Kafka has lost records")
         if landed_at == position + 1:
             return
         while position < landed_at:
             messages, next_offset = await self._reader.fetch(position, 0.5)
             if messages or next_offset == position:
-                raise LogError(f"{misplaced}: another producer has written there")
+                raise RetriableError(f"{misplaced}: another producer has written there")
             position = next_offset

@@ -8,7 +8,7 @@ from fetchline.core.state.positions import positions_in
 from fetchline.core.state.rows import Progress
 from fetchline.core.step import Gap, Input, Position, Received, TopicSeen
 from fetchline.faults import FaultKind, Faults
-from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.ledger.log import InputTopic, Log, Reader
 from fetchline.messages.topics import Names
 
@@ -18,7 +18,7 @@ _FETCH_WAIT_S = 10
 _RETRY_S = 0.25
 
 
-class Feed:
+class InputReader:
     """One input partition. It fetches again only when the ledger has taken most of the last fetch."""
 
     def __init__(
@@ -73,7 +73,7 @@ class Feed:
                     self._end_at_start = (await self._reader.bounds()).stable
                     self._wake()
                 await self._fetch(wait_s)
-            except LogError as error:
+            except RetriableError as error:
                 self._faults.report(FaultKind.INPUT_UNREADABLE, self._subject, error)
                 wait_s = 0  # so that the end of the fault shows at once
                 await asyncio.sleep(_RETRY_S)
@@ -107,12 +107,12 @@ class Feed:
         """A position beyond the end is never reset: the leader may be stale, or Kafka has lost records."""
         start, _, end = await self._reader.bounds()
         if start <= self._offset:
-            raise LogError(f"it was read up to offset {self._offset}, but now ends at {end}")
+            raise RetriableError(f"it was read up to offset {self._offset}, but now ends at {end}")
         self.waiting.append(Gap(self.topic, self.partition, self._offset, start))
         self._offset = start
 
 
-class Intake:
+class LedgerInputs:
     """Ledger p of N reads jobs partition p, the requests partitions q with q mod N = p, and all commands."""
 
     def __init__(
@@ -128,7 +128,7 @@ class Intake:
         self._progress = progress
         self._wake, self._faults = wake, faults
         self._seen: dict[str, InputTopic] | None = None
-        self._feeds: list[Feed] = []
+        self._feeds: list[InputReader] = []
 
     @property
     def has_more(self) -> bool:
@@ -168,5 +168,5 @@ class Intake:
             for number in range(topic.partitions if topic.adopted else 0):
                 if name == names.control or number % ledgers == self._partition:
                     reader, offset = self._log.reader(name, number), positions.get(number, 0)
-                    self._feeds.append(Feed(reader, name, number, offset, self._wake, self._faults))
+                    self._feeds.append(InputReader(reader, name, number, offset, self._wake, self._faults))
         return inputs

@@ -37,7 +37,7 @@ class KafkaLog:
         topic_id = known.id if known else self.layout.topic_ids[self.names.role(topic)]
         return KafkaReader(self.cluster, topic, partition, topic_id)
 
-    async def look_at_topics(self) -> bool:
+    async def refresh_topics(self) -> bool:
         """Returns whether an input topic has grown, been recreated or been adopted."""
         names, layout = self.names, self.layout
         needed = frozenset((names.requests, names.control, names.polls, *self._written))

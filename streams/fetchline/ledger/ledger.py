@@ -18,12 +18,12 @@ from fetchline.core.engine import Backlog, Engine, JobFault, Starting
 from fetchline.core.state.rows import JobKey
 from fetchline.core.step import Batch, Finished
 from fetchline.faults import FaultKind, Faults
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.ledger import alerts
 from fetchline.ledger.changelog import Changelog
-from fetchline.ledger.inputs import Intake
+from fetchline.ledger.inputs import LedgerInputs
 from fetchline.ledger.log import Log
-from fetchline.ledger.replay import LocalStore, Mark, catch_up, write_marked
+from fetchline.ledger.replay import Checkpoint, LocalStore, catch_up, write_with_checkpoint
 from fetchline.messages.events import Event
 
 MAX_RESULT_BYTES_PER_STEP = 4 * 2**20
@@ -41,11 +41,11 @@ _COMPLAIN_EVERY_S = 60
 logger = structlog.get_logger()
 
 
-class Host(Protocol):
+class LedgerHost(Protocol):
     """The worker, as a ledger sees it."""
 
     async def owns(self, partition: int) -> bool:
-        """Whether the group says so now. Raises LogError."""
+        """Whether the group says so now. Raises RetriableError."""
 
     def committed(self, ledger: "Ledger", batch: Batch, took_s: float | None) -> None:
         """Starts the batch's effects. `took_s` is None for a step that needed no transaction."""
@@ -54,7 +54,7 @@ class Host(Protocol):
 
 
 @dataclass
-class World:
+class LedgerResources:
     """What all of a worker's ledgers share, and all that the simulation has to replace."""
 
     shared: Shared
@@ -65,7 +65,9 @@ class World:
 
 
 class Ledger:
-    def __init__(self, world: World, host: Host, partition: int, disk: LocalStore) -> None:
+    def __init__(
+        self, resources: LedgerResources, host: LedgerHost, partition: int, disk: LocalStore
+    ) -> None:
         self.partition = partition
         self.disk = disk
         self.starting: Starting = "all"
@@ -79,7 +81,7 @@ class Ledger:
         """Committed, by the topic's role and then partition."""
         self.calls: dict[int, CallKind] = {}
         """The calls that were started and whose results are not committed, by token."""
-        self._world, self._host = world, host
+        self._resources, self._host = resources, host
         self._finished: deque[Finished] = deque()
         self._due: dict[str, int] = {}
         self._faulty: set[JobKey] = set()
@@ -122,18 +124,18 @@ class Ledger:
         try:
             retry_s = _FIRST_RETRY_S
             while not self._stopping:
-                began_at = self._world.clock()
+                began_at = self._resources.clock()
                 await self._attempt()
                 if not self._stopping:
-                    lasted = self._world.clock() - began_at > _LONGEST_RETRY_S
+                    lasted = self._resources.clock() - began_at > _LONGEST_RETRY_S
                     retry_s = _FIRST_RETRY_S if lasted else min(retry_s * 2, _LONGEST_RETRY_S)
-                    await asyncio.sleep(retry_s * self._world.rng.uniform(0.5, 1))
+                    await asyncio.sleep(retry_s * self._resources.rng.uniform(0.5, 1))
         finally:
             self._note_healthy()
 
     async def _attempt(self) -> None:
         """Serves the partition until it is told to stop, or meets an error that is worth another attempt."""
-        self._trying_since = self._world.clock()
+        self._trying_since = self._resources.clock()
         try:
             self._disowned = not await self._host.owns(self.partition)
             if self._disowned:
@@ -146,50 +148,54 @@ class Ledger:
             logger.exception("job_fault", partition=self.partition, job=fault.job)
             self._faulty.add(fault.key)
             self._host.failed(self, fault)
-        except LogError as error:
-            if abs(self._world.clock() - self._complained_at) > _COMPLAIN_EVERY_S:
-                self._complained_at = self._world.clock()
+        except RetriableError as error:
+            if abs(self._resources.clock() - self._complained_at) > _COMPLAIN_EVERY_S:
+                self._complained_at = self._resources.clock()
                 logger.warning("ledger_interrupted", partition=self.partition, cause=str(error))
             self._note_stalled(error)
             self._host.failed(self, error)
 
     async def _take_over_and_serve(self) -> None:
-        world, names = self._world, self._world.shared.settings.names
+        resources, names = self._resources, self._resources.shared.settings.names
         async with contextlib.AsyncExitStack() as held:
             # Fence first: only then is the changelog's end final.
-            writer = await world.log.fence(self.partition)
+            writer = await resources.log.fence(self.partition)
             held.push_async_callback(writer.close)
-            reader = held.enter_context(contextlib.closing(world.log.reader(names.state, self.partition)))
+            reader = held.enter_context(contextlib.closing(resources.log.reader(names.state, self.partition)))
             changelog = Changelog(names.state, self.partition, writer, reader)
-            mark = await catch_up(
-                self.disk, reader, world.log.identity, changelog.write_barrier, self._alert_lost_commit
+            checkpoint = await catch_up(
+                self.disk, reader, resources.log.identity, changelog.write_barrier, self._alert_lost_commit
             )
             reader.close()  # it connects again if a commit needs it
-            engine = Engine(world.shared, self.partition, self.disk, world.rng, self._faulty)
+            engine = Engine(resources.shared, self.partition, self.disk, resources.rng, self._faulty)
             engine.keep_leases(self.calls)
-            intake = Intake(world.log, names, self.partition, engine.progress, self.wake, world.faults)
+            intake = LedgerInputs(
+                resources.log, names, self.partition, engine.progress, self.wake, resources.faults
+            )
             held.callback(intake.close)
             held.callback(self._stop_serving)
-            logger.info("partition_taken", partition=self.partition, rows=mark.rows)
-            taken_at = world.clock()
+            logger.info("partition_taken", partition=self.partition, rows=checkpoint.rows)
+            taken_at = resources.clock()
             while not self._stopping:
                 self._woken.clear()
-                self._trying_since = world.clock()
-                committed = await self._step(engine, intake, changelog, mark)
+                self._trying_since = resources.clock()
+                committed = await self._step(engine, intake, changelog, checkpoint)
                 self.serving, self._complained_at = True, -math.inf
                 await writer.confirm()
                 if repairs := writer.take_repairs():
-                    self._alerts += [alerts.marker_skipped(marker, world.clock()) for marker in repairs]
+                    self._alerts += [alerts.marker_skipped(marker, resources.clock()) for marker in repairs]
                     self.wake()
                 # A step with nothing to commit shows little so soon after a takeover.
-                if committed or world.clock() > taken_at + _LONGEST_RETRY_S:
+                if committed or resources.clock() > taken_at + _LONGEST_RETRY_S:
                     self._note_healthy()
                 await self._rest(engine, intake)
                 await self._linger(intake)
 
-    async def _step(self, engine: Engine, intake: Intake, changelog: Changelog, mark: Mark) -> bool:
+    async def _step(
+        self, engine: Engine, intake: LedgerInputs, changelog: Changelog, checkpoint: Checkpoint
+    ) -> bool:
         """The commit order, on which the guarantee rests. Returns whether there was anything to commit."""
-        clock = self._world.clock
+        clock = self._resources.clock
         finished, due = self._take_finished(), self._take_due()
         batch, took_s = Batch(), None
         try:
@@ -203,12 +209,12 @@ class Ledger:
                 self._doubtful_cancels = []
             if batch.changes.rows:
                 # 2. Commit the routed jobs, outcomes, events, rows and input positions as one.
-                mark.position = await self._commit(changelog, batch, mark.position)
+                checkpoint.position = await self._commit(changelog, batch, checkpoint.position)
                 took_s = clock() - began_at
                 # 3. Write the same rows to the local store, with their place in the changelog.
-                mark.rows, mark.commit_offset = engine.progress.rows, mark.position - 1
-                write_marked(self.disk, batch.changes.rows | batch.changes.entries, mark)
-        except (LogError, JobFault):
+                checkpoint.rows, checkpoint.commit_offset = engine.progress.rows, checkpoint.position - 1
+                write_with_checkpoint(self.disk, batch.changes.rows | batch.changes.entries, checkpoint)
+        except (RetriableError, JobFault):
             self._put_back(batch, finished, due)
             raise
         # 4. Start the effects.
@@ -226,20 +232,20 @@ class Ledger:
 
     def _alert_lost_commit(self, finding: str) -> None:
         """Logs it at once, because the evidence is about to be wiped and the next commit may fail."""
-        topic = self._world.shared.settings.names.state
+        topic = self._resources.shared.settings.names.state
         self._alerts.append(
-            alert := alerts.changelog_diverged(topic, self.partition, finding, self._world.clock())
+            alert := alerts.changelog_diverged(topic, self.partition, finding, self._resources.clock())
         )
         logger.error("changelog_diverged", partition=self.partition, detail=alert.detail)
 
     def _note_stalled(self, cause: object) -> None:
-        took_s = self._world.clock() - self._trying_since
-        self._world.faults.report(
+        took_s = self._resources.clock() - self._trying_since
+        self._resources.faults.report(
             FaultKind.PARTITION_STALLED, f"partition {self.partition}", cause, took_s=took_s
         )
 
     def _note_healthy(self) -> None:
-        self._world.faults.clear(FaultKind.PARTITION_STALLED, f"partition {self.partition}")
+        self._resources.faults.clear(FaultKind.PARTITION_STALLED, f"partition {self.partition}")
 
     def _put_back(self, batch: Batch, finished: list[Finished], due: list[tuple[str, int]]) -> None:
         """The transaction may have landed or not. Either way, a token that is stale does no harm."""
@@ -278,8 +284,8 @@ class Ledger:
         self._due = dict(due[MAX_DUE_PER_STEP:])
         return due[:MAX_DUE_PER_STEP]
 
-    async def _rest(self, engine: Engine, intake: Intake) -> None:
-        wait_s = engine.wake_at - self._world.clock()
+    async def _rest(self, engine: Engine, intake: LedgerInputs) -> None:
+        wait_s = engine.wake_at - self._resources.clock()
         if wait_s <= 0 or self._woken.is_set() or self._finished or self._due or intake.has_more:
             await asyncio.sleep(0)
             return
@@ -291,9 +297,9 @@ class Ledger:
         finally:
             timer.cancel()
 
-    async def _linger(self, intake: Intake) -> None:
+    async def _linger(self, intake: LedgerInputs) -> None:
         """A transaction costs as much as several pages, so a busy worker lets results gather for one."""
-        if self._world.shared.slots.in_use < BUSY_CALLS or intake.has_more:
+        if self._resources.shared.slots.in_use < BUSY_CALLS or intake.has_more:
             return
         for _ in range(LINGERS):
             if len(self._finished) >= min(len(self.calls), ENOUGH_RESULTS):
@@ -302,4 +308,4 @@ class Ledger:
 
     def _stop_serving(self) -> None:
         self.serving = False
-        self._world.shared.slots.report(self.partition, len(self.calls), hungry=False)
+        self._resources.shared.slots.report(self.partition, len(self.calls), hungry=False)

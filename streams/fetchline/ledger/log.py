@@ -17,7 +17,7 @@ class InputTopic(NamedTuple):
 
 
 class Reader(Protocol):
-    """One partition's committed records. Raises LogError.
+    """One partition's committed records. Raises RetriableError.
 
     A deposed leader may answer for a while. What it gives is true, but may stop short of the real end.
     """
@@ -37,13 +37,13 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
-    """One partition's transactional producer. After a LogError it is of no more use."""
+    """One partition's transactional producer. After a RetriableError it is of no more use."""
 
     async def send(self, records: Sequence[Record]) -> int:
         """Begins a transaction with these records. Returns the offset after the last one."""
 
     async def commit(self) -> None:
-        """After a LogError, the transaction may have been committed or not."""
+        """After a RetriableError, the transaction may have been committed or not."""
 
     async def confirm(self) -> None:
         """Makes sure that no later abort can undo the last commit. Call it before the next `send`."""

@@ -8,12 +8,12 @@ import msgspec
 from fetchline.core.state.index import Disk, Writes
 from fetchline.core.state.table import PROGRESS_KEY, read_progress, replayed
 from fetchline.errors import FetchlineError
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.log import Reader
 
 # Queue entries derive from rows, so when their layout changes a local store is rebuilt, not migrated.
 LOCAL_FORMAT = 1
-_MARK_KEY = b"!mark"
+_MARK_KEY = b"!checkpoint"
 _FETCH_WAIT_S = 0.5
 
 
@@ -23,7 +23,7 @@ class LocalStore(Disk, Protocol):
     def close(self) -> None: ...
 
 
-class Mark(msgspec.Struct, gc=False):
+class Checkpoint(msgspec.Struct, gc=False):
     """How far a local store has followed which changelog. It is written with the rows, in one batch."""
 
     identity: str
@@ -38,16 +38,16 @@ class DamagedChangelog(FetchlineError):
     pass
 
 
-def read_mark(disk: Disk) -> Mark | None:
+def read_checkpoint(disk: Disk) -> Checkpoint | None:
     stored = disk.get(_MARK_KEY)
     try:
-        return None if stored is None else msgspec.json.decode(stored, type=Mark)
+        return None if stored is None else msgspec.json.decode(stored, type=Checkpoint)
     except msgspec.DecodeError:
         return None
 
 
-def write_marked(disk: Disk, writes: Writes, mark: Mark) -> None:
-    writes[_MARK_KEY] = msgspec.json.encode(mark)
+def write_with_checkpoint(disk: Disk, writes: Writes, checkpoint: Checkpoint) -> None:
+    writes[_MARK_KEY] = msgspec.json.encode(checkpoint)
     disk.write(writes)
 
 
@@ -57,8 +57,8 @@ async def catch_up(
     identity: str,
     write_barrier: Callable[[], Awaitable[int]],
     on_lost_commit: Callable[[str], None],
-) -> Mark:
-    """Replays the changelog up to a barrier, and returns a mark that stands just after it.
+) -> Checkpoint:
+    """Replays the changelog up to a barrier, and returns a checkpoint that stands just after it.
 
     `write_barrier` commits a record that changes no row, and returns its offset. A deposed leader would
     report an old end, but only the true leader can complete a write.
@@ -69,23 +69,23 @@ async def catch_up(
     - It holds another number of rows than the last commit counted. Compaction drops a tombstone after a
       while, so an old store can miss a deletion.
     """
-    mark = read_mark(disk)
-    if mark and (mark.identity, mark.format) != (identity, LOCAL_FORMAT):
-        mark = None
+    checkpoint = read_checkpoint(disk)
+    if checkpoint and (checkpoint.identity, checkpoint.format) != (identity, LOCAL_FORMAT):
+        checkpoint = None
     finding = None
     for _ in range(3):
         barrier = await write_barrier()
         if finding:  # only now is it certain that no later owner changed the changelog while it was read
             on_lost_commit(finding)
         start = await _require_readable(changelog, barrier)
-        if mark is None or mark.position < start:
+        if checkpoint is None or checkpoint.position < start:
             disk.wipe()
-            mark = Mark(identity, start)
-        finding = await _replay_if_consistent(disk, changelog, mark, start, barrier)
-        if finding is None and mark.rows == read_progress(disk).rows:
-            mark.position = barrier + 1
-            return mark
-        mark = None
+            checkpoint = Checkpoint(identity, start)
+        finding = await _replay_if_consistent(disk, changelog, checkpoint, start, barrier)
+        if finding is None and checkpoint.rows == read_progress(disk).rows:
+            checkpoint.position = barrier + 1
+            return checkpoint
+        checkpoint = None
     raise DamagedChangelog(
         "the state topic does not hold the rows that its last transaction counted;"
         " it must be compacted only, and written only by workers"
@@ -93,22 +93,24 @@ async def catch_up(
 
 
 async def _require_readable(changelog: Reader, barrier: int) -> int:
-    """Returns the changelog's first offset, or raises LogError if it cannot be read up to the barrier."""
+    """Returns the changelog's first offset. Raises RetriableError if the barrier cannot be reached."""
     start, stable, end = await changelog.bounds()
     if end <= barrier:
-        raise LogError(f"a stale leader ends the changelog at offset {end}, before our write at {barrier}")
+        raise RetriableError(
+            f"a stale leader ends the changelog at offset {end}, before our write at {barrier}"
+        )
     if stable < barrier:
-        raise LogError(f"the changelog is held back by a transaction that is open at offset {stable}")
+        raise RetriableError(f"the changelog is held back by a transaction that is open at offset {stable}")
     return start
 
 
 async def _replay_if_consistent(
-    disk: Disk, changelog: Reader, mark: Mark, start: int, barrier: int
+    disk: Disk, changelog: Reader, checkpoint: Checkpoint, start: int, barrier: int
 ) -> str | None:
     """Returns what shows that Kafka has lost the store's last commit, or None after a replay."""
-    offset = mark.commit_offset
-    if mark.position > barrier:
-        return f"the local store reaches offset {mark.position}, but the changelog ends at {barrier}"
+    offset = checkpoint.commit_offset
+    if checkpoint.position > barrier:
+        return f"the local store reaches offset {checkpoint.position}, but the changelog ends at {barrier}"
     is_there = offset is None
     if offset is not None and offset >= start:
         value = await _value_at(changelog, offset)
@@ -117,9 +119,9 @@ async def _replay_if_consistent(
                 return f"the changelog has another record at offset {offset} than the local store has"
         elif await changelog.is_aborted(offset):
             return f"the transaction that ended at offset {offset} is now marked as aborted"
-    await _replay(disk, changelog, mark, barrier)
+    await _replay(disk, changelog, checkpoint, barrier)
     # Compaction removes a commit's progress row only when there is a later one.
-    if not is_there and mark.commit_offset == offset:
+    if not is_there and checkpoint.commit_offset == offset:
         return f"the commit at offset {offset} is gone, and no later one has replaced it"
     return None
 
@@ -132,15 +134,15 @@ async def _value_at(changelog: Reader, offset: int) -> bytes | None:
     return (messages[0].value or b"") if messages and messages[0].offset == offset else None
 
 
-async def _replay(disk: Disk, changelog: Reader, mark: Mark, end: int) -> None:
-    while mark.position < end:
-        messages, position = await changelog.fetch(mark.position, _FETCH_WAIT_S)
+async def _replay(disk: Disk, changelog: Reader, checkpoint: Checkpoint, end: int) -> None:
+    while checkpoint.position < end:
+        messages, position = await changelog.fetch(checkpoint.position, _FETCH_WAIT_S)
         records = {}
         for offset, _, key, value, _ in messages:
             if offset < end:
                 records[key or b""] = value
                 if key == PROGRESS_KEY:
-                    mark.commit_offset = offset
+                    checkpoint.commit_offset = offset
         writes, growth = replayed(disk, records)
-        mark.position, mark.rows = min(position, end), mark.rows + growth
-        write_marked(disk, writes, mark)
+        checkpoint.position, checkpoint.rows = min(position, end), checkpoint.rows + growth
+        write_with_checkpoint(disk, writes, checkpoint)

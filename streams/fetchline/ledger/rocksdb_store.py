@@ -50,8 +50,8 @@ class StateFolder:
             raise DiskError(path, "another worker has it; give each its own `worker.state_dir`") from None
         self._options = _options(partitions)
 
-    def open(self, partition: int) -> "RocksDisk":
-        return RocksDisk(self.path / f"partition-{partition}", self._options)
+    def open(self, partition: int) -> "RocksStore":
+        return RocksStore(self.path / f"partition-{partition}", self._options)
 
     def stored(self) -> frozenset[int]:
         """The partitions that have a store here."""
@@ -62,7 +62,7 @@ class StateFolder:
         self._lock.close()
 
 
-class RocksDisk:
+class RocksStore:
     """It keeps no write-ahead log. A crash loses the last writes whole, and the changelog has them."""
 
     def __init__(self, path: Path, options: Options) -> None:

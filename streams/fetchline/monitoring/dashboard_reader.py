@@ -80,9 +80,9 @@ class Viewer:
 
 
 async def _serve() -> None:
-    parent = await Parent.meet()
+    parent = await Parent.connect()
     async with contextlib.AsyncExitStack() as held:
-        await parent.answer(Viewer(parent.briefing, held).reply_to)
+        await parent.answer(Viewer(parent.arguments, held).reply_to)
 
 
 if __name__ == "__main__":

@@ -134,7 +134,7 @@ def decode(data: bytes, encoding: str) -> str:
 
 
 def _codec(encoding: str) -> codecs.CodecInfo:
-    return codecs.lookup(_WIDER[encoding]) if encoding in _WIDER else webencodings.lookup(encoding).codec_info
+    return codecs.lookup(_WIDER[encoding]) if encoding in _WIDER else webencodings.lookup(encoding).codec_info  # type: ignore[union-attr]
 
 
 @lru_cache

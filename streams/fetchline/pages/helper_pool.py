@@ -26,7 +26,7 @@ _HARMLESS = PageTask(kind="html", utf8=b"<title>Test</title><p>Any helper can re
 logger = structlog.get_logger()
 
 
-class Readers:
+class HelperPool:
     """Helpers start when they are first needed. No domain and no tenant can hold them all."""
 
     def __init__(self, cpu_s: float = CPU_S) -> None:

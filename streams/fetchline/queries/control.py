@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from fetchline.core.commands import checked_command, unknown_name
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.retry import without_retry
@@ -97,7 +97,7 @@ async def issue(queries: Queries, command: Command, wait_s: float) -> Confirmati
         try:
             stable = (await read_bounds(cluster, names.control))[names.control][0].stable
             confirmation.blocked_by = Origin(names.control, 0, stable) if stable <= origin.offset else None
-        except LogError as error:  # the command is recorded, and the caller must still learn that
+        except RetriableError as error:  # the command is recorded, and the caller must still learn that
             confirmation.read_error = confirmation.read_error or str(error)
     return confirmation
 
@@ -136,7 +136,7 @@ async def _listen(
         while True:
             try:
                 messages, offset = await reader.fetch(offset, 5)
-            except (LogError, FetchlineError) as error:
+            except (RetriableError, FetchlineError) as error:
                 errors[partition] = str(error)
                 await asyncio.sleep(0.25)
                 continue

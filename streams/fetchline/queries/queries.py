@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 
 from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.layout import Layout, read_layout
 from fetchline.kafka.retry import retry
 from fetchline.queries.cache.blocked import file_blocked, wait_for_transactions
@@ -81,7 +81,7 @@ class Queries:
                 rebuild = True
 
     async def describe(self) -> Layout:
-        """Looks up the topics. Raises LogError, and FetchlineError if there is no deployment."""
+        """Looks up the topics. Raises RetriableError, and FetchlineError if there is no deployment."""
         names = self.settings.names
         topics = [f"{names.prefix}.{role}" for role in ROLES]
         found = await self.cluster.describe(*topics)
@@ -97,7 +97,7 @@ class Queries:
         try:
             async with asyncio.timeout(2):
                 return len(await self.cluster.assignments(self.settings.names.workers_group))
-        except (LogError, FetchlineError, TimeoutError) as error:
+        except (RetriableError, FetchlineError, TimeoutError) as error:
             if not self._has_failed_to_count:
                 self._notify(f"cannot count the workers: {str(error) or 'Kafka did not answer in time'}")
             self._has_failed_to_count = True

@@ -18,7 +18,7 @@ from fetchline.messages.times import format_time
 from fetchline.pages import find_expect_error
 from fetchline.pages.body import Body, read_body
 from fetchline.pages.content.formats import Blob, Content, blob_of, gather, split
-from fetchline.pages.helper_pool import Readers
+from fetchline.pages.helper_pool import HelperPool
 from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
 from fetchline.pages.reading import read_if_cheap
 from fetchline.pages.responses import describe_error, task_for, well_formed
@@ -53,7 +53,7 @@ class Finisher:
         self._record_limit = record_limit
         self._store = store or Store(settings.store)
         self._faults = faults or Faults()
-        self._readers = Readers()
+        self._readers = HelperPool()
         prepare_signals()
 
     async def finish(self, call: Call, response: Response) -> Accepted | Failed:

@@ -8,9 +8,9 @@ import structlog
 
 from fetchline.errors import FetchlineError
 from fetchline.faults import FaultKind, Faults
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.kafka_log import KafkaLog
-from fetchline.ledger.rocksdb_store import RocksDisk
+from fetchline.ledger.rocksdb_store import RocksStore
 from fetchline.worker.partitions import Partitions
 
 _MIRROR_EVERY_S = 1
@@ -24,7 +24,7 @@ _RECREATED = "it was deleted and created again; `fetchline topics --adopt` reads
 logger = structlog.get_logger()
 
 
-class Upkeep:
+class Housekeeping:
     def __init__(self, log: KafkaLog, partitions: Partitions, faults: Faults) -> None:
         self.heard_at = time.monotonic()
         """When Kafka last answered."""
@@ -69,7 +69,7 @@ class Upkeep:
             await asyncio.sleep(every_s)
             try:
                 await chore()
-            except (LogError, FetchlineError) as error:
+            except (RetriableError, FetchlineError) as error:
                 self._faults.report(FaultKind.HOUSEKEEPING_FAILING, subject, error)
             else:
                 self._faults.clear(FaultKind.HOUSEKEEPING_FAILING, subject)
@@ -85,8 +85,8 @@ class Upkeep:
         log, requests = self._log, self._log.names.requests
         was_missing, was_reading = log.missing, self._reading
         try:
-            changed = await log.look_at_topics()
-        except LogError as error:
+            changed = await log.refresh_topics()
+        except RetriableError as error:
             if not self._faults.muted:
                 logger.warning("kafka_unreachable", cause=str(error))
             self._faults.muted, self.unreachable_because = True, str(error)
@@ -115,7 +115,7 @@ class Upkeep:
                 try:
                     await self._log.cluster.delete_before(self._log.names.jobs, partition, position)
                     self._trimmed[partition] = position
-                except LogError as error:
+                except RetriableError as error:
                     failure = error
         if failure:
             raise failure
@@ -125,6 +125,6 @@ class Upkeep:
         for partition, ledger in self._partitions.ledgers.items():
             most = self._most_rows[partition] = max(self._most_rows.get(partition, 0), ledger.rows)
             shrunk = most >= _SHRINK_FROM_ROWS and ledger.rows < most / 4
-            if shrunk and ledger.serving and isinstance(ledger.disk, RocksDisk):
+            if shrunk and ledger.serving and isinstance(ledger.disk, RocksStore):
                 await ledger.disk.shrink()
                 self._most_rows[partition] = ledger.rows

@@ -25,7 +25,7 @@ _JOB_EVENTS = frozenset({"submitted", "deferred", "duplicate"})
 logger = structlog.get_logger()
 
 
-class WatchedWorker(Observer):
+class MonitoredWorker(Observer):
     def __init__(self, settings: Settings, log_level: Level) -> None:
         """Raises UsageError for a webhook that cannot be used."""
         self._metrics = metrics = Metrics(settings)

@@ -10,7 +10,7 @@ from fetchline.core.calls import CallKind
 from fetchline.core.engine import Starting
 from fetchline.core.step import Batch
 from fetchline.faults import LASTING_S, FaultKind
-from fetchline.ledger.ledger import Ledger, World
+from fetchline.ledger.ledger import Ledger, LedgerResources
 from fetchline.ledger.replay import LocalStore
 from fetchline.messages.due import Due
 from fetchline.monitoring.observer import Observer
@@ -26,7 +26,7 @@ _LOOK_EVERY_S = 0.02
 logger = structlog.get_logger()
 
 
-class Group(Protocol):
+class GroupConnection(Protocol):
     """The worker's place in its consumer group."""
 
     def owns(self, partition: int) -> Awaitable[bool]: ...
@@ -49,9 +49,9 @@ class _Held(NamedTuple):
 class Partitions:
     def __init__(
         self,
-        world: World,
+        resources: LedgerResources,
         runner: Runner,
-        group: Group,
+        group: GroupConnection,
         open_disk: Callable[[int], LocalStore],
         observer: Observer,
     ) -> None:
@@ -59,7 +59,7 @@ class Partitions:
         """None until the group has given its first assignment."""
         self.fault: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Fails with whatever a ledger could not get over."""
-        self._world, self._runner, self._group = world, runner, group
+        self._resources, self._runner, self._group = resources, runner, group
         self._open_disk, self._observer = open_disk, observer
         self._held: dict[int, _Held] = {}
         self._leaving: dict[int, asyncio.Task[None]] = {}
@@ -82,7 +82,7 @@ class Partitions:
         if self._closing:
             return
         self.assigned = frozenset(partitions)
-        self._world.shared.own(self.assigned)
+        self._resources.shared.own(self.assigned)
         self._group.took(self.assigned)
         for partition in sorted(self._held.keys() - self.assigned):
             self._let_go(partition, drain_s=0)
@@ -116,7 +116,7 @@ class Partitions:
     def mark_due(self, partition: int, due: Due) -> None:
         if held := self._held.get(partition):
             held.ledger.mark_due(due.job, due.token)
-            self._world.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_of(partition))
+            self._resources.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_of(partition))
 
     # What the ledgers ask of their host.
 
@@ -131,7 +131,7 @@ class Partitions:
             self._group.signal(ledger.partition, batch.due)
         if batch.unanswered_poll_events:  # the first such job has waited about ten seconds
             subject, cause = self._polls_of(ledger.partition), "events that were sent have not come back"
-            self._world.faults.report(FaultKind.POLL_EVENTS_MISSING, subject, cause, took_s=LASTING_S)
+            self._resources.faults.report(FaultKind.POLL_EVENTS_MISSING, subject, cause, took_s=LASTING_S)
         if took_s is not None:
             self._observer.on_commit(ledger.partition, batch, took_s)
         self._wake_hungry(but=ledger.partition)
@@ -141,10 +141,10 @@ class Partitions:
         self._wake_hungry(but=ledger.partition)
 
     def _polls_of(self, partition: int) -> str:
-        return f"{self._world.shared.settings.names.polls} partition {partition}"
+        return f"{self._resources.shared.settings.names.polls} partition {partition}"
 
     def _wake_hungry(self, but: int) -> None:
-        for partition in self._world.shared.slots.could_go():
+        for partition in self._resources.shared.slots.could_go():
             if partition != but and partition in self._held:
                 self._held[partition].ledger.wake()
 
@@ -156,7 +156,7 @@ class Partitions:
 
     def _take(self, partition: int) -> None:
         try:
-            ledger = Ledger(self._world, self, partition, self._open_disk(partition))
+            ledger = Ledger(self._resources, self, partition, self._open_disk(partition))
         except Exception as error:
             self._fail(error)
             return
@@ -190,8 +190,8 @@ class Partitions:
         await asyncio.wait([task])  # `_take` sees to it that an error of the task reaches `fault`
         runner.release(ledger, lambda call: True, started=True)
         ledger.disk.close()
-        self._world.shared.slots.forget(partition)
-        self._world.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_of(partition))
+        self._resources.shared.slots.forget(partition)
+        self._resources.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_of(partition))
         self._wake_hungry(but=partition)
         del self._leaving[partition]
         logger.info("partition_released", partition=partition)

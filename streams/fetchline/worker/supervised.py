@@ -10,19 +10,19 @@ import uvloop
 from fetchline.errors import FetchlineError
 from fetchline.monitoring.logs import configure_logging
 from fetchline.processes import Parent
-from fetchline.worker.monitored import WatchedWorker
+from fetchline.worker.monitored import MonitoredWorker
 from fetchline.worker.stopping import stop_on_signals
-from fetchline.worker.supervisor import STOP_S, Briefing, Question
+from fetchline.worker.supervisor import STOP_S, Question, WorkerArguments
 
 logger = structlog.get_logger()
 
 
 async def _work() -> int:
-    stop, parent = stop_on_signals(), await Parent.meet()
-    briefing: Briefing = parent.briefing
-    configure_logging(briefing.log_level, process=briefing.process)
+    stop, parent = stop_on_signals(), await Parent.connect()
+    arguments: WorkerArguments = parent.arguments
+    configure_logging(arguments.log_level, process=arguments.process)
     try:
-        worker = WatchedWorker(briefing.settings, briefing.log_level)
+        worker = MonitoredWorker(arguments.settings, arguments.log_level)
 
         async def reply_to(question: Question) -> object:
             return await (worker.health() if question == "health" else worker.metrics())

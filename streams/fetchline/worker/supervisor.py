@@ -15,7 +15,7 @@ from fetchline.errors import FetchlineError
 from fetchline.monitoring.logs import Level
 from fetchline.monitoring.metrics import readiness_metric, restarts_metric
 from fetchline.monitoring.server import Health
-from fetchline.processes import Child, NoAnswer, ending
+from fetchline.processes import Child, NoAnswer, describe_exit
 from fetchline.settings import Settings
 
 MAX_RESTARTS = 5
@@ -32,16 +32,16 @@ Question = Literal["health", "metrics"]
 logger = structlog.get_logger()
 
 
-class Briefing(NamedTuple):
+class WorkerArguments(NamedTuple):
     settings: Settings
     process: int
     log_level: Level
 
 
-class _Slot:
-    def __init__(self, briefing: Briefing) -> None:
-        self.briefing = briefing
-        self.name = f"process {briefing.process}"
+class _WorkerProcess:
+    def __init__(self, arguments: WorkerArguments) -> None:
+        self.arguments = arguments
+        self.name = f"process {arguments.process}"
         self.child: Child | None = None
         self.started_at = time.monotonic()
         self.restarts = 0
@@ -62,7 +62,7 @@ class _Slot:
             answer = self.child and await self.child.ask(question, _ANSWER_S)
         except NoAnswer as error:
             if not (self._is_silent or self.is_starting):
-                logger.error("process_silent", process=self.briefing.process, cause=f"it {error}")
+                logger.error("process_silent", process=self.arguments.process, cause=f"it {error}")
             self._is_silent = not self.is_starting
             return None
         self._is_silent = False
@@ -75,7 +75,9 @@ class _Slot:
 
 class Supervisor:
     def __init__(self, settings: Settings, processes: int, log_level: Level) -> None:
-        self._slots = [_Slot(Briefing(_settings_of(n, settings), n, log_level)) for n in range(processes)]
+        self._slots = [
+            _WorkerProcess(WorkerArguments(_settings_of(n, settings), n, log_level)) for n in range(processes)
+        ]
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set. Raises FetchlineError once a worker has failed, and the rest have drained."""
@@ -101,13 +103,13 @@ class Supervisor:
         merged: dict[str, Metric] = {}
         answers = await asyncio.gather(*(slot.ask("metrics") for slot in self._slots))
         for slot, families in zip(self._slots, answers, strict=True):
-            label = {"process": str(slot.briefing.process)}
+            label = {"process": str(slot.arguments.process)}
             for metric in (*(families or [readiness_metric(False)]), restarts_metric(slot.restarts)):
                 into = merged.setdefault(metric.name, Metric(metric.name, metric.documentation, metric.type))
                 into.samples += [sample._replace(labels=sample.labels | label) for sample in metric.samples]
         return list(merged.values())
 
-    async def _keep(self, slot: _Slot, stop: asyncio.Event) -> None:
+    async def _keep(self, slot: _WorkerProcess, stop: asyncio.Event) -> None:
         """A worker exits with an error only for what a person must mend, so that is not restarted."""
         deaths: deque[float] = deque(maxlen=MAX_RESTARTS + 1)
         while not stop.is_set():
@@ -115,23 +117,22 @@ class Supervisor:
             # One that is still loading has no handler for the signal yet.
             if stop.is_set() and status in (0, -signal.SIGTERM, -signal.SIGINT):
                 return
+            ended = describe_exit(status)
             if status > 0 or stop.is_set():
-                raise _WorkerFailed(
-                    f"{slot.name} {ending(status)}, and all have stopped; see the lines above", status
-                )
+                raise _WorkerFailed(f"{slot.name} {ended}, and all have stopped; see the lines above", status)
             deaths.append(time.monotonic())
             if len(deaths) > MAX_RESTARTS and deaths[-1] - deaths[0] < RESTARTS_WITHIN_S:
                 raise FetchlineError(
-                    f"{slot.name} {ending(status)} after {MAX_RESTARTS} restarts, and all have stopped"
+                    f"{slot.name} {ended} after {MAX_RESTARTS} restarts, and all have stopped"
                 )
-            logger.error("process_died", process=slot.briefing.process, cause=f"it {ending(status)}")
+            logger.error("process_died", process=slot.arguments.process, cause=f"it {ended}")
             slot.restarts += 1
             await asyncio.sleep(_RESTART_AFTER_S)
 
-    async def _run_once(self, slot: _Slot, stop: asyncio.Event) -> int:
-        slot.child = child = await Child.start("fetchline.worker.supervised", slot.briefing)
+    async def _run_once(self, slot: _WorkerProcess, stop: asyncio.Event) -> int:
+        slot.child = child = await Child.start("fetchline.worker.supervised", slot.arguments)
         slot.started_at = time.monotonic()
-        logger.info("process_started", process=slot.briefing.process, pid=child.process.pid)
+        logger.info("process_started", process=slot.arguments.process, pid=child.process.pid)
         stopping = asyncio.create_task(_pass_on(stop, child))
         try:
             return await child.process.wait()

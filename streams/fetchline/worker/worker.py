@@ -18,19 +18,19 @@ from fetchline.errors import FetchlineError
 from fetchline.faults import Faults
 from fetchline.kafka.acls import check_worker_access
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError
+from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.patches import tune_aiokafka
 from fetchline.kafka.retry import retry
 from fetchline.kafka.topics import SETTLE_S, prepare_topics
 from fetchline.ledger.kafka_log import KafkaLog
-from fetchline.ledger.ledger import World
+from fetchline.ledger.ledger import LedgerResources
 from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.messages.due import Due
 from fetchline.monitoring.observer import Observer
 from fetchline.monitoring.status import Status
 from fetchline.settings import Settings
 from fetchline.worker.caller import Caller
-from fetchline.worker.housekeeping import Upkeep
+from fetchline.worker.housekeeping import Housekeeping
 from fetchline.worker.partitions import Partitions
 from fetchline.worker.poll_event_sender import PollEventSender
 from fetchline.worker.runner import Runner
@@ -79,7 +79,7 @@ class Worker:
         log = KafkaLog(cluster, self.settings.names, await prepare_topics(cluster, self.settings))
         await check_worker_access(cluster, self.settings)
         await retry(cluster, log.read_limits, SETTLE_S)
-        await retry(cluster, log.look_at_topics, SETTLE_S)
+        await retry(cluster, log.refresh_topics, SETTLE_S)
         self._limits = log.record_limits
         return log
 
@@ -89,15 +89,15 @@ class Worker:
         self._shared = Shared(
             settings, log.layout.partitions, caller.providers.traits, caller.refusal, log.record_limits
         )
-        world = World(self._shared, log, faults=self.faults)
-        self._runner = Runner(caller.perform, world.clock, self._observer)
+        resources = LedgerResources(self._shared, log, faults=self.faults)
+        self._runner = Runner(caller.perform, resources.clock, self._observer)
         self._membership = Membership(log.cluster, settings.names.workers_group, self.client_id)
         self._agents = Agents(
             settings, log.cluster, self._membership, folder, self._runner.start_queued, self.faults
         )
         self._signals = PollEventSender(log.cluster, settings.names.polls, self.faults)
-        self._partitions = Partitions(world, self._runner, self, folder.open, self._observer)
-        self._upkeep = Upkeep(log, self._partitions, self.faults)
+        self._partitions = Partitions(resources, self._runner, self, folder.open, self._observer)
+        self._upkeep = Housekeeping(log, self._partitions, self.faults)
 
     async def _serve(self, stop: asyncio.Event) -> None:
         jobs = (self._agents.run(self._partitions), self._signals.run(), *self._upkeep.chores(), stop.wait())
@@ -116,7 +116,7 @@ class Worker:
             self._phase = "stopping"
             if orderly:
                 with contextlib.suppress(
-                    LogError, FetchlineError, TimeoutError
+                    RetriableError, FetchlineError, TimeoutError
                 ):  # the next owner copies them
                     await asyncio.wait_for(self._upkeep.mirror_positions(), 1)
             # The ledgers commit their last before the worker leaves the group, and the next owner fences.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fetchline.cli.batch.journal import Journal
 from fetchline.client.lookup import find_first
-from fetchline.client.reader import Record, event_in, outcome_in, read
+from fetchline.client.reader import TopicRecord, decode_event, decode_outcome, read
 from fetchline.client.session import Session
 from fetchline.messages.events import Event, FirstJob, OutcomePointer
 from fetchline.messages.outcome import Origin, Outcome
@@ -40,13 +40,13 @@ class Collector:
                 if record.topic != names.events:
                     for answer in self._match(record):
                         yield answer
-                elif event := event_in(record):
+                elif event := decode_event(record):
                     on_event(event)
                     if repeated := await self._follow_repeat(event):
                         yield repeated
 
-    def _match(self, record: Record) -> list[Answer]:
-        outcome = outcome_in(record)
+    def _match(self, record: TopicRecord) -> list[Answer]:
+        outcome = decode_outcome(record)
         origin = outcome.origin
         if outcome.parent_id is not None:
             return [Answer(self._waiting[origin], outcome, record.value)] if origin in self._waiting else []

@@ -51,7 +51,7 @@ async def wait_for_transactions(cluster: Cluster, topics: list[str], patience_s:
 
 
 async def file_blocked(cluster: Cluster, cache: Cache, stalls: Stalls) -> list[OpenTransaction]:
-    """Call it after the cache has been brought up to date. Raises LogError."""
+    """Call it after the cache has been brought up to date. Raises RetriableError."""
     cache.db.execute(_TABLE)
     found = []
     for (topic, partition), bounds in stalls.items():

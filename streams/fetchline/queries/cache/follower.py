@@ -40,7 +40,7 @@ class Follower:
     ) -> bool:
         """Reads what is committed. With `wait_until`, it also waits for the transactions that were open.
 
-        Returns whether it got that far. Raises LogError.
+        Returns whether it got that far. Raises RetriableError.
         """
         offset, end = self.position(role, partition), bounds.stable if wait_until is None else bounds.end
         if offset >= end:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import LogError, OutOfRange
+from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.records import Bounds
 from fetchline.ledger.replay import DamagedChangelog
@@ -40,7 +40,7 @@ class Cut:
         self._ledgers = range(len(cluster.topics[cache.settings.names.state].leaders))
 
     async def take(self, patience_s: float) -> None:
-        """Raises LogError."""
+        """Raises RetriableError."""
         db = self._cache.db
         await self._pass(None)
         # A transaction shows on its topics at different moments, and not behind one that is still open.
@@ -75,7 +75,7 @@ class Cut:
                 return await all_of(self._read_transit(n, transits[n], wait_until) for n in self._ledgers)
             except OutOfRange:
                 continue  # a ledger has taken those jobs since, and trimmed them away
-        raise LogError(f"{self._cache.settings.names.jobs} is trimmed beyond what its ledger has read")
+        raise RetriableError(f"{self._cache.settings.names.jobs} is trimmed beyond what its ledger has read")
 
     async def _read_changelog(self, partition: int, bounds: Bounds) -> bool:
         cache, follower = self._cache, self._follower

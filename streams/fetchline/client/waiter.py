@@ -13,7 +13,7 @@ from contextlib import aclosing
 from typing import Self
 
 from fetchline.client.lookup import find_first
-from fetchline.client.reader import Record, event_in, outcome_in, read, read_partition
+from fetchline.client.reader import TopicRecord, decode_event, decode_outcome, read, read_partition
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
 from fetchline.kafka.producer import partition_for_key
@@ -27,7 +27,7 @@ _LINGER_S = 2
 _CLOCK_SKEW_S = 30
 
 
-class Inbox(asyncio.Queue[Record | Event | Exception]):
+class Inbox(asyncio.Queue[TopicRecord | Event | Exception]):
     """What has been read for one waiting fetch."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class Inbox(asyncio.Queue[Record | Event | Exception]):
         self.opened_at = time.time()
 
 
-class Watcher:
+class OutcomeWaiter:
     """An async context manager. All fetches that wait on a partition share one reader of it."""
 
     def __init__(self, session: Session) -> None:
@@ -89,7 +89,7 @@ class Watcher:
             if isinstance(item, Exception):
                 raise item
             if not isinstance(item, Event):
-                outcome = outcome_in(item)
+                outcome = decode_outcome(item)
                 seen |= {outcome.origin: outcome} if outcome.parent_id is None else {}
             elif item.origin == wanted and item.first:
                 wanted = item.first.origin
@@ -170,13 +170,13 @@ class Watcher:
             del self._readers[partition]
             await runs.aclose()
 
-    def _deliver(self, record: Record) -> None:
+    def _deliver(self, record: TopicRecord) -> None:
         if record.topic != self._names.events:
             self._post(record.key, record)
-        elif b'"duplicate"' in record.value and (event := event_in(record)) and event.type == "duplicate":
+        elif b'"duplicate"' in record.value and (event := decode_event(record)) and event.type == "duplicate":
             self._post(outcome_key(event.tenant or "", event.id or "").encode(), event)
 
-    def _post(self, key: bytes, item: Record | Event) -> None:
+    def _post(self, key: bytes, item: TopicRecord | Event) -> None:
         for inbox in self._inboxes.get(key, ()):
             inbox.put_nowait(item)
 
