@@ -41,7 +41,7 @@ class Partition:
         }
         settings = settings_from(tables | {"defaults": {"robots": False, "rate_per_s": 0} | policy})
         shared = Shared(settings, 1, traits)
-        shared.own([0])
+        shared.set_owned_partitions([0])
         self._names, self.engine = settings.names, Engine(shared, 0, self.disk, Random(self.now))
 
     def send(self, url="https://shop.test/", **fields):

@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from fetchline.core.calls import ProviderTraits, Redirected
 from fetchline.core.jobs import routing
 from fetchline.core.providers.accounts import OUTAGE_FAILURES
-from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.rows import Job
 from fetchline.core.state.table import all_rows
 from fetchline.core.step import Received
@@ -114,6 +114,6 @@ def test_a_fenced_ledger_survives_reading_the_handoff_of_a_job_that_it_still_hol
     core.run(1)
     (job,) = all_rows(core.disk, Job)
     job.route, job.ready_at, job.due_at = None, None, EPOCH + 5
-    handoff = Received("fetch.jobs", 0, 1, EPOCH + 1, encode(Transit(handoff=job)))
+    handoff = Received("fetch.jobs", 0, 1, EPOCH + 1, encode(JobMessage(handoff=job)))
     core.engine.step(EPOCH + 1, [handoff])
     assert sum(core.engine.backlog.states.values()) == 1

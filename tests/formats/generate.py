@@ -67,7 +67,7 @@ class Recording:
     def __init__(self, folder):
         settings = settings_from(LONG_LIVED | {"kafka": {"partitions": PARTITIONS}})
         shared = Shared(settings, PARTITIONS, {"p": ProviderTraits(replays_keys=True)})
-        shared.own(range(PARTITIONS))
+        shared.set_owned_partitions(range(PARTITIONS))
         self.names, self.now = settings.names, _NOW
         self.disks = [folder.open(partition) for partition in range(PARTITIONS)]
         self.engines = [Engine(shared, p, disk, Random(p)) for p, disk in enumerate(self.disks)]

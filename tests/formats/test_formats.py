@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from fetchline.core.jobs.states import TRANSITIONS
-from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.rows import _DECODERS
 from fetchline.demo.providers import GenericMock
 from fetchline.demo.providers.script import MockJob, Script
@@ -66,7 +66,7 @@ def test_every_kind_of_record_and_every_waiting_state_is_covered(source):
     assert {key.partition("/")[0] for key, _ in rows} == set(_DECODERS)
     states = {row.get("state", "pending") for key, row in rows if key.startswith("job/")}
     assert states == {state.value for state, _ in TRANSITIONS}
-    assert {field for transit in transits for field in transit} == {"v", *Transit.__struct_fields__}
+    assert {field for transit in transits for field in transit} == {"v", *JobMessage.__struct_fields__}
 
 
 @pytest.mark.parametrize("name", FIXTURES)

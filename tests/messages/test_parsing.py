@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fetchline.core.context import Shared
 from fetchline.core.jobs.routing import job_from
-from fetchline.core.state.handoffs import Transit, decode_transit
+from fetchline.core.state.handoffs import JobMessage, decode_job_message
 from fetchline.core.step import Received
 from fetchline.messages.parsing import Refusal
 from fetchline.messages.request import Request
@@ -35,4 +35,4 @@ def test_a_record_is_refused_with_a_cause_or_becomes_a_job_that_can_be_stored(va
     except Refusal as refusal:
         assert refusal.detail.encode() and refusal.code.boundary in ("request", "policy")
     else:
-        assert decode_transit(encode(Transit(new=job))).new == job
+        assert decode_job_message(encode(JobMessage(new=job))).new == job

@@ -8,7 +8,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from msgspec import structs
 
-from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.rows import Job, Progress
 from fetchline.kafka.topics import ensure_topics
 from fetchline.messages.outcome import Origin
@@ -57,7 +57,7 @@ class Forger:
             self.deployment.produce("state", None, key=f"job/{offset}", partition=0)
 
     def in_transit(self, offset, kind="new"):
-        self.deployment.produce("jobs", encode(Transit(**{kind: self.job(offset)})), partition=0)
+        self.deployment.produce("jobs", encode(JobMessage(**{kind: self.job(offset)})), partition=0)
 
     def answer(self, offsets, at=None, **fields):
         at = at or time.time()

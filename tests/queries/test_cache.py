@@ -90,7 +90,7 @@ def test_it_is_bounded_and_still_adds_up(forger, operator):
         return (
             reconcile(view, Selection(), "batch"),
             view.cache.one("SELECT count(*) FROM scopes"),
-            view.sight(),
+            view.freshness(),
         )
 
     for number in range(8):

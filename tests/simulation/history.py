@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fetchline.core.calls import Call
-from fetchline.core.state.handoffs import decode_transit
+from fetchline.core.state.handoffs import decode_job_message
 from fetchline.core.state.rows import Job, Progress, decode_row
 from fetchline.messages.events import BreakerRow, Event
 from fetchline.messages.outcome import Outcome
@@ -126,7 +126,7 @@ class History:
                 commit.breakers.append((self.breakers.get(key.decode()), row))
                 self.breakers[key.decode()] = row
             elif topic == names.jobs:
-                transit = decode_transit(value)
+                transit = decode_job_message(value)
                 commit.handoffs += transit.handoff is not None
                 if transit.new:
                     self.routed.add(number_of(transit.new.request))

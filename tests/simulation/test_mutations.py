@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.domains.pace import Pace
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.engine import Engine
@@ -116,8 +116,8 @@ MUTATIONS = {
     ),
     "an open breaker keeps its old settings": (
         Domains._apply_settings,
-        "self._verdicts.apply_policy(domain, source_changed=source_changed)",
-        "source_changed and domain.breaker.published and self._verdicts.publish_row(domain)",
+        "self._breakers.apply_policy(domain, source_changed=source_changed)",
+        "source_changed and domain.breaker.published and self._breakers.publish_row(domain)",
         {"settings"},
     ),
     "a new user agent keeps the old one's rules": (
@@ -126,7 +126,7 @@ MUTATIONS = {
         "",
         {"robots"},
     ),
-    "a changed source escapes its pause": (Standing._has_domain, "row.scope", "None", {"pause"}),
+    "a changed source escapes its pause": (ActiveCommands._has_domain, "row.scope", "None", {"pause"}),
     "a held job stays held": (Reconciler.update_job, "jobs.end_hold(job)", "pass", {"held"}),
     "nothing is forgotten": (
         Timers._forget,

@@ -12,8 +12,8 @@ from fetchline.cli.query_options import By, Note, queries_for, who
 from fetchline.cli.screen import place, say, say_json, signed
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.messages.command import Command
-from fetchline.queries.control import Confirmation, checked, issue
-from fetchline.queries.domains import subject_of
+from fetchline.queries.control import Confirmation, send_command, validate_command
+from fetchline.queries.domains import describe_selectors
 
 Domain = Annotated[str | None, Parameter(help="A host name, or a URL on it.")]
 Source = Annotated[str | None, Parameter(help="All the domains of this source.")]
@@ -73,19 +73,21 @@ def cancel(
 
 
 def _run(command: Command, wait_s: float, config: Path | None, as_json: bool) -> None:
-    if not subject_of(command):
+    if not describe_selectors(command):
         choices = "an id, --tenant, --batch, --domain" if command.type == "cancel" else "a domain"
         raise UsageError(f"say what to {command.type}: {choices}, --source or --provider")
 
     async def send() -> Confirmation:
         queries = queries_for(config)
-        valid = checked(command, queries.settings)
+        valid = validate_command(command, queries.settings)
         async with queries:
-            return await issue(queries, valid, wait_s)
+            return await send_command(queries, valid, wait_s)
 
     confirmation = asyncio.run(send())
     command = confirmation.command
-    recorded = f"the {command.type} of {subject_of(command)} is recorded ({place(confirmation.origin)})"
+    recorded = (
+        f"the {command.type} of {describe_selectors(command)} is recorded ({place(confirmation.origin)})"
+    )
     if as_json:
         say_json(confirmation)
     elif confirmation.status == "applied":
@@ -117,7 +119,7 @@ def _why_unconfirmed(confirmation: Confirmation, wait_s: float) -> str:
 
 def _what_it_did(confirmation: Confirmation) -> str:
     command, count = confirmation.command, confirmation.count
-    subject = subject_of(command)
+    subject = describe_selectors(command)
     if command.type == "pause":
         return f"Paused {subject}, which has {counted(count, 'open job')}. Calls in flight will finish."
     if command.type == "cancel":

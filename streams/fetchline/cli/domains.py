@@ -7,8 +7,8 @@ from cyclopts import Parameter
 from fetchline.cli.options import Config, Json
 from fetchline.cli.query_options import Filters, Flag, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.screen import Cell, ago, clipped, say, say_json, say_stalls, say_table, signed
-from fetchline.queries.answers import DomainStatus, Happening
-from fetchline.queries.domains import history, list_domains, list_pauses, subject_of
+from fetchline.queries.answers import DomainStatus, HistoryEntry
+from fetchline.queries.domains import describe_selectors, history, list_domains, list_pauses
 from fetchline.queries.view import Selection, View
 
 _USUAL_ROWS = 30
@@ -59,7 +59,7 @@ def domains(
             if happenings := history(view, selection, _USUAL_HISTORY):
                 say()
                 _show_history(happenings, "")
-            say_stalls(view.sight())
+            say_stalls(view.freshness())
 
     ask(config, show)
 
@@ -76,7 +76,7 @@ def _show_domains(view: View, selection: Selection, troubled: bool, wanted: int 
     shown = {status.domain for status in found[:wanted] if status.paused}
     for pause in list_pauses(view, selection):
         if pause.domain not in shown:
-            say(f"Paused: {subject_of(pause)}, {ago(pause.at)} {signed(pause.by, pause.note)}")
+            say(f"Paused: {describe_selectors(pause)}, {ago(pause.at)} {signed(pause.by, pause.note)}")
 
 
 def _domain_row(status: DomainStatus) -> tuple[Cell, ...]:
@@ -100,14 +100,14 @@ def _domain_row(status: DomainStatus) -> tuple[Cell, ...]:
     return status.domain, status.breaker, *counts, clipped("; ".join(why), 300)
 
 
-def _show_history(happenings: list[Happening], if_none: str) -> None:
+def _show_history(happenings: list[HistoryEntry], if_none: str) -> None:
     if happenings:
         say_table(("WHEN", "WHAT", "OF", "WHO AND WHY"), map(_happening_row, happenings))
     else:
         say(if_none)
 
 
-def _happening_row(happening: Happening) -> tuple[Cell, ...]:
+def _happening_row(happening: HistoryEntry) -> tuple[Cell, ...]:
     what = happening.type if happening.applied else f"{happening.type} (not applied yet)"
     if happening.type in ("cancelled", "redriven"):
         what += f" {happening.count:,}"

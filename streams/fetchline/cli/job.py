@@ -15,7 +15,7 @@ from fetchline.cli.screen import (
     when,
 )
 from fetchline.errors import FetchlineError
-from fetchline.queries.answers import JobStory, Sight
+from fetchline.queries.answers import Freshness, JobStatus
 from fetchline.queries.jobs import OPEN, find_job
 
 _MEANINGS = {
@@ -44,7 +44,7 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
     tenant
         Only this tenant's job of that id.
     """
-    stories, sight = ask(config, lambda view: (find_job(view, job_id, tenant), view.sight()))
+    stories, sight = ask(config, lambda view: (find_job(view, job_id, tenant), view.freshness()))
     if not stories:
         if as_json:
             state = "undetermined" if sight.has_unseen_requests else "unknown"
@@ -63,21 +63,21 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
         say_if_unreadable(sight)
 
 
-def _not_found(job_id: str, tenant: str | None, sight: Sight) -> str:
+def _not_found(job_id: str, tenant: str | None, sight: Freshness) -> str:
     of_tenant = "" if tenant is None else f" of tenant {tenant!r}"
     if sight.has_unseen_requests:
         return f"cannot tell yet whether a request{of_tenant} has the id {job_id!r}"
     return f"unknown job: no request{of_tenant} has the id {job_id!r}; {_reach(sight)}"
 
 
-def _reach(sight: Sight) -> str:
+def _reach(sight: Freshness) -> str:
     if sight.oldest_request is None:
         return "Kafka holds no readable requests" if sight.open_transactions else "Kafka holds no requests"
     reach = f"requests are known back to {when(sight.oldest_request)}"
     return f"{reach}, and all outcomes back to {when(sight.complete_from)}" if sight.complete_from else reach
 
 
-def _tell(story: JobStory) -> None:
+def _tell(story: JobStatus) -> None:
     say(f"{story.id}: {story.state} ({_MEANINGS[story.state]})")
     sent = [when(story.sent_at), place(story.origin)]
     effort = str(story.attempts) + (f", and {counted(story.polls, 'poll')}" if story.polls else "")

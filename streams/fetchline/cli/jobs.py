@@ -30,7 +30,7 @@ from fetchline.cli.screen import (
 )
 from fetchline.cli.since import parse_since
 from fetchline.errors import UsageError
-from fetchline.queries.answers import JobState, JobStory
+from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.jobs import ALL_STATES, OPEN, list_jobs
 from fetchline.queries.view import View
 
@@ -74,7 +74,7 @@ def jobs(
         if as_json:
             for story in islice(found, wanted):
                 say_json(story)
-            for sentence in open_transactions(view.sight()):
+            for sentence in open_transactions(view.freshness()):
                 note(sentence)
             return
         if rows := [_row(story) for story in islice(found, wanted)]:
@@ -83,12 +83,12 @@ def jobs(
             say("No job is stuck." if idle_since else "No job matches.")
         if wanted and next(found, None):
             say(f"These are the newest {wanted:,}; --limit shows more, and `fetchline report` counts them.")
-        say_stalls(view.sight())
+        say_stalls(view.freshness())
 
     ask(config, show)
 
 
-def _row(story: JobStory) -> tuple[Cell, ...]:
+def _row(story: JobStatus) -> tuple[Cell, ...]:
     moment = story.finished_at or story.next_at or story.waiting_since or story.sent_at
     if story.waiting_for:
         why = f"waits for {story.waiting_for}" + (

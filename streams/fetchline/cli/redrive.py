@@ -27,7 +27,7 @@ from fetchline.errors import UsageError
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
 from fetchline.queries.answers import JobState
-from fetchline.queries.redrive import Order, Resent, Skip, carry_out, make_plan
+from fetchline.queries.redrive import RedriveOptions, Resent, Skip, make_plan, resend
 from fetchline.queries.view import require_text
 
 _SHOWN = 10
@@ -75,7 +75,7 @@ def redrive(
         Show what would be sent, and send nothing.
     """
     selection = selection_of(filters)
-    order = Order(format_time(time.time()), who(by), note, deadline_s)
+    order = RedriveOptions(format_time(time.time()), who(by), note, deadline_s)
     check_reason(reason)
     for name, text in (("--by", order.by), ("--note", note or ""), *(("an id", each) for each in ids)):
         require_text(text, name)
@@ -94,7 +94,7 @@ def redrive(
                     view.workers,
                 )
             )
-            async with contextlib.aclosing(carry_out(queries, plan, order, dry_run=dry_run)) as requests:
+            async with contextlib.aclosing(resend(queries, plan, order, dry_run=dry_run)) as requests:
                 async for resent in requests:
                     summary.add(resent)
                     if as_json:
@@ -123,7 +123,7 @@ class _Summary:
         if len(self.first) < _SHOWN:
             self.first.append(resent)
 
-    def show(self, order: Order, *, dry_run: bool) -> None:
+    def show(self, order: RedriveOptions, *, dry_run: bool) -> None:
         if not (count := self._reasons.total()):
             say("Nothing to redrive.")
             return

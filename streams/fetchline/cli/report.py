@@ -7,7 +7,7 @@ from fetchline.cli.output.lines import counted, note
 from fetchline.cli.query_options import Filters, Limit, ask, rows_wanted, selection_of
 from fetchline.cli.screen import Cell, place, say, say_if_unreadable, say_json, say_stalls, say_table, when
 from fetchline.queries.activity import owner_of
-from fetchline.queries.report import Grouping, Report, Tally, reconcile
+from fetchline.queries.report import Grouping, Report, ReportRow, reconcile
 
 _USUAL_ROWS = 20
 # The broker aborts a dead worker's transaction after 30 s, and looks for such every 10 s.
@@ -42,7 +42,7 @@ def report(
     """
     selection, wanted = selection_of(filters), rows_wanted(limit, _USUAL_ROWS, as_json=as_json)
     found, sight = ask(
-        config, lambda view: (reconcile(view, selection, by), view.sight()), patience_s=_PATIENCE_S
+        config, lambda view: (reconcile(view, selection, by), view.freshness()), patience_s=_PATIENCE_S
     )
     if as_json:
         for tally in found.groups[:wanted]:
@@ -94,7 +94,7 @@ def _show(found: Report, by: Grouping, wanted: int | None, since: str | None) ->
                     say(f"    {example.id} ({place(example.origin)})")
 
 
-def _row(name: str, tally: Tally) -> tuple[Cell, ...]:
+def _row(name: str, tally: ReportRow) -> tuple[Cell, ...]:
     counts = (tally.received, tally.accepted, tally.rejected, tally.failed, tally.repeats, tally.open)
     share = None if tally.yield_ is None else f"{tally.yield_:.1%}"
     remark = next(iter(tally.reasons), "") if tally.adds_up else "DOES NOT ADD UP"

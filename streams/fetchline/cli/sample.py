@@ -11,8 +11,8 @@ from fetchline.cli.options import Config, Json
 from fetchline.cli.query_options import Filters, Reason, check_reason, queries_for, selection_of
 from fetchline.cli.screen import clipped, say, say_facts, say_json, when
 from fetchline.messages.outcome import OutcomeState
-from fetchline.queries.answers import JobState, JobStory
-from fetchline.queries.sample import Sample, pick, with_pages
+from fetchline.queries.answers import JobState, JobStatus
+from fetchline.queries.sample import Sample, pick_sample, with_pages
 from fetchline.queries.view import View
 
 
@@ -43,8 +43,10 @@ def sample(
     check_reason(reason)
     kinds: list[list[JobState]] = [[state]] if state else [["accepted"], ["rejected", "failed_terminal"]]
 
-    def choose(view: View) -> list[JobStory]:
-        return [story for states in kinds for story in pick(view, selection, states, reason, count, rng)]
+    def choose(view: View) -> list[JobStatus]:
+        return [
+            story for states in kinds for story in pick_sample(view, selection, states, reason, count, rng)
+        ]
 
     async def gather() -> list[Sample]:
         async with queries_for(config) as queries:

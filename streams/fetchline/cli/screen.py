@@ -11,7 +11,7 @@ import msgspec
 from fetchline.cli.output.lines import counted, printable
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import parse_time
-from fetchline.queries.answers import OpenTransaction, Pointer, Sight
+from fetchline.queries.answers import Freshness, OpenTransaction, Pointer
 
 Cell = str | int | None
 
@@ -50,7 +50,7 @@ def say_facts(facts: Iterable[tuple[str, str | None]]) -> None:
             say(f"  {label:<10} {text}")
 
 
-def open_transactions(sight: Sight) -> list[str]:
+def open_transactions(sight: Freshness) -> list[str]:
     """A sentence for each open transaction that keeps the workers from reading an input partition."""
     return [
         f"{'' if each.fully_read else 'At least '}{counted(each.waiting, 'record')} waiting behind an open"
@@ -61,7 +61,7 @@ def open_transactions(sight: Sight) -> list[str]:
     ]
 
 
-def say_stalls(sight: Sight) -> None:
+def say_stalls(sight: Freshness) -> None:
     """Says what keeps requests and commands from being read, if anything does."""
     for sentence in open_transactions(sight):
         say(sentence)
@@ -69,7 +69,7 @@ def say_stalls(sight: Sight) -> None:
         say("No worker is running.")
 
 
-def say_if_unreadable(sight: Sight) -> None:
+def say_if_unreadable(sight: Freshness) -> None:
     if sight.unreadable_records:
         records = counted(sight.unreadable_records, "record")
         say(f"{records} of outcomes or events could not be read; the last is {sight.last_unreadable}")

@@ -12,23 +12,23 @@ from msgspec import structs
 from fetchline.core.context import Context
 from fetchline.core.domains import scopes
 from fetchline.core.state.queues import digest
-from fetchline.core.state.rows import Domain, Job, Order, Pause, Scope
+from fetchline.core.state.rows import Domain, Job, Pause, Scope, StoredCommand
 from fetchline.messages.command import Command
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Standing:
-    def __init__(self, context: Context, pauses: Iterable[Pause], orders: Iterable[Order]) -> None:
+class ActiveCommands:
+    def __init__(self, context: Context, pauses: Iterable[Pause], orders: Iterable[StoredCommand]) -> None:
         self._context = context
         # Both are looked up by their narrowest selector, so that many of them cost a job nothing.
         self._pauses: dict[str | None, dict[str, Pause]] = {}
-        self._cancels: dict[str | int | None, dict[str, Order]] = {}
+        self._cancels: dict[str | int | None, dict[str, StoredCommand]] = {}
         for pause in pauses:
             self._pauses.setdefault(pause.command.domain, {})[pause.name] = pause
         for order in orders:
-            self.uphold(order)
+            self.register(order)
 
     def pause(self, command: Command) -> None:
         earlier = self._pauses.get(command.domain, {}).get(_name_of(command))
@@ -93,25 +93,25 @@ class Standing:
                 self._save(pause, {})
         table = self._context.table
         for name in [name for orders in self._cancels.values() for name in orders]:
-            order = table.require(Order, name)
+            order = table.require(StoredCommand, name)
             if order.command.source is not None and order.scope is None:
                 self.record_scope(order)
-                self.uphold(order)
+                self.register(order)
                 table.put(order)
 
-    def record_scope(self, order: Order) -> None:
+    def record_scope(self, order: StoredCommand) -> None:
         command = order.command
         if command.type == "cancel" and command.source is not None:
             order.scope = scopes.storable(self._scope_now(command))
 
-    def uphold(self, order: Order) -> None:
+    def register(self, order: StoredCommand) -> None:
         if order.command.type == "cancel":
             self._cancels.setdefault(order.command.id, {})[order.name] = order
 
-    def forget(self, order: Order) -> None:
+    def forget(self, order: StoredCommand) -> None:
         _discard(self._cancels, order.command.id, order.name)
 
-    def cancel_of(self, job: Job) -> Order | None:
+    def cancel_of(self, job: Job) -> StoredCommand | None:
         if not self._cancels:
             return None
         for key in (job.id, None):
@@ -120,9 +120,9 @@ class Standing:
                     return order
         return None
 
-    def covers(self, order: Order, job: Job) -> bool:
+    def covers(self, order: StoredCommand, job: Job) -> bool:
         command = order.command
-        if command.before_offsets is None or order.topic_mark != job.topic_mark:
+        if command.before_offsets is None or order.requests_topic_hash != job.requests_topic_hash:
             earlier = job.sent_at <= order.sent_at
         else:
             earlier = job.origin.offset < command.before_offsets.get(job.origin.partition, 0)
@@ -139,7 +139,7 @@ class Standing:
         """Whether the command names the domain, or the source that it has now."""
         return scopes.covers(command, None, domain, self._context.settings.source_of)
 
-    def _has_domain(self, row: Pause | Order, domain: str) -> bool:
+    def _has_domain(self, row: Pause | StoredCommand, domain: str) -> bool:
         return scopes.covers(row.command, row.scope, domain, self._context.settings.source_of)
 
     def _is_named_by(self, resume: Command, paused: Command) -> bool:

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.calls import CallKind
 from fetchline.core.context import Context
-from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.jobs.lifecycle import Jobs
 from fetchline.core.state.positions import requests_mark
-from fetchline.core.state.rows import Domain, Job, Order
+from fetchline.core.state.rows import Domain, Job, StoredCommand
 from fetchline.core.step import Received
 from fetchline.messages.command import Command
 from fetchline.messages.events import EventType
@@ -67,15 +67,15 @@ class Commands:
         context: Context,
         jobs: Jobs,
         domains: Domains,
-        standing: Standing,
-        verdicts: Verdicts,
-        orders: Iterable[Order],
+        active_commands: ActiveCommands,
+        breakers: BreakerTransitions,
+        orders: Iterable[StoredCommand],
     ) -> None:
         self._context = context
         self._jobs = jobs
         self._domains = domains
-        self._standing = standing
-        self._verdicts = verdicts
+        self._active_commands = active_commands
+        self._breakers = breakers
         self._sweeping = [order.name for order in orders if order.cursor is not None]
 
     @property
@@ -93,27 +93,27 @@ class Commands:
             return
         sent_at = context.now if record.sent_at is None else record.sent_at
         progress = context.table.progress
-        order = Order(
+        order = StoredCommand(
             name=f"{sent_at:017.3f}-{record.partition}-{record.offset}",
             command=command,
             origin=origin,
             sent_at=sent_at,
-            topic_mark=requests_mark(progress) if sent_at > progress.replaced_at else None,
+            requests_topic_hash=requests_mark(progress) if sent_at > progress.replaced_at else None,
         )
         if command.type == "resume" and command.provider in context.shared.accounts:
             context.shared.accounts[command.provider or ""].resume(order.name)
         if command.type == "resume":
-            order.count = self._standing.lift(command)
+            order.count = self._active_commands.lift(command)
         if command.type != "cancel" and command.domain and not context.owns(command.domain):
             return
         if command.type == "pause":
-            self._standing.pause(command)
+            self._active_commands.pause(command)
         if command.type != "cancel" and command.domain:
             self._visit_domain(order, command.domain)
             self._confirm(order, by_all=False)
         else:
-            self._standing.record_scope(order)
-            self._standing.uphold(order)
+            self._active_commands.record_scope(order)
+            self._active_commands.register(order)
             context.table.put(order)
             self._sweeping.append(order.name)
 
@@ -122,7 +122,7 @@ class Commands:
         if not self._sweeping:
             return
         context = self._context
-        order = context.table.require(Order, self._sweeping[0])
+        order = context.table.require(StoredCommand, self._sweeping[0])
         cancelling = order.command.type == "cancel"
         names = context.table.names(Job if cancelling else Domain, order.cursor, SWEEP_ROWS)
         for name in names:
@@ -134,18 +134,18 @@ class Commands:
             order.expires_at = context.now + (CANCEL_KEPT_S if cancelling else 0)
         context.table.put(order)
 
-    def _visit_job(self, order: Order, name: str) -> None:
+    def _visit_job(self, order: StoredCommand, name: str) -> None:
         job = self._context.subject = self._context.table.get(Job, name)
-        if job is not None and self._standing.covers(order, job):
+        if job is not None and self._active_commands.covers(order, job):
             # A submit is left to return, so that the provider's job can be cancelled by its id.
             if job.call is CallKind.SUBMIT:
                 order.count += 1
             else:
                 self._jobs.cancel(job, order)
 
-    def _visit_domain(self, order: Order, name: str) -> None:
+    def _visit_domain(self, order: StoredCommand, name: str) -> None:
         command = order.command
-        if not self._standing.selects(command, name):
+        if not self._active_commands.selects(command, name):
             # A pause that was lifted may have held domains that its source no longer has.
             stored = self._context.table.get(Domain, name) if command.type == "resume" else None
             if stored and stored.blocked:
@@ -156,15 +156,15 @@ class Commands:
             order.count += domain.jobs
         elif domain.breaker.state == "open" and (command.domain or command.source):
             domain.breaker.resume(command.by, command.note, self._context.now)
-            self._verdicts.publish_row(domain)
+            self._breakers.publish_row(domain)
             order.count += 1
 
-    def _confirm(self, order: Order, *, by_all: bool) -> None:
+    def _confirm(self, order: StoredCommand, *, by_all: bool) -> None:
         """`count` is the jobs cancelled, the jobs on paused domains, or the pauses and breakers lifted."""
         context, command = self._context, order.command
         detail = None
         resumed_domain = command.domain if command.type == "resume" else None
-        if resumed_domain and (pause := self._standing.pause_of(resumed_domain, command.provider)):
+        if resumed_domain and (pause := self._active_commands.pause_of(resumed_domain, command.provider)):
             detail = f"still paused as part of {pause.command.source or pause.command.provider}"
         context.event(
             _DONE[command.type],

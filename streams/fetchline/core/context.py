@@ -12,7 +12,7 @@ from fetchline.core.calls import ProviderTraits
 from fetchline.core.domains import robots
 from fetchline.core.jobs.slots import Slots
 from fetchline.core.providers.accounts import Account
-from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.partitioning import partition_of
 from fetchline.core.state.queues import digest
 from fetchline.core.state.rows import Job
@@ -64,7 +64,7 @@ class Shared:
             sorted(self.traits.items()),
         )
 
-    def own(self, partitions: Collection[int]) -> None:
+    def set_owned_partitions(self, partitions: Collection[int]) -> None:
         for account in self.accounts.values():
             account.share(partitions, self.partitions)
 
@@ -105,7 +105,7 @@ class Context:
     def new_token(self) -> int:
         return self.rng.getrandbits(53) or 1
 
-    def send_to(self, domain: str, transit: Transit) -> None:
+    def send_to(self, domain: str, transit: JobMessage) -> None:
         partition = partition_of(domain, self.shared.partitions)
         self.batch.send(Record(self.names.jobs, partition, domain.encode(), encode(transit)))
 
@@ -120,5 +120,11 @@ class Context:
     def job_event(self, kind: EventType, job: Job, **fields: Any) -> None:
         request = job.request
         self.event(
-            kind, job.at, id=job.id, tenant=request.tenant, batch=request.batch, origin=job.origin, **fields
+            kind,
+            job.current_domain,
+            id=job.id,
+            tenant=request.tenant,
+            batch=request.batch,
+            origin=job.origin,
+            **fields,
         )

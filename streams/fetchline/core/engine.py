@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from random import Random
 from typing import Literal, NamedTuple
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.commands import Commands
 from fetchline.core.context import Context, Shared
-from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.jobs.intake import Admission
 from fetchline.core.jobs.lifecycle import Jobs
@@ -23,9 +23,9 @@ from fetchline.core.providers.accounts import AccountReply
 from fetchline.core.providers.polling import Polling
 from fetchline.core.reconciler import Reconciler
 from fetchline.core.state import positions, queues
-from fetchline.core.state.handoffs import decode_transit
+from fetchline.core.state.handoffs import decode_job_message
 from fetchline.core.state.index import Disk
-from fetchline.core.state.rows import Domain, Job, JobKey, Order, Pause
+from fetchline.core.state.rows import Domain, Job, JobKey, Pause, StoredCommand
 from fetchline.core.state.table import Table, all_rows
 from fetchline.core.step import Batch, Finished, Gap, Input, Position, Received, TopicSeen
 from fetchline.errors import FetchlineError
@@ -61,19 +61,21 @@ class Engine:
     ) -> None:
         self._context = context = Context(shared, partition, Table(disk), rng)
         self.progress = context.table.progress
-        orders = list(all_rows(disk, Order))
-        standing = Standing(context, all_rows(disk, Pause), orders)
-        verdicts = Verdicts(context)
-        self._domains = domains = Domains(context, standing, verdicts)
-        self._jobs = jobs = Jobs(context, domains, standing, verdicts)
+        orders = list(all_rows(disk, StoredCommand))
+        active_commands = ActiveCommands(context, all_rows(disk, Pause), orders)
+        breakers = BreakerTransitions(context)
+        self._domains = domains = Domains(context, active_commands, breakers)
+        self._jobs = jobs = Jobs(context, domains, active_commands, breakers)
         polling = Polling(context, jobs)
-        self._reconciler = reconciler = Reconciler(context, jobs, domains, standing, polling)
+        self._reconciler = reconciler = Reconciler(context, jobs, domains, active_commands, polling)
         self._admission = Admission(context, jobs, reconciler, faulty)
-        self._results = Results(context, jobs, domains, verdicts, polling)
+        self._results = Results(context, jobs, domains, breakers, polling)
         self._poll_events = PollEvents(context, jobs)
-        self._timers = Timers(context, jobs, domains, standing, verdicts, self._poll_events, reconciler)
-        self._scheduler = Scheduler(context, jobs, domains, standing, verdicts, reconciler)
-        self._commands = Commands(context, jobs, domains, standing, verdicts, orders)
+        self._timers = Timers(
+            context, jobs, domains, active_commands, breakers, self._poll_events, reconciler
+        )
+        self._scheduler = Scheduler(context, jobs, domains, active_commands, breakers, reconciler)
+        self._commands = Commands(context, jobs, domains, active_commands, breakers, orders)
         self._orphans = self._leases(disk)
         self._unwanted: list[int] = []
         self.backlog = Backlog({}, None)
@@ -92,7 +94,7 @@ class Engine:
         self._unwanted = [token for token in tokens if token not in leased]
         self._orphans = {name: token for name, token in self._orphans.items() if token not in tokens}
 
-    def holds(self, job: str) -> bool:
+    def has_job(self, job: str) -> bool:
         return self._context.table.get(Job, job) is not None
 
     def step(
@@ -163,7 +165,7 @@ class Engine:
         match item:
             case Received(topic, partition, offset):
                 if topic == names.jobs:
-                    self._admission.receive(decode_transit(item.value))
+                    self._admission.receive(decode_job_message(item.value))
                 elif topic == names.requests:
                     route(context, item)
                 else:
@@ -183,8 +185,10 @@ class Engine:
         context.subject = None
         self._domains.refile()
         room = slots.room(context.partition, self._leased)
-        hungry = starting != "nothing" and self._scheduler.start_calls(room, submits=starting == "all")
-        slots.report(context.partition, self._leased, hungry=hungry)
+        waiting_for_slot = starting != "nothing" and self._scheduler.start_calls(
+            room, submits=starting == "all"
+        )
+        slots.report(context.partition, self._leased, waiting_for_slot=waiting_for_slot)
         self.wake_at = self._scheduler.ask_again_at if starting != "nothing" else float("inf")
 
     @property

@@ -5,7 +5,7 @@ domain and then every job, a bounded number in each step. Until the sweep ends, 
 before it is used, so no decision waits for the sweep. Updating a row twice changes nothing.
 """
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.context import Context
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.jobs.backoff import backoff_s, longest_backoff_s
@@ -22,12 +22,17 @@ _TIMER_SLACK_S = 1
 
 class Reconciler:
     def __init__(
-        self, context: Context, jobs: Jobs, domains: Domains, standing: Standing, polling: Polling
+        self,
+        context: Context,
+        jobs: Jobs,
+        domains: Domains,
+        active_commands: ActiveCommands,
+        polling: Polling,
     ) -> None:
         self._context = context
         self._jobs = jobs
         self._domains = domains
-        self._standing = standing
+        self._active_commands = active_commands
         self._polling = polling
         self._progress = context.table.progress
 
@@ -40,13 +45,13 @@ class Reconciler:
         progress, digest = self._progress, self._context.shared.settings_digest
         if progress.settings != digest:
             progress.settings, progress.sweep = digest, Sweep(Domain.kind)
-            self._standing.extend_scopes()
+            self._active_commands.extend_scopes()
 
     def sweep(self) -> None:
         """Updates the next rows. Call it before the step adds any."""
         progress, self._context.subject = self._progress, None
         if progress.sweep and progress.sweep.kind == Domain.kind and self._visit_rows(Domain, progress.sweep):
-            self._standing.record_missing_scopes()
+            self._active_commands.record_missing_scopes()
             progress.sweep = Sweep(Job.kind)
         if progress.sweep and progress.sweep.kind == Job.kind and self._visit_rows(Job, progress.sweep):
             progress.sweep = None
@@ -59,12 +64,12 @@ class Reconciler:
         jobs = self._jobs
         self._update_deadline(job)
         if job.call is None and not job.hold and jobs.lacks_provider(job):
-            jobs.hold(job, None if job.signals else job.due_at)
+            jobs.hold(job, None if job.poll_events_sent else job.due_at)
         elif job.hold and not jobs.lacks_provider(job):
             jobs.end_hold(job)
         if job.route is not None:
             self._update_ready_job(job)
-        elif job.due_at is not None and not job.signals:
+        elif job.due_at is not None and not job.poll_events_sent:
             job.due_at = self._shortened(job, job.due_at)
         self._context.table.put(job)
 
@@ -94,15 +99,15 @@ class Reconciler:
             job.deadline = job.created_at + self._jobs.policy_of(job).deadline_s
 
     def _update_ready_job(self, job: Job) -> None:
-        impatient = self._context.settings.policy_of(job.at).max_breaker_wait_s is not None
-        if impatient != job.impatient:
-            job.impatient = impatient
-            self._domains.touch(job.at)
+        impatient = self._context.settings.policy_of(job.current_domain).max_breaker_wait_s is not None
+        if impatient != job.has_breaker_wait_limit:
+            job.has_breaker_wait_limit = impatient
+            self._domains.touch(job.current_domain)
         # A timer that fires early is set again, so it only ever needs to come forward.
-        before = job.elapses_at
+        before = job.elapsed_check_at
         self._jobs.time_elapsed_budget(job)
-        if before and before < min(job.deadline, (job.elapses_at or job.deadline) + _TIMER_SLACK_S):
-            job.elapses_at = before
+        if before and before < min(job.deadline, (job.elapsed_check_at or job.deadline) + _TIMER_SLACK_S):
+            job.elapsed_check_at = before
 
     def _shortened(self, job: Job, due_at: float) -> float:
         """When the job's retry or poll is due, if it waits no longer from now than the settings ask."""
@@ -116,8 +121,8 @@ class Reconciler:
             schedule = self._jobs.retry_schedule(job)
         if planned_at > now + longest_backoff_s(*schedule):
             planned_at = now + backoff_s(*schedule, self._context.rng)
-        asked_until = job.asked_until
+        asked_until = job.requested_wait_until
         if asked_until is None:
             # The row does not say. A Retry-After either holds its domain, or has left it excused time.
-            asked_until = due_at if job.excused_s else 0
+            asked_until = due_at if job.paused_time_s else 0
         return min(due_at, max(planned_at, asked_until))

@@ -205,7 +205,7 @@ class Ledger:
             began_at = clock()
             batch = engine.step(began_at, inputs, finished, due, starting)
             if self._doubtful_cancels:
-                batch.calls += [call for call in self._doubtful_cancels if not engine.holds(call.job)]
+                batch.calls += [call for call in self._doubtful_cancels if not engine.has_job(call.job)]
                 self._doubtful_cancels = []
             if batch.changes.rows:
                 # 2. Commit the routed jobs, outcomes, events, rows and input positions as one.
@@ -308,4 +308,4 @@ class Ledger:
 
     def _stop_serving(self) -> None:
         self.serving = False
-        self._resources.shared.slots.report(self.partition, len(self.calls), hungry=False)
+        self._resources.shared.slots.report(self.partition, len(self.calls), waiting_for_slot=False)

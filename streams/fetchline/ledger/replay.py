@@ -6,7 +6,7 @@ from typing import Protocol
 import msgspec
 
 from fetchline.core.state.index import Disk, Writes
-from fetchline.core.state.table import PROGRESS_KEY, read_progress, replayed
+from fetchline.core.state.table import PROGRESS_KEY, read_progress, replay_writes
 from fetchline.errors import FetchlineError
 from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.log import Reader
@@ -143,6 +143,6 @@ async def _replay(disk: Disk, changelog: Reader, checkpoint: Checkpoint, end: in
                 records[key or b""] = value
                 if key == PROGRESS_KEY:
                     checkpoint.commit_offset = offset
-        writes, growth = replayed(disk, records)
+        writes, growth = replay_writes(disk, records)
         checkpoint.position, checkpoint.rows = min(position, end), checkpoint.rows + growth
         write_with_checkpoint(disk, writes, checkpoint)

@@ -29,14 +29,14 @@ def question_for(name: str, query: dict[str, str]) -> Callable[[View], object]:
 
 
 def _job(job_id: str, view: View) -> dict[str, object]:
-    return {"sight": view.sight(), "jobs": find_job(view, job_id)}
+    return {"sight": view.freshness(), "jobs": find_job(view, job_id)}
 
 
 def _overview(span_s: int, step_s: int, view: View) -> dict[str, object]:
     since, everything = (view.now - span_s) // step_s * step_s, Selection()
     return {
         "prefix": view.settings.names.prefix,
-        "sight": view.sight(),
+        "sight": view.freshness(),
         "step_s": step_s,
         "throughput": activity.throughput(view, since, step_s),
         "backlog": activity.backlog(view),

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
-from fetchline.queries.answers import Backlog, DomainYield, ReasonCount, Step
+from fetchline.queries.answers import BacklogSummary, DomainYield, ReasonCount, ThroughputPoint
 from fetchline.queries.cache import sums
 from fetchline.queries.cache.tables import TRANSIT, unanswered, unplaced
 from fetchline.queries.view import Selection, View, time_or_none
@@ -13,7 +13,7 @@ from fetchline.queries.view import Selection, View, time_or_none
 _OWNERS = {code.value: code.owner for code in Code}
 
 
-def throughput(view: View, since: float, step_s: int) -> list[Step]:
+def throughput(view: View, since: float, step_s: int) -> list[ThroughputPoint]:
     """A step for each multiple of `step_s` from `since` to now. The last is not over yet."""
     start = int(since // step_s * step_s)
     counts: dict[int, Counter[str]] = defaultdict(Counter)
@@ -21,7 +21,7 @@ def throughput(view: View, since: float, step_s: int) -> list[Step]:
     for at, state, count in view.db.execute(query, (step_s, start)):
         counts[at][state] = count
     return [
-        Step(
+        ThroughputPoint(
             at=format_time(at),
             accepted=counts[at]["accepted"],
             rejected=counts[at]["rejected"],
@@ -31,7 +31,7 @@ def throughput(view: View, since: float, step_s: int) -> list[Step]:
     ]
 
 
-def backlog(view: View) -> Backlog:
+def backlog(view: View) -> BacklogSummary:
     one = view.cache.one
     states: Counter[str] = Counter()
     for partition, progress in enumerate(view.progress):
@@ -49,7 +49,7 @@ def backlog(view: View) -> Backlog:
         not_read += one(f"SELECT count(*) {unread}", *origins)
         times.append(one(f"SELECT sent_at {unread} AND {unplaced('requests')} LIMIT 1", *origins))
     oldest_at = time_or_none(min(filter(None, times), default=None))
-    return Backlog(not_read=not_read, states=dict(+states), oldest_at=oldest_at)
+    return BacklogSummary(not_read=not_read, states=dict(+states), oldest_at=oldest_at)
 
 
 def yields(view: View, since: float | None, limit: int) -> list[DomainYield]:

@@ -38,7 +38,7 @@ class OpenTransaction(Struct):
     """False if there were too many to read, so that more are waiting than are counted or listed."""
 
 
-class Sight(Struct, kw_only=True):
+class Freshness(Struct, kw_only=True):
     """What an answer rests on."""
 
     at: Time
@@ -73,7 +73,7 @@ class Pointer(Struct, frozen=True):
     offset: int
 
 
-class JobStory(Struct, kw_only=True):
+class JobStatus(Struct, kw_only=True):
     id: str
     state: JobState
     tenant: str
@@ -139,7 +139,7 @@ class DomainStatus(Struct, kw_only=True):
     in_flight: int
 
 
-class Happening(Struct, kw_only=True):
+class HistoryEntry(Struct, kw_only=True):
     """A breaker's change, an alert, or an operator's action."""
 
     at: Time
@@ -154,14 +154,14 @@ class Happening(Struct, kw_only=True):
     applied: bool = True
 
 
-class Step(Struct, kw_only=True):
+class ThroughputPoint(Struct, kw_only=True):
     at: Time
     accepted: int = 0
     rejected: int = 0
     failed: int = 0
 
 
-class Backlog(Struct, kw_only=True):
+class BacklogSummary(Struct, kw_only=True):
     not_read: int
     states: dict[str, int]
     """Jobs that workers have read, by state."""

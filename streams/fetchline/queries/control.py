@@ -44,7 +44,7 @@ class Confirmation(Struct, kw_only=True):
     """Why the workers' confirmations could not be read."""
 
 
-def checked(command: Command, settings: Settings) -> Command:
+def validate_command(command: Command, settings: Settings) -> Command:
     """Checks it as a worker would. `issue` checks the names that a resume or a cancel may have outlasted."""
     try:
         parsed = parse_object(msgspec.json.encode(command), Command)
@@ -64,7 +64,7 @@ def _assuming_names(command: Command, settings: Settings) -> Settings:
     return settings
 
 
-async def issue(queries: Queries, command: Command, wait_s: float) -> Confirmation:
+async def send_command(queries: Queries, command: Command, wait_s: float) -> Confirmation:
     """Raises UsageError if the workers refuse it, or it names what neither the settings nor the state has."""
     fault = unknown_name(command, _assuming_names(command, queries.settings))
     if fault and not await queries.ask(lambda view: view.still_has(command)):

@@ -14,7 +14,7 @@ from fetchline.messages.outcome import Origin
 from fetchline.messages.parsing import Refusal, parse_object
 from fetchline.messages.times import format_time
 from fetchline.messages.urls import mask_password
-from fetchline.queries.answers import DomainStatus, Happening, PauseStatus
+from fetchline.queries.answers import DomainStatus, HistoryEntry, PauseStatus
 from fetchline.queries.view import DOMAINS_SOURCE, Selection, View, time_or_none
 
 SELECTORS = ("domain", "source", "provider", "tenant", "batch", "id")
@@ -54,7 +54,7 @@ def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
     return [_pause_status(pause) for pause in view.pauses if _concerns(view, pause.command, selection)]
 
 
-def history(view: View, selection: Selection, limit: int) -> list[Happening]:
+def history(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
     """The newest first."""
     happenings = [
         *_unapplied(view, selection),
@@ -64,7 +64,7 @@ def history(view: View, selection: Selection, limit: int) -> list[Happening]:
     return sorted(happenings, key=lambda happening: happening.at, reverse=True)[:limit]
 
 
-def subject_of(selecting: Command | Event | PauseStatus) -> str:
+def describe_selectors(selecting: Command | Event | PauseStatus) -> str:
     """Its selectors, as in `shop.example, tenant acme`."""
     given = [(name, value) for name in SELECTORS if (value := getattr(selecting, name, None)) is not None]
     return ", ".join(str(value) if name == "domain" else f"{name} {value}" for name, value in given)
@@ -124,9 +124,9 @@ def _concerns(view: View, selecting: Command | Event, selection: Selection) -> b
     return selection.source in (None, source)
 
 
-def _events(view: View, selection: Selection, limit: int) -> list[Happening]:
+def _events(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
     """The partitions' answers to one command become one happening."""
-    found: dict[Origin | int, Happening] = {}
+    found: dict[Origin | int, HistoryEntry] = {}
     query = "SELECT rowid, value FROM events WHERE at >= ? ORDER BY at DESC, rowid DESC"
     for rowid, value in view.db.execute(query, (selection.since or 0,)):
         event = msgspec.json.decode(value, type=Event)
@@ -136,10 +136,10 @@ def _events(view: View, selection: Selection, limit: int) -> list[Happening]:
             # A pause of a source is on every partition, and so is lifted on every one.
             known.count = None if event.type == "resumed" else (known.count or 0) + (event.count or 0)
         elif len(found) < limit:
-            found[event.origin or rowid] = Happening(
+            found[event.origin or rowid] = HistoryEntry(
                 at=event.at,
                 type=f"{event.alert} {event.status}" if event.alert else event.type,
-                subject=subject_of(event),
+                subject=describe_selectors(event),
                 by=event.by,
                 note=event.note,
                 reason=event.reason,
@@ -149,7 +149,7 @@ def _events(view: View, selection: Selection, limit: int) -> list[Happening]:
     return list(found.values())
 
 
-def _redrives(view: View, selection: Selection) -> Iterator[Happening]:
+def _redrives(view: View, selection: Selection) -> Iterator[HistoryEntry]:
     for at, by, note, count, domain, domains in view.db.execute(
         f"""SELECT at, by, note, sum(count), min(domain), count(DISTINCT domain)
             FROM redrives JOIN scopes USING (scope) WHERE at >= :from AND {selection.in_scope}
@@ -157,10 +157,10 @@ def _redrives(view: View, selection: Selection) -> Iterator[Happening]:
         selection.values | {"from": format_time(selection.since or 0)},
     ):
         subject = domain if domains == 1 else f"{domains:,} domains"
-        yield Happening(at=at, type="redriven", subject=subject, by=by, note=note or None, count=count)
+        yield HistoryEntry(at=at, type="redriven", subject=subject, by=by, note=note or None, count=count)
 
 
-def _unapplied(view: View, selection: Selection) -> Iterator[Happening]:
+def _unapplied(view: View, selection: Selection) -> Iterator[HistoryEntry]:
     for partition, offset, at, value in view.db.execute("SELECT * FROM commands"):
         if all(
             progress.positions.get("control", {}).get(partition, 0) > offset for progress in view.progress
@@ -169,10 +169,10 @@ def _unapplied(view: View, selection: Selection) -> Iterator[Happening]:
         with contextlib.suppress(Refusal):
             command = parse_object(value, Command)
             if _concerns(view, command, selection):
-                yield Happening(
+                yield HistoryEntry(
                     at=format_time(at),
                     type=command.type,
-                    subject=subject_of(command),
+                    subject=describe_selectors(command),
                     by=command.by,
                     note=command.note,
                     applied=False,

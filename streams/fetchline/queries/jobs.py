@@ -10,16 +10,16 @@ import msgspec
 from fetchline.core.jobs.states import State
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import format_time
-from fetchline.queries.answers import JobState, JobStory, Pointer, Redrive
+from fetchline.queries.answers import JobState, JobStatus, Pointer, Redrive
 from fetchline.queries.cache.tables import (
     TRANSIT,
-    EndParticulars,
-    OpenParticulars,
+    OpenJobDetails,
+    OutcomeDetails,
     unanswered,
     unpack,
     unplaced,
 )
-from fetchline.queries.domains import find_domain, subject_of
+from fetchline.queries.domains import describe_selectors, find_domain
 from fetchline.queries.view import Selection, View, require_text, time_or_none
 
 ALL_STATES: tuple[JobState, ...] = get_args(JobState)
@@ -37,7 +37,7 @@ _BLOCKED = "(SELECT *, 'not_read' AS state FROM blocked)"
 _CALLS = {"fetch": "the site's answer", "robots": "robots.txt", "submit": "the provider to take it"}
 
 
-def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStory]:
+def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStatus]:
     """Every request with this id, the newest first. None means that it is unknown."""
     require_text(job_id, "the id")
     selection = Selection(tenant=tenant)
@@ -66,7 +66,7 @@ def list_jobs(
     *,
     reason: str | None = None,
     idle_s: float | None = None,
-) -> Iterator[JobStory]:
+) -> Iterator[JobStatus]:
     """The newest first: by when it ended, or else by when it came.
 
     `reason` is a code or a boundary. With `idle_s`, only open jobs that could have moved that long ago.
@@ -110,7 +110,7 @@ def list_jobs(
             yield unplaced_story(view, row)
 
 
-def unplaced_story(view: View, request: sqlite3.Row) -> JobStory:
+def unplaced_story(view: View, request: sqlite3.Row) -> JobStatus:
     """Of a request that has neither a job nor an answer."""
     story = _story(view, request)
     if story.state == "not_read":
@@ -131,8 +131,8 @@ def _why_not_read(view: View, request: sqlite3.Row) -> str:
     return f"the end of the open transaction at {where}"
 
 
-def ended_story(view: View, answer: sqlite3.Row) -> JobStory:
-    particulars = msgspec.msgpack.decode(answer["particulars"], type=EndParticulars)
+def ended_story(view: View, answer: sqlite3.Row) -> JobStatus:
+    particulars = msgspec.msgpack.decode(answer["particulars"], type=OutcomeDetails)
     story = _story(view, answer)
     _add_effort(story, answer, particulars)
     story.finished_at = format_time(answer["finished_at"])
@@ -148,14 +148,14 @@ def ended_story(view: View, answer: sqlite3.Row) -> JobStory:
 
 def _open_stories(
     view: View, jobs: Iterable[sqlite3.Row], seen: set[int] | None = None
-) -> Iterator[JobStory]:
+) -> Iterator[JobStatus]:
     """A job that changed partition while we read is on both, and is told once."""
     seen = set() if seen is None else seen
     for job in jobs:
         if job["origin"] is not None and job["origin"] in seen:
             continue
         seen.add(job["origin"])
-        particulars = msgspec.msgpack.decode(job["particulars"], type=OpenParticulars)
+        particulars = msgspec.msgpack.decode(job["particulars"], type=OpenJobDetails)
         story = _story(view, job)
         _add_effort(story, job, particulars)
         story.deadline = format_time(particulars.deadline)
@@ -165,7 +165,7 @@ def _open_stories(
         yield story
 
 
-def _waiting_for(view: View, job: sqlite3.Row, particulars: OpenParticulars) -> tuple[str, float | None]:
+def _waiting_for(view: View, job: sqlite3.Row, particulars: OpenJobDetails) -> tuple[str, float | None]:
     """What holds the job, and until when if that is known."""
     due_at = particulars.due_at or 0
     if particulars.call:
@@ -173,7 +173,7 @@ def _waiting_for(view: View, job: sqlite3.Row, particulars: OpenParticulars) -> 
     if job["state"] == State.POLLING:
         return "its next poll", due_at or job["idle_since"]
     if pause := view.pause_of(particulars.at, particulars.provider):
-        return f"a resume: {pause.command.by or 'someone'} paused {subject_of(pause.command)}", None
+        return f"a resume: {pause.command.by or 'someone'} paused {describe_selectors(pause.command)}", None
     if (domain := find_domain(view, particulars.at)) and domain.breaker.stops(particulars.render):
         if domain.breaker.needs_review:
             return f"a resume: the breaker of {domain.name} needs a review ({domain.breaker.code})", None
@@ -186,7 +186,7 @@ def _waiting_for(view: View, job: sqlite3.Row, particulars: OpenParticulars) -> 
     return "its partition to take it" if job["key"].startswith(TRANSIT) else "its turn", None
 
 
-def _story(view: View, row: sqlite3.Row) -> JobStory:
+def _story(view: View, row: sqlite3.Row) -> JobStatus:
     tenant, batch, domain, source = view.db.execute(
         "SELECT tenant, batch, domain, source FROM scopes JOIN sources USING (domain) WHERE scope = ?",
         (row["scope"],),
@@ -198,7 +198,7 @@ def _story(view: View, row: sqlite3.Row) -> JobStory:
         (origin,),
     )
     sent_at, url, redrive = request.fetchone() or (None, None, None)
-    return JobStory(
+    return JobStatus(
         id=row["id"],
         state=row["state"],
         tenant=tenant,
@@ -212,7 +212,7 @@ def _story(view: View, row: sqlite3.Row) -> JobStory:
     )
 
 
-def _add_effort(story: JobStory, row: sqlite3.Row, particulars: OpenParticulars | EndParticulars) -> None:
+def _add_effort(story: JobStatus, row: sqlite3.Row, particulars: OpenJobDetails | OutcomeDetails) -> None:
     story.attempts, story.polls = row["attempts"], row["polls"]
     story.provider, story.provider_job_id = particulars.provider, particulars.provider_job_id
     story.history = list(particulars.history)

@@ -18,7 +18,7 @@ from fetchline.kafka.layout import Layout, read_layout
 from fetchline.kafka.retry import retry
 from fetchline.queries.cache.blocked import file_blocked, wait_for_transactions
 from fetchline.queries.cache.files import CacheFiles, default_folder
-from fetchline.queries.cache.snapshot import Cut, Rewound
+from fetchline.queries.cache.snapshot import Rewound, Snapshot
 from fetchline.queries.cache.tables import Cache, RequestsTopic
 from fetchline.queries.view import View
 from fetchline.settings import Settings
@@ -117,7 +117,7 @@ class Queries:
                 db = opened.enter_context(contextlib.closing(files.open(f"{topic_ids}{requests.read_from}")))
                 cache = Cache(db, self.settings, requests)
                 try:
-                    await Cut(self.cluster, cache, self._max_jobs, self._on_progress).take(patience_s)
+                    await Snapshot(self.cluster, cache, self._max_jobs, self._on_progress).take(patience_s)
                     open_transactions = await file_blocked(self.cluster, cache, stalls)
                 finally:
                     db.rollback()

@@ -55,7 +55,7 @@ _SENT_AGAIN = f"""
             AND (later.sent_at > old.finished_at OR later.origin NOT IN (SELECT origin FROM suspects)))"""
 
 
-class Plan(NamedTuple):
+class RedrivePlan(NamedTuple):
     pointers: list[Pointer]
     skipped: Counter[Skip]
 
@@ -73,7 +73,7 @@ class Resent(Struct, kw_only=True):
     """None in a dry run."""
 
 
-class Order(NamedTuple):
+class RedriveOptions(NamedTuple):
     at: str
     by: str
     note: str | None
@@ -89,7 +89,7 @@ def make_plan(
     ids: Collection[str] = (),
     again: bool = False,
     limit: int | None = None,
-) -> Plan:
+) -> RedrivePlan:
     """The oldest first. Only a job's latest run counts; if that was a redrive, only with `again`."""
     has_id = "id IN (SELECT value FROM json_each(:ids))"
     rows = view.db.execute(
@@ -99,7 +99,7 @@ def make_plan(
             AND {HAS_REASON if reason else 1} AND {has_id if ids else 1} ORDER BY finished_at""",
         selection.values | {"reason": reason, "ids": msgspec.json.encode(list(ids)).decode()},
     )
-    plan = Plan([], Counter())
+    plan = RedrivePlan([], Counter())
     for record, redriven, sent_again in rows:
         if sent_again:
             plan.skipped["sent_again"] += not redriven  # a job is counted once, by its first run
@@ -110,8 +110,8 @@ def make_plan(
     return plan
 
 
-async def carry_out(
-    queries: Queries, plan: Plan, order: Order, *, dry_run: bool
+async def resend(
+    queries: Queries, plan: RedrivePlan, order: RedriveOptions, *, dry_run: bool
 ) -> AsyncGenerator[Resent, None]:
     """Yields each request once Kafka has it, and adds those that cannot be sent to the plan's skips."""
     chunks = _prepare(queries, plan, order)
@@ -129,7 +129,7 @@ async def carry_out(
 
 
 async def _prepare(
-    queries: Queries, plan: Plan, order: Order
+    queries: Queries, plan: RedrivePlan, order: RedriveOptions
 ) -> AsyncIterator[list[tuple[Resent, tuple[bytes, Headers]]]]:
     rewriter = _Rewriter(queries.settings, order)
     chunk, found = [], 0
@@ -147,7 +147,7 @@ async def _prepare(
 
 
 class _Rewriter:
-    def __init__(self, settings: Settings, order: Order) -> None:
+    def __init__(self, settings: Settings, order: RedriveOptions) -> None:
         self._settings, self._order = settings, order
         self._cancels = cache(self._cancels_unfinished_jobs)
 

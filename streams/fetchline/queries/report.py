@@ -19,7 +19,7 @@ Grouping = Literal["tenant", "source", "domain", "batch"]
 MAX_EXAMPLES = 5
 
 
-class Tally(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
+class ReportRow(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
     name: str | None = None
 
     # Of the requests that were sent in the period.
@@ -60,8 +60,8 @@ class Report(Struct, kw_only=True):
     since: Time | None
     since_is_forced: bool
     """No start was asked for, but earlier requests have outcomes that Kafka has expired."""
-    groups: list[Tally]
-    total: Tally
+    groups: list[ReportRow]
+    total: ReportRow
     examples: list[Discrepancy]
     earlier_open: int
     """Open jobs whose requests came before the period."""
@@ -72,7 +72,7 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
     forced = _start_after_expiry(view, selection)
     selection = structs.replace(selection, since=selection.since or forced)
     values = selection.values | {"lost_until": view.answers_lost_until}
-    groups: dict[str, Tally] = defaultdict(Tally)
+    groups: dict[str, ReportRow] = defaultdict(ReportRow)
 
     def grouped(source: str, measures: str, *keys: str) -> Any:
         """Sums by scope first, which leaves far fewer rows to join."""
@@ -142,9 +142,9 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
     )
 
 
-def _total_of(tallies: Collection[Tally]) -> Tally:
-    total = Tally(adds_up=all(tally.adds_up for tally in tallies))
-    for field in structs.fields(Tally):
+def _total_of(tallies: Collection[ReportRow]) -> ReportRow:
+    total = ReportRow(adds_up=all(tally.adds_up for tally in tallies))
+    for field in structs.fields(ReportRow):
         if field.type in (int, float):
             setattr(total, field.name, sum(map(attrgetter(field.name), tallies)))
     for tally in tallies:
@@ -153,7 +153,7 @@ def _total_of(tallies: Collection[Tally]) -> Tally:
     return total
 
 
-def _finish(tally: Tally, name: str) -> None:
+def _finish(tally: ReportRow, name: str) -> None:
     ended = tally.accepted + tally.rejected + tally.failed
     tally.name, tally.cost = name or None, round(tally.cost, 6)
     tally.yield_ = round(tally.accepted / ended, 4) if ended else None
@@ -175,7 +175,7 @@ def _start_after_expiry(view: View, selection: Selection) -> float | None:
     return None if last is None else last + 0.0005
 
 
-def _earlier_open(view: View, selection: Selection, total: Tally) -> int:
+def _earlier_open(view: View, selection: Selection, total: ReportRow) -> int:
     if not selection.since:
         return 0
     ever, lost = (

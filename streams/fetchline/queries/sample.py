@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from fetchline.kafka.cluster import Cluster
 from fetchline.messages.outcome import Outcome, Page
 from fetchline.messages.urls import mask_password
-from fetchline.queries.answers import JobState, JobStory
+from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.jobs import HAS_REASON, ended_story
 from fetchline.queries.records import read_records
 from fetchline.queries.view import Selection, View
@@ -22,20 +22,20 @@ EXCERPT_CHARS = 400
 
 
 class Sample(Struct, kw_only=True):
-    job: JobStory
+    job: JobStatus
     page: Page | None
     """Without its content. None if there was no response, or if Kafka has expired the outcome."""
     excerpt: str | None
 
 
-def pick(
+def pick_sample(
     view: View,
     selection: Selection,
     states: Collection[JobState],
     reason: str | None,
     count: int,
     rng: Random,
-) -> list[JobStory]:
+) -> list[JobStatus]:
     """From the newest outcomes, one of each domain and reason before a second of any."""
     rows = view.db.execute(
         f"""SELECT answer, domain, code
@@ -54,7 +54,7 @@ def pick(
     return [ended_story(view, view.db.execute(query, (answer,)).fetchone()) for answer in answers]
 
 
-async def with_pages(cluster: Cluster, stories: list[JobStory]) -> list[Sample]:
+async def with_pages(cluster: Cluster, stories: list[JobStatus]) -> list[Sample]:
     samples = {story.outcome_at: Sample(job=story, page=None, excerpt=None) for story in stories}
     async for pointer, message in read_records(cluster, filter(None, samples)):
         try:

@@ -14,8 +14,8 @@ from fetchline.core.state.rows import Pause, Progress
 from fetchline.errors import UsageError
 from fetchline.messages.command import Command
 from fetchline.messages.times import format_time
-from fetchline.queries.answers import OpenTransaction, Sight
-from fetchline.queries.cache.tables import MAX_OFFSET, Cache, OpenParticulars, pack
+from fetchline.queries.answers import Freshness, OpenTransaction
+from fetchline.queries.cache.tables import MAX_OFFSET, Cache, OpenJobDetails, pack
 
 # A domain's source, over `domains` and `sources`. Its row follows the workers' settings, so that comes first.
 DOMAINS_SOURCE = """(SELECT CASE WHEN stored = '' THEN domain ELSE coalesce(stored, source) END
@@ -63,9 +63,9 @@ class View:
         self.ledgers, self.workers, self.open_transactions = ledgers, workers, open_transactions
         self.now = time.time()
 
-    def sight(self) -> Sight:
+    def freshness(self) -> Freshness:
         complete_from = max(self.answers_lost_until, self.cache.fact("pruned until") or 0)
-        return Sight(
+        return Freshness(
             at=format_time(self.now),
             workers=self.workers,
             oldest_request=time_or_none(self.cache.one("SELECT min(sent_at) FROM requests")),
@@ -122,7 +122,7 @@ class View:
         ):
             return True
         return command.source is None and any(
-            msgspec.msgpack.decode(packed, type=OpenParticulars).provider == command.provider
+            msgspec.msgpack.decode(packed, type=OpenJobDetails).provider == command.provider
             for (packed,) in self.db.execute("SELECT particulars FROM jobs")
         )
 

@@ -82,7 +82,7 @@ class Partitions:
         if self._closing:
             return
         self.assigned = frozenset(partitions)
-        self._resources.shared.own(self.assigned)
+        self._resources.shared.set_owned_partitions(self.assigned)
         self._group.took(self.assigned)
         for partition in sorted(self._held.keys() - self.assigned):
             self._let_go(partition, drain_s=0)
@@ -144,7 +144,7 @@ class Partitions:
         return f"{self._resources.shared.settings.names.polls} partition {partition}"
 
     def _wake_hungry(self, but: int) -> None:
-        for partition in self._resources.shared.slots.could_go():
+        for partition in self._resources.shared.slots.waiting_with_room():
             if partition != but and partition in self._held:
                 self._held[partition].ledger.wake()
 

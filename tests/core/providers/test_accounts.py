@@ -9,7 +9,7 @@ from fetchline.core.calls import CallKind, ProviderTraits, Running
 from fetchline.core.context import Shared
 from fetchline.core.engine import Engine
 from fetchline.core.jobs.routing import job_from
-from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.partitioning import partition_of
 from fetchline.core.step import Finished, Received
 from fetchline.messages.reasons import Code
@@ -28,7 +28,7 @@ class Worker:
     def __init__(self, **traits):
         self.now, self._offset = 1_900_000_000.0, 0
         self.shared = Shared(SETTINGS, 2, {"api": ProviderTraits(**traits)})
-        self.shared.own([0, 1])
+        self.shared.set_owned_partitions([0, 1])
         self.disks = [MemoryDisk(), MemoryDisk()]
         self.engines = [Engine(self.shared, p, disk, Random(p)) for p, disk in enumerate(self.disks)]
         call = self.submit(0)
@@ -38,7 +38,7 @@ class Worker:
         self._offset += 1
         value = json.dumps({"url": f"https://{HOSTS[partition]}/"}).encode()
         job = job_from(self.shared, Received("fetch.requests", 0, self._offset, self.now, value), self.now)
-        return Received("fetch.jobs", partition, self._offset, self.now, encode(Transit(new=job)))
+        return Received("fetch.jobs", partition, self._offset, self.now, encode(JobMessage(new=job)))
 
     def step(self, partition, inputs=(), finished=()):
         self.now += 0.1

@@ -26,15 +26,17 @@ class Breakers(Check):
                 self._check_move(before, row, commit.config.settings.policy_of(row.domain))
         jobs = self.history.jobs[commit.partition]
         for _, job in commit.leases:
-            row = self.history.breakers.get(job.at)
+            row = self.history.breakers.get(job.current_domain)
             cured = row and row.reason is Code.JS_SHELL and job.request.render
             if row and row.state != "closed" and job.call is not CallKind.POLL and not cured:
-                require(row.state == "half_open", "breaker", "a call to", job.at, "while it is open")
-                name, token = self._probes.get(job.at, (None, None))
+                require(
+                    row.state == "half_open", "breaker", "a call to", job.current_domain, "while it is open"
+                )
+                name, token = self._probes.get(job.current_domain, (None, None))
                 last = jobs.get(f"job/{name}".encode())
                 busy = last and last is not job and (last.token == token and last.call)
-                require(not busy, "breaker", "two probes at once to", job.at)
-                self._probes[job.at] = (job.name, job.token)
+                require(not busy, "breaker", "two probes at once to", job.current_domain)
+                self._probes[job.current_domain] = (job.name, job.token)
         for event in commit.events:
             if event.alert == "breaker_open":
                 repeated = (event.domain in self._alerts) == (event.status == "firing")

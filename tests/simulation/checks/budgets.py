@@ -41,7 +41,7 @@ class Budgets(Check):
         for before, job in commit.leases:
             self._check_lease(job, policy_of(job.domain))
             if job.call is not CallKind.POLL:
-                self._check_retry_budget(before, job, policy_of(job.at))
+                self._check_retry_budget(before, job, policy_of(job.current_domain))
         for number, _, outcome in commit.outcomes:
             fields = self.history.sent[number].fields
             if fields and not outcome.parent_id:
@@ -66,12 +66,18 @@ class Budgets(Check):
 
     def _check_retry_budget(self, before, job, policy):
         if not job.history:
-            self._earned[job.at] += policy.retry_ratio
+            self._earned[job.current_domain] += policy.retry_ratio
         elif before and before.state is State.RETRY_PENDING and not job.probing:
-            self._retries[job.at] += job.history[-1].code.boundary != "provider"
-            allowed = RETRY_FLOOR + self._earned[job.at] + self.run.loop.now / RETRY_TRICKLE_S + 1
+            self._retries[job.current_domain] += job.history[-1].code.boundary != "provider"
+            allowed = RETRY_FLOOR + self._earned[job.current_domain] + self.run.loop.now / RETRY_TRICKLE_S + 1
             if not self.scenario.has(CLOCKS):
-                require(self._retries[job.at] <= allowed, "retry budget", self._retries[job.at], "to", job.at)
+                require(
+                    self._retries[job.current_domain] <= allowed,
+                    "retry budget",
+                    self._retries[job.current_domain],
+                    "to",
+                    job.current_domain,
+                )
 
     def _check_ending(self, sent, outcome, policy):
         reason = outcome.reason

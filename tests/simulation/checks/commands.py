@@ -42,7 +42,9 @@ class Commands(Check):
             sent = self.history.sent[number_of(job.request)]
             require(not self._is_cancelled(partition, sent, job.domain), "cancel", "a call for", job)
             if job.call is not CallKind.POLL:
-                paused = any(pause.selects(job.at, job.provider) for pause in self._pauses[partition])
+                paused = any(
+                    pause.selects(job.current_domain, job.provider) for pause in self._pauses[partition]
+                )
                 require(not paused, "pause", "a call for", job)
         # Whether a cancel's offsets are of a recreated topic or of its forerunner is told by the clock.
         if self.run.kafka.generation and self.scenario.has(CLOCKS):

@@ -13,12 +13,12 @@ class Fairness(Check):
         self._routes = {}
 
     def committed(self, commit):
-        moved = {(job.at, job.request.tenant) for job, _ in commit.changes if job and job.route}
+        moved = {(job.current_domain, job.request.tenant) for job, _ in commit.changes if job and job.route}
         for waiting in moved:
             self._passed_by.pop(waiting, None)
         for _, job in commit.changes:
             if job and job.route:
-                self._routes.setdefault((job.at, job.request.tenant), set()).add(job.route)
+                self._routes.setdefault((job.current_domain, job.request.tenant), set()).add(job.route)
         changed = {job.name for _, job in commit.changes if job}
         for before, _ in commit.leases:
             if before and before.route:
@@ -27,7 +27,11 @@ class Fairness(Check):
     def _check_turn(self, partition, served, moved, changed):
         tenant, passed = served.request.tenant, set()
         for job in self.history.jobs[partition].values():
-            if job.route == served.route and job.at == served.at and job.name not in changed:
+            if (
+                job.route == served.route
+                and job.current_domain == served.current_domain
+                and job.name not in changed
+            ):
                 if job.request.tenant == tenant:
                     require(
                         job.request.priority <= served.request.priority,
@@ -37,11 +41,11 @@ class Fairness(Check):
                         job.id,
                     )
                 else:
-                    passed.add((job.at, job.request.tenant))
+                    passed.add((job.current_domain, job.request.tenant))
         # Places in line are times, so a clock that is ahead costs a tenant turns until the others catch up.
         for waiting in () if self.scenario.has(CLOCKS) else passed - moved:
             turns = self._passed_by.setdefault(waiting, Counter())
             turns[tenant] += 1
             # A tenant has a place in line for each of its routes, and may use them in a row.
-            places = max(len(self._routes[served.at, tenant]), 2)
+            places = max(len(self._routes[served.current_domain, tenant]), 2)
             require(turns[tenant] <= places, "turns", tenant, "keeps passing", waiting)

@@ -86,10 +86,10 @@ class Politeness(Check):
             if not self.scenario.has(CLOCKS):
                 require(job.leased_at >= self._held_until.get(number_of(job.request), 0), "Retry-After", job)
             if job.call in _TO_SITE:
-                self._check_lease(commit.partition, job, policy_of(job.at))
+                self._check_lease(commit.partition, job, policy_of(job.current_domain))
 
     def _check_lease(self, partition, job, policy):
-        domain, starts_by = job.at, job.leased_at + LOOKAHEAD_S + _ROUNDING_S
+        domain, starts_by = job.current_domain, job.leased_at + LOOKAHEAD_S + _ROUNDING_S
         require(starts_by >= self._held_until.get(domain, 0), "Retry-After", domain, "is not paused")
         start_at, most_s = self._last_start.get(domain, (0, 0))
         spacing_s = min(most_s, self._spacing_s([policy], None))
@@ -97,7 +97,7 @@ class Politeness(Check):
         require(starts_by >= next_at, "pace", "a lease for", domain, next_at - starts_by, "s early")
         self._last_start[domain] = max(next_at, job.leased_at), math.inf
         jobs = self.history.jobs[partition].values()
-        in_flight = sum(other.call in _TO_SITE and other.at == domain for other in jobs)
+        in_flight = sum(other.call in _TO_SITE and other.current_domain == domain for other in jobs)
         limit = policy.max_in_flight
         require(not limit or in_flight <= limit, "max_in_flight", in_flight, "calls to", domain)
 

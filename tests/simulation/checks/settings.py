@@ -37,7 +37,12 @@ class Settings(Check):
             if job.request.deadline_s is None:
                 require(job.deadline == job.created_at + policy_of(job.domain).deadline_s, "settings", job)
             if job.route:
-                require(job.impatient == (policy_of(job.at).max_breaker_wait_s is not None), "settings", job)
+                require(
+                    job.has_breaker_wait_limit
+                    == (policy_of(job.current_domain).max_breaker_wait_s is not None),
+                    "settings",
+                    job,
+                )
         alerted = {provider for where, provider in self._alerts if where == partition}
         require(alerted == {job.provider for job in jobs if job.hold}, "held", "alerts for", alerted)
 

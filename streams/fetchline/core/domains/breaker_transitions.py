@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from fetchline.core.context import Context
-from fetchline.core.domains.yields import Notice
+from fetchline.core.domains.yields import AlertChange
 from fetchline.core.state.handoffs import Ending
 from fetchline.core.state.rows import Domain, Job
 from fetchline.messages.events import BreakerRow
@@ -13,7 +13,7 @@ from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time
 
 
-class Verdicts:
+class BreakerTransitions:
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -53,7 +53,7 @@ class Verdicts:
                     "until an operator resumes it" if breaker.needs_review else f"for {breaker.cooloff_s:g} s"
                 )
                 story = f"{breaker.failures} jobs failed in a row; open {wait}: {detail}"
-                self._alert(domain, Notice("breaker_open", "firing", code, story))
+                self._alert(domain, AlertChange("breaker_open", "firing", code, story))
         self.publish_row(domain)
         return True
 
@@ -75,7 +75,7 @@ class Verdicts:
     def close(self, domain: Domain, why: str) -> None:
         domain.breaker.close()
         self._context.event("breaker_closed", domain.name, detail=why)
-        self._alert(domain, Notice("breaker_open", "cleared", domain.breaker.code, why))
+        self._alert(domain, AlertChange("breaker_open", "cleared", domain.breaker.code, why))
         self.publish_row(domain)
 
     def apply_policy(self, domain: Domain, *, source_changed: bool) -> None:
@@ -125,7 +125,7 @@ class Verdicts:
     def _send_row(self, domain: Domain, value: bytes | None) -> None:
         self._context.batch.send(Record(self._context.names.breakers, None, domain.name.encode(), value))
 
-    def _alert(self, domain: Domain, notice: Notice) -> None:
+    def _alert(self, domain: Domain, notice: AlertChange) -> None:
         settings, firing = self._context.settings, self._context.table.progress.alerts
         firing[notice.alert] = firing.get(notice.alert, 0) + (1 if notice.status == "firing" else -1)
         self._context.event(

@@ -1,9 +1,9 @@
 """Domain rows: when each may next go, and which tenant's turn it is there."""
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.context import Context
 from fetchline.core.domains import robots
-from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.pace import LOOKAHEAD_S, RETRY_FLOOR
 from fetchline.core.state import queues
 from fetchline.core.state.queues import Route
@@ -32,10 +32,12 @@ def set_crawl_delay(domain: Domain, rules: Robots) -> None:
 
 
 class Domains:
-    def __init__(self, context: Context, standing: Standing, verdicts: Verdicts) -> None:
+    def __init__(
+        self, context: Context, active_commands: ActiveCommands, breakers: BreakerTransitions
+    ) -> None:
         self._context = context
-        self._standing = standing
-        self._verdicts = verdicts
+        self._active_commands = active_commands
+        self._breakers = breakers
         self._touched: dict[str, Domain] = {}
         self.tenants: dict[str, dict[str, None]] = {}
         """By provider, the tenants that some domain may have an offer for, in the order of their turns."""
@@ -76,7 +78,7 @@ class Domains:
             return None
         if domain.reading_robots and route.provider == DIRECT:
             return None
-        if self._standing.pause_of(domain.name, route.provider):
+        if self._active_commands.pause_of(domain.name, route.provider):
             return None
         opens_at = domain.pace.opens_at - LOOKAHEAD_S
         if domain.breaker.stops(route.render):
@@ -112,13 +114,13 @@ class Domains:
         policy, source = context.settings.policy_of(domain.name), self._source_matching(domain.name)
         source_changed = domain.source != source
         if source_changed and domain.blocked:
-            self._standing.keep_paused(domain, is_paused=self._is_paused(domain, policy))
+            self._active_commands.keep_paused(domain, is_paused=self._is_paused(domain, policy))
         domain.source = source
         if domain.crawl_delay_agent != robots.agent_of(policy):
             domain.crawl_delay_s, domain.crawl_delay_agent = 0, None
         domain.pace.apply_limit(rate_limit(domain, policy), context.now)
         domain.budget.apply_cap(policy.retry_ratio)
-        self._verdicts.apply_policy(domain, source_changed=source_changed)
+        self._breakers.apply_policy(domain, source_changed=source_changed)
 
     def _source_matching(self, name: str) -> str:
         source = self._context.settings.source_of(name)
@@ -144,7 +146,7 @@ class Domains:
         self.note_offers(domain)
         domain.blocked = domain.breaker.state != "closed" or self._is_paused(domain, policy)
         if domain.blocked or domain.pace.hold_until > context.now:
-            domain.held_at = context.now
+            domain.blocked_time_at = context.now
         domain.expires_at = None if domain.jobs else self._idle_until(domain)
 
     def _rank_next_tenants(self, domain: Domain, route: Route, ranks: dict[tuple[str, str], int]) -> None:
@@ -157,7 +159,7 @@ class Domains:
             ranks[key] = min(best[0], ranks.get(key, best[0]))
 
     def _is_paused(self, domain: Domain, policy: Policy) -> bool:
-        pause_of = self._standing.pause_of
+        pause_of = self._active_commands.pause_of
         return bool(pause_of(domain.name, policy.provider)) or any(
             pause_of(domain.name, route.provider) for route in domain.routes
         )
@@ -165,9 +167,9 @@ class Domains:
     def _run_held_clock(self, domain: Domain) -> None:
         now = self._context.now
         until = now if domain.blocked else min(now, domain.pace.hold_until)
-        if domain.held_at and until > domain.held_at:
-            domain.held_s += until - domain.held_at
-            domain.held_at = until
+        if domain.blocked_time_at and until > domain.blocked_time_at:
+            domain.blocked_time_s += until - domain.blocked_time_at
+            domain.blocked_time_at = until
 
     def _idle_until(self, domain: Domain) -> float | None:
         """A domain without jobs is kept while it remembers anything that its next job must obey."""

@@ -33,7 +33,7 @@ _SITES_DOING = frozenset(
 )
 
 
-class Notice(NamedTuple):
+class AlertChange(NamedTuple):
     alert: AlertKind
     status: Literal["firing", "cleared"]
     reason: Code | None
@@ -70,7 +70,7 @@ class Yields(Struct, omit_defaults=True, gc=False):
         """How long this is worth keeping for a domain without jobs."""
         return BASELINE_KEPT_S if self.usual and self.usual.jobs >= MIN_BASELINE else 0
 
-    def count(self, code: Code | None, now: float) -> tuple[Notice, ...]:
+    def count(self, code: Code | None, now: float) -> tuple[AlertChange, ...]:
         """Takes a job's ending, None if it was accepted. One that is not the site's doing is skipped."""
         block = self.block
         if code is not None:
@@ -89,10 +89,10 @@ class Yields(Struct, omit_defaults=True, gc=False):
             return self._look_for_incident(self.usual, now)
         return self._follow(self.incident, self.usual, now)
 
-    def forget(self) -> tuple[Notice, ...]:
+    def forget(self) -> tuple[AlertChange, ...]:
         return self._clear(self.incident, "the domain has had no jobs for two days") if self.incident else ()
 
-    def _look_for_incident(self, usual: Tally, now: float) -> tuple[Notice, ...]:
+    def _look_for_incident(self, usual: Tally, now: float) -> tuple[AlertChange, ...]:
         lately = _pooled(self.recent)
         if all(_rise(lately, usual, code) < NOTICEABLE for code in (None, *lately.failed)):
             self._learn(len(self.recent))
@@ -106,7 +106,7 @@ class Yields(Struct, omit_defaults=True, gc=False):
                 return self._fire("yield_dropped" if dropped else "reason_surged", code, usual, now)
         return ()
 
-    def _follow(self, incident: Incident, usual: Tally, now: float) -> tuple[Notice, ...]:
+    def _follow(self, incident: Incident, usual: Tally, now: float) -> tuple[AlertChange, ...]:
         del self.recent[:-CALM_BLOCKS]
         surging = incident.alert == "reason_surged"
         code, calm_rise = (incident.reason, SURGE / 2) if surging else (None, DROP / 2)
@@ -116,7 +116,7 @@ class Yields(Struct, omit_defaults=True, gc=False):
             return self._clear(incident, f"back to usual: {level} of the last {lately.jobs} jobs")
         if surging and self._has_risen(usual, None, COLLAPSE):
             worse = self._fire("yield_dropped", self._main_reason(usual), usual, now)
-            return Notice(incident.alert, "cleared", code, "it has become a drop in yield"), *worse
+            return AlertChange(incident.alert, "cleared", code, "it has become a drop in yield"), *worse
         if now - incident.since >= NEW_NORMAL_S and len(self.recent) == CALM_BLOCKS:
             self.usual = lately
             return self._clear(incident, f"after a week, this is taken as usual: {level}")
@@ -133,7 +133,7 @@ class Yields(Struct, omit_defaults=True, gc=False):
         lately = _pooled(self.recent)
         return max(lately.failed, key=lambda code: _rise(lately, usual, code))
 
-    def _fire(self, alert: AlertKind, reason: Code, usual: Tally, now: float) -> tuple[Notice, ...]:
+    def _fire(self, alert: AlertKind, reason: Code, usual: Tally, now: float) -> tuple[AlertChange, ...]:
         lately = _pooled(self.recent)
         self.incident, self.recent = Incident(alert, reason, now), []
         detail = f"{reason} rose from {usual.share(reason):.0%} to {lately.share(reason):.0%}"
@@ -141,11 +141,11 @@ class Yields(Struct, omit_defaults=True, gc=False):
             detail = (
                 f"yield fell from {1 - usual.share(None):.0%} to {1 - lately.share(None):.0%}, and {detail}"
             )
-        return (Notice(alert, "firing", reason, f"over the last {lately.jobs} jobs, {detail}"),)
+        return (AlertChange(alert, "firing", reason, f"over the last {lately.jobs} jobs, {detail}"),)
 
-    def _clear(self, incident: Incident, detail: str) -> tuple[Notice, ...]:
+    def _clear(self, incident: Incident, detail: str) -> tuple[AlertChange, ...]:
         self.incident, self.recent = None, []
-        return (Notice(incident.alert, "cleared", incident.reason, detail),)
+        return (AlertChange(incident.alert, "cleared", incident.reason, detail),)
 
     def _learn(self, blocks: int) -> None:
         """Moves the oldest of the recent blocks into the baseline, which halves as it fills."""

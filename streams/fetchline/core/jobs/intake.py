@@ -6,7 +6,7 @@ from fetchline.core.context import Context
 from fetchline.core.jobs.lifecycle import Jobs
 from fetchline.core.jobs.states import Trigger
 from fetchline.core.reconciler import Reconciler
-from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.rows import Job, JobKey, Marker
 from fetchline.messages.events import FirstJob, OutcomePointer
 from fetchline.messages.outcome import Reason, outcome_key
@@ -38,7 +38,7 @@ class Admission:
         self._jobs.reject(job, _FAULT)
         self._context.batch.ended_faulty.add(job.key)
 
-    def receive(self, transit: Transit) -> None:
+    def receive(self, transit: JobMessage) -> None:
         if transit.ending:
             self._jobs.hear_ending(transit.ending)
         elif transit.handoff:

@@ -1,15 +1,15 @@
 """Moves jobs between waiting, ready, leased, held and ended, and keeps every count in step with them."""
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.calls import Call, CallKind, ProviderTraits
 from fetchline.core.context import Context
-from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.jobs.outcomes import outcome_of, publish_outcome, request_of
 from fetchline.core.jobs.states import State, Trigger, advance
-from fetchline.core.state.handoffs import Ending, Transit
+from fetchline.core.state.handoffs import Ending, JobMessage
 from fetchline.core.state.queues import Route
-from fetchline.core.state.rows import Hold, Job, Marker, Order, Version
+from fetchline.core.state.rows import Hold, Job, Marker, StoredCommand, Version
 from fetchline.messages.outcome import Budget, Page, Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
 from fetchline.messages.request import DIRECT
@@ -28,11 +28,17 @@ def limit_of(name: str, policy: Policy, traits: ProviderTraits | None) -> float:
 
 
 class Jobs:
-    def __init__(self, context: Context, domains: Domains, standing: Standing, verdicts: Verdicts) -> None:
+    def __init__(
+        self,
+        context: Context,
+        domains: Domains,
+        active_commands: ActiveCommands,
+        breakers: BreakerTransitions,
+    ) -> None:
         self._context = context
         self._domains = domains
-        self._standing = standing
-        self._verdicts = verdicts
+        self._active_commands = active_commands
+        self._breakers = breakers
         self._progress = context.table.progress
 
     def policy_of(self, job: Job) -> Policy:
@@ -53,9 +59,9 @@ class Jobs:
 
     def enter(self, job: Job) -> None:
         """Takes a job into this partition and its domain. The caller then queues or ends it."""
-        domain = self._domains.touch(job.at)
+        domain = self._domains.touch(job.current_domain)
         domain.jobs += 1
-        job.held_mark_s = domain.held_s
+        job.domain_clock_mark_s = domain.blocked_time_s
         self._count(job.state, 1)
 
     def move(self, job: Job, trigger: Trigger) -> None:
@@ -65,7 +71,7 @@ class Jobs:
 
     def queue(self, job: Job, due_at: float | None) -> None:
         """Files the job to wait for a time, or as ready."""
-        if order := self._standing.cancel_of(job):
+        if order := self._active_commands.cancel_of(job):
             self.cancel(job, order)
         elif self.lacks_provider(job):
             self.hold(job, due_at)
@@ -74,12 +80,12 @@ class Jobs:
 
     def hold(self, job: Job, due_at: float | None) -> None:
         """Sets the job aside until its provider is back in the settings. Only its deadline keeps running."""
-        domain = self._domains.touch(job.at)
+        domain = self._domains.touch(job.current_domain)
         self.free_probe(job)
         job.probing = False
         route = self._unready(job)
         job.hold = Hold(self._context.now, due_at)
-        self._excuse_held_time(job, domain.held_s - job.held_mark_s)
+        self._excuse_held_time(job, domain.blocked_time_s - job.domain_clock_mark_s)
         self._context.table.put(job)
         if route is not None:
             self._domains.leave_line_if_done(domain, route, job.request.tenant)
@@ -96,16 +102,18 @@ class Jobs:
         if due_at is None:
             self.make_ready(job, self._context.now)
         else:
-            job.due_at, job.signals, job.token = due_at, 0, self._context.new_token()
+            job.due_at, job.poll_events_sent, job.token = due_at, 0, self._context.new_token()
             self._context.table.put(job)
 
     def make_ready(self, job: Job, since: float) -> None:
         context = self._context
-        job.due_at, job.signals, job.ready_at = None, 0, since
+        job.due_at, job.poll_events_sent, job.ready_at = None, 0, since
         if job.state is not State.POLLING:
-            domain = self._domains.touch(job.at)
+            domain = self._domains.touch(job.current_domain)
             job.route = Route(job.provider, job.request.render, _is_site_retry(job))
-            job.impatient = context.settings.policy_of(job.at).max_breaker_wait_s is not None
+            job.has_breaker_wait_limit = (
+                context.settings.policy_of(job.current_domain).max_breaker_wait_s is not None
+            )
             self._domains.join_line(domain, job.route, job.request.tenant)
             self.time_elapsed_budget(job)
             breaker = domain.breaker
@@ -126,20 +134,23 @@ class Jobs:
         if job.started_at is None:
             return limit_s
         account = context.shared.accounts.get(job.provider)
-        if account and (open_s := account.open_s(max(job.started_at, job.excused_until), context.now)):
-            job.excused_s, job.excused_until = job.excused_s + open_s, context.now
-        held_s = self._domains.touch(job.at).held_s - job.held_mark_s
-        return limit_s - (context.now - job.started_at - job.excused_s - held_s)
+        if account and (open_s := account.open_s(max(job.started_at, job.outage_counted_until), context.now)):
+            job.paused_time_s, job.outage_counted_until = job.paused_time_s + open_s, context.now
+        held_s = self._domains.touch(job.current_domain).blocked_time_s - job.domain_clock_mark_s
+        return limit_s - (context.now - job.started_at - job.paused_time_s - held_s)
 
     def time_elapsed_budget(self, job: Job) -> None:
         """Sets a timer for the earliest moment at which `max_elapsed_s` could run out."""
         if job.attempts:
             context, left_s = self._context, self.time_left_s(job)
-            domain, account = self._domains.touch(job.at), context.shared.accounts.get(job.provider)
+            domain, account = (
+                self._domains.touch(job.current_domain),
+                context.shared.accounts.get(job.provider),
+            )
             if domain.blocked or domain.pace.hold_until > context.now or (account and account.open_for):
                 left_s = max(left_s, _HELD_RECHECK_S)
             elapses_at = context.now + max(left_s, 0.01)
-            job.elapses_at = elapses_at if elapses_at < job.deadline else None
+            job.elapsed_check_at = elapses_at if elapses_at < job.deadline else None
 
     def lease(self, job: Job, kind: CallKind) -> None:
         context = self._context
@@ -148,7 +159,7 @@ class Jobs:
         route = self._unready(job)
         context.table.put(job)
         if route is not None:
-            domain = self._domains.touch(job.at)
+            domain = self._domains.touch(job.current_domain)
             domain.in_flight += 1
             domain.reading_robots |= kind is CallKind.ROBOTS
             self._domains.leave_line_if_done(domain, route, job.request.tenant)
@@ -156,14 +167,14 @@ class Jobs:
     def release(self, job: Job) -> None:
         """Frees what the lease held."""
         if job.call is not CallKind.POLL:
-            domain = self._domains.touch(job.at)
+            domain = self._domains.touch(job.current_domain)
             domain.in_flight -= 1
             domain.reading_robots &= job.call is not CallKind.ROBOTS
         job.call = None
 
     def free_probe(self, job: Job) -> None:
         if job.probing:
-            breaker = self._domains.touch(job.at).breaker
+            breaker = self._domains.touch(job.current_domain).breaker
             if breaker.probe == job.name:
                 breaker.probe = None
 
@@ -186,16 +197,16 @@ class Jobs:
         self._leave(job)
         if job.probing and job.hop_domain is None:
             self._domains.touch(job.domain).breaker.await_elsewhere(self.policy_of(job), context.now)
-            job.probes_home = True
+            job.probing_own_domain = True
         job.hop_url, job.hop_domain, job.probing = url, hop_domain, False
-        if context.owns(job.at):
+        if context.owns(job.current_domain):
             self.enter(job)
             self.queue(job, due_at)
             return
         if context.owns(job.domain):
             context.table.put(Marker(name=job.name, origin=job.origin))
         job.due_at = due_at
-        context.send_to(job.at, Transit(handoff=job))
+        context.send_to(job.current_domain, JobMessage(handoff=job))
 
     def accept(self, job: Job, page: Page | None, version: Version | None = None) -> None:
         self._end(job, Trigger.ACCEPT, page, None, version)
@@ -204,19 +215,19 @@ class Jobs:
         trigger = Trigger.EXHAUST if reason.exhausted else Trigger.REJECT
         self._end(job, trigger, job.last_page, reason, blame_site=blame_site)
 
-    def cancel(self, job: Job, order: Order) -> None:
+    def cancel(self, job: Job, order: StoredCommand) -> None:
         command = order.command
         detail = f"cancelled by {command.by or 'an operator'}" + (f": {command.note}" if command.note else "")
         self.reject(job, Reason.of(Code.CANCELLED, detail))
         table = self._context.table
-        order = table.require(Order, order.name)
+        order = table.require(StoredCommand, order.name)
         if order.cursor is not None and job.name > order.cursor:
             order.count += 1
             table.put(order)
 
     def exhaust(self, job: Job, budget: Budget, detail: str, *, blame_site: bool = False) -> None:
         """Ends a job whose budget ran out, with its last failure as the code."""
-        breaker = self._domains.touch(job.at).breaker
+        breaker = self._domains.touch(job.current_domain).breaker
         polling = job.provider_job_id is not None and job.at_provider
         if job.hold:
             detail += f" while the provider {job.provider!r} was missing from the settings"
@@ -227,7 +238,7 @@ class Jobs:
             last = job.history[-1]
             reason = Reason.of(last.code, f"{last.detail}; {detail}", budget)
         elif breaker.stops(job.request.render) and job.call is None and not job.hold:
-            detail = f"{detail} while the breaker of {job.at} was open: {breaker.detail}"
+            detail = f"{detail} while the breaker of {job.current_domain} was open: {breaker.detail}"
             reason = Reason.of(Code.BREAKER_OPEN, detail, budget, breaker.code)
         else:
             cause = Code.SUBMIT_UNKNOWN if job.call is CallKind.SUBMIT or job.submit_in_doubt else None
@@ -263,9 +274,9 @@ class Jobs:
         if ending.version:
             context.table.put(ending.version)
         domain = self._domains.touch(ending.domain)
-        self._verdicts.ended(domain, ending.reason)
+        self._breakers.ended(domain, ending.reason)
         if ending.redirected:
-            self._verdicts.ended_elsewhere(domain, ending)
+            self._breakers.ended_elsewhere(domain, ending)
 
     def _end(
         self,
@@ -287,28 +298,28 @@ class Jobs:
         self.set_at_provider(job, False)
         self._leave(job)
         outcome = outcome_of(context, job, page, reason)
-        ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probes_home)
+        ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probing_own_domain)
         if publish_outcome(context, outcome, job.headers, lambda: request_of(job)):
             ending.accepted_at, ending.version = context.now, version
         ending.reason = outcome.reason.code if outcome.reason else None
         ending.redirected = job.hop_domain is not None
         # A wall on another domain, such as a sign-on page, is how the first domain refused us.
         if reason and blame_site and reason.code.boundary == "content" and reason.code in COUNTED_BY_BREAKER:
-            ending.code, ending.detail, ending.counted = reason.code, reason.detail, job.counted
+            ending.code, ending.detail, ending.counted = reason.code, reason.detail, job.counted_by_breaker
         if context.owns(job.domain):
             self.hear_ending(ending)
         else:
-            context.send_to(job.domain, Transit(ending=ending))
+            context.send_to(job.domain, JobMessage(ending=ending))
 
     def _leave(self, job: Job) -> None:
-        domain = self._domains.touch(job.at)
+        domain = self._domains.touch(job.current_domain)
         self.free_probe(job)
         route = self._unready(job)
         self._context.table.delete(job)
         if route is not None:
             self._domains.leave_line_if_done(domain, route, job.request.tenant)
         if job.started_at is not None:
-            job.excused_s += domain.held_s - job.held_mark_s
+            job.paused_time_s += domain.blocked_time_s - job.domain_clock_mark_s
         if job.hold:
             self._count_held(job, -1)
         domain.jobs -= 1
@@ -316,8 +327,8 @@ class Jobs:
 
     def _unready(self, job: Job) -> Route | None:
         route = job.route
-        job.route = job.ready_at = job.due_at = job.elapses_at = None
-        job.impatient, job.signals = False, 0
+        job.route = job.ready_at = job.due_at = job.elapsed_check_at = None
+        job.has_breaker_wait_limit, job.poll_events_sent = False, 0
         return route
 
     def _cancel_at_provider(self, job: Job) -> None:
@@ -328,7 +339,7 @@ class Jobs:
                 request=job.request,
                 domain=job.domain,
                 url=job.url,
-                hop_domain=job.at,
+                hop_domain=job.current_domain,
                 provider=job.provider,
                 provider_job_id=job.provider_job_id,
                 captured=job.captured,
@@ -338,8 +349,8 @@ class Jobs:
 
     def _excuse_held_time(self, job: Job, seconds: float) -> None:
         if job.started_at is not None:
-            job.excused_s += seconds
-        job.held_mark_s = self._domains.touch(job.at).held_s
+            job.paused_time_s += seconds
+        job.domain_clock_mark_s = self._domains.touch(job.current_domain).blocked_time_s
 
     def _count_held(self, job: Job, change: int) -> None:
         """The provider's alert fires with the partition's first held job, and clears with its last."""

@@ -34,9 +34,9 @@ class PollEvents:
         if job.state is State.PENDING or job.deadline <= now:
             self._jobs.make_ready(job, now)
             return
-        if not job.signals:
+        if not job.poll_events_sent:
             job.ready_at = job.due_at
-        if job.signals >= MAX_SENDS:
+        if job.poll_events_sent >= MAX_SENDS:
             # A job near its deadline waits so briefly that it proves nothing about the events.
             self._arriving &= now - (job.ready_at or now) < RESEND_S
             self._go_on_unanswered(job)
@@ -47,9 +47,9 @@ class PollEvents:
             self._go_on_unanswered(job)
         else:
             self._send(job)
-            wait_s = backoff_s(RESEND_S, 2 * RESEND_S, job.signals, context.rng)
+            wait_s = backoff_s(RESEND_S, 2 * RESEND_S, job.poll_events_sent, context.rng)
             job.due_at = now + min(wait_s, (job.deadline - now) / 3)
-            job.signals += 1
+            job.poll_events_sent += 1
             context.table.put(job)
 
     def receive(self, token: int, job: Job | None) -> None:
@@ -57,19 +57,19 @@ class PollEvents:
         if not self._arriving:
             self._forget_old_events()
             self._arriving = token in self._not_awaited
-        if job is not None and job.signals:
-            self._make_ready(job, delayed=job.signals > 1)
+        if job is not None and job.poll_events_sent:
+            self._make_ready(job, delayed=job.poll_events_sent > 1)
 
     def _go_on_unanswered(self, job: Job) -> None:
         self._context.batch.unanswered_poll_events += 1
-        self._make_ready(job, delayed=job.signals > 0)
+        self._make_ready(job, delayed=job.poll_events_sent > 0)
 
     def _make_ready(self, job: Job, *, delayed: bool) -> None:
         """The wait for a lost event is our fault, so it does not count towards `max_elapsed_s`."""
         now = self._context.now
         due_at = job.ready_at or now
         if delayed and job.started_at is not None:
-            job.excused_s += max(0.0, now - due_at)
+            job.paused_time_s += max(0.0, now - due_at)
         self._jobs.make_ready(job, due_at)
 
     def _send(self, job: Job) -> None:
@@ -78,7 +78,7 @@ class PollEvents:
             v=1,
             type="poll" if job.state is State.POLLING else "retry",
             at=format_time(job.ready_at or context.now),
-            domain=job.at,
+            domain=job.current_domain,
             id=job.id,
             tenant=job.request.tenant,
             provider=job.provider,

@@ -15,7 +15,7 @@ from fetchline.core.calls import (
 )
 from fetchline.core.context import Context
 from fetchline.core.domains import robots
-from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.pace import MAX_HOLD_S
 from fetchline.core.domains.queueing import Domains, rate_limit, set_crawl_delay
 from fetchline.core.jobs import versions
@@ -46,12 +46,12 @@ _ACCOUNT_FAULTS = ACCOUNT_REFUSALS | {Code.UNAVAILABLE, Code.PROVIDER_RATE_LIMIT
 
 class Results:
     def __init__(
-        self, context: Context, jobs: Jobs, domains: Domains, verdicts: Verdicts, polling: Polling
+        self, context: Context, jobs: Jobs, domains: Domains, breakers: BreakerTransitions, polling: Polling
     ) -> None:
         self._context = context
         self._jobs = jobs
         self._domains = domains
-        self._verdicts = verdicts
+        self._breakers = breakers
         self._polling = polling
 
     def apply(self, job: Job, result: Result) -> None:
@@ -74,7 +74,7 @@ class Results:
             case RobotsRead():
                 self._robots_read(job, result)
             case Running():
-                job.captured, job.pending_at = result.captured, job.leased_at
+                job.captured, job.last_pending_poll_at = result.captured, job.leased_at
                 self._polling.poll_later(job, result.hint_s)
             case SitePages():
                 self._site_pages(job, result)
@@ -86,8 +86,10 @@ class Results:
         self._jobs.release(job)
         job.lost_leases += 1
         if kind is not CallKind.POLL:
-            domain = self._domains.touch(job.at)
-            domain.pace.space_from(context.now, rate_limit(domain, context.settings.policy_of(job.at)))
+            domain = self._domains.touch(job.current_domain)
+            domain.pace.space_from(
+                context.now, rate_limit(domain, context.settings.policy_of(job.current_domain))
+            )
         if job.lost_leases >= MAX_LOST_LEASES:
             detail = f"a worker was lost during this job's call {job.lost_leases} times in a row"
             self._jobs.reject(job, Reason.of(Code.INTERNAL, detail))
@@ -108,7 +110,7 @@ class Results:
             jobs.reject(job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
             return
         else:
-            if not (started or kind is CallKind.ROBOTS or job.trail or job.lost_leases):
+            if not (started or kind is CallKind.ROBOTS or job.redirect_chain or job.lost_leases):
                 job.attempts, job.in_attempt = job.attempts - 1, False
             job.submit_in_doubt |= in_doubt
             jobs.set_at_provider(job, False)
@@ -132,7 +134,10 @@ class Results:
         fault = result if isinstance(result, Failed) and result.code in _ACCOUNT_FAULTS else None
         ages = None
         if kind is CallKind.POLL and isinstance(result, Accepted) and job.submitted_at:
-            ages = max(0.0, job.pending_at - job.submitted_at), max(0.0, job.leased_at - job.submitted_at)
+            ages = (
+                max(0.0, job.last_pending_poll_at - job.submitted_at),
+                max(0.0, job.leased_at - job.submitted_at),
+            )
         reply = AccountReply(job.name, job.token, kind, fault, job.leased_at, context.now, ages)
         account.stage(context.partition, reply)
 
@@ -142,19 +147,19 @@ class Results:
         self._jobs.accept(job, result.page, versions.compare(self._context, job, result) if tracked else None)
 
     def _site_worked(self, job: Job) -> None:
-        domain = self._domains.touch(job.at)
-        self._verdicts.succeeded(domain, probing=job.probing)
+        domain = self._domains.touch(job.current_domain)
+        self._breakers.succeeded(domain, probing=job.probing)
         if job.attempts > 1:
             domain.budget.refund()
         self._jobs.set_at_provider(job, False)
 
     def _redirected(self, job: Job, result: Redirected) -> None:
-        job.trail += (job.url or "",)
+        job.redirect_chain += (job.url or "",)
         job.cookies = result.cookies
-        job.spent_s += result.took_s
-        if sum(map(len, job.trail)) + len(result.url) > MAX_TRAIL_CHARS:
+        job.redirect_time_s += result.took_s
+        if sum(map(len, job.redirect_chain)) + len(result.url) > MAX_TRAIL_CHARS:
             self._failed(job, CallKind.FETCH, Failed(Code.REDIRECT, "the redirects' URLs are too long"))
-        elif job.spent_s >= self._jobs.policy_of(job).attempt_timeout_s:
+        elif job.redirect_time_s >= self._jobs.policy_of(job).attempt_timeout_s:
             self._failed(job, CallKind.FETCH, Failed(Code.TIMEOUT, "the redirects used up attempt_timeout_s"))
         else:
             self._jobs.free_probe(job)
@@ -163,7 +168,10 @@ class Results:
 
     def _robots_read(self, job: Job, result: RobotsRead) -> None:
         context = self._context
-        policy, domain = context.settings.policy_of(job.at), self._domains.touch(job.at)
+        policy, domain = (
+            context.settings.policy_of(job.current_domain),
+            self._domains.touch(job.current_domain),
+        )
         known = Robots(
             name=origin_of(job.url or ""),
             rules=result.rules,
@@ -228,26 +236,26 @@ class Results:
         self, job: Job, failure: Failed, detail: str, *, retried: bool, blame_site: bool
     ) -> None:
         context = self._context
-        domain = self._domains.touch(job.at)
+        domain = self._domains.touch(job.current_domain)
         from_site = failure.code.boundary in ("http", "content")
         if from_site and failure.retry_after_s and (retried or failure.status in (429, 503)):
             domain.pace.hold(failure.retry_after_s, context.now)
         if failure.code is Code.RATE_LIMITED:
             domain.pace.lower(
-                rate_limit(domain, context.settings.policy_of(job.at)), job.leased_at, context.now
+                rate_limit(domain, context.settings.policy_of(job.current_domain)), job.leased_at, context.now
             )
         if blame_site:
-            first = not (job.counted_on_hop if job.hop_domain else job.counted)
-            if self._verdicts.failed(domain, failure.code, detail, probing=job.probing, first=first):
-                job.counted_on_hop |= job.hop_domain is not None
-                job.counted |= job.hop_domain is None
+            first = not (job.counted_by_hop_breaker if job.hop_domain else job.counted_by_breaker)
+            if self._breakers.failed(domain, failure.code, detail, probing=job.probing, first=first):
+                job.counted_by_hop_breaker |= job.hop_domain is not None
+                job.counted_by_breaker |= job.hop_domain is None
 
     def _retry(self, job: Job, failure: Failed, *, same_key: bool) -> None:
         context, jobs = self._context, self._jobs
         asked_s = failure.retry_after_s or 0
         delay_s = backoff_s(*jobs.retry_schedule(job), context.rng)
         due_at = context.now + max(delay_s, asked_s)
-        if max(due_at, self._domains.touch(job.at).pace.hold_until) >= job.deadline:
+        if max(due_at, self._domains.touch(job.current_domain).pace.hold_until) >= job.deadline:
             jobs.exhaust(job, "deadline", "the next attempt would come after the deadline")
             return
         if max(delay_s - asked_s, 0) >= jobs.time_left_s(job):
@@ -255,15 +263,15 @@ class Results:
             return
         # The domain's own clock covers a site's Retry-After, as far as it holds the domain.
         holds_own_domain = failure.code.boundary != "provider" and job.hop_domain is None
-        job.excused_s += max(0, asked_s - MAX_HOLD_S) if holds_own_domain else asked_s
-        job.asked_until = context.now + asked_s if asked_s else 0
+        job.paused_time_s += max(0, asked_s - MAX_HOLD_S) if holds_own_domain else asked_s
+        job.requested_wait_until = context.now + asked_s if asked_s else 0
         jobs.free_probe(job)
         jobs.move(job, Trigger.RETRY)
         last = job.history[-1]
         context.job_event("deferred", job, reason=last.code, detail=last.detail, until=format_time(due_at))
         job.key_generation += not same_key
-        job.in_attempt = job.probing = job.probes_home = False
-        job.trail, job.cookies, job.spent_s = (), (), 0
+        job.in_attempt = job.probing = job.probing_own_domain = False
+        job.redirect_chain, job.cookies, job.redirect_time_s = (), (), 0
         job.earlier_cost += job.cost or 0
-        job.captured, job.cost, job.polls_of_submit, job.pending_at = {}, None, 0, 0
+        job.captured, job.cost, job.polls_of_submit, job.last_pending_poll_at = {}, None, 0, 0
         jobs.go_to(job, None, None, due_at)

@@ -5,7 +5,7 @@ from msgspec import Raw
 
 from fetchline.core.context import Context, Shared
 from fetchline.core.jobs.outcomes import publish_outcome
-from fetchline.core.state.handoffs import Transit
+from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.positions import requests_mark
 from fetchline.core.state.queues import digest
 from fetchline.core.state.rows import Job
@@ -35,8 +35,8 @@ def route(context: Context, record: Received) -> None:
         detail = f"reading the request raised {type(error).__name__}; the worker's log has the traceback"
         _reject(context, record, Code.INTERNAL, detail)
     else:
-        job.topic_mark = requests_mark(context.table.progress)
-        context.send_to(job.domain, Transit(new=job))
+        job.requests_topic_hash = requests_mark(context.table.progress)
+        context.send_to(job.domain, JobMessage(new=job))
 
 
 def job_from(shared: Shared, record: Received, now: float) -> Job:

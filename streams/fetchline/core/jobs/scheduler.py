@@ -8,11 +8,11 @@ queue, so they cost nothing however many jobs they hold.
 import math
 from uuid import UUID
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.calls import Call, CallKind
 from fetchline.core.context import Context
 from fetchline.core.domains import robots
-from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.queueing import Domains, rate_limit, set_crawl_delay
 from fetchline.core.jobs import versions
 from fetchline.core.jobs.lifecycle import Jobs
@@ -36,15 +36,15 @@ class Scheduler:
         context: Context,
         jobs: Jobs,
         domains: Domains,
-        standing: Standing,
-        verdicts: Verdicts,
+        active_commands: ActiveCommands,
+        breakers: BreakerTransitions,
         reconciler: Reconciler,
     ) -> None:
         self._context = context
         self._jobs = jobs
         self._domains = domains
-        self._standing = standing
-        self._verdicts = verdicts
+        self._active_commands = active_commands
+        self._breakers = breakers
         self._reconciler = reconciler
         self._submits = True
         self.ask_again_at = math.inf
@@ -170,7 +170,7 @@ class Scheduler:
         context = self._context
         context.subject = job
         self._reconciler.update_job(job)
-        if order := self._standing.cancel_of(job):
+        if order := self._active_commands.cancel_of(job):
             self._jobs.cancel(job, order)
         elif job.deadline <= context.now:
             self._jobs.exhaust(job, "deadline", "the deadline passed")
@@ -215,7 +215,7 @@ class Scheduler:
                 set_crawl_delay(domain, known)
         assert job.route is not None
         if domain.breaker.stops(job.request.render):
-            self._verdicts.start_probe(domain, job)
+            self._breakers.start_probe(domain, job)
         else:
             job.probing = False
             if job.route.retry:
@@ -224,7 +224,7 @@ class Scheduler:
             domain.budget.earn(policy.retry_ratio)
         if not job.attempts and not job.history:
             # Its time runs from the first attempt, however long ago it read robots.txt or gave a lease back.
-            job.started_at, job.excused_s = None, 0
+            job.started_at, job.paused_time_s = None, 0
         if kind is not CallKind.ROBOTS and not job.in_attempt:
             job.in_attempt = True
             job.attempts += 1
@@ -246,19 +246,22 @@ class Scheduler:
         elif job.started_at is None or job.version is None:
             job.version = versions.last_version(context, job)
         if job.started_at is None:
-            job.started_at, job.held_mark_s = context.now, self._domains.touch(job.at).held_s
+            job.started_at, job.domain_clock_mark_s = (
+                context.now,
+                self._domains.touch(job.current_domain).blocked_time_s,
+            )
         self._jobs.lease(job, kind)
         call = Call(
             kind=kind,
             request=request,
             domain=job.domain,
             url=job.url,
-            hop_domain=job.at,
+            hop_domain=job.current_domain,
             formats=policy.formats if request.formats is None else request.formats,
             track_changes=tracked,
-            timeout_s=policy.attempt_timeout_s - job.spent_s,
+            timeout_s=policy.attempt_timeout_s - job.redirect_time_s,
             attempt=max(job.attempts, 1),
-            trail=job.trail,
+            trail=job.redirect_chain,
             cookies=job.cookies,
             validators=versions.validators_for(job) if kind is CallKind.FETCH else None,
             provider=job.provider,

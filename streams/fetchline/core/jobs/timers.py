@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 
-from fetchline.core.active_commands import Standing
+from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.context import Context
-from fetchline.core.domains.breaker_transitions import Verdicts
+from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.jobs.lifecycle import Jobs
 from fetchline.core.jobs.poll_events import PollEvents
 from fetchline.core.reconciler import Reconciler
 from fetchline.core.state import queues
-from fetchline.core.state.rows import Domain, Job, Marker, Order
+from fetchline.core.state.rows import Domain, Job, Marker, StoredCommand
 
 MAX_PER_STEP = 500
 # Each makes an outcome, and a step holds up the worker's loop, so a flood of deadlines goes in small steps.
@@ -27,16 +27,16 @@ class Timers:
         context: Context,
         jobs: Jobs,
         domains: Domains,
-        standing: Standing,
-        verdicts: Verdicts,
+        active_commands: ActiveCommands,
+        breakers: BreakerTransitions,
         poll_events: PollEvents,
         reconciler: Reconciler,
     ) -> None:
         self._context = context
         self._jobs = jobs
         self._domains = domains
-        self._standing = standing
-        self._verdicts = verdicts
+        self._active_commands = active_commands
+        self._breakers = breakers
         self._poll_events = poll_events
         self._reconciler = reconciler
         self._broken: dict[str, None] = {}
@@ -97,7 +97,7 @@ class Timers:
 
     def _expire(self, job: Job) -> None:
         self._reconciler.update_job(job)
-        if (job.elapses_at or job.deadline) > self._context.now:
+        if (job.elapsed_check_at or job.deadline) > self._context.now:
             return
         if job.deadline <= self._context.now:
             self._jobs.exhaust(job, "deadline", "the deadline passed")
@@ -124,7 +124,7 @@ class Timers:
                 self._context.table.put(row)
                 return
         elif isinstance(row, Domain):
-            self._verdicts.forget(row)
-        elif isinstance(row, Order):
-            self._standing.forget(row)
+            self._breakers.forget(row)
+        elif isinstance(row, StoredCommand):
+            self._active_commands.forget(row)
         self._context.table.delete(row)

@@ -28,7 +28,7 @@ class Polling:
         site_job = job.request.crawl is not None
         if jobs.end_if_out_of_polls(job):
             return
-        job.excused_s += min(retry_after_s or 0, MAX_HOLD_S)
+        job.paused_time_s += min(retry_after_s or 0, MAX_HOLD_S)
         left_s = jobs.time_left_s(job)
         if left_s <= 0 and not site_job:
             jobs.exhaust(job, "elapsed", "max_elapsed_s ran out")
@@ -41,7 +41,7 @@ class Polling:
             jobs.exhaust(job, "deadline", "no further poll fits before the deadline")
             return
         asked_s = max(retry_after_s or 0, hint_s or 0)
-        job.asked_until = now + asked_s if asked_s else 0
+        job.requested_wait_until = now + asked_s if asked_s else 0
         jobs.move(job, Trigger.AWAIT_PROVIDER)
         jobs.queue(job, due_at)
 

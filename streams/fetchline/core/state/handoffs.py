@@ -26,7 +26,7 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
     counted: bool = False
 
 
-class Transit(Stored):
+class JobMessage(Stored):
     """Exactly one field is set. Only `new` can be a repeat."""
 
     new: Job | None = None
@@ -34,8 +34,8 @@ class Transit(Stored):
     ending: Ending | None = None
 
 
-_DECODER = msgspec.json.Decoder(Transit)
+_DECODER = msgspec.json.Decoder(JobMessage)
 
 
-def decode_transit(value: bytes | None) -> Transit:
+def decode_job_message(value: bytes | None) -> JobMessage:
     return decode_stored(_DECODER, value or b"")

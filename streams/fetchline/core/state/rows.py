@@ -72,7 +72,7 @@ class Job(Row, kw_only=True):
     request: Request
     id: str
     origin: Origin
-    topic_mark: int = 0
+    requests_topic_hash: int = field(default=0, name="topic_mark")
     headers: Headers = ()
     domain: str
     href: str | None = None
@@ -84,13 +84,13 @@ class Job(Row, kw_only=True):
 
     # Waiting. A job has a time to wait for, or is ready, or is leased, or is held.
     due_at: float | None = None
-    signals: int = 0
+    poll_events_sent: int = field(default=0, name="signals")
     """How often its poll event has been sent."""
     ready_at: float | None = None
     route: Route | None = None
-    impatient: bool = False
-    elapses_at: float | None = None
-    asked_until: float | None = None
+    has_breaker_wait_limit: bool = field(default=False, name="impatient")
+    elapsed_check_at: float | None = field(default=None, name="elapses_at")
+    requested_wait_until: float | None = field(default=None, name="asked_until")
     """The end of the wait that the site or provider asked for; 0 for no wait, and None if unknown."""
     hold: Hold | None = None
 
@@ -100,29 +100,29 @@ class Job(Row, kw_only=True):
     leased_at: float = 0
     lost_leases: int = 0
     probing: bool = False
-    probes_home: bool = False
+    probing_own_domain: bool = field(default=False, name="probes_home")
     """It was its own domain's probe when a redirect took it to another."""
 
     # Attempts.
     attempts: int = 0
     in_attempt: bool = False
     started_at: float | None = None
-    excused_s: float = 0
-    excused_until: float = 0
-    """Up to when `excused_s` covers the time behind the account's breaker."""
-    held_mark_s: float = 0
+    paused_time_s: float = field(default=0, name="excused_s")
+    outage_counted_until: float = field(default=0, name="excused_until")
+    """Up to when `paused_time_s` covers the time behind the account's breaker."""
+    domain_clock_mark_s: float = field(default=0, name="held_mark_s")
     history: tuple[Failure, ...] = ()
     last_page: Page | None = None
-    counted: bool = False
-    counted_on_hop: bool = False
+    counted_by_breaker: bool = field(default=False, name="counted")
+    counted_by_hop_breaker: bool = field(default=False, name="counted_on_hop")
     version: Version | None = None
 
     # Redirects.
     hop_url: str | None = None
     hop_domain: str | None = None
-    trail: tuple[str, ...] = ()
+    redirect_chain: tuple[str, ...] = field(default=(), name="trail")
     cookies: tuple[str, ...] = ()
-    spent_s: float = 0
+    redirect_time_s: float = field(default=0, name="spent_s")
 
     # The provider's side.
     at_provider: bool = False
@@ -132,7 +132,7 @@ class Job(Row, kw_only=True):
     """An earlier submit may have been paid for, so another may go only while that is safe or allowed."""
     captured: dict[str, Any] = {}
     submitted_at: float = 0
-    pending_at: float = 0
+    last_pending_poll_at: float = field(default=0, name="pending_at")
     polls: int = 0
     polls_of_submit: int = 0
     poll_failed: bool = False
@@ -145,7 +145,7 @@ class Job(Row, kw_only=True):
         return self.name, self.origin
 
     @property
-    def at(self) -> str:
+    def current_domain(self) -> str:
         """The domain whose pace and breaker it obeys now."""
         return self.hop_domain or self.domain
 
@@ -156,7 +156,7 @@ class Job(Row, kw_only=True):
     def entries(self) -> tuple[Entry, ...]:
         name = self.name
         entries = [
-            (queues.EXPIRING, timed(self.elapses_at or self.deadline, name)),
+            (queues.EXPIRING, timed(self.elapsed_check_at or self.deadline, name)),
             (queues.AGE, timed(self.created_at, name)),
         ]
         if self.call is not None:
@@ -166,11 +166,13 @@ class Job(Row, kw_only=True):
         elif self.ready_at is not None and self.route is None:
             entries.append((queues.polls(self.provider), timed(self.ready_at, name)))
         elif self.ready_at is not None and self.route is not None:
-            lane = queues.lane_name(self.at, self.route, self.request.tenant)
+            lane = queues.lane_name(self.current_domain, self.route, self.request.tenant)
             place = queues.PLACE.pack(10 - self.request.priority, self.created_at, self.origin.offset)
             entries.append((queues.ready(lane), place + name.encode()))
-            if self.impatient:
-                entries.append((queues.impatient(self.at, self.route.render), timed(self.ready_at, name)))
+            if self.has_breaker_wait_limit:
+                entries.append(
+                    (queues.impatient(self.current_domain, self.route.render), timed(self.ready_at, name))
+                )
         return tuple(entries)
 
 
@@ -217,8 +219,8 @@ class Domain(Expiring, kw_only=True):
     wake_at: float | None = None
 
     # A clock that runs while a breaker, a pause or Retry-After holds the domain.
-    held_s: float = 0
-    held_at: float = 0
+    blocked_time_s: float = field(default=0, name="held_s")
+    blocked_time_at: float = field(default=0, name="held_at")
     blocked: bool = False
 
     def entries(self) -> tuple[Entry, ...]:
@@ -249,14 +251,14 @@ class Pause(Row, kw_only=True):
     """For a source, every domain that it has had during the pause. None if they are not recorded."""
 
 
-class Order(Expiring, kw_only=True):
+class StoredCommand(Expiring, kw_only=True):
     """A command that is being applied row by row. A cancel stays on, for requests not read yet."""
 
     kind = "order"
     command: Command
     origin: Origin
     sent_at: float
-    topic_mark: int | None = None
+    requests_topic_hash: int | None = field(default=None, name="topic_mark")
     """Of the requests topic that `before_offsets` is about, if that is known."""
     cursor: str | None = ""
     count: int = 0
@@ -304,7 +306,7 @@ R = TypeVar("R", bound=Row)
 
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     kind.kind: msgspec.json.Decoder(kind)
-    for kind in (Job, Marker, Lane, Domain, Version, Robots, Pause, Order, Progress)
+    for kind in (Job, Marker, Lane, Domain, Version, Robots, Pause, StoredCommand, Progress)
 }
 
 

@@ -19,7 +19,7 @@ class Changes(NamedTuple):
     """For the disk alone."""
 
 
-class _Slot:
+class _CachedRow:
     __slots__ = ("entries", "row", "stored")
 
     def __init__(self, stored: bytes | None, row: Row | None) -> None:
@@ -34,8 +34,8 @@ class Table:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self.index = Index(disk)
-        self._slots: dict[str, _Slot] = {}
-        self._dirty: dict[str, _Slot] = {}
+        self._slots: dict[str, _CachedRow] = {}
+        self._dirty: dict[str, _CachedRow] = {}
         self._cached_bytes = 0
         self.progress = read_progress(disk)
         self._stored_progress = encode(self.progress)
@@ -81,11 +81,11 @@ class Table:
             self._slots, self._cached_bytes = {}, 0
         return Changes(rows, self.index.take_writes())
 
-    def _slot(self, key: str) -> _Slot:
+    def _slot(self, key: str) -> _CachedRow:
         slot = self._slots.get(key)
         if slot is None:
             stored = self._disk.get(key.encode())
-            slot = self._slots[key] = _Slot(stored, None if stored is None else decode_row(key, stored))
+            slot = self._slots[key] = _CachedRow(stored, None if stored is None else decode_row(key, stored))
             size = len(stored or b"") + 100
             self._cached_bytes += size
             self.touched_bytes += size
@@ -125,7 +125,7 @@ def all_rows(disk: Disk, kind: type[R]) -> Iterator[R]:
         after = names[-1]
 
 
-def replayed(disk: Disk, records: Mapping[bytes, bytes | None]) -> tuple[Writes, int]:
+def replay_writes(disk: Disk, records: Mapping[bytes, bytes | None]) -> tuple[Writes, int]:
     """The writes that bring the disk up to these changelog records, and by how many rows it grows."""
     writes: Writes = {}
     growth = 0

@@ -4,12 +4,12 @@ from typing import Any, cast
 
 import msgspec
 
-from fetchline.core.state.handoffs import decode_transit
+from fetchline.core.state.handoffs import decode_job_message
 from fetchline.core.state.rows import Domain, Job, decode_row
 from fetchline.core.state.table import PROGRESS_KEY
 from fetchline.kafka.records import Message
 from fetchline.messages.urls import mask_password
-from fetchline.queries.cache.tables import TRANSIT, Cache, OpenParticulars
+from fetchline.queries.cache.tables import TRANSIT, Cache, OpenJobDetails
 
 _WITH_VALUES = ("pause", "progress")
 _pack = msgspec.msgpack.Encoder().encode
@@ -65,7 +65,7 @@ def forget_partition(cache: Cache, partition: int) -> None:
 
 
 def file_transit(cache: Cache, partition: int, messages: list[Message]) -> None:
-    transits = ((message.offset, decode_transit(message.value)) for message in messages)
+    transits = ((message.offset, decode_job_message(message.value)) for message in messages)
     rows = [
         _job_row(cache, partition, _transit_key(offset), job)
         for offset, transit in transits
@@ -98,9 +98,16 @@ def _file_jobs(cache: Cache, rows: list[tuple[Any, ...]]) -> None:
 def _job_row(cache: Cache, partition: int, key: str, job: Job) -> tuple[Any, ...]:
     request = job.request
     # While its poll event is on the way, `due_at` is only when the event would be sent again.
-    due_at = None if job.signals else job.due_at
-    particulars = OpenParticulars(
-        job.provider, job.provider_job_id, job.history, job.at, request.render, job.call, due_at, job.deadline
+    due_at = None if job.poll_events_sent else job.due_at
+    particulars = OpenJobDetails(
+        job.provider,
+        job.provider_job_id,
+        job.history,
+        job.current_domain,
+        request.render,
+        job.call,
+        due_at,
+        job.deadline,
     )
     return (
         partition,

@@ -17,7 +17,7 @@ from fetchline.messages.times import parse_time
 from fetchline.messages.urls import mask_password, parse_url
 from fetchline.queries.answers import Redrive
 from fetchline.queries.cache import sums
-from fetchline.queries.cache.tables import MAX_OFFSET, OFFSET_BITS, Cache, EndParticulars, pack
+from fetchline.queries.cache.tables import MAX_OFFSET, OFFSET_BITS, Cache, OutcomeDetails, pack
 from fetchline.settings import Policy
 
 REDRIVE_HEADER = "fetchline-redrive"
@@ -110,7 +110,7 @@ def file_outcomes(role: str, cache: Cache, partition: int, messages: list[Messag
             continue
         if outcome.domain and outcome.source:
             cache.learn_source(outcome.domain, outcome.source)
-        particulars = EndParticulars(
+        particulars = OutcomeDetails(
             outcome.provider, _gist(outcome), outcome.provider_job_id, outcome.history, outcome.parent_id
         )
         rows.append(
@@ -147,7 +147,7 @@ def file_events(cache: Cache, partition: int, messages: list[Message]) -> None:
         if event.type == "duplicate" and event.origin and event.first:
             origin = cache.origin(event.origin, at)
             scope = cache.scope(event.tenant or DEFAULT_TENANT, event.batch, event.domain)
-            particulars = _pack(EndParticulars(repeat_of=event.first.origin))
+            particulars = _pack(OutcomeDetails(repeat_of=event.first.origin))
             repeats.append(
                 (origin, "", scope, at, "repeat", "", 0, 0, 0, event.id, None, None, None, 0, particulars)
             )

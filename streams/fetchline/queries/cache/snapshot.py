@@ -31,7 +31,7 @@ class Rewound(Exception):
     """A topic ends before what the cache has read of it, as after a restore from a backup."""
 
 
-class Cut:
+class Snapshot:
     def __init__(
         self, cluster: Cluster, cache: Cache, max_jobs: int, on_progress: Callable[[int], None]
     ) -> None:

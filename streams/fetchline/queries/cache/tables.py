@@ -36,7 +36,7 @@ def unpack(place: int) -> tuple[int, int]:
     return place >> OFFSET_BITS, place & MAX_OFFSET
 
 
-class OpenParticulars(Struct, array_like=True, gc=False):
+class OpenJobDetails(Struct, array_like=True, gc=False):
     provider: str
     provider_job_id: str | None
     history: tuple[Failure, ...]
@@ -47,7 +47,7 @@ class OpenParticulars(Struct, array_like=True, gc=False):
     deadline: float
 
 
-class EndParticulars(Struct, array_like=True, omit_defaults=True, gc=False):
+class OutcomeDetails(Struct, array_like=True, omit_defaults=True, gc=False):
     provider: str | None = None
     detail: str | None = None
     provider_job_id: str | None = None
