@@ -162,6 +162,10 @@ class Commands:
     def _confirm(self, order: StoredCommand, *, by_all: bool) -> None:
         """`count` is the jobs cancelled, the jobs on paused domains, or the pauses and breakers lifted."""
         context, command = self._context, order.command
+        if command.type == "pause" and command.domain:
+            context.batch.stopped_domains.add(command.domain)
+        elif command.type == "pause":
+            context.batch.stops_all_domains = True
         detail = None
         resumed_domain = command.domain if command.type == "resume" else None
         if resumed_domain and (pause := self._active_commands.pause_of(resumed_domain, command.provider)):

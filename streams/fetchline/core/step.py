@@ -68,6 +68,10 @@ class Batch:
     calls: list[Call] = field(default_factory=list)
     aborts: list[int] = field(default_factory=list)
     """Tokens of calls in flight whose results are no longer wanted."""
+    stopped_domains: set[str] = field(default_factory=set)
+    """The domains that were paused, or whose breaker opened. Their unstarted calls must be given back."""
+    stops_all_domains: bool = False
+    """A source or a provider was paused. Every unstarted call must be given back, to be scheduled anew."""
     due: list[Due] = field(default_factory=list)
     unanswered_poll_events: int = 0
     """How many jobs this step made ready without their poll event."""
@@ -79,6 +83,10 @@ class Batch:
     # The same outcomes and events as in `records`, for metrics and logs.
     outcomes: list[Outcome] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+
+    def recalls(self, call: Call) -> bool:
+        """Whether a call of an earlier batch must be given back, if it has not started."""
+        return self.stops_all_domains or call.hop_domain in self.stopped_domains
 
     def send(self, record: Record) -> None:
         self.records.append(record)

@@ -51,8 +51,8 @@ class Runner:
         for token in batch.aborts:
             if (running := self._running.pop(token, None)) and running.task:
                 running.task.cancel()
-        if stopped := {event.domain for event in batch.events if event.type in ("breaker_opened", "paused")}:
-            self.release(ledger, lambda call: call.hop_domain in stopped or None in stopped, started=False)
+        if batch.stopped_domains or batch.stops_all_domains:
+            self.release(ledger, batch.recalls, started=False)
         for call in batch.calls:
             if call.kind is CallKind.CANCEL:
                 self._cancels.add(task := asyncio.create_task(self._cancel_at_provider(call)))

@@ -46,6 +46,7 @@ class BreakerTransitions:
         else:
             return False
         if breaker.state == "open":
+            context.batch.stopped_domains.add(domain.name)
             until = None if breaker.needs_review else format_time(breaker.probe_at)
             context.event("breaker_opened", domain.name, reason=code, detail=detail, until=until)
             if was_closed:
