@@ -96,7 +96,7 @@ async def test_a_fetch_after_a_rest_and_after_a_timeout_still_gets_its_outcome(c
     with pytest.raises(FetchTimeout):
         await client.fetch(sites.url("shop.test/hasty"), timeout_s=0.001)
     assert (await client.fetch(sites.url("shop.test/before"), timeout_s=90)).accepted
-    while client._watcher._readers:
+    while client._waiter._readers:
         await asyncio.sleep(0.05)
     assert (await client.fetch(sites.url("shop.test/after"), timeout_s=90)).accepted
 
