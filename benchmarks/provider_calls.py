@@ -1,8 +1,8 @@
 """The CPU of one provider call, engine and HTTP together, against a mock in another process.
 
-    python benchmarks/provider_calls.py [--jobs 2000]
+    python benchmarks/provider_calls.py [--jobs 2000] [--in-flight 64]
 
-A job is a submit, a pending poll and a poll that brings a small page; 64 run at once.
+A job is a submit, a pending poll and a poll that brings a small page.
 """
 
 import argparse
@@ -21,7 +21,6 @@ from fetchline.fetchers.providers import Providers
 from fetchline.messages.request import Request
 from fetchline.settings.loading import settings_from
 
-AT_ONCE = 64
 URL = "https://shop.test/kettle"
 
 
@@ -51,26 +50,28 @@ async def run_jobs(providers: Providers, count: int) -> None:
         assert isinstance(result, Response), result
 
 
-async def measure(section: dict[str, object], jobs: int) -> float:
-    providers, each = Providers(settings_from({"providers": {"mock": section}})), max(jobs // AT_ONCE, 1)
-    await asyncio.gather(*(run_jobs(providers, 1) for _ in range(AT_ONCE)))
+async def measure(section: dict[str, object], jobs: int, in_flight: int) -> float:
+    providers, each = Providers(settings_from({"providers": {"mock": section}})), max(jobs // in_flight, 1)
+    await asyncio.gather(*(run_jobs(providers, 1) for _ in range(in_flight)))
     started = time.process_time()
-    await asyncio.gather(*(run_jobs(providers, each) for _ in range(AT_ONCE)))
+    await asyncio.gather(*(run_jobs(providers, each) for _ in range(in_flight)))
     spent_s = time.process_time() - started
     await providers.aclose()
-    return spent_s / (each * AT_ONCE * 3)
+    return spent_s / (each * in_flight * 3)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--jobs", type=int, default=2000)
-    jobs = parser.parse_args().jobs
+    parser.add_argument("--in-flight", type=int, default=64)
+    options = parser.parse_args()
     for kind in ("generic", "nstdata"):
         ours, theirs = multiprocessing.Pipe()
         server = multiprocessing.Process(target=serve, args=(kind, theirs), daemon=True)
         server.start()
         section, os.environ["BENCHMARK_KEY"] = ours.recv()
-        print(f"{kind}: {uvloop.run(measure(section, jobs)) * 1000:.2f} ms of CPU a call")
+        cpu_s = uvloop.run(measure(section, options.jobs, options.in_flight))
+        print(f"{kind}: {cpu_s * 1000:.2f} ms of CPU a call")
         ours.send(None)
         server.join()
 

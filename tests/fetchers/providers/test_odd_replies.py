@@ -7,7 +7,7 @@ import pytest
 
 from fetchline.core.calls import Failed, Response, Running, SitePages
 from fetchline.demo.providers import MOCKS, Script
-from fetchline.fetchers.providers.http import Connection
+from fetchline.fetchers.providers.http import ProviderClient
 from fetchline.fetchers.providers.replies import parse_json
 from tests.support.providers import URL, driving
 
@@ -43,7 +43,7 @@ def places(value):
 
 @pytest.mark.parametrize("kind", sorted(MOCKS))
 async def test_no_value_in_a_reply_makes_the_engine_raise(kind, monkeypatch):
-    rng, send = Random(kind), Connection.send
+    rng, send = Random(kind), ProviderClient.send
 
     async def garbling(*arguments, **options):
         reply = await send(*arguments, **options)
@@ -54,7 +54,7 @@ async def test_no_value_in_a_reply_makes_the_engine_raise(kind, monkeypatch):
             reply.body = msgspec.json.encode(root[0])
         return reply
 
-    monkeypatch.setattr(Connection, "send", garbling)
+    monkeypatch.setattr(ProviderClient, "send", garbling)
     seen = set()
     async with driving(kind, reads_per_min=0) as driver:
         for _ in range(ROUNDS):

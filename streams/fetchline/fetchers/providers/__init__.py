@@ -43,4 +43,4 @@ class Providers:
 
     async def aclose(self) -> None:
         for account in self._accounts.values():
-            await account.connection.aclose()
+            await account.client.aclose()

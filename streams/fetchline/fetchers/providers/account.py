@@ -11,7 +11,7 @@ from fetchline.errors import UsageError
 from fetchline.fetchers.providers import catalog
 from fetchline.fetchers.providers.credentials import Credentials
 from fetchline.fetchers.providers.description import Description, Phase
-from fetchline.fetchers.providers.http import Connection
+from fetchline.fetchers.providers.http import ProviderClient
 from fetchline.fetchers.providers.reads import ReadBudget, ReadMemory
 from fetchline.messages.urls import origin_of, parse_url
 from fetchline.settings.model import Settings
@@ -44,7 +44,7 @@ class Account:
         self.max_reply_bytes = own.max_reply_bytes
         self.read_budget = ReadBudget(_limit("reads_per_min", self.description, own))
         self.read_memory = ReadMemory()
-        self.connection = Connection(self.origin, settings.network)
+        self.client = ProviderClient(self.origin, settings.network)
 
 
 def traits_of(description: Description, own: ProviderSettings) -> ProviderTraits:

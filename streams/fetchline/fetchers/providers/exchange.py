@@ -10,14 +10,14 @@ import httpx
 import msgspec
 
 from fetchline.core.calls import Call, Failed, Running
-from fetchline.fetchers.direct.connection import Limits
 from fetchline.fetchers.providers import http
 from fetchline.fetchers.providers.account import Account, Step
+from fetchline.fetchers.providers.compression import TooLargeError
 from fetchline.fetchers.providers.description import DONE, RUNNING, Listing, Phase, Route, Rule, first_rule
 from fetchline.fetchers.providers.replies import as_number, as_status, code_for, parse_json, select
 from fetchline.fetchers.providers.selectors import Scope, as_text
 from fetchline.fetchers.providers.submits import body_of, request_scope
-from fetchline.fetchers.providers.transport import TooLargeError
+from fetchline.fetchers.providers.transport import RequestLimits
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
 
@@ -192,12 +192,14 @@ class Exchange:
         # A submit that never left can be repeated, so connecting must not use up the attempt.
         left_s = self._deadline - started
         connect_timeout_s = min(self.policy.connect_timeout_s, left_s / 2)
-        limits = Limits(self._deadline, connect_timeout_s, left_s, account.max_reply_bytes)
+        limits = RequestLimits(
+            self._deadline, connect_timeout_s, account.max_reply_bytes, repeatable=phase != "submit"
+        )
         unanswered = Code.SUBMIT_UNKNOWN if phase == "submit" else Code.UNAVAILABLE
         reply = None
         try:
-            reply = await account.connection.send(outgoing, limits, repeatable=phase != "submit")
-        except httpx.ConnectError as error:
+            reply = await account.client.send(outgoing, limits)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise self.stop(Code.UNAVAILABLE, str(error)) from None
         except httpx.ReadTimeout:
             raise self.stop(unanswered, f"no reply to the {phase} in {self.call.timeout_s:.3g} s") from None
