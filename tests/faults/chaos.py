@@ -119,15 +119,16 @@ def _report(cluster, deployment, workload, interruption):
         "left_over": verdict.left_over,
         "open_transactions": open_transactions(deployment),
         "false_alerts": [] if markers_skipped else verdict.divergence_alerts,
-        "paid_twice": workload.paid_twice(),
+        "paid_twice": workload.paid_twice(verdict.copies),
         "wrong_endings": list(workload.wrong_endings(verdict.endings).items()),
         "tracebacks": [str(worker.log_file) for worker in deployment.workers if "Traceback" in worker.output],
     }
     counts = {name: len(found) for name, found in wrong.items()}
-    counts["lost"] += abs(workload.sent - verdict.requests)
+    counts["lost"] += abs(workload.sent + len(verdict.copies) - verdict.requests)
     return {
         "passed": not (interruption or any(counts.values())),
         "interrupted": interruption,
+        "requests_written_twice": len(verdict.copies),
         "jobs": workload.sent,
         **counts,
         "examples": {name: found[:_EXAMPLES] for name, found in wrong.items() if found},

@@ -45,6 +45,22 @@ def test_the_judge_sees_a_lost_outcome_a_doubled_one_and_a_job_left_over(deploy,
     assert (verdict.lost, verdict.doubled, verdict.left_over) == ([(0, 1)], [(0, 2)], ["job/x"])
 
 
+def test_the_judge_tells_a_request_that_was_written_twice_from_one_that_was_read_twice(deploy):
+    deployment = deploy()
+    deployment.create_topics()
+    for job_id in ("a", "a", "b"):
+        deployment.send("https://shop.test/", id=job_id, partition=0)
+    origins = [{"partition": 0, "offset": offset} for offset in range(3)]
+    for origin in (origins[0], origins[2]):
+        deployment.produce("accepted", json.dumps({"id": "x", "origin": origin}))
+    for origin, first in ((origins[1], origins[0]), (origins[2], origins[2])):
+        event = {"type": "duplicate", "origin": origin, "first": {"origin": first}}
+        deployment.produce("events", json.dumps(event))
+
+    verdict = judge(deployment)
+    assert (verdict.lost, verdict.doubled, len(verdict.copies)) == ([], [(0, 2)], 1)
+
+
 def test_the_judge_sees_a_divergence_alert_and_an_open_transaction(deploy):
     deployment = deploy()
     deployment.create_topics()

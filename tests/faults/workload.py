@@ -1,6 +1,7 @@
 """The chaos run's jobs, the sites and providers that serve them, and how each job may end."""
 
 import contextlib
+import json
 import time
 from collections import Counter
 
@@ -58,8 +59,10 @@ class Workload(contextlib.ExitStack):
             url = "not a URL" if kind == "invalid" else self._url(self._rng.choice(HOSTS), job_id)
             deployment.send(url, id=job_id, flush=False, **fields)
 
-    def paid_twice(self):
+    def paid_twice(self, copies):
+        """A request that its producer wrote twice may become two jobs, and pay for both."""
         paid = Counter(job.target for mock in self._mocks for job in mock.jobs.values())
+        paid.subtract(json.loads(value)["url"] for value in copies)
         return [target for target, count in paid.items() if count > 1]
 
     def wrong_endings(self, endings):

@@ -6,6 +6,7 @@ import uuid
 from contextlib import closing
 
 import pytest
+import uvloop
 from confluent_kafka import Producer
 
 from fetchline.kafka.cluster import Cluster
@@ -171,6 +172,20 @@ async def test_a_throttled_fetch_is_empty_and_keeps_its_place(bootstrap, cluster
             while (fetched := await reader.fetch(0, 0)).messages:
                 assert fetched.messages[0].value == sent
     assert fetched == ([], 0)
+
+
+def test_a_request_on_a_socket_that_was_just_reset_is_tried_again_under_uvloop(bootstrap):
+    async def describe_after_a_reset():
+        async with Cluster(KafkaSettings(bootstrap=bootstrap), "test") as cluster:
+            await cluster.describe()
+            for connection in cluster.brokers._connections.values():
+                # The connection's own task has not yet noticed the reset.
+                connection._reader.feed_eof = lambda: None
+                connection._writer.transport.abort()
+            await asyncio.sleep(0.01)
+            return await cluster.describe("no-such-topic")
+
+    assert uvloop.run(describe_after_a_reset()) == {}
 
 
 async def test_a_dead_bootstrap_address_is_passed_over(bootstrap, new_topic):

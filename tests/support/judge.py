@@ -50,6 +50,11 @@ class Verdict:
     """By id: `accepted`, or the reason's code."""
     divergence_alerts: list
     """The `changelog_diverged` alerts. Each is false, unless Kafka has really lost a commit."""
+    copies: list
+    """The values of requests that stand on the topic more than once, one for each extra copy.
+
+    Even an idempotent producer writes a record twice if it has to bump its epoch during a broker fault.
+    """
 
     @property
     def holds(self):
@@ -57,9 +62,9 @@ class Verdict:
 
 
 def judge(deployment):
-    """Send no repeats: one counts as doubled, so that a request read twice cannot hide behind that rule."""
+    """A `duplicate` event counts as an answer only if its request really is a copy of another record."""
     bootstrap, topic = deployment.bootstrap, deployment.topic
-    sent = {(message.partition(), message.offset()) for message in read_topic(bootstrap, topic("requests"))}
+    sent = {(m.partition(), m.offset()): m.value() for m in read_topic(bootstrap, topic("requests"))}
     # Before the outcomes: once no job is left, no outcome can follow.
     left_over = [key for _, key in stored_rows(deployment) if key.startswith("job/")]
     answers, endings = Counter(), {}
@@ -69,10 +74,19 @@ def judge(deployment):
             answers[outcome["origin"]["partition"], outcome["origin"]["offset"]] += 1
             endings[outcome["id"]] = outcome["reason"]["code"] if role == "rejected" else "accepted"
     events = [json.loads(message.value()) for message in read_topic(bootstrap, topic("events"))]
-    repeats = [event["origin"] for event in events if event["type"] == "duplicate"]
-    doubled = [origin for origin, count in answers.items() if count > 1] + repeats
+    read_twice = []
+    for event in (event for event in events if event["type"] == "duplicate"):
+        origin, first = ((o["partition"], o["offset"]) for o in (event["origin"], event["first"]["origin"]))
+        if origin != first and sent.get(origin) == sent.get(first):
+            answers[origin] += 1
+        else:
+            read_twice.append(origin)
+    doubled = [origin for origin, count in answers.items() if count > 1] + read_twice
+    copies = [value for value, count in Counter(sent.values()).items() for _ in range(count - 1)]
     alerts = [event for event in events if event.get("alert") == "changelog_diverged"]
-    return Verdict(len(sent), sorted(sent - answers.keys()), doubled, left_over, endings, alerts)
+    return Verdict(
+        len(sent), sorted(sent.keys() - answers.keys()), doubled, left_over, endings, alerts, copies
+    )
 
 
 def open_transactions(deployment):

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, NoReturn
 import aiokafka.client
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.conn import CloseReason
+from aiokafka.conn import AIOKafkaConnection, CloseReason
+from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record import default_records
 from aiokafka.record._crecords import default_records as compiled_records
@@ -20,13 +21,30 @@ from fetchline.messages.records import Headers
 
 @cache
 def tune_aiokafka() -> None:
-    """Changes aiokafka for the whole process. Only a worker does that; a user's program is left alone."""
+    """Changes aiokafka's defaults for the whole process. Only a worker does that, and never the client."""
     # A topic that the broker creates by itself has the wrong partition count and cleanup policy.
     aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
     # This is the pause when a transaction begins before the last one's markers are written. It was 20 ms.
     aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.002
     # Level 1 takes 40% less time than the default level, and makes pages a tenth larger.
     default_records.zstd_encode = compiled_records.zstd_encode = _quick_zstd
+
+
+@cache
+def report_closed_sockets() -> None:
+    """Makes a request on a socket that has just been reset raise KafkaConnectionError, as aiokafka intends.
+
+    Under uvloop it raises RuntimeError, which no retry loop expects.
+    """
+    send = AIOKafkaConnection.send
+
+    def send_if_open(connection: Any, *arguments: Any, **options: Any) -> Any:
+        if connection._writer is not None and connection._writer.is_closing():
+            connection.close(reason=CloseReason.CONNECTION_BROKEN)
+            raise KafkaConnectionError(f"Connection at {connection.host}:{connection.port} closed")
+        return send(connection, *arguments, **options)
+
+    AIOKafkaConnection.send = send_if_open
 
 
 def api_versions(connection: Any) -> dict[int, tuple[int, int]]:
