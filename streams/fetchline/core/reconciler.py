@@ -121,8 +121,4 @@ class Reconciler:
             schedule = self._jobs.retry_schedule(job)
         if planned_at > now + longest_backoff_s(*schedule):
             planned_at = now + backoff_s(*schedule, self._context.rng)
-        asked_until = job.requested_wait_until
-        if asked_until is None:
-            # The row does not say. A Retry-After either holds its domain, or has left it excused time.
-            asked_until = due_at if job.paused_time_s else 0
-        return min(due_at, max(planned_at, asked_until))
+        return min(due_at, max(planned_at, job.requested_wait_end(due_at)))

@@ -121,3 +121,14 @@ def test_a_held_probe_does_not_keep_the_domains_other_jobs_behind_the_breaker(pa
     core.send(id="direct")
     core.run(4)
     assert (core.outcomes[-1][1].id, core.outcomes[-1][1].state) == ("direct", "accepted")
+
+
+def test_a_held_job_follows_a_poll_schedule_that_was_corrected_meanwhile(partition, restart):
+    core = partition(answer, first_poll_s=900, poll_cap_s=900)
+    core.send(provider="api")
+    core.run(10)
+    restart(core, providers={}, first_poll_s=900, poll_cap_s=900)
+    core.run(20)
+    core.restart()
+    core.run(30)
+    assert core.only_outcome()[1].state == "accepted"

@@ -85,6 +85,8 @@ class Jobs:
         job.probing = False
         route = self._unready(job)
         job.hold = Hold(self._context.now, due_at)
+        if due_at is not None and job.started_at is not None:
+            job.requested_wait_until = job.requested_wait_end(due_at)  # before the hold adds paused time
         self._excuse_held_time(job, domain.blocked_time_s - job.domain_clock_mark_s)
         self._context.table.put(job)
         if route is not None:

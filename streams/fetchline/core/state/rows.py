@@ -153,6 +153,12 @@ class Job(Row, kw_only=True):
     def url(self) -> str | None:
         return self.hop_url or self.href
 
+    def requested_wait_end(self, due_at: float) -> float:
+        """`requested_wait_until`, or a safe guess: a Retry-After holds the domain or adds paused time."""
+        if self.requested_wait_until is not None:
+            return self.requested_wait_until
+        return due_at if self.paused_time_s else 0
+
     def entries(self) -> tuple[Entry, ...]:
         name = self.name
         entries = [
