@@ -16,11 +16,11 @@ import msgspec
 
 from fetchline.core.domains.robots import allows, crawl_delay, rules_for
 from fetchline.fetchers.direct.codings import STEP_BYTES, decode
-from fetchline.fetchers.direct.cookies import Jar
+from fetchline.fetchers.direct.cookies import CookieJar
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.redirects import location_of, refresh_of
 from fetchline.fetchers.direct.target import target_of
-from fetchline.fetchers.direct.wire import Head, ResponseReader
+from fetchline.fetchers.direct.wire import ResponseHead, ResponseReader
 from fetchline.fetchers.providers.replies import parse_json
 from fetchline.fetchers.retry_after import MAX_WAIT_S, parse_retry_after
 from fetchline.messages.urls import mask_password, parse_url
@@ -69,9 +69,9 @@ def codings(data):
 
 
 def cookies(data):
-    here, jar = target_of("https://www.a.test/x/y"), Jar()
-    jar.take(data.decode("latin-1").split("\n"), here, 0, now=1e9)
-    stored = Jar(tuple(json.loads(json.dumps(jar.encode()))))
+    here, jar = target_of("https://www.a.test/x/y"), CookieJar()
+    jar.store(data.decode("latin-1").split("\n"), here, 0, now=1e9)
+    stored = CookieJar(tuple(json.loads(json.dumps(jar.encode()))))
     assert stored.header_for(here) == jar.header_for(here)
     assert not re.search("[\0-\x1f]", stored.header_for(here))
     assert stored.header_for(target_of("https://b.test/x/y")) == ""
@@ -80,9 +80,11 @@ def cookies(data):
 def redirects(data):
     """A next hop is always a URL that parses to itself, and that is safe on a request line."""
     base, text = target_of("http://a.test/x/y#z"), data.decode("latin-1")
-    urls = [refresh_of(Head(200, headers, [], "1.1"), data, base) for headers in ({}, {"refresh": text})]
+    urls = [
+        refresh_of(ResponseHead(200, headers, [], "1.1"), data, base) for headers in ({}, {"refresh": text})
+    ]
     try:
-        urls.append(location_of(Head(302, {"location": text}, [], "1.1"), base))
+        urls.append(location_of(ResponseHead(302, {"location": text}, [], "1.1"), base))
     except FetchError as error:
         assert len(error.detail) < 1000
     for url in filter(None, urls):

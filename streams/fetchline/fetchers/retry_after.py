@@ -1,13 +1,13 @@
-"""The Retry-After header, in every form that servers send (RFC 9110 §10.2.3 and §5.6.7)."""
+"""Parses the Retry-After header, in every form that servers send (RFC 9110 §10.2.3 and §5.6.7)."""
 
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 MAX_WAIT_S = 1e9
-"""Longer than any deadline, and small enough to stay a valid time."""
+"""This is longer than any deadline, but small enough to give a valid time when added to the clock."""
 
-# Not float(), which takes "nan", "1_0" and digits of other scripts. A repeated header arrives as "5, 5".
+# float() alone would also accept "nan", "1_0" and the digits of other scripts.
 _SECONDS = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]")
 _MAX_LENGTH = 200
@@ -16,13 +16,14 @@ _UNIX_TIMES = range(10**9, 10**10)
 
 
 def parse_retry_after(value: str | None, now: float, date: str | None = None) -> float | None:
-    """Seconds to wait, or None if the value says nothing usable.
+    """Returns the seconds to wait, or None if the value is unusable.
 
     A point in time counts from the response's own `date`, so that a server's wrong clock cancels out.
     One that has passed gives None, as the normal backoff is then the best guess.
     """
     if not value or len(value) > _MAX_LENGTH:
         return None
+    # A repeated header arrives as "5, 5".
     numbers = [part.strip(" \t") for part in value.split(",")]
     if all(_SECONDS.fullmatch(number) for number in numbers):
         seconds = max(map(float, numbers))
@@ -38,7 +39,7 @@ def parse_retry_after(value: str | None, now: float, date: str | None = None) ->
 
 
 def parse_http_date(text: str) -> float | None:
-    """The Unix time of any of HTTP's three date shapes, or of an ISO time. No zone means UTC."""
+    """Returns the Unix time of an HTTP date or an ISO 8601 time, or None. A missing zone means UTC."""
     text = text[:_MAX_LENGTH].strip()
     try:
         moment = datetime.fromisoformat(text) if _ISO_TIME.match(text) else parsedate_to_datetime(text)

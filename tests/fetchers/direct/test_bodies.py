@@ -9,7 +9,7 @@ import brotli
 import pytest
 
 from fetchline.fetchers.direct.codings import zstd
-from fetchline.fetchers.direct.spool import Allowance, Spool
+from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.messages.reasons import Code
 from tests.support.fetching import fetching, until
 from tests.support.sites import article, endless, hang, head, page, raw, reset, status
@@ -182,8 +182,8 @@ async def test_an_error_status_counts_even_when_its_body_is_bad(sites, web, repl
 
 
 def test_bodies_beyond_the_shared_allowance_wait_on_disk_and_come_back_whole():
-    allowance = Allowance(MEGABYTE)
-    spools = [Spool(allowance) for _ in range(10)]
+    budget = MemoryBudget(MEGABYTE)
+    spools = [Spool(budget) for _ in range(10)]
     tracemalloc.start()
     for _ in range(500):
         for spool in spools:
@@ -194,14 +194,14 @@ def test_bodies_beyond_the_shared_allowance_wait_on_disk_and_come_back_whole():
     for spool in spools:
         assert spool.read() == BODY * 500
         spool.close()
-    assert allowance.free_bytes == MEGABYTE
+    assert budget.free_bytes == MEGABYTE
 
 
-async def test_no_room_for_a_large_body_is_the_operators_fault_and_not_the_sites(
+async def test_spool_failed_for_a_large_body_is_the_operators_fault_and_not_the_sites(
     sites, monkeypatch, tmp_path
 ):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
-    monkeypatch.setattr("fetchline.fetchers.direct.client.Allowance", lambda: Allowance(0))
+    monkeypatch.setattr("fetchline.fetchers.direct.client.MemoryBudget", lambda: MemoryBudget(0))
     async with fetching() as web:
         failed = await web.get(sites.serve("a.test/", page(body=BODY * 100)))
     assert failed.code is Code.STORE_FAILED

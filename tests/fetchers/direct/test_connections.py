@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from fetchline.fetchers.direct import dialer, names, pool
+from fetchline.fetchers.direct import dialer, pool
+from fetchline.fetchers.direct import resolver as dns
 from fetchline.messages.reasons import Code
 from tests.support.fetching import fetching, until
 from tests.support.sites import article, hang, head, page, raw, reset, slow, status
@@ -147,18 +148,18 @@ async def test_a_site_with_a_dead_name_server_holds_few_lookups_and_delays_no_ot
         *failures, fast = await asyncio.gather(*stuck, web.get(sites.url("fast.test/")))
     assert fast.status == 200
     assert {failed.code for failed in failures} == {Code.DNS}
-    assert len(asked) == names.LOOKUPS_PER_SITE + 1
+    assert len(asked) == dns.LOOKUPS_PER_SITE + 1
 
 
 async def test_answers_are_shared_and_cached_up_to_a_bound(monkeypatch):
-    monkeypatch.setattr(names, "CACHED_NAMES", 2)
+    monkeypatch.setattr(dns, "CACHED_NAMES", 2)
     asked = []
 
     async def resolver(host):
         asked.append(host)
         return ["127.0.0.1"]
 
-    cache = names.Names({}, resolver)
+    cache = dns.CachingResolver({}, resolver)
     await asyncio.gather(*(cache.addresses("a") for _ in range(5)))
     for host in "abcca":
         await cache.addresses(host)
@@ -175,9 +176,9 @@ async def test_the_system_resolver_is_not_held_up_by_slow_names(monkeypatch):
         return [(0, 0, 0, "", ("127.0.0.1", 0))] * 2
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
-    stuck = [asyncio.create_task(names.system_resolver(f"slow{n}.test")) for n in range(50)]
+    stuck = [asyncio.create_task(dns.system_resolver(f"slow{n}.test")) for n in range(50)]
     await asyncio.sleep(0)
-    assert await names.system_resolver("a_b.test") == ("127.0.0.1",)
+    assert await dns.system_resolver("a_b.test") == ("127.0.0.1",)
     assert not any(task.done() for task in stuck)
     release.set()
     for task in stuck:

@@ -51,7 +51,7 @@ def test_allow_private_opens_its_networks_and_no_others():
 
 
 def test_the_refused_addresses_of_a_mixed_answer_are_left_out():
-    assert AddressGuard([]).sift("a.test", ["10.0.0.1", "1.2.3.4", "::1"]) == ["1.2.3.4"]
+    assert AddressGuard([]).permitted_addresses("a.test", ["10.0.0.1", "1.2.3.4", "::1"]) == ["1.2.3.4"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ async def test_a_redirect_to_a_refused_address_is_stopped_for_pages_and_robots_t
 
 
 async def test_an_answer_that_changes_is_judged_again_before_it_is_used(sites, monkeypatch):
-    monkeypatch.setattr("fetchline.fetchers.direct.names.CACHE_S", 0)
+    monkeypatch.setattr("fetchline.fetchers.direct.resolver.CACHE_S", 0)
     answers = [["127.0.0.1"], ["127.0.0.2"]]
 
     async def rebinding(host):

@@ -1,7 +1,7 @@
 import pytest
 
 from fetchline.core.calls import Redirected
-from fetchline.fetchers.direct.cookies import MAX_COOKIES, MAX_JAR_CHARS, Jar
+from fetchline.fetchers.direct.cookies import MAX_COOKIES, MAX_JAR_CHARS, CookieJar
 from fetchline.fetchers.direct.target import target_of
 from fetchline.messages.reasons import Code
 from tests.support.fetching import fetching
@@ -148,15 +148,15 @@ async def test_a_refresh_that_would_not_take_a_browser_away_at_once_leaves_the_p
     ],
 )
 def test_a_cookie_goes_only_where_a_browser_would_send_it(set_at, lines, asked, sent):
-    jar = Jar()
-    jar.take(lines, target_of(set_at), 0, now=1e9)
-    assert Jar(jar.encode()).header_for(target_of(asked)) == sent
+    jar = CookieJar()
+    jar.store(lines, target_of(set_at), 0, now=1e9)
+    assert CookieJar(jar.encode()).header_for(target_of(asked)) == sent
 
 
 @pytest.mark.parametrize("size", [1, 4000])
 def test_a_flood_of_cookies_leaves_a_small_jar_with_the_newest(size):
-    jar = Jar()
-    jar.take([f"c{n}={'x' * size}" for n in range(1000)], target_of("http://a.test/"), 0, now=0)
+    jar = CookieJar()
+    jar.store([f"c{n}={'x' * size}" for n in range(1000)], target_of("http://a.test/"), 0, now=0)
     _, *entries = jar.encode()
     assert len(entries) <= MAX_COOKIES
     assert sum(map(len, entries)) <= MAX_JAR_CHARS

@@ -6,7 +6,7 @@ import pytest
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.redirects import location_of
 from fetchline.fetchers.direct.target import target_of
-from fetchline.fetchers.direct.wire import Head
+from fetchline.fetchers.direct.wire import ResponseHead
 from fetchline.messages.urls import mask_password, origin_of, parse_url
 from tests.support.fetching import fetching
 
@@ -45,7 +45,9 @@ def test_relative_vectors_resolve_as_redirects_do_in_browsers(vectors):
         base = target_of(parse_url(vector["base"]).href)
         location = vector["input"].encode().decode("latin-1")
         try:
-            href = location_of(Head(302, {"location": location}, [], "1.1"), base._replace(fragment=""))
+            href = location_of(
+                ResponseHead(302, {"location": location}, [], "1.1"), base._replace(fragment="")
+            )
         except FetchError:
             href = None
         expected = expected_href(vector)

@@ -1,4 +1,4 @@
-"""Direct fetching: one guarded HTTP request for each call."""
+"""Fetches pages and robots.txt from the sites themselves, with one HTTP request for each redirect hop."""
 
 from fetchline.fetchers.direct.fetcher import DirectFetcher
 

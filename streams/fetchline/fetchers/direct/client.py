@@ -6,15 +6,15 @@ import re
 
 from fetchline.fetchers.direct.codings import MAX_CODINGS, codings_of
 from fetchline.fetchers.direct.connection import Connection, Exchange, Limits
-from fetchline.fetchers.direct.decoder import Decoder
+from fetchline.fetchers.direct.decoder import BodyDecoder
 from fetchline.fetchers.direct.dialer import Dialer
 from fetchline.fetchers.direct.failure import FetchError, UnsentError, too_large
-from fetchline.fetchers.direct.names import Resolver
 from fetchline.fetchers.direct.pool import Pool
 from fetchline.fetchers.direct.proxy import Proxies, Proxy
-from fetchline.fetchers.direct.spool import Allowance, Spool
+from fetchline.fetchers.direct.resolver import Resolver
+from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import Origin, Target
-from fetchline.fetchers.direct.wire import Head
+from fetchline.fetchers.direct.wire import ResponseHead
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
 
@@ -34,8 +34,8 @@ class Client:
         self._proxies = Proxies(os.environ)
         self._dialer = Dialer(network, resolver, guarded=guarded)
         self._pool = Pool()
-        self._allowance = Allowance()
-        self._decoder = Decoder()
+        self._memory_budget = MemoryBudget()
+        self._decoder = BodyDecoder()
 
     async def request(
         self,
@@ -46,7 +46,7 @@ class Client:
         content: bytes = b"",
         *,
         repeatable: bool = True,
-    ) -> tuple[Head, bytes]:
+    ) -> tuple[ResponseHead, bytes]:
         """Raises FetchError. Only a success needs its body: otherwise a bad one comes back empty."""
         origin = target.origin
         proxy = self._proxies.choose(origin)
@@ -58,14 +58,14 @@ class Client:
         else:
             start = f"{method} {target.path} HTTP/1.1\r\nHost: {target.authority}\r\n"
         message = start.encode() + header_lines + b"\r\n" + content
-        body = Spool(self._allowance)
+        body = Spool(self._memory_budget)
         try:
             idle = self._pool.take(origin, None if repeatable else SURELY_OPEN_S)
             exchange = None if idle is None else await self._exchange(origin, idle, message, limits, body)
             if exchange is None or (repeatable and exchange.met_closing_connection):
                 if body.size:
                     body.close()
-                    body = Spool(self._allowance)
+                    body = Spool(self._memory_budget)
                 fresh = await self._open(origin, proxy, limits)
                 exchange = await self._exchange(origin, fresh, message, limits, body)
             head = exchange.reader.head
@@ -107,16 +107,16 @@ class Client:
             connection.close()
         return exchange
 
-    async def _whole_body(self, head: Head, exchange: Exchange, body: Spool, limits: Limits) -> bytes:
+    async def _whole_body(self, head: ResponseHead, exchange: Exchange, body: Spool, limits: Limits) -> bytes:
         error = exchange.error
-        cut = error is not None and error.code is Code.CONTENT_TOO_LARGE and limits.keep_start
+        cut = error is not None and error.code is Code.CONTENT_TOO_LARGE and limits.truncate_body
         if error is not None and not cut:
             raise error
         codings = codings_of(head.headers)
         if len(codings) > MAX_CODINGS:
             raise FetchError(Code.UNDECODABLE, f"the body is compressed {len(codings)} times over")
-        data = await self._decoder.decoded(codings, body, limits, cut) if codings else body.read()
-        if len(data) > limits.max_body_bytes and not limits.keep_start:
+        data = await self._decoder.decode(codings, body, limits, cut) if codings else body.read()
+        if len(data) > limits.max_body_bytes and not limits.truncate_body:
             raise too_large(limits.max_body_bytes)
         # Too many servers leave out TLS's closure alert for that alone to prove a cut (RFC 9112 §9.8).
         if (

@@ -1,4 +1,4 @@
-"""Undoes gzip, deflate, br and zstd in small steps, so that the caller can stop a bomb. No I/O."""
+"""Decompresses gzip, deflate, br and zstd in small steps, so that the caller can stop a bomb early."""
 
 import sys
 import zlib
@@ -21,7 +21,10 @@ _INPUT_BYTES = 32 * 1024
 
 
 def codings_of(headers: dict[str, str]) -> list[str]:
-    """The codings to undo, outermost first. Other words (`none`, `UTF-8`) are passed over, as browsers do."""
+    """Returns the body's content codings, outermost first.
+
+    Unknown names, such as `none` or `UTF-8`, are ignored, as browsers ignore them.
+    """
     named = f"{headers.get('content-encoding', '')},{headers.get('transfer-encoding', '')}"
     if named in (",", ",chunked"):
         return []
@@ -30,7 +33,10 @@ def codings_of(headers: dict[str, str]) -> list[str]:
 
 
 def decode(coding: str, data: bytes) -> Iterator[bytes]:
-    """Yields pieces, each for a bounded amount of work. Raises CodingError."""
+    """Yields the decompressed data in pieces, each of which takes a bounded amount of work.
+
+    Raises CodingError if the stream is corrupt or truncated.
+    """
     try:
         if data:
             yield from _DECODERS[coding](memoryview(data))
@@ -41,15 +47,15 @@ def decode(coding: str, data: bytes) -> Iterator[bytes]:
 
 
 def _inflate(data: memoryview, wbits: int) -> Iterator[bytes]:
-    """One stream, or several gzip members in a row. Padding after the last is dropped."""
-    stream, at = zlib.decompressobj(wbits), 0
+    """Decompresses one stream, or several gzip members in a row. Padding after the last one is dropped."""
+    stream, offset = zlib.decompressobj(wbits), 0
     while True:
-        given = data[at : at + _INPUT_BYTES]
+        given = data[offset : offset + _INPUT_BYTES]
         piece = stream.decompress(given, STEP_BYTES)
-        at += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
+        offset += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
         yield piece
         if stream.eof:
-            if wbits <= zlib.MAX_WBITS or not _starts(data[at:], b"\x1f\x8b"):
+            if wbits <= zlib.MAX_WBITS or not _starts(data[offset:], b"\x1f\x8b"):
                 return
             stream = zlib.decompressobj(wbits)
         elif not given and not piece:
@@ -61,7 +67,7 @@ def _gzip(data: memoryview) -> Iterator[bytes]:
 
 
 def _deflate(data: memoryview) -> Iterator[bytes]:
-    """Servers mean three things by it: zlib's format, bare deflate and gzip."""
+    """Decompresses any of the three formats that servers call deflate: zlib, raw deflate and gzip."""
     if _starts(data, b"\x1f\x8b"):
         return _gzip(data)
     wrapped = data[0] & 0x8F == 8 and int.from_bytes(data[:2]) % 31 == 0
@@ -69,33 +75,33 @@ def _deflate(data: memoryview) -> Iterator[bytes]:
 
 
 def _brotli(data: memoryview) -> Iterator[bytes]:
-    stream, at = brotli.Decompressor(), 0
+    stream, offset = brotli.Decompressor(), 0
     while not stream.is_finished():
-        given = data[at : at + _INPUT_BYTES] if stream.can_accept_more_data() else data[:0]
-        at += len(given)
+        given = data[offset : offset + _INPUT_BYTES] if stream.can_accept_more_data() else data[:0]
+        offset += len(given)
         piece = stream.process(given, output_buffer_limit=STEP_BYTES)
-        if not given and not piece and at == len(data) and not stream.is_finished():
+        if not given and not piece and offset == len(data) and not stream.is_finished():
             raise EOFError
         yield piece
 
 
 def _zstd(data: memoryview) -> Iterator[bytes]:
-    stream, at = zstd.ZstdDecompressor(), 0
+    stream, offset = zstd.ZstdDecompressor(), 0
     while True:
-        if stream.needs_input and at == len(data):
+        if stream.needs_input and offset == len(data):
             raise EOFError
-        given = data[at : at + _INPUT_BYTES] if stream.needs_input else data[:0]
-        at += len(given)
+        given = data[offset : offset + _INPUT_BYTES] if stream.needs_input else data[:0]
+        offset += len(given)
         yield stream.decompress(given, STEP_BYTES)
         if stream.eof:
-            at -= len(stream.unused_data)
-            if not data[at : at + 4].tobytes().strip(b"\0\r\n "):
+            offset -= len(stream.unused_data)
+            if not data[offset : offset + 4].tobytes().strip(b"\0\r\n "):
                 return
             stream = zstd.ZstdDecompressor()
 
 
 def _starts(data: memoryview, magic: bytes) -> bool:
-    """Also true of data that is cut within the magic number."""
+    """Whether the data starts with the magic number, or ends partway through it."""
     return bool(data) and magic.startswith(data[: len(magic)])
 
 

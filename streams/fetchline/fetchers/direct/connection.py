@@ -23,7 +23,7 @@ class Limits(Struct, gc=False):
     connect_timeout_s: float
     read_timeout_s: float
     max_body_bytes: int
-    keep_start: bool = False
+    truncate_body: bool = False
     """A body over the limit is cut there instead of refused."""
 
     @property
@@ -128,7 +128,7 @@ class Exchange:
         except FetchError as error:
             self._end(error.with_traceback(None))
             return
-        size = self._body.size if limits.keep_start else reader.length or self._body.size
+        size = self._body.size if limits.truncate_body else reader.length or self._body.size
         if size > limits.max_encoded_bytes:
             self._end(too_large(limits.max_body_bytes))
         elif reader.done or (self._head_only and reader.head is not None):

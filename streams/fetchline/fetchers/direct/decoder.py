@@ -1,4 +1,4 @@
-"""Decompresses bodies within their limits of size and time, without holding up the loop."""
+"""Decompresses bodies within their size and time limits, without blocking the event loop for long."""
 
 import asyncio
 import time
@@ -11,35 +11,39 @@ from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
 from fetchline.messages.reasons import Code
 
-QUICK_BYTES = 1024 * 1024
-QUICK_STEPS = 64
-LONG_DECODES = 3
-DECODING_TURN_S = 0.005
-"""How long decompression may keep the loop before others get a turn."""
+INLINE_BYTES = 1024 * 1024
+INLINE_STEPS = 64
+MAX_QUEUED_DECODES = 3
+TIME_SLICE_S = 0.005
+"""How long decompression may run before it yields to the event loop."""
 
 
-class Decoder:
+class BodyDecoder:
+    """Decompresses small bodies at once and queues large ones, so that few expand in memory together."""
+
     def __init__(self) -> None:
-        self._long_decodes = asyncio.Semaphore(LONG_DECODES)
+        self._decode_slots = asyncio.Semaphore(MAX_QUEUED_DECODES)
 
-    async def decoded(self, codings: list[str], body: Spool, limits: Limits, cut: bool) -> bytes:
-        """An ordinary page is decoded on the spot. Long work is queued, so that few bodies swell at once."""
-        if body.size <= QUICK_BYTES:
-            with suppress(_NotQuickError):
-                return await _undo(codings, body.read(), limits, cut, quick=True)
+    async def decode(self, codings: list[str], body: Spool, limits: Limits, truncated: bool) -> bytes:
+        """Returns the decompressed body. If we `truncated` it ourselves, its stream may end early."""
+        if body.size <= INLINE_BYTES:
+            with suppress(_NeedsQueueError):
+                return await _decompress(codings, body.read(), limits, truncated, inline=True)
         try:
-            async with asyncio.timeout_at(limits.deadline), self._long_decodes:
-                return await _undo(codings, body.read(), limits, cut, quick=False)
+            async with asyncio.timeout_at(limits.deadline), self._decode_slots:
+                return await _decompress(codings, body.read(), limits, truncated, inline=False)
         except TimeoutError:
             raise FetchError(Code.TIMEOUT, "the attempt's time ran out while decompressing") from None
 
 
-class _NotQuickError(Exception):
-    pass
+class _NeedsQueueError(Exception):
+    """The body takes too much work or memory to be decompressed outside the queue."""
 
 
-async def _undo(codings: list[str], data: bytes, limits: Limits, cut: bool, *, quick: bool) -> bytes:
-    turn_ends = time.monotonic() + DECODING_TURN_S
+async def _decompress(
+    codings: list[str], data: bytes, limits: Limits, truncated: bool, *, inline: bool
+) -> bytes:
+    slice_ends_at = time.monotonic() + TIME_SLICE_S
     limit = limits.max_encoded_bytes
     for coding in codings:
         output = BytesIO()
@@ -47,18 +51,18 @@ async def _undo(codings: list[str], data: bytes, limits: Limits, cut: bool, *, q
             for steps, piece in enumerate(decode(coding, data)):
                 output.write(piece)
                 if output.tell() > limit:
-                    if not limits.keep_start:
+                    if not limits.truncate_body:
                         raise too_large(limits.max_body_bytes)
-                    cut = True
+                    truncated = True
                     break
-                if quick:
-                    if output.tell() > QUICK_BYTES or steps > QUICK_STEPS:
-                        raise _NotQuickError
-                elif time.monotonic() > turn_ends:
+                if inline:
+                    if output.tell() > INLINE_BYTES or steps > INLINE_STEPS:
+                        raise _NeedsQueueError
+                elif time.monotonic() > slice_ends_at:
                     await asyncio.sleep(0)
-                    turn_ends = time.monotonic() + DECODING_TURN_S
+                    slice_ends_at = time.monotonic() + TIME_SLICE_S
         except FetchError as error:
-            if not (cut and error.code is Code.INCOMPLETE):
+            if not (truncated and error.code is Code.INCOMPLETE):
                 raise
         data = output.getvalue()
     return data

@@ -7,10 +7,10 @@ from itertools import chain, zip_longest
 
 from fetchline.fetchers.direct.connection import Connection, Limits
 from fetchline.fetchers.direct.failure import FetchError
-from fetchline.fetchers.direct.guard import AddressGuard, refusal
-from fetchline.fetchers.direct.names import Names, Resolver
+from fetchline.fetchers.direct.guard import AddressGuard, address_refused
 from fetchline.fetchers.direct.proxy import Proxy
-from fetchline.fetchers.direct.spool import Allowance, Spool
+from fetchline.fetchers.direct.resolver import CachingResolver, Resolver
+from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import Origin
 from fetchline.fetchers.direct.tls import client_context, handshake_failure
 from fetchline.messages.reasons import Code
@@ -25,7 +25,7 @@ PROXIED_LOOKUP_S = 2.0
 class Dialer:
     def __init__(self, network: NetworkSettings, resolver: Resolver | None, *, guarded: bool) -> None:
         self._guard = AddressGuard(network.allow_private) if guarded else None
-        self._names = Names(network.addresses, resolver)
+        self._resolver = CachingResolver(network.addresses, resolver)
         self._tls = client_context(network.ca_file)
 
     async def open(self, origin: Origin, proxy: Proxy | None, limits: Limits) -> Connection:
@@ -38,9 +38,9 @@ class Dialer:
         code, stage = Code.DNS, f"resolving {peer.host}"
         try:
             async with asyncio.timeout(timeout_s):
-                addresses = await self._names.addresses(peer.host)
+                addresses = await self._resolver.addresses(peer.host)
                 if proxy is None and self._guard is not None:
-                    addresses = self._guard.sift(peer.host, addresses)
+                    addresses = self._guard.permitted_addresses(peer.host, addresses)
                 code, stage = Code.TIMEOUT, f"connecting to {name}"
                 connection = await _connect(addresses, peer.port, name)
                 if peer.secure:
@@ -62,19 +62,19 @@ class Dialer:
         return connection
 
     def close(self) -> None:
-        self._names.close()
+        self._resolver.close()
 
     async def _check_proxied(self, guard: AddressGuard, host: str, limits: Limits) -> None:
         """The proxy picks the address, so all must pass. Behind one, outside names often do not resolve."""
         left_s = limits.deadline - asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(min(PROXIED_LOOKUP_S, left_s / 2)):
-                addresses = await self._names.addresses(host)
+                addresses = await self._resolver.addresses(host)
         except (FetchError, TimeoutError):
             addresses = ("127.0.0.1",) if f".{host}".removesuffix(".").endswith(".localhost") else ()
         for address in addresses:
             if not guard.permits(address):
-                raise refusal(host, address)
+                raise address_refused(host, address)
 
     async def _start_tls(self, connection: Connection, peer: Origin, name: str, timeout_s: float) -> None:
         try:
@@ -145,7 +145,7 @@ def _alternate_families(addresses: Sequence[str]) -> list[str]:
 
 async def _tunnel(connection: Connection, origin: Origin, proxy: Proxy, limits: Limits) -> None:
     request = f"CONNECT {origin} HTTP/1.1\r\nHost: {origin}\r\n{proxy.authorization}\r\n"
-    exchange = await connection.exchange(request.encode(), limits, Spool(Allowance()), head_only=True)
+    exchange = await connection.exchange(request.encode(), limits, Spool(MemoryBudget()), head_only=True)
     head = exchange.reader.head
     if head is None or head.status >= 300:
         answer = exchange.error if head is None else f"status {head.status}"

@@ -1,9 +1,11 @@
-"""How a request fails on its way to becoming a result."""
+"""The errors that end a direct request."""
 
 from fetchline.messages.reasons import Code
 
 
 class FetchError(Exception):
+    """A failed request, with the reason code and the detail that the job's outcome will carry."""
+
     def __init__(self, code: Code, detail: str) -> None:
         super().__init__(detail)
         self.code = code

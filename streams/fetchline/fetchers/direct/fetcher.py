@@ -1,4 +1,4 @@
-"""Answers the core's FETCH and ROBOTS calls."""
+"""Runs the core's FETCH and ROBOTS calls."""
 
 import asyncio
 import re
@@ -8,13 +8,13 @@ from fetchline.core.calls import Call, CallKind, Failed, Redirected, Response, R
 from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for
 from fetchline.fetchers.direct.client import Client
 from fetchline.fetchers.direct.connection import Limits
-from fetchline.fetchers.direct.cookies import Jar
+from fetchline.fetchers.direct.cookies import CookieJar
 from fetchline.fetchers.direct.failure import FetchError
-from fetchline.fetchers.direct.headers import Headers
-from fetchline.fetchers.direct.names import Resolver
+from fetchline.fetchers.direct.headers import RequestHeaders
 from fetchline.fetchers.direct.redirects import is_redirect, location_of, refresh_of
+from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.target import Target, target_of
-from fetchline.fetchers.direct.wire import Head
+from fetchline.fetchers.direct.wire import ResponseHead
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code, code_for_status
 from fetchline.settings import Settings
@@ -25,16 +25,20 @@ _WHOLE_RANGE = re.compile(r"bytes[ =]0-([0-9]{1,20})/([0-9]{1,20})", re.IGNORECA
 
 
 class DirectFetcher:
-    """Build it inside the running loop. Raises UsageError for a secret, CA file or proxy that is wrong."""
+    """Fetches one hop of a page, or a site's robots.txt, for each call.
+
+    Create it inside the running event loop. It raises UsageError if a secret, the CA file or a proxy
+    variable is wrong.
+    """
 
     def __init__(self, settings: Settings, resolver: Resolver | None = None) -> None:
         self._settings = settings
         self._loop = asyncio.get_running_loop()
-        self._headers = Headers(settings)
+        self._headers = RequestHeaders(settings)
         self._client = Client(settings.network, resolver)
 
     async def fetch(self, call: Call) -> Response | Redirected | RobotsRead | Failed:
-        """Ends within `call.timeout_s`, and raises for nothing that a site does."""
+        """Runs one call within `call.timeout_s`. Any fault of the site is returned as `Failed`."""
         assert call.url is not None
         robots = call.kind is CallKind.ROBOTS
         try:
@@ -52,13 +56,16 @@ class DirectFetcher:
     async def _page(self, call: Call, target: Target) -> Response | Redirected:
         started_at = self._loop.time()
         policy = self._settings.policy_of(call.hop_domain)
-        own = policy if call.domain == call.hop_domain else self._settings.policy_of(call.domain)
+        job_policy = policy if call.domain == call.hop_domain else self._settings.policy_of(call.domain)
         limits = Limits(
-            started_at + call.timeout_s, policy.connect_timeout_s, policy.read_timeout_s, own.max_body_bytes
+            started_at + call.timeout_s,
+            policy.connect_timeout_s,
+            policy.read_timeout_s,
+            job_policy.max_body_bytes,
         )
         chain = [*map(target_of, call.trail), target]
-        cookies = Jar(call.cookies).header_for(target) if call.cookies else ""
-        lines = self._headers.of(policy).lines(chain, cookies, call.validators)
+        cookies = CookieJar(call.cookies).header_for(target) if call.cookies else ""
+        lines = self._headers.for_policy(policy).lines(chain, cookies, call.validators)
         head, body = await self._client.request(target, lines, limits)
 
         if head.status == 200:
@@ -66,9 +73,9 @@ class DirectFetcher:
         else:
             next_url = location_of(head, target) if is_redirect(head.status) else None
         if next_url is not None:
-            jar = Jar(call.cookies)
-            self._take_cookies(jar, head, chain)
-            self._check_hop(next_url, chain, jar, own.max_redirects)
+            jar = CookieJar(call.cookies)
+            self._store_cookies(jar, head, chain)
+            self._check_hop(next_url, chain, jar, job_policy.max_redirects)
             return Redirected(next_url, jar.encode(), self._loop.time() - started_at)
         if head.status == 206 and b"\nrange:" not in lines.lower():
             _require_whole_range(head)
@@ -81,33 +88,37 @@ class DirectFetcher:
         )
 
     async def _robots(self, call: Call, page: Target) -> RobotsRead | Failed:
-        """RFC 9309 §2.3. The rules are shared by all jobs, so one job's URL credentials play no part."""
+        """Fetches robots.txt and follows its redirects (RFC 9309 §2.3).
+
+        All jobs share the rules, so the credentials in one job's URL are not sent.
+        """
         policy = self._settings.policy_of(call.hop_domain)
         deadline = self._loop.time() + call.timeout_s
         limits = Limits(
-            deadline, policy.connect_timeout_s, policy.read_timeout_s, MAX_ROBOTS_BYTES, keep_start=True
+            deadline, policy.connect_timeout_s, policy.read_timeout_s, MAX_ROBOTS_BYTES, truncate_body=True
         )
-        headers, jar = self._headers.of(policy), Jar()
+        headers, jar = self._headers.for_policy(policy), CookieJar()
         chain = [page._replace(path="/robots.txt", userinfo="", fragment="")]
-        asked_at: dict[str, float] = {}
+        requested_at: dict[str, float] = {}
         while True:
             target = chain[-1]
-            if target.origin.host in asked_at:
-                # A pace too slow for the attempt's time would keep the rules out of reach for ever.
+            if target.origin.host in requested_at:
+                # Wait for the domain's pace, but for at most half of the time left. Otherwise a slow
+                # pace would make every attempt time out.
                 now = self._loop.time()
-                share_s = (deadline - now) / 2
-                await asyncio.sleep(min(asked_at[target.origin.host] + call.spacing_s - now, share_s))
+                max_wait_s = (deadline - now) / 2
+                await asyncio.sleep(min(requested_at[target.origin.host] + call.spacing_s - now, max_wait_s))
             lines = headers.lines(chain, jar.header_for(target))
             head, body = await self._client.request(target, lines, limits)
-            asked_at[target.origin.host] = self._loop.time()
+            requested_at[target.origin.host] = self._loop.time()
             if not is_redirect(head.status):
                 break
-            self._take_cookies(jar, head, chain)
+            self._store_cookies(jar, head, chain)
             try:
                 next_url = location_of(head, target)
                 self._check_hop(next_url, chain, jar, ROBOTS_REDIRECTS)
             except FetchError:
-                return RobotsRead("")  # The site answers, and has no file to show: "unavailable".
+                return RobotsRead("")  # RFC 9309 calls this "unavailable", which allows everything.
             chain.append(target_of(next_url))
 
         code = code_for_status(head.status)
@@ -118,15 +129,16 @@ class DirectFetcher:
             return Failed(code, detail, status=head.status, retry_after_s=_retry_after(head))
         return RobotsRead("")
 
-    def _take_cookies(self, jar: Jar, head: Head, chain: list[Target]) -> None:
+    def _store_cookies(self, jar: CookieJar, head: ResponseHead, chain: list[Target]) -> None:
         storable = [line for line in head.set_cookies if not self._headers.reveals_secret(line)]
-        jar.take(storable, chain[-1], len(chain) - 1, time.time())
+        jar.store(storable, chain[-1], len(chain) - 1, time.time())
 
-    def _check_hop(self, url: str, chain: list[Target], jar: Jar, max_redirects: int) -> None:
+    def _check_hop(self, url: str, chain: list[Target], jar: CookieJar, max_redirects: int) -> None:
+        """Raises FetchError if the redirect to `url` leaks a secret, loops, or is one too many."""
         if self._headers.reveals_secret(url):
             raise FetchError(Code.REDIRECT, "the redirect's URL repeats a secret from `headers_env`")
         resource = target_of(url).resource
-        if any(earlier.resource == resource for earlier in chain[jar.changed_at + 1 :]):
+        if any(earlier.resource == resource for earlier in chain[jar.changed_at_hop + 1 :]):
             raise FetchError(Code.REDIRECT, f"the redirects loop back to {resource[:200]}")
         if len(chain) > max_redirects:
             raise FetchError(
@@ -134,12 +146,12 @@ class DirectFetcher:
             )
 
 
-def _retry_after(head: Head) -> float | None:
+def _retry_after(head: ResponseHead) -> float | None:
     value = head.headers.get("retry-after")
     return None if value is None else parse_retry_after(value, time.time(), head.headers.get("date"))
 
 
-def _require_whole_range(head: Head) -> None:
+def _require_whole_range(head: ResponseHead) -> None:
     span = _WHOLE_RANGE.fullmatch(head.headers.get("content-range", ""))
     if span is None or int(span[1]) + 1 != int(span[2]):
         raise FetchError(Code.INCOMPLETE, "the server sent a part of the page (status 206), unasked")

@@ -1,4 +1,4 @@
-"""Which addresses a direct fetch may connect to. No I/O."""
+"""The address guard, which decides which IP addresses a direct fetch may connect to."""
 
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
-# From IANA's special-purpose registries. Not `is_global`, whose answers differ between Python releases.
+# These come from IANA's special-purpose registries. Python's `is_global` differs between its releases.
 _NOT_PUBLIC = tuple(
     map(
         ip_network,
@@ -39,31 +39,33 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 class AddressGuard:
+    """Permits public addresses, and those in the networks of `network.allow_private`."""
+
     def __init__(self, allow_private: Iterable[str]) -> None:
         self._allowed = tuple(ip_network(cidr, strict=False) for cidr in allow_private)
 
     def permits(self, address: str) -> bool:
         given = ip_address(address)
-        reached = _carried_ipv4(given) or given
+        reached = _embedded_ipv4(given) or given
         if any(given in network or reached in network for network in self._allowed):
             return True
         return not any(reached in network for network in _NOT_PUBLIC)
 
-    def sift(self, host: str, addresses: Sequence[str]) -> list[str]:
-        """Those of a host's addresses that may be used. Raises FetchError if that is none."""
+    def permitted_addresses(self, host: str, addresses: Sequence[str]) -> list[str]:
+        """Returns those of a host's addresses that may be used. Raises FetchError if there are none."""
         permitted = [address for address in addresses if self.permits(address)]
         if not permitted:
-            raise refusal(host, addresses[0])
+            raise address_refused(host, addresses[0])
         return permitted
 
 
-def refusal(host: str, address: str) -> FetchError:
+def address_refused(host: str, address: str) -> FetchError:
     subject = address if host == address else f"{host} is at {address}, which"
     return FetchError(Code.ADDRESS, f"{subject} is not a public address, nor in `network.allow_private`")
 
 
-def _carried_ipv4(address: IPv4Address | IPv6Address) -> IPv4Address | None:
-    """Where an IPv4-mapped, 6to4 or NAT64 address leads."""
+def _embedded_ipv4(address: IPv4Address | IPv6Address) -> IPv4Address | None:
+    """Returns the IPv4 address that an IPv4-mapped, 6to4 or NAT64 address leads to."""
     if isinstance(address, IPv4Address):
         return None
     if address in _NAT64:

@@ -1,4 +1,4 @@
-"""The header lines of a request, and which hops may carry credentials. No I/O."""
+"""Builds a request's headers, and decides which redirect hops may carry credentials."""
 
 import re
 from collections.abc import Sequence
@@ -15,40 +15,42 @@ ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 MIN_SECRET_CHARS = 8
 """A shorter value would be found by chance in innocent URLs."""
 
-_SAFE_ANYWHERE = frozenset({"accept", "accept-language", "accept-encoding", "from", "user-agent"})
-_OURS_ALONE = frozenset({"host", "content-length", "transfer-encoding", "upgrade", "proxy-authorization"})
+_SENT_TO_ANY_ORIGIN = frozenset({"accept", "accept-language", "accept-encoding", "from", "user-agent"})
+_RESERVED = frozenset({"host", "content-length", "transfer-encoding", "upgrade", "proxy-authorization"})
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SENDABLE = re.compile(r"[\t\x20-\x7e\x80-\xff]+")
 
 Fields = dict[str, tuple[str, str]]
-"""By lower-case name: the name as it is sent, and the value, a character for each byte."""
+"""Maps a lower-case header name to its sent name and its value, with one character for each byte."""
 
 
 class SourceHeaders:
-    """One policy's headers, ready to send."""
+    """The request headers of one source, or of the defaults."""
 
     def __init__(self, policy: Policy, key: str) -> None:
         for name in (*policy.headers, *policy.headers_env):
-            if name.lower() in _OURS_ALONE:
+            if name.lower() in _RESERVED:
                 raise UsageError(f"settings: `{key}` sets the header {name}, which only fetchline may set")
-        hidden = {
+        from_env = {
             name: secret(variable, f"{key}.headers_env") for name, variable in policy.headers_env.items()
         }
-        for name, value in hidden.items():
+        for name, value in from_env.items():
             if _CONTROL.search(value):
                 raise UsageError(f"{policy.headers_env[name]} has a line break or another control character")
         base = {"User-Agent": policy.user_agent, "Accept": ACCEPT, "Accept-Encoding": ACCEPT_ENCODING}
-        harmless = {name: value for name, value in policy.headers.items() if name.lower() in _SAFE_ANYWHERE}
-        self.secrets = {part for name, value in hidden.items() for part in _secret_parts(name, value)}
-        self._fields = {False: _fields(base, harmless), True: _fields(base, policy.headers, hidden)}
+        harmless = {
+            name: value for name, value in policy.headers.items() if name.lower() in _SENT_TO_ANY_ORIGIN
+        }
+        self.secrets = {part for name, value in from_env.items() for part in _secret_parts(name, value)}
+        self._fields = {False: _fields(base, harmless), True: _fields(base, policy.headers, from_env)}
         self._lines = {trusted: _lines(fields) for trusted, fields in self._fields.items()}
         self.user_agent = self._fields[True]["user-agent"][1]
 
     def lines(
         self, chain: Sequence[Target], cookies: str = "", validators: Validators | None = None
     ) -> bytes:
-        """For the last target of a chain of redirects."""
-        trusted = len(chain) == 1 or all(_stays(a.origin, b.origin) for a, b in pairwise(chain))
+        """Returns the header lines for the last target in a chain of redirects."""
+        trusted = len(chain) == 1 or all(_keeps_credentials(a.origin, b.origin) for a, b in pairwise(chain))
         userinfo = chain[-1].userinfo or (chain[0].userinfo if trusted else "")
         if not (userinfo or cookies or validators):
             return self._lines[trusted]
@@ -65,8 +67,11 @@ class SourceHeaders:
         return _lines(fields)
 
 
-class Headers:
-    """Every policy's headers. Built at the start, so that a missing secret stops the worker and not a job."""
+class RequestHeaders:
+    """The headers of every source.
+
+    They are built at startup, so that a missing secret stops the worker instead of failing jobs.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._default = SourceHeaders(settings.defaults, "defaults")
@@ -76,19 +81,19 @@ class Headers:
         secrets = self._default.secrets.union(*(headers.secrets for headers in self._by_policy.values()))
         self._secrets = sorted(secrets, key=len, reverse=True)
 
-    def of(self, policy: Policy) -> SourceHeaders:
+    def for_policy(self, policy: Policy) -> SourceHeaders:
         return self._by_policy.get(id(policy), self._default)
 
     def reveals_secret(self, text: str) -> bool:
-        """Whether a site has echoed a value of `headers_env` in something that we would store."""
+        """Whether the text, which came from a site, contains a value of `headers_env`."""
         if not self._secrets:
             return False
         plain = unquote(text, "latin-1")
         return any(value in text or value in plain for value in self._secrets)
 
 
-def _stays(here: Origin, there: Origin) -> bool:
-    """The same origin, or its upgrade to https on the standard ports."""
+def _keeps_credentials(here: Origin, there: Origin) -> bool:
+    """Whether a redirect stays in its origin, or only upgrades it to https on the standard ports."""
     return here == there or (here == (False, there.host, 80) and there == (True, here.host, 443))
 
 
@@ -105,14 +110,14 @@ def _lines(fields: Fields) -> bytes:
 
 
 def _merge_cookies(configured: str, from_site: str) -> str:
-    """A cookie that the site has just set replaces a configured one of the same name."""
+    """Joins two Cookie headers. A cookie that the site set replaces a configured one of the same name."""
     renewed = {pair.partition("=")[0] for pair in from_site.split("; ")}
     pairs = (pair.strip(" ") for pair in configured.split(";"))
     return "; ".join([*(pair for pair in pairs if pair and pair.partition("=")[0] not in renewed), from_site])
 
 
 def _secret_parts(name: str, value: str) -> list[str]:
-    """The value, and the token in `Bearer TOKEN` or `session=TOKEN; other=TOKEN`."""
+    """Returns the strings to treat as secret: the value, or the tokens in `Bearer TOKEN` and `a=TOKEN`."""
     value = _as_bytes(value)
     if name.lower() == "cookie":
         parts = [pair.partition("=")[2].strip(" ") for pair in value.split(";")]

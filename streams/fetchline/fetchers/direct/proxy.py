@@ -1,22 +1,26 @@
-"""The egress proxy, from the standard variables: http_proxy, https_proxy, all_proxy and no_proxy."""
+"""Chooses the egress proxy from the standard variables: http_proxy, https_proxy, all_proxy and no_proxy."""
 
 from collections.abc import Mapping
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import NamedTuple
 
 from fetchline.errors import UsageError
-from fetchline.fetchers.direct.names import is_address
+from fetchline.fetchers.direct.resolver import is_address
 from fetchline.fetchers.direct.target import Origin, basic_credentials, target_of
 from fetchline.messages.urls import parse_url
 
 
 class Proxy(NamedTuple):
+    """An egress proxy's address and credentials."""
+
     origin: Origin
     authorization: str
-    """A whole header line, or nothing."""
+    """The whole Proxy-Authorization header line, or an empty string."""
 
 
 class Proxies:
+    """The proxy settings of an environment. Raises UsageError if a variable holds no usable URL."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._for_http = _proxy(environ, "http_proxy")
         self._for_https = _proxy(environ, "https_proxy")
@@ -29,6 +33,7 @@ class Proxies:
                 self._exempt_names.add(entry.removeprefix("*.").strip("."))
 
     def choose(self, origin: Origin) -> Proxy | None:
+        """Returns the proxy for an origin, or None if the origin is reached directly."""
         proxy = self._for_https if origin.secure else self._for_http
         return None if proxy is None or self._exempt(origin) else proxy
 
@@ -46,7 +51,7 @@ class Proxies:
 
 
 def _variable(environ: Mapping[str, str], name: str) -> tuple[str, str]:
-    """The spelling that is set, and its value. Lower case wins, even when it is empty."""
+    """Returns the variable's name as it is set, and its value. Lower case wins, even when it is empty."""
     name = name if name in environ else name.upper()
     return name, environ.get(name, "").strip()
 

@@ -1,4 +1,4 @@
-"""Where a response sends us next: a 3xx status, or an immediate refresh. No I/O."""
+"""Finds the URL that a response redirects to, by a 3xx status or by an immediate refresh."""
 
 import re
 
@@ -7,13 +7,13 @@ from selectolax.lexbor import LexborHTMLParser
 
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.target import Target, target_of
-from fetchline.fetchers.direct.wire import Head
+from fetchline.fetchers.direct.wire import ResponseHead
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import mask_password, parse_url
 
 MAX_LOCATION_CHARS = 16 * 1024
 MAX_REFRESH_PAGE_BYTES = 8 * 1024
-"""A page that only forwards is short. A longer one is taken for content, and costs no second parse."""
+"""A page that only redirects is short. Longer pages are not searched, which saves parsing them twice."""
 
 _HIGH_BYTE = re.compile(r"[\x80-\xff]")
 # The HTML standard's "declarative refresh", with a delay of under two seconds.
@@ -26,8 +26,8 @@ def is_redirect(status: int) -> bool:
     return 300 <= status < 400 and status != 304
 
 
-def location_of(head: Head, base: Target) -> str:
-    """The serialised URL that a 3xx names. Raises FetchError."""
+def location_of(head: ResponseHead, base: Target) -> str:
+    """Returns the absolute URL in a 3xx response's Location. Raises FetchError if it cannot be followed."""
     location = head.headers.get("location")
     if not location:
         raise FetchError(Code.REDIRECT, f"status {head.status} came with no Location")
@@ -40,8 +40,8 @@ def location_of(head: Head, base: Target) -> str:
         raise FetchError(Code.REDIRECT, f"cannot follow the redirect to {shown!r}: {error}") from None
 
 
-def refresh_of(head: Head, body: bytes, base: Target) -> str | None:
-    """Where a browser would go at once from this page, if that is another page that can be fetched."""
+def refresh_of(head: ResponseHead, body: bytes, base: Target) -> str | None:
+    """Returns the URL of an immediate Refresh header or <meta> refresh, if it names another web page."""
     header = head.headers.get("refresh")
     content = _escape_bytes(header) if header else _meta_refresh(head, body)
     match = _REFRESH.match(content) if content else None
@@ -57,7 +57,7 @@ def refresh_of(head: Head, body: bytes, base: Target) -> str | None:
     return None if target_of(url).resource == base.resource else url
 
 
-def _meta_refresh(head: Head, body: bytes) -> str | None:
+def _meta_refresh(head: ResponseHead, body: bytes) -> str | None:
     if len(body) > MAX_REFRESH_PAGE_BYTES or b"refresh" not in body.lower():
         return None
     if "html" not in head.headers.get("content-type", "html").lower():
@@ -69,7 +69,7 @@ def _meta_refresh(head: Head, body: bytes) -> str | None:
 
 
 def _escape_bytes(value: str) -> str:
-    """Bytes over 127 go back to the server as they came, whatever their charset."""
+    """Percent-encodes bytes over 127, so that the server gets them back unchanged in any charset."""
     return _HIGH_BYTE.sub(lambda byte: f"%{ord(byte[0]):02X}", value)
 
 

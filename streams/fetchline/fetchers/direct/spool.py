@@ -1,6 +1,6 @@
-"""Holds bodies while they arrive: in memory up to a shared allowance, then in temporary files.
+"""Buffers bodies while they arrive: in memory up to a shared budget, and then in temporary files.
 
-Spilling, unlike waiting for room, lets no slow download hold up another.
+A body spills to disk instead of waiting for memory, so a slow download never delays another.
 """
 
 import tempfile
@@ -19,45 +19,49 @@ logger = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class Allowance:
+class MemoryBudget:
+    """The memory that is left for all the bodies that are still arriving."""
+
     free_bytes: int = 32 * 1024 * 1024
 
 
 class Spool:
-    __slots__ = ("_allowance", "_file", "_in_memory", "size")
+    """The buffer of one body. Closing it returns its memory to the budget."""
 
-    def __init__(self, allowance: Allowance) -> None:
+    __slots__ = ("_file", "_in_memory", "_memory_budget", "size")
+
+    def __init__(self, budget: MemoryBudget) -> None:
         self.size = 0
-        self._allowance = allowance
+        self._memory_budget = budget
         self._file: BinaryIO = BytesIO()
         self._in_memory = True
 
     def write(self, data: bytes | memoryview) -> None:
         try:
             if self._in_memory:
-                if self._allowance.free_bytes < len(data) and self.size + len(data) > NEVER_SPILLED_BYTES:
+                if self._memory_budget.free_bytes < len(data) and self.size + len(data) > NEVER_SPILLED_BYTES:
                     self._spill()
                 else:
-                    self._allowance.free_bytes -= len(data)
+                    self._memory_budget.free_bytes -= len(data)
             self.size += len(data)
             self._file.write(data)
         except OSError as error:
-            raise _no_room(error) from None
+            raise _spool_failed(error) from None
 
     def read(self) -> bytes:
         if isinstance(self._file, BytesIO):
-            return self._file.getvalue()  # No copy.
+            return self._file.getvalue()  # This does not copy the bytes.
         try:
             self._file.seek(0)
             return self._file.read()
         except OSError as error:
-            raise _no_room(error) from None
+            raise _spool_failed(error) from None
 
     def close(self) -> None:
         if self._in_memory:
             self._in_memory = False
-            self._allowance.free_bytes += self.size
-        try:  # noqa: SIM105 (once for every page, and `suppress` costs more)
+            self._memory_budget.free_bytes += self.size
+        try:  # noqa: SIM105 (this runs for every page, and `suppress` is slower)
             self._file.close()
         except OSError:
             pass  # The disk is full, and these bytes are no longer wanted.
@@ -69,7 +73,7 @@ class Spool:
         file.write(held)
 
 
-def _no_room(error: OSError) -> FetchError:
+def _spool_failed(error: OSError) -> FetchError:
     cause = f"cannot keep a large body in a temporary file (TMPDIR): {error}"
     logger.error("spool_failed", cause=cause)
     return FetchError(Code.STORE_FAILED, cause)

@@ -1,4 +1,4 @@
-"""The public suffix list."""
+"""Looks up registrable domains in the public suffix list."""
 
 from functools import cache
 
@@ -7,5 +7,5 @@ from publicsuffixlist import PublicSuffixList
 _suffixes = cache(PublicSuffixList)
 
 
-def site_of(domain: str) -> str:
+def registrable_domain(domain: str) -> str:
     return _suffixes().privatesuffix(domain) or domain

@@ -1,4 +1,4 @@
-"""A serialised URL, cut into what a request needs. Nothing is normalised or escaped again."""
+"""Splits a normalised URL into the parts that a request needs, without escaping anything again."""
 
 from base64 import b64encode
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from urllib.parse import unquote_to_bytes
 
 
 class Origin(NamedTuple):
+    """A URL's scheme, host and port."""
+
     secure: bool
     host: str
     """A name, or an address without brackets."""
@@ -16,22 +18,25 @@ class Origin(NamedTuple):
 
 
 class Target(NamedTuple):
+    """The parts of the URL that a request is sent to."""
+
     origin: Origin
     authority: str
-    """The Host header."""
+    """The value of the Host header."""
     path: str
-    """With the query."""
+    """The path and the query."""
     userinfo: str
     fragment: str
-    """With its `#`."""
+    """The fragment with its `#`, or an empty string."""
 
     @property
     def resource(self) -> str:
-        """The URL as a server knows it: no credentials and no fragment."""
+        """The URL without its credentials and its fragment."""
         return f"{'https' if self.origin.secure else 'http'}://{self.authority}{self.path}"
 
 
 def target_of(href: str) -> Target:
+    """Splits a URL that `parse_url` has already normalised."""
     scheme, _, authority, rest = href.split("/", 3)
     userinfo, _, authority = authority.rpartition("@")
     path, mark, fragment = rest.partition("#")
@@ -45,5 +50,6 @@ def target_of(href: str) -> Target:
 
 
 def basic_credentials(userinfo: str) -> str:
+    """Returns the Basic authorization value for a URL's percent-encoded `user:password`."""
     user, _, password = userinfo.partition(":")
     return "Basic " + b64encode(unquote_to_bytes(user) + b":" + unquote_to_bytes(password)).decode()

@@ -27,7 +27,7 @@ _LENGTH = re.compile(r"\+?[0-9]{1,30}")
 _FIRST_WINS = frozenset({"location", "refresh", "etag", "last-modified", "date", "retry-after"})
 
 
-class Head(Struct, gc=False):
+class ResponseHead(Struct, gc=False):
     status: int
     headers: dict[str, str]
     """Names in lower case; each byte of a value is one character. Without Set-Cookie."""
@@ -54,7 +54,7 @@ class ResponseReader:
     )
 
     def __init__(self, sink: Callable[[bytes | memoryview], object]) -> None:
-        self.head: Head | None = None
+        self.head: ResponseHead | None = None
         self.length: int | None = None
         """The declared length of the body."""
         self.started = False
@@ -134,7 +134,7 @@ class ResponseReader:
             raise FetchError(Code.PROTOCOL, f"the reply is not HTTP: it starts with {rest[:24]!r}")
         return rest
 
-    def _frame(self, head: Head) -> None:
+    def _frame(self, head: ResponseHead) -> None:
         """Decides where the body ends (RFC 9112 §6.3)."""
         headers = head.headers
         transfer = headers.get("transfer-encoding", "").lower()
@@ -189,7 +189,7 @@ class ResponseReader:
                 return
 
 
-def parse_head(block: bytes) -> Head:
+def parse_head(block: bytes) -> ResponseHead:
     """A line that is no header is skipped, and a NUL or a stray CR becomes a space."""
     text = block.decode("latin-1")
     status = _STATUS_LINE.match(text)
@@ -218,7 +218,7 @@ def parse_head(block: bytes) -> Head:
                 headers[name] = value
         elif name not in _FIRST_WINS:
             headers[name] += ", " + value
-    return Head(int(status[2]), headers, set_cookies, status[1])
+    return ResponseHead(int(status[2]), headers, set_cookies, status[1])
 
 
 def _declared_length(value: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Host names to addresses: `network.hosts`, a bounded cache, and the system's resolver."""
+"""Resolves host names through `network.hosts`, a bounded cache and the system's resolver."""
 
 import asyncio
 import socket
@@ -12,11 +12,11 @@ from ipaddress import ip_address
 from weakref import WeakValueDictionary
 
 from fetchline.fetchers.direct.failure import FetchError
-from fetchline.fetchers.direct.suffixes import site_of
+from fetchline.fetchers.direct.suffixes import registrable_domain
 from fetchline.messages.reasons import Code
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
-"""Gives a name's addresses, the best first, or raises OSError."""
+"""Returns a name's addresses, the best first, or raises OSError."""
 
 CACHED_NAMES = 10_000
 CACHE_S = 60
@@ -32,7 +32,9 @@ class _Lookup:
     started: bool = False
 
 
-class Names:
+class CachingResolver:
+    """Caches answers, shares one lookup among concurrent callers, and limits the lookups in progress."""
+
     def __init__(self, hosts: Mapping[str, str], resolver: Resolver | None = None) -> None:
         self._hosts = hosts
         self._resolver = resolver or system_resolver
@@ -42,7 +44,7 @@ class Names:
         self._site_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def addresses(self, host: str) -> Sequence[str]:
-        """At least one address, or FetchError."""
+        """Returns at least one address for the host, or raises FetchError."""
         if mapped := self._hosts.get(host.removesuffix(".")):
             return (mapped,)
         if is_address(host):
@@ -73,7 +75,7 @@ class Names:
                 del self._lookups[host]
 
     async def _look_up(self, host: str) -> Sequence[str] | OSError:
-        site = site_of(host.removesuffix("."))
+        site = registrable_domain(host.removesuffix("."))
         site_slots = self._site_slots.setdefault(site, asyncio.Semaphore(LOOKUPS_PER_SITE))
         async with site_slots, self._slots:
             self._lookups[host].started = True
@@ -101,13 +103,13 @@ def is_address(host: str) -> bool:
 
 
 async def system_resolver(host: str) -> Sequence[str]:
-    """Runs on a thread of its own: in the loop's small pool, a few slow names would hold up the rest."""
+    """Calls getaddrinfo on a new thread. In the loop's small pool, a few slow names would delay the rest."""
     answer: Future[Sequence[str]] = Future()
     answer.set_running_or_notify_cancel()
 
     def look_up() -> None:
         try:
-            # As bytes, or Python would pass the name through its outdated IDNA codec.
+            # The name is given as bytes, because Python passes a string through its outdated IDNA codec.
             found = socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
             answer.set_result(tuple(dict.fromkeys(str(entry[4][0]) for entry in found)))
         except OSError as error:
