@@ -8,7 +8,6 @@ import msgspec
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
-from webencodings.labels import LABELS
 
 from fetchline.messages.request import Expect
 from fetchline.pages import find_expect_error
@@ -16,7 +15,7 @@ from fetchline.pages.body import read_body
 from fetchline.pages.fields.prices import amount_in
 from fetchline.pages.identity import canonical_url, web_url
 from fetchline.pages.verdict.fast_check import fast_check
-from tests.support.pages import SENTENCE, URL, read
+from tests.support.pages import ENCODINGS, SENTENCE, URL, read
 
 seeded = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 200)),
@@ -122,7 +121,9 @@ FORMATS = ("clean_html", "markdown", "text", "links")
 
 @seeded
 @given(
-    soup([*DECLARATIONS, *LABELS]), st.binary(max_size=40), soup(["text/html", ";charset=", '"', *LABELS], 5)
+    soup([*DECLARATIONS, *ENCODINGS]),
+    st.binary(max_size=40),
+    soup(["text/html", ";charset=", '"', *ENCODINGS], 5),
 )
 def test_any_bytes_under_any_header_decode_to_text_that_can_be_sent(markup, tail, header):
     body = read_body(markup.encode() + tail, header)

@@ -18,6 +18,14 @@ from fetchline.worker.finisher import Finisher
 URL = "https://shop.test/p/1"
 ROOT = Path(__file__).parents[2]
 SENTENCE = "The river rose slowly through the night, and by morning the lower meadow was a lake. "
+# The encodings of the WHATWG Encoding Standard.
+ENCODINGS = [
+    *("utf-8", "utf-16le", "utf-16be", "ibm866", "koi8-r", "koi8-u", "macintosh", "x-mac-cyrillic"),
+    *(f"iso-8859-{n}" for n in (2, 3, 4, 5, 6, 7, 8, "8-i", 10, 13, 14, 15, 16)),
+    *(f"windows-{n}" for n in (874, *range(1250, 1259))),
+    *("gbk", "gb18030", "big5", "euc-jp", "iso-2022-jp", "shift_jis", "euc-kr"),
+    *("replacement", "x-user-defined"),
+]
 
 
 def shared(name):

@@ -39,6 +39,18 @@ async def test_a_byte_order_mark_beats_the_header(tmp_path):
     assert seen["content"] == {"html": "Привет"}
 
 
+@pytest.mark.parametrize(
+    ("data", "content_type", "detail"),
+    [
+        (("Привет " * 50).encode("cp1251"), "text/html; charset=utf-8", "not valid utf-8 text"),
+        (b"<html><head><meta", "text/html", "the text decoder failed"),
+    ],
+)
+async def test_garbled_text_is_undecodable(tmp_path, data, content_type, detail):
+    result, _ = await finish(tmp_path, response_of(data, content_type=content_type))
+    assert result.code == "content.undecodable" and detail in result.detail
+
+
 async def test_an_error_status_keeps_its_code_and_names_a_challenge(tmp_path):
     result, seen = await finish(
         tmp_path, response_of(page("", "Just a moment..."), status=503, retry_after_s=7)

@@ -110,7 +110,8 @@ class Finisher:
             page.title, detail = describe_error(response.status, body, response.headers)
             return Failed(code, detail, page, response.status, response.retry_after_s)
         if body.garbled and Code.UNDECODABLE not in policy.skipped_codes:
-            return Failed(Code.UNDECODABLE, f"much of the body is not valid {body.encoding} text", page)
+            detail = f"much of the body is not valid {body.encoding} text"
+            return Failed(Code.UNDECODABLE, detail if body.encoding else "the text decoder failed", page)
         task = task_for(call, response, policy, body, page)
         reading = read_if_cheap(task) or await self._readers.read(task, call.domain, call.request.tenant)
         page.title, page.fields = reading.title, reading.fields
