@@ -7,26 +7,22 @@ from typing import Any
 import msgspec
 
 from fetchline.messages.reasons import Code
-from fetchline.pages.document import Document
 from fetchline.pages.fields.rules import Findings, needs_text, select
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import Fields, article_from, product_from
 from fetchline.pages.identity import web_url
 from fetchline.pages.task import PageRejection, PageResult, PageTask
+from fetchline.pages.untyped_json import parse_json
 from fetchline.pages.verdict.judge import judge
 from fetchline.pages.verdict.outline import outline_of_text
 from fetchline.pages.words import clean_title
+from fetchline.pages.xml_tree import parse_xml
 
 MAX_JSON_DEPTH = 100
 """Deeper data would break the programs that read the outcome."""
 
 _NOT_BLANK = re.compile(rb"\S")
 _URL = re.compile(r"""https?://[^\s<>"'`\\)\]]{1,2000}""")
-_CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
-# HTML gives these names a meaning of their own, under which a feed's elements would lose their text.
-_HTML_ONLY = re.compile(r"<(/?)(link|image|source|meta)(?=[\s/>])")
-_HTML_ONLY_IN_SELECTOR = re.compile(r"(?<![\w.#=\"'\[@(-])(link|image|source|meta)(?![\w-])")
-_SELF_CLOSED = re.compile(r"<([\w:.-]++)([^<>]*)/>")
 
 
 def read_other(task: PageTask, findings: Findings) -> PageResult:
@@ -50,26 +46,22 @@ def read_other(task: PageTask, findings: Findings) -> PageResult:
         findings.by_kind["article"] = _present({"title": findings.title, "body": text.strip()})
         reading.rejection = reading.rejection or judge(outline, task)
     source = task.data or (task.utf8 if task.kind == "json" else None)
-    if source is not None:
-        try:
-            _find_in_json(_decode(source), task, findings)
-        except ValueError as error:
-            if wants_fields or "data" in task.formats:
-                is_own = not (task.source_rules and (task.source_rules.fields or task.source_rules.kind))
-                return PageResult(
-                    rejection=PageRejection(Code.UNDECODABLE, f"the body is not valid JSON: {error}", is_own)
-                )
-    elif task.kind == "xml" and any(rules.fields for rules in task.rules):
-        _find_in_xml(text, task, findings)
+    try:
+        if source is not None:
+            _find_in_json(_parse_shallow_json(source), task, findings)
+        elif task.kind == "xml" and any(rules.fields for rules in task.rules):
+            _find_in_xml(text, task, findings)
+    except ValueError as error:
+        if wants_fields or "data" in task.formats:
+            is_own = not (task.source_rules and (task.source_rules.fields or task.source_rules.kind))
+            detail = f"the body is not valid {'XML' if source is None else 'JSON'}: {error}"
+            return PageResult(rejection=PageRejection(Code.UNDECODABLE, detail, is_own))
     reading.content = {name: _format(name, text, task) for name in task.formats}
     return reading
 
 
-def _decode(source: bytes) -> Any:
-    try:
-        data = msgspec.json.decode(source)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+def _parse_shallow_json(source: bytes) -> Any:
+    data = parse_json(source)
     level = [data]
     for _ in range(MAX_JSON_DEPTH):
         holders = (value for value in level if isinstance(value, dict | list))
@@ -81,7 +73,8 @@ def _decode(source: bytes) -> Any:
 
 def _find_in_json(data: Any, task: PageTask, findings: Findings) -> None:
     if task.kind == "json":
-        # Spacing, escapes and the order of keys are not part of what JSON says.
+        # Spacing, escapes and key order must not change the hash. Stored hashes depend on how msgspec
+        # writes floats, and orjson writes some differently.
         findings.version = msgspec.json.encode(data, order="sorted")
         if "\\" in findings.text:  # so that `contains` finds what is written with escapes
             findings.also_searched = findings.version.decode()
@@ -93,12 +86,10 @@ def _find_in_json(data: Any, task: PageTask, findings: Findings) -> None:
 
 
 def _find_in_xml(text: str, task: PageTask, findings: Findings) -> None:
-    """By the HTML parser, which loads no entity and no outside file."""
-    text = _HTML_ONLY.sub(r"<\1x-\2", _CDATA.sub(lambda section: escape(section[1]), text))
-    document = Document(_SELF_CLOSED.sub(r"<\1\2></\1>", text).encode(), task.final_url)
-    for rules in task.rules:
-        for selector in rules.fields.values():
-            findings.by_selector[selector] = select(document, _HTML_ONLY_IN_SELECTOR.sub(r"x-\1", selector))
+    if text.strip():
+        tree = parse_xml(text)
+        for rules in task.rules:
+            findings.by_selector |= {selector: select(tree, selector) for selector in rules.fields.values()}
 
 
 def _format(name: str, text: str, task: PageTask) -> Any:

@@ -16,6 +16,7 @@ from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import article_fields, product_fields
 from fetchline.pages.non_html import read_other
 from fetchline.pages.task import PageResult, PageTask
+from fetchline.pages.untyped_json import parse_json
 from fetchline.pages.verdict import route
 from fetchline.pages.verdict.fast_check import fast_check
 from fetchline.pages.verdict.judge import judge
@@ -124,9 +125,9 @@ def _find_in_markup(document: Document, task: PageTask, findings: Findings) -> N
     findings.title = document.title
     for rules in task.rules:
         for selector in rules.fields.values():
-            value = select(document, selector)
+            value = select(document.tree, selector)
             if value is None and task.data is not None:
-                value = value_at(msgspec.json.decode(task.data), selector)
+                value = value_at(parse_json(task.data), selector)
             findings.by_selector[selector] = value
         if rules.kind:
             read = article_fields if rules.kind == "article" else product_fields

@@ -157,6 +157,84 @@ def test_selectors_read_a_feed():
     assert fields == {"t": "A & B", "l": "https://a.test/1"}
 
 
+FEED = """
+<?xml version="1.0" encoding="koi8-r"?>
+<feed xmlns="http://www.w3.org/2005/Atom" xmlns:dc="urn:dc" xml:lang="fr"><entry>
+  <title>Thé <b>vert</b><!-- & --> &amp; caf&eacute;</title><pubDate>today</pubDate>
+  <link href="/a?b=1&copy=2"/><dc:creator dc:Role="editor">Desk</dc:creator><media:credit>Wire</media:credit>
+  <table><price>5</price></table><template><id>7</id></template><summary><![CDATA[&amp; <p>]]></summary>
+</entry></feed>"""
+
+
+@pytest.mark.parametrize(
+    ("selector", "value"),
+    [
+        ("feed > entry > title", "Thé vert & café"),
+        ("title > b", "vert"),
+        ("pubDate", "today"),
+        ("pubdate", "today"),
+        ("link@href", "/a?b=1&copy=2"),
+        ("dc\\:creator", "Desk"),
+        ("dc\\:creator@dc:role", "editor"),
+        ("media\\:credit", "Wire"),
+        ("feed@xml:lang", "fr"),
+        ("table > price", "5"),
+        ("template > id", "7"),
+        ("summary", "&amp; <p>"),
+    ],
+)
+def test_xml_is_read_as_xml_with_the_slips_that_feeds_have(selector, value):
+    assert read(FEED, kind="xml", expect={"fields": {"x": selector}}).fields == {"x": value}
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["<a>1", "<a>1<b></a>", "words", "<a>" * 300 + "1" + "</a>" * 300, "<a>" + "<x:b/>" * 200 + "1 < 2</a>"],
+    ids=["cut", "unclosed", "no element", "deep", "after many harmless errors"],
+)
+def test_malformed_xml_is_undecodable_only_if_fields_are_wanted(body):
+    rejection = read(body, kind="xml", expect={"fields": {"x": "a"}}).rejection
+    assert rejection.code == "content.undecodable" and "not valid XML" in rejection.detail
+    assert verdict(body, kind="xml", formats=("text",)) == "accepted"
+
+
+def test_xml_entities_are_not_expanded_and_no_file_is_loaded(tmp_path):
+    (file := tmp_path / "outside").write_text("not a DTD")
+    declarations = f'<!ENTITY own "text"><!ENTITY out SYSTEM "{file}"><!ENTITY % p SYSTEM "{file}">%p;'
+    body = f'<!DOCTYPE a SYSTEM "{file}" [{declarations}]><a>&own; &out;</a>'
+    assert read(body, kind="xml", expect={"fields": {"x": "a"}}).fields == {"x": "&own; &out;"}
+
+
+@pytest.mark.parametrize("number", [2**64 - 1, 2**64, -(2**63) - 1, 10**40 + 1])
+def test_a_json_integer_keeps_every_digit(number):
+    value = read(f'{{"a": {number}}}', kind="json", expect={"fields": {"x": "a"}}).fields["x"]
+    product = page(json_ld(f'{{"@type": "Product", "sku": {number}}}'))
+    assert repr(value) == read(product, expect={"kind": "product"}).fields["id"] == str(number)
+
+
+def test_the_text_hash_of_json_is_the_released_one():
+    body = '{"b": [1e16, 24.90, 1e-7], "a": "\\u00e9"}'
+    assert (
+        read(body, kind="json", hash_text=True).text_sha256
+        == "d7410e91b0858011913e0d180c99d60584414f0e9a9c0ef723929b468cc7760a"
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "price"),
+    [('"1.234"', "1.234"), ("1.234", "1.234"), ("1234.5", "1234.5"), ("24", "24"), ("1.5e-1", "0.15")],
+)
+def test_a_machine_readable_price_is_not_read_by_a_guess_at_the_locale(written, price):
+    product = f'{{"@type": "Product", "offers": {{"price": {written}}}}}'
+    assert read(page(json_ld(product)), expect={"kind": "product"}).fields["price"] == price
+    assert read(product, kind="json", expect={"kind": "product"}).fields["price"] == price
+
+
+def test_json_ld_may_have_a_raw_line_break_in_a_string():
+    product = page(json_ld('{"@type": "Product", "name": "Tea\nkettle"}'))
+    assert read(product, expect={"kind": "product"}).fields["name"] == "Tea kettle"
+
+
 def test_fields_are_bounded_and_small_ones_stay_whole():
     fields = read(
         article(f"<pre>{'é' * 200_000}</pre>"), expect={"fields": {"a": "pre", "b": "body", "c": "h1"}}
@@ -173,6 +251,21 @@ def test_fields_are_bounded_and_small_ones_stay_whole():
         ("CHF 1'299.50", "1299.50"),
         ("0,999", "0.999"),
         ("9,5", "9.5"),
+        ("Save 20% now €15.99", "15.99"),
+        ("12,5 % off: 9 €", "9"),
+        ("CHF 1’299.50", "1299.50"),
+        ("1\u202f299,00\u00a0€", "1299.00"),
+        ("KWD 1,234.567", "1234.567"),
+        ("Rs.99", "99"),
+        ("$.75", "0.75"),
+        ("35€99", "35.99"),
+        ("9,99 € 10 Stück", "9.99"),
+        ("9,99€10 Stück", "9.99"),
+        ("19.99 24.99", "19.99"),
+        ("１２００円", "1200"),
+        ("Free shipping", None),
+        ("50% off", None),
+        ("1.2.3", None),
     ],
 )
 def test_amounts_are_read_as_shops_write_them(text, amount):

@@ -7,11 +7,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
-from selectolax.lexbor import SelectolaxError
+from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect
-from fetchline.pages.document import Document
 from fetchline.pages.fields.selectors import split_selector
 from fetchline.pages.fields.structured import REQUIRED, Fields
 from fetchline.pages.identity import canonical_url, web_url
@@ -39,11 +38,11 @@ def needs_text(rules: Expect) -> bool:
     return bool(rules.contains or rules.not_contains or rules.min_text_chars)
 
 
-def select(document: Document, selector: str) -> str | None:
+def select(tree: LexborHTMLParser, selector: str) -> str | None:
     """The value of the first match that has one: the attribute asked for, else its text or its like."""
     css, attribute = split_selector(selector)
     try:
-        nodes = document.tree.css(css)
+        nodes = tree.css(css)
     except SelectolaxError:  # a JSON path, which finds nothing in HTML
         return None
     for node in nodes:

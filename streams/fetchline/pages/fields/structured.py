@@ -1,6 +1,5 @@
 """An article's or a product's fields: from JSON-LD, microdata, Open Graph and plain markup, in that order."""
 
-import json
 import re
 from collections.abc import Iterator
 from html import unescape
@@ -10,6 +9,7 @@ from selectolax.lexbor import LexborNode
 
 from fetchline.pages.document import Document
 from fetchline.pages.fields.prices import amount_in, currency_in
+from fetchline.pages.untyped_json import parse_json_ld
 from fetchline.pages.words import squeeze
 
 Fields = dict[str, Any]
@@ -88,7 +88,7 @@ def product_from(item: Fields) -> Fields:
     return {
         "id": next(filter(None, ids), None),
         "name": _scalar(item.get("name")),
-        "price": amount_in(price, is_machine_made=True),
+        "price": amount_in(price, is_machine_readable=True),
         "currency": currency_in(next(filter(None, currencies), price)),
         "availability": (_scalar(offer.get("availability")) or "").rpartition("/")[2],
     }
@@ -117,11 +117,7 @@ def _json_ld(document: Document) -> Iterator[Fields]:
         text = re.sub(
             r"^\W*CDATA\[\s*(?:\*/)?|^<!--|(?:/[/*]\s*)?\]\]>\W*$|-->$|;$", "", script.text().strip()
         )
-        try:
-            # Numbers stay as written, so that 24.90 keeps its zero. Sites leave line breaks in strings.
-            pending = [json.loads(text, strict=False, parse_float=str, parse_int=str)]
-        except (ValueError, RecursionError):
-            continue
+        pending = [parse_json_ld(text)]
         for value in pending:
             if isinstance(value, list):
                 pending += value
