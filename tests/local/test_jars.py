@@ -11,7 +11,7 @@ from tests.support.sites import Sites, status
 
 BODY = b"a jar"
 JAR = PinnedJar(hashlib.sha256(BODY).hexdigest(), "org/a/1/a-1.jar")
-PLACE = f"127.0.0.1/{JAR.address}"
+PLACE = f"127.0.0.1/{JAR.maven_path}"
 
 
 @pytest.fixture

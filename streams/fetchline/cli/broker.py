@@ -39,7 +39,9 @@ def broker(
     # This one runs for long, so it gets Java's full compiler.
     with LocalBroker(folder, port=port, java_options=["-XX:+UseSerialGC"]) as kafka:
         try:
-            if warning := kafka.warning("let the open jobs end, save the results, and use a new --dir"):
+            if warning := kafka.version_warning(
+                "let the open jobs end, save the results, and use a new --dir"
+            ):
                 note(warning)
             facts = {"bootstrap": kafka.bootstrap, "dir": str(kafka.folder), "version": kafka.version}
             line = "Apache Kafka {version} is ready on {bootstrap}, with its data in {dir}. Ctrl-C stops it."
@@ -48,4 +50,4 @@ def broker(
                 time.sleep(0.5)
         except KeyboardInterrupt:
             return
-        raise kafka.failure("stopped by itself")
+        raise kafka.error_from_log("stopped by itself")

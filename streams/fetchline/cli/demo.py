@@ -71,7 +71,7 @@ async def _drill(
     async with DemoSites() as sites, GenericMock() as provider, contextlib.AsyncExitStack() as held:
         os.environ[KEY_VARIABLE] = provider.key
         drill = Drill(sites, provider)
-        settings = settings_from(merged(drill.tables(), tables))
+        settings = settings_from(merged(drill.settings_tables(), tables))
         session = await held.enter_async_context(Session(settings))
         await session.find_public_topics()
         rows = [
@@ -130,7 +130,7 @@ def _print_table(jobs: list[DrillJob], outcomes: list[Outcome], faults: list[str
     )
     for job, outcome in _paired(jobs, outcomes):
         state = Text(
-            outcome.state, STATE_STYLES[outcome.state] if job.ended_rightly(outcome) else "reverse red"
+            outcome.state, STATE_STYLES[outcome.state] if job.ended_as_expected(outcome) else "reverse red"
         )
         code = outcome.reason.code if outcome.reason else ""
         table.add_row(job.id, job.situation, state, code, str(outcome.attempts), str(outcome.polls or ""))
@@ -147,5 +147,5 @@ def _print_json(jobs: list[DrillJob], outcomes: list[Outcome], faults: list[str]
     for job, outcome in _paired(jobs, outcomes):
         ending = {"state": outcome.state, "code": outcome.reason and outcome.reason.code}
         counts = {"attempts": outcome.attempts, "polls": outcome.polls}
-        print(json.dumps({"id": job.id, **ending, **counts, "right": job.ended_rightly(outcome)}))
+        print(json.dumps({"id": job.id, **ending, **counts, "right": job.ended_as_expected(outcome)}))
     print(json.dumps({"sent": len(jobs), "ended": len(outcomes), "faults": faults}))

@@ -112,7 +112,7 @@ def _warn_of_old_kafka(broker: LocalBroker, plan: RunPlan) -> None:
         remedy = "let this run end, or start it again with --fresh"
     else:
         remedy = "let this run end, and then use a new --dir, where change tracking starts again"
-    if warning := broker.warning(remedy):
+    if warning := broker.version_warning(remedy):
         note(warning)
 
 

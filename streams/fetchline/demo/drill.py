@@ -19,31 +19,40 @@ _PROVIDER_URL = "https://app.test/report"
 
 
 class DrillJob(NamedTuple):
+    """One request of the drill, with the `state` and reason `code` that its outcome must have."""
+
     id: str
     situation: str
     url: str
     state: str
-    """How it must end, with `code`."""
     code: Code | None = None
     provider: str | None = None
 
-    def ended_rightly(self, outcome: Outcome) -> bool:
+    def ended_as_expected(self, outcome: Outcome) -> bool:
         return (outcome.state, outcome.reason and outcome.reason.code) == (self.state, self.code)
 
 
 class Drill:
-    def __init__(self, web: DemoSites, provider: GenericMock) -> None:
-        self._web = web
+    """Defines the drill's jobs and settings, and checks the results afterwards."""
+
+    def __init__(self, demo_sites: DemoSites, provider: GenericMock) -> None:
+        self._sites = demo_sites
         self._provider = provider
         provider.script(_PROVIDER_URL, pending_polls=_POLLS - 1)
-        down, failing = [web.url(sites.DOWN, f"item/{n}") for n in range(1, 6)], sites.OUTAGE_REQUESTS
+        down, failing = [demo_sites.url(sites.DOWN, f"item/{n}") for n in range(1, 6)], sites.OUTAGE_REQUESTS
         self.jobs = [
-            DrillJob("good", "a good page", web.url(sites.NEWS, "story"), "accepted"),
-            DrillJob("slow", "never answers", web.url(sites.SLOW, "story"), "failed_terminal", Code.TIMEOUT),
+            DrillJob("good", "a good page", demo_sites.url(sites.NEWS, "story"), "accepted"),
             DrillJob(
-                "consent", "200, a consent wall", web.url(sites.WALLED, "story"), "rejected", Code.CONSENT
+                "slow", "never answers", demo_sites.url(sites.SLOW, "story"), "failed_terminal", Code.TIMEOUT
             ),
-            DrillJob("busy", "429, then 200", web.url(sites.BUSY, "story"), "accepted"),
+            DrillJob(
+                "consent",
+                "200, a consent wall",
+                demo_sites.url(sites.WALLED, "story"),
+                "rejected",
+                Code.CONSENT,
+            ),
+            DrillJob("busy", "429, then 200", demo_sites.url(sites.BUSY, "story"), "accepted"),
             DrillJob("polled", "a provider's job", _PROVIDER_URL, "accepted", provider="mock"),
             *(
                 DrillJob(f"down-{n}", "503, an outage", url, "failed_terminal", Code.SERVER_ERROR)
@@ -53,10 +62,10 @@ class Drill:
             ),
         ]
 
-    def tables(self) -> dict[str, Any]:
-        """Settings with waits of seconds, where production's are minutes."""
+    def settings_tables(self) -> dict[str, Any]:
+        """The drill's settings. They shorten waits that take minutes in production to seconds."""
         return {
-            "network": {"allow_private": ["127.0.0.1/32"], "hosts": self._web.hosts},
+            "network": {"allow_private": ["127.0.0.1/32"], "hosts": self._sites.hosts},
             "defaults": {"first_poll_s": 1, "breaker_cooloff_s": _COOLOFF_S},
             "sources": {
                 "slow": {"domains": [sites.SLOW], "read_timeout_s": 2, "max_attempts": 2},
@@ -66,18 +75,18 @@ class Drill:
         }
 
     def faults(self, outcomes: Sequence[Outcome], events: Sequence[Event]) -> Iterator[str]:
-        """What went wrong, by the topics and by what the servers saw."""
+        """Yields a sentence for each check that fails, on the topics or on what the servers saw."""
         counts = Counter(outcome.id for outcome in outcomes)
         for job in self.jobs:
             if counts[job.id] != 1:
                 yield f"{job.id} has {counts[job.id]} outcomes, not one"
-            elif not all(job.ended_rightly(outcome) for outcome in outcomes if outcome.id == job.id):
+            elif not all(job.ended_as_expected(outcome) for outcome in outcomes if outcome.id == job.id):
                 yield f"{job.id} should have ended as {job.state} {job.code or ''}".strip()
         if len(outcomes) != len(self.jobs):
             yield f"{len(self.jobs)} requests were sent, and {len(outcomes)} outcomes written"
-        if _gap_before(self._web.visits[sites.BUSY], 1) < sites.RETRY_AFTER_S:
+        if _gap_before(self._sites.request_times[sites.BUSY], 1) < sites.RETRY_AFTER_S:
             yield f"{sites.BUSY} was not left alone for its Retry-After"
-        if _gap_before(self._web.visits[sites.DOWN], sites.OUTAGE_REQUESTS) < _COOLOFF_S:
+        if _gap_before(self._sites.request_times[sites.DOWN], sites.OUTAGE_REQUESTS) < _COOLOFF_S:
             yield f"{sites.DOWN} was not left alone while its breaker was open"
         breaker = [event.type for event in events if event.type.startswith("breaker_")]
         if breaker != ["breaker_opened", "breaker_probing", "breaker_closed"]:
@@ -88,4 +97,5 @@ class Drill:
 
 
 def _gap_before(times: list[float], index: int) -> float:
+    """The seconds between request `index` and the one before it, or 0 if there was no such request."""
     return times[index] - times[index - 1] if index < len(times) else 0

@@ -22,15 +22,15 @@ Choose "Accept all" to consent, or manage your privacy settings.</p>
 
 
 class DemoSites:
-    """An async context manager."""
+    """Serves the demo's sites on a free loopback port, as an async context manager."""
 
     def __init__(self) -> None:
-        self.visits: dict[str, list[float]] = defaultdict(list)
+        self.request_times: dict[str, list[float]] = defaultdict(list)
         """When each host was asked for a page."""
 
     async def __aenter__(self) -> Self:
         self._runner = web.ServerRunner(
-            web.Server(self._answer, handler_cancellation=True), shutdown_timeout=0.1
+            web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.1
         )
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -41,23 +41,23 @@ class DemoSites:
 
     @property
     def hosts(self) -> dict[str, str]:
-        """For `network.hosts`."""
+        """The `network.hosts` setting that points the sites' names at this server."""
         return dict.fromkeys((NEWS, SLOW, WALLED, BUSY, DOWN), "127.0.0.1")
 
     def url(self, host: str, path: str) -> str:
         return f"http://{host}:{self._runner.addresses[0][1]}/{path}"
 
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
         if request.path == "/robots.txt":
             return web.Response(text="User-agent: *\nAllow: /\n")
         host = request.url.host or ""
-        visits = self.visits[host]
-        visits.append(time.time())
+        request_times = self.request_times[host]
+        request_times.append(time.time())
         if host == SLOW:
             await asyncio.sleep(600)
-        if host == BUSY and len(visits) == 1:
+        if host == BUSY and len(request_times) == 1:
             return web.Response(status=429, headers={"Retry-After": str(RETRY_AFTER_S)})
-        if host == DOWN and len(visits) <= OUTAGE_REQUESTS:
+        if host == DOWN and len(request_times) <= OUTAGE_REQUESTS:
             return web.Response(status=503, text="Service Unavailable")
         page = _CONSENT_WALL if host == WALLED else sample_page(str(request.url))
         return web.Response(text=page, content_type="text/html")

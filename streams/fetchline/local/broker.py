@@ -1,4 +1,4 @@
-"""Real Apache Kafka on loopback, with no Docker."""
+"""Formats, starts and stops a local Apache Kafka process."""
 
 import base64
 import contextlib
@@ -18,15 +18,16 @@ from fetchline.local.java import QUICK_START, java_command, start_tied_to_parent
 
 HOST = "127.0.0.1"
 
-# The release that formatted every folder that has no record of its version.
+# A formatted folder with no `kafka.version` file was formatted by this Kafka release.
 _UNRECORDED_VERSION = "4.4.0"
 _VERSIONS_THAT_LOSE_COMMITS = {"4.4.0"}
-# What Kafka's formatter writes before `meta.properties`. Each release reads the other's if it is there.
+# Kafka's formatter writes these before `meta.properties`. An interrupted format leaves them behind, and
+# another Kafka release would then read them, so they are deleted before each format.
 _BOOTSTRAP_FILES = ("bootstrap.checkpoint*", f"__cluster_metadata-0/{0:020}-{0:010}.checkpoint*")
-_STARTED = b"Kafka Server started"
+_STARTED_LOG_LINE = b"Kafka Server started"
 _START_TIMEOUT_S = 180
 _STOP_TIMEOUT_S = 30
-# The broker of a parent that was just killed takes a moment to let go of its folder.
+# When a parent process is killed, its broker takes a moment to die and release the folder's lock.
 _LOCK_WAIT_S = 2
 _JAVA_OPTIONS = (
     "-Xms64m",
@@ -51,12 +52,14 @@ SINGLE_NODE_PROPERTIES = {
 
 
 def free_port() -> int:
+    """A loopback port that is free now."""
     with socket.socket() as probe:
         probe.bind((HOST, 0))
         return int(probe.getsockname()[1])
 
 
 def new_cluster_id() -> str:
+    """A random KRaft cluster id."""
     # A leading hyphen would be read as an option.
     return "f" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
 
@@ -122,8 +125,11 @@ class LocalBroker:
             raise FetchlineError(f"the folder {self.folder} belongs to Kafka {version}, not {wanted}")
         return version
 
-    def warning(self, remedy: str) -> str | None:
-        """What to tell the user if this folder's release can lose commits. `remedy` leads to a new folder."""
+    def version_warning(self, remedy: str) -> str | None:
+        """A warning if this folder's Kafka release can lose commits, or None.
+
+        `remedy` tells the user how to move to a new folder.
+        """
         if self.version not in _VERSIONS_THAT_LOSE_COMMITS:
             return None
         return (
@@ -139,7 +145,7 @@ class LocalBroker:
         self.stop()
 
     def start(self) -> None:
-        """Returns when the broker takes clients."""
+        """Starts the broker, and returns when it accepts clients."""
         try:
             self.launch()
             self.wait_until_ready()
@@ -148,7 +154,7 @@ class LocalBroker:
             raise
 
     def launch(self) -> None:
-        """Starts the server without waiting for it."""
+        """Formats the folder if it is new, and starts the broker without waiting for it."""
         with lock_folder(self.folder, wait_s=_LOCK_WAIT_S) as lock:
             self._check_port()
             settings_file = self.folder / "server.properties"
@@ -164,11 +170,11 @@ class LocalBroker:
 
     def wait_until_ready(self) -> None:
         give_up_at = time.monotonic() + _START_TIMEOUT_S
-        while _STARTED not in self.log_file.read_bytes():
+        while _STARTED_LOG_LINE not in self.log_file.read_bytes():
             if self.pid is None:
-                raise self.failure("stopped as it started")
+                raise self.error_from_log("stopped as it started")
             if time.monotonic() > give_up_at:
-                raise self.failure(f"did not start within {_START_TIMEOUT_S} s")
+                raise self.error_from_log(f"did not start within {_START_TIMEOUT_S} s")
             time.sleep(0.05)
 
     def stop(self) -> None:
@@ -182,14 +188,14 @@ class LocalBroker:
             self.kill()
 
     def kill(self) -> None:
-        """As `kill -9`."""
+        """Ends the broker with SIGKILL."""
         if process := self._process:
             self._process = None
             process.kill()
             process.communicate()
 
-    def failure(self, what: str) -> FetchlineError:
-        """An error that quotes the likeliest cause in the server's log."""
+    def error_from_log(self, what: str) -> FetchlineError:
+        """An error that says what the broker did, and quotes the likeliest cause from its log."""
         lines = self.log_file.read_text(errors="replace").splitlines()
         causes = [line for line in lines if "Exception" in line and not line.startswith("\t")] or lines
         cause = f": {causes[-1].strip()[:300]}" if causes else ""
@@ -205,7 +211,7 @@ class LocalBroker:
             ) from None
 
     def _is_formatted(self) -> bool:
-        """Kafka's formatter writes this file last, and atomically."""
+        """Whether `meta.properties` exists. Kafka's formatter writes it last, and atomically."""
         return os.path.exists(self.folder / "data" / "meta.properties")
 
     def _recorded_version(self) -> str:
@@ -215,11 +221,14 @@ class LocalBroker:
             return _UNRECORDED_VERSION
 
     def _format(self, settings_file: Path, log: IO[bytes], lock: IO[bytes]) -> None:
-        """Records the version first, so that no interruption leaves a formatted folder without it."""
+        """Runs Kafka's formatter.
+
+        The version is recorded first, so that a formatted folder always has one.
+        """
         version = self.version
         for pattern in _BOOTSTRAP_FILES:
-            for left_by_interruption in (self.folder / "data").glob(pattern):
-                left_by_interruption.unlink()
+            for leftover in (self.folder / "data").glob(pattern):
+                leftover.unlink()
         with self._version_file.open("w") as record:
             print(version, file=record, flush=True)
             os.fsync(record)
@@ -229,7 +238,7 @@ class LocalBroker:
         formatter.wait()
         self.kill()
         if formatter.returncode:
-            raise self.failure("could not format its folder")
+            raise self.error_from_log("could not format its folder")
 
     def _server_properties(self) -> dict[str, object]:
         return {
@@ -249,7 +258,7 @@ def _as_properties(values: Mapping[str, object]) -> str:
 
 
 def _escaped(value: object) -> str:
-    """Java reads a properties file as Latin-1, with UTF-16 escapes."""
+    """Escapes a value for a properties file, which Java reads as Latin-1 with UTF-16 escapes."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     return "".join(
         char

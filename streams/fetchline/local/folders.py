@@ -9,7 +9,7 @@ from fetchline.errors import FetchlineError
 
 
 def lock_folder(folder: Path, *, wait_s: float = 0) -> IO[bytes]:
-    """Makes the folder and locks it, until the returned file is closed or its process dies."""
+    """Creates the folder and locks it. The lock lasts until the returned file is closed everywhere."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = (folder / "fetchline.lock").open("ab")

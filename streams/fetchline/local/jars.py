@@ -27,14 +27,16 @@ _WAIT_FOR_OTHER_DOWNLOAD_S = 900
 
 
 class PinnedJar(NamedTuple):
+    """A jar's path in a Maven repository, with the SHA-256 sum that it must have."""
+
     sha256: str
-    address: str
+    maven_path: str
 
     @property
     def name(self) -> str:
-        return self.address.rpartition("/")[2]
+        return self.maven_path.rpartition("/")[2]
 
-    def is_in(self, folder: Path) -> bool:
+    def is_intact_in(self, folder: Path) -> bool:
         try:
             with (folder / self.name).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
@@ -43,7 +45,10 @@ class PinnedJar(NamedTuple):
 
 
 def kafka_jars(version: str = KAFKA_VERSION, *, tools: bool = False) -> list[Path]:
-    """The broker's class path. `tools` adds Kafka's command-line tools, pinned for `KAFKA_VERSION` only."""
+    """The broker's class path, downloaded if needed.
+
+    `tools` adds Kafka's command-line tools, which are pinned for `KAFKA_VERSION` only.
+    """
     lists = [BROKER_LISTS[version], "kafka-tools.sha256"] if tools else [BROKER_LISTS[version]]
     lines = [line for name in lists for line in files(__package__).joinpath(name).read_text().splitlines()]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -51,12 +56,12 @@ def kafka_jars(version: str = KAFKA_VERSION, *, tools: bool = False) -> list[Pat
 
 
 def ensure_jars(jars: list[PinnedJar], folder: Path) -> list[Path]:
-    """Fetches those that are missing from the folder or damaged."""
+    """Downloads the jars that are missing from the folder or damaged, and returns all their paths."""
     try:
-        if not all(jar.is_in(folder) for jar in jars):
+        if not all(jar.is_intact_in(folder) for jar in jars):
             with lock_folder(folder, wait_s=_WAIT_FOR_OTHER_DOWNLOAD_S):
                 # Another process may have fetched them while this one waited.
-                if missing := [jar for jar in jars if not jar.is_in(folder)]:
+                if missing := [jar for jar in jars if not jar.is_intact_in(folder)]:
                     _download_all(missing, folder)
     except OSError as error:
         raise FetchlineError(
@@ -85,17 +90,17 @@ def _download_all(jars: list[PinnedJar], folder: Path) -> None:
 def _download(jar: PinnedJar, repository: str, folder: Path) -> None:
     import httpx
 
-    fault = ""
+    cause = ""
     for _ in range(_TRIES):
         try:
-            response = httpx.get(f"{repository}/{jar.address}", follow_redirects=True, timeout=30)
+            response = httpx.get(f"{repository}/{jar.maven_path}", follow_redirects=True, timeout=30)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            fault = str(error) or type(error).__name__
+            cause = str(error) or type(error).__name__
             continue
         if response.status_code != 200:
-            fault = f"the repository answered {response.status_code}"
+            cause = f"the repository answered {response.status_code}"
         elif hashlib.sha256(response.content).hexdigest() != jar.sha256:
-            fault = "its SHA-256 sum is not the pinned one"
+            cause = "its SHA-256 sum is not the pinned one"
         else:
             with tempfile.NamedTemporaryFile(dir=folder, suffix=".part", delete=False) as part:
                 part.write(response.content)
@@ -103,6 +108,6 @@ def _download(jar: PinnedJar, repository: str, folder: Path) -> None:
             os.replace(part.name, folder / jar.name)
             return
     raise FetchlineError(
-        f"cannot fetch {jar.name} for the local broker: {fault}. "
+        f"cannot fetch {jar.name} for the local broker: {cause}. "
         f"Set {MIRROR_VARIABLE} to a Maven mirror, or `kafka.bootstrap` to a running broker"
     )

@@ -14,12 +14,12 @@ from fetchline.errors import FetchlineError
 from fetchline.local.jars import KAFKA_VERSION, kafka_jars
 
 OLDEST_JAVA = 17
-# Halves the CPU time of a start, at some cost in peak speed.
+# These options halve the CPU time of a start, at some cost in peak speed.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 # A subshell waits for the end of standard input, which comes however the parent dies, and then kills
-# the process group. Linux's parent-death signal would not do: it fires when the starting *thread* ends.
-_TETHER = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&-'
+# the process group. Linux's parent-death signal is not used, since it fires when the starting thread ends.
+_KILL_ON_STDIN_EOF = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&-'
 
 
 @cache
@@ -54,6 +54,7 @@ def java_command(
     tools: bool = False,
     version: str = KAFKA_VERSION,
 ) -> list[str]:
+    """The command line that runs a class with Kafka's jars on the class path."""
     class_path = os.pathsep.join(map(str, kafka_jars(version, tools=tools)))
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
     return [find_java(), quiet, *options, "-cp", class_path, main_class, *arguments]
@@ -72,20 +73,21 @@ def tool_command(main_class: str, *arguments: str) -> list[str]:
 def start_tied_to_parent(
     command: Sequence[str], *, log: IO[bytes], lock: IO[bytes]
 ) -> subprocess.Popen[bytes]:
-    """Starts a process that is killed when its `stdin` is closed, and that holds the lock while it lives.
+    """Starts a process that is killed when this one dies or closes its `stdin`.
 
-    It has a session of its own, so Ctrl-C reaches only the parent, which can stop things in order.
+    The process holds `lock` while it lives. It runs in its own session, so Ctrl-C reaches only the parent,
+    which can then shut down in order.
     """
-    # Moved out of the way of the descriptor that the shell takes.
-    held = fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, 4)
+    # The shell script uses descriptor 3, so the lock is passed as 4 or higher.
+    lock_descriptor = fcntl.fcntl(lock, fcntl.F_DUPFD_CLOEXEC, 4)
     try:
         return subprocess.Popen(
-            ["/bin/sh", "-c", _TETHER, "sh", *command],
+            ["/bin/sh", "-c", _KILL_ON_STDIN_EOF, "sh", *command],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=subprocess.STDOUT,
-            pass_fds=[held],
+            pass_fds=[lock_descriptor],
             start_new_session=True,
         )
     finally:
-        os.close(held)
+        os.close(lock_descriptor)

@@ -19,4 +19,6 @@ class Due(Struct, kw_only=True, gc=False):
     provider: str
     provider_job_id: str | None
     job: str
+    """The key of the job's row in the partition's state."""
     token: int
+    """The event is ignored unless the job still holds this token."""

@@ -73,7 +73,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     by: str | None = None
     note: str | None = None
-    # A command that every partition carries out is answered by each: `partition` of `partitions`.
+    # When every partition applies a command, each one confirms it with an event of its own.
     partition: int | None = None
     partitions: int | None = None
     count: int | None = None

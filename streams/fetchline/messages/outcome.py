@@ -27,6 +27,7 @@ class Failure(Struct, frozen=True, gc=False):
     detail: str
 
 
+# Why a request was not accepted. A docstring here would become part of the published JSON Schema.
 class Reason(Struct, frozen=True, gc=False):
     code: Code
     boundary: str
@@ -104,4 +105,5 @@ class Outcome(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 def outcome_key(tenant: str, job_id: str) -> str:
+    """The Kafka key of a job's outcome."""
     return f"{tenant}/{job_id}"

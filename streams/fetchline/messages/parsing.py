@@ -1,4 +1,4 @@
-"""From the bytes of an input record to a typed message, or to the exact fault."""
+"""Parses the value of an input record into a typed message, or says exactly what is wrong with it."""
 
 import re
 from typing import Any, TypeVar
@@ -16,10 +16,12 @@ T = TypeVar("T")
 
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
 _URL_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\n]*")
-_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_OBJECT_DECODER = msgspec.json.Decoder(dict[str, Raw])
 
 
 class Refusal(Exception):
+    """Raised for an input that is refused. It carries the reason code and the detail to report."""
+
     def __init__(self, code: Code, detail: str) -> None:
         super().__init__(detail)
         self.code = code
@@ -27,8 +29,8 @@ class Refusal(Exception):
 
 
 def parse_request(value: bytes | None) -> Request:
-    """Reads a JSON object, or a URL as text. Raises Refusal."""
-    data = _checked(value)
+    """Parses a request, which is a JSON object or a plain URL. Raises Refusal."""
+    data = _stripped_within_limits(value)
     if not data.startswith((b"{", b"[")):
         return Request(url=_bare_url(data))
     request = _decode(data, Request)
@@ -38,28 +40,32 @@ def parse_request(value: bytes | None) -> Request:
     return request
 
 
-def parse_object(value: bytes | None, kind: type[T]) -> T:
-    """Raises Refusal."""
-    return _decode(_checked(value), kind)
+def parse_object(value: bytes | None, expected_type: type[T]) -> T:
+    """Parses a JSON object into the given type. Raises Refusal."""
+    return _decode(_stripped_within_limits(value), expected_type)
 
 
 def readable_fields(value: bytes | None) -> dict[str, Raw] | None:
-    """The fields of a record that is at least a JSON object within the limits."""
+    """The undecoded fields of a record, even an invalid one, so that its rejection can identify it.
+
+    Returns None unless the record is a JSON object within the size and depth limits.
+    """
     try:
-        return _OBJECT.decode(msgspec.json.format(_checked(value), indent=-1))
+        return _OBJECT_DECODER.decode(msgspec.json.format(_stripped_within_limits(value), indent=-1))
     except (Refusal, ValueError, msgspec.DecodeError):
         return None
 
 
-def readable_field(fields: dict[str, Raw] | None, name: str, kind: object) -> str | None:
-    """As text, if it is there and of this type."""
+def readable_field(fields: dict[str, Raw] | None, name: str, expected_type: object) -> str | None:
+    """One of `readable_fields` as text, or None if it is missing or has another type."""
     try:
-        return str(msgspec.json.decode((fields or {})[name], type=kind))
+        return str(msgspec.json.decode((fields or {})[name], type=expected_type))
     except (KeyError, ValueError, msgspec.DecodeError):
         return None
 
 
-def _checked(value: bytes | None) -> bytes:
+def _stripped_within_limits(value: bytes | None) -> bytes:
+    """The value without its byte-order mark and outer spaces, after checking its size, encoding and depth."""
     if value is None:
         raise Refusal(Code.MALFORMED, "the record has no value")
     if len(value) > MAX_REQUEST_BYTES:
@@ -75,7 +81,7 @@ def _checked(value: bytes | None) -> bytes:
     value = value.strip()
     if not value:
         raise Refusal(Code.MALFORMED, "the record is empty")
-    # A fixed limit, because how deep a decoder can go depends on the stack that it is called from.
+    # The limit is fixed, because the depth that a decoder can reach depends on its caller's stack.
     if value.count(b"[") + value.count(b"{") > MAX_DEPTH and _too_deep(value):
         raise Refusal(Code.MALFORMED, f"the record nests deeper than {MAX_DEPTH} levels")
     return value
@@ -99,23 +105,24 @@ def _bare_url(data: bytes) -> str:
     return text
 
 
-def _decode(data: bytes, kind: type[T]) -> T:
+def _decode(data: bytes, expected_type: type[T]) -> T:
     try:
         try:
-            return msgspec.json.decode(data, type=kind)
+            return msgspec.json.decode(data, type=expected_type)
         except msgspec.ValidationError:
-            return msgspec.json.decode(_without_nulls(data, nested=("expect", "crawl")), type=kind)
+            return msgspec.json.decode(_without_nulls(data, nested=("expect", "crawl")), type=expected_type)
     except msgspec.ValidationError as error:
         code = Code.INVALID if data.startswith(b"{") else Code.MALFORMED
-        raise Refusal(code, explain(error, kind)) from None
+        raise Refusal(code, explain(error, expected_type)) from None
     except (ValueError, msgspec.DecodeError) as error:
         hint = "; a \\u escape may be half of a surrogate pair" if b"\\ud" in data.lower() else ""
         raise Refusal(Code.MALFORMED, f"the record is not valid JSON ({error}){hint}") from None
 
 
 def _without_nulls(data: bytes, nested: tuple[str, ...] = ()) -> bytes:
+    """Removes an object's null fields, and those of the objects named in `nested`, so that defaults apply."""
     fields: dict[str, Any] = {}
-    for name, raw in _OBJECT.decode(data).items():
+    for name, raw in _OBJECT_DECODER.decode(data).items():
         value = bytes(raw)
         if value != b"null":
             fields[name] = Raw(_without_nulls(value)) if name in nested and value.startswith(b"{") else raw

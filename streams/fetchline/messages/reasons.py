@@ -1,8 +1,10 @@
-"""Why a job did not get its page: the closed list of codes, and what follows from each."""
+"""The reason codes, which say why a job did not get its page, and how each code is treated."""
 
 from enum import StrEnum
 
 
+# A reason code, written as `boundary.name`. Outcomes, events, metrics and logs all use this list.
+# A docstring here would become part of the published JSON Schemas.
 class Code(StrEnum):
     MALFORMED = "request.malformed"
     INVALID = "request.invalid"
@@ -63,11 +65,12 @@ class Code(StrEnum):
 
     @property
     def boundary(self) -> str:
+        """The stage at which the job failed, such as `transport` or `content`."""
         return self.value.partition(".")[0]
 
     @property
     def owner(self) -> str:
-        """Who can mend it."""
+        """Who can fix this kind of failure."""
         return "operator" if self in ACCOUNT_REFUSALS else _OWNERS[self.boundary]
 
 
@@ -82,12 +85,13 @@ _OWNERS = {
     "internal": "fetchline",
 }
 
+# The provider refused the whole account, not just one job.
 ACCOUNT_REFUSALS = frozenset({Code.CREDENTIALS, Code.CREDITS})
 
-_BROKEN_TRANSPORT = frozenset({Code.DNS, Code.CONNECT, Code.TIMEOUT, Code.INCOMPLETE, Code.PROTOCOL})
+_TRANSIENT_TRANSPORT = frozenset({Code.DNS, Code.CONNECT, Code.TIMEOUT, Code.INCOMPLETE, Code.PROTOCOL})
 
-# A failure that came with an HTTP error status is retried by `retry_statuses` instead.
-RETRYABLE_CODES = _BROKEN_TRANSPORT | {
+# For a failure with an HTTP error status, the `retry_statuses` setting decides instead of this set.
+RETRYABLE_CODES = _TRANSIENT_TRANSPORT | {
     Code.RATE_LIMITED,
     Code.SERVER_ERROR,
     Code.MAINTENANCE,
@@ -98,7 +102,8 @@ RETRYABLE_CODES = _BROKEN_TRANSPORT | {
     Code.STORE_FAILED,
 }
 
-COUNTED_BY_BREAKER = _BROKEN_TRANSPORT | {
+# The failures that count towards opening a domain's breaker.
+COUNTED_BY_BREAKER = _TRANSIENT_TRANSPORT | {
     Code.TLS,
     Code.SERVER_ERROR,
     Code.UNAUTHORIZED,

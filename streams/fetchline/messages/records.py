@@ -6,7 +6,7 @@ Headers = tuple[tuple[str, bytes | None], ...]
 
 
 class Record(NamedTuple):
-    """A record to send. With no partition, its key decides, as in Kafka's own clients."""
+    """A record to send. If it has no partition, its key chooses one, as in Kafka's own clients."""
 
     topic: str
     partition: int | None
@@ -14,3 +14,4 @@ class Record(NamedTuple):
     value: bytes | None
     headers: Headers = ()
     at: float | None = None
+    """The record's timestamp, in seconds since the epoch. None means the time of sending."""

@@ -53,5 +53,5 @@ class Request(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     crawl: Crawl | None = None
     params: dict[str, Any] | list[Any] | None = None
     provider_job_id: Name | None = None
-    # Never decoded, so that it comes back untouched and cannot fail to encode.
+    # The caller's own data. It is never decoded, so it comes back untouched and cannot fail to encode.
     meta: Raw = NO_META

@@ -1,4 +1,4 @@
-"""JSON Schemas of the public records, from their types: python -m fetchline.messages.schemas FOLDER"""
+"""Generates the JSON Schemas of the public records: python -m fetchline.messages.schemas FOLDER"""
 
 import json
 import sys
@@ -18,7 +18,7 @@ _OUTPUTS = {"outcome": Outcome, "event": Event, "breaker": BreakerRow, "poll": D
 
 
 def schema_files() -> dict[str, str]:
-    """The text of each file, by its name."""
+    """The text of each schema file, by file name."""
     return {
         f"{name}.json": json.dumps(_schema(kind, is_input=name in _INPUTS), indent=2) + "\n"
         for name, kind in (_INPUTS | _OUTPUTS).items()
@@ -32,12 +32,12 @@ def _schema(kind: type, *, is_input: bool) -> dict[str, Any]:
         for name, field in fields.items():
             takes_null = field.get("default", ...) is None
             if is_input and not takes_null and name not in definition["required"]:
-                fields[name] = {"anyOf": [field, {"type": "null"}]}  # a null field is an absent one
+                fields[name] = {"anyOf": [field, {"type": "null"}]}  # in an input, null means absent
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def _without_raw_defaults(kind: type) -> type:
-    """msgspec cannot put undecoded JSON in a schema as a default."""
+    """A copy of the type whose `Raw` fields default to None, since msgspec cannot put `Raw` in a schema."""
     raw = [(f.name, Any, None) for f in msgspec.structs.fields(kind) if isinstance(f.default, msgspec.Raw)]
     return msgspec.defstruct(
         kind.__name__, raw, bases=(kind,), kw_only=True, namespace={"__doc__": kind.__doc__}

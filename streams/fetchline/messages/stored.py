@@ -11,11 +11,11 @@ FORMAT_VERSION = 1
 
 
 class UnknownFormat(FetchlineError):
-    pass
+    """Raised for a record on an internal topic that this release cannot decode."""
 
 
 class Stored(Struct, tag_field="v", tag=FORMAT_VERSION, omit_defaults=True, kw_only=True, gc=False):
-    """Anything that is kept in an internal topic."""
+    """The base of every type that is kept in an internal topic. It adds the format version as `v`."""
 
 
 S = TypeVar("S", bound=Stored)
@@ -25,17 +25,18 @@ encode = msgspec.json.Encoder().encode
 
 
 def decode_stored(decoder: msgspec.json.Decoder[S], value: bytes) -> S:
+    """Decodes a stored record. Raises UnknownFormat."""
     try:
         return decoder.decode(value)
     except (ValueError, msgspec.DecodeError) as error:
-        raise UnknownFormat(_describe(value, error)) from None
+        raise UnknownFormat(_decode_error_message(value, error)) from None
 
 
 class _Versioned(Struct):
     v: int = FORMAT_VERSION
 
 
-def _describe(value: bytes, error: Exception) -> str:
+def _decode_error_message(value: bytes, error: Exception) -> str:
     try:
         version = msgspec.json.decode(value, type=_Versioned).v
     except (ValueError, msgspec.DecodeError):

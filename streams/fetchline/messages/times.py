@@ -1,4 +1,4 @@
-"""Times are seconds since the epoch inside the program, and RFC 3339 on the topics."""
+"""Converts between seconds since the epoch, used in the program, and RFC 3339, used on the topics."""
 
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -12,6 +12,7 @@ _LAST_MS = 253402300799_999  # the end of year 9999
 
 
 def format_time(seconds: float) -> str:
+    """Formats a time in UTC with milliseconds, clamped to the years 1970 to 9999."""
     whole, milliseconds = divmod(min(max(round(seconds * 1000), 0), _LAST_MS), 1000)
     return f"{_format_second(whole)}.{milliseconds:03d}Z"
 
@@ -22,7 +23,7 @@ def _format_second(second: int) -> str:
 
 
 def parse_time(text: str) -> float:
-    """Raises ValueError unless the text is an RFC 3339 time with a zone."""
+    """Seconds since the epoch. Raises ValueError unless the text is an RFC 3339 time with a zone."""
     try:
         moment = msgspec.convert(text, datetime)
     except msgspec.ValidationError:

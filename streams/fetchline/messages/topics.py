@@ -2,6 +2,8 @@
 
 
 class Names:
+    """Derives every Kafka name that a deployment uses from its `kafka.topic_prefix`."""
+
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.requests = f"{prefix}.requests"

@@ -1,18 +1,19 @@
-"""URLs as browsers read them (WHATWG), and the names that derive from them."""
+"""Parses URLs as browsers do (WHATWG), and masks the passwords in them."""
 
 import re
 from typing import NamedTuple
 
 import ada_url
 
-# A text that is one http or https URL. Parsers drop tabs and line breaks, even within the scheme.
-_OWN_PASSWORD = re.compile(r"(?i)\A([\0- ]*+[htps\t\r\n]{4,}+:[/\\\t\r\n]*+[^/\\?#:\[]*+:)[^/\\?#]*@")
-# A URL within prose or JSON. Its password may be one that breaks it, with a bare "/" or "#".
-_QUOTED_PASSWORD = re.compile(
+# The password in a text that is one http or https URL. URL parsers ignore tabs and line breaks, even
+# within the scheme, so this pattern allows them too.
+_PASSWORD_IN_URL = re.compile(r"(?i)\A([\0- ]*+[htps\t\r\n]{4,}+:[/\\\t\r\n]*+[^/\\?#:\[]*+:)[^/\\?#]*@")
+# The password of a URL inside prose or JSON. It may hold an unescaped "/" or "#" that makes the URL invalid.
+_PASSWORD_IN_TEXT = re.compile(
     r"""
     ( (?: https?: | :(?=\\?/\\?/) ) [/\\]*+ [^/\\?\#:\s"\[]*+ : )   # the scheme and the user
     (?! [0-9]{0,5} [/\\?\#] | [0-9]{1,5} [,;)']? (?: [\s"] | $ ) )  # unless a port follows
-    (?: \\" | [^"@\n] )*+                                           # taken even with no @, to stay linear
+    (?: \\" | [^"@\n] )*+                                           # matches without an @ too: linear time
     ( @ (?: [^\s"/\\?\#@]*+ @ )*+ )?
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -20,6 +21,8 @@ _QUOTED_PASSWORD = re.compile(
 
 
 class WebUrl(NamedTuple):
+    """A parsed http or https URL."""
+
     href: str
     """The serialised URL, with any credentials and fragment."""
     domain: str
@@ -27,7 +30,7 @@ class WebUrl(NamedTuple):
 
 
 def parse_url(text: str) -> WebUrl:
-    """Raises ValueError, with the cause, unless the text is an http or https URL that can be fetched."""
+    """Parses an http or https URL. Raises ValueError, with the cause, if it cannot be fetched."""
     try:
         parts = ada_url.parse_url(text, attributes=("href", "protocol", "hostname"))
     except ValueError:
@@ -41,14 +44,17 @@ def parse_url(text: str) -> WebUrl:
 
 
 def parse_domain(text: str) -> str:
-    """The domain that a person means by a host name or a URL. Raises ValueError."""
+    """The domain of a host name or URL that a person typed. Raises ValueError.
+
+    `provider:NAME`, the domain of a provider's jobs that have no URL, is returned as it is.
+    """
     if text.startswith("provider:"):
         return text
     return parse_url(text if "://" in text else f"http://{text}").domain
 
 
 def origin_of(href: str) -> str:
-    """Scheme, host and port of a serialised URL."""
+    """The scheme, host and port of a serialised URL."""
     scheme, _, authority = href.split("/", 3)[:3]
     return f"{scheme}//{authority.rpartition('@')[2]}"
 
@@ -57,5 +63,5 @@ def mask_password(text: str) -> str:
     """The text, with the password of each URL in it hidden."""
     if "@" not in text:
         return text
-    text = _OWN_PASSWORD.sub(r"\1***@", text)
-    return _QUOTED_PASSWORD.sub(lambda found: f"{found[1]}***@" if found[2] else found[0], text)
+    text = _PASSWORD_IN_URL.sub(r"\1***@", text)
+    return _PASSWORD_IN_TEXT.sub(lambda found: f"{found[1]}***@" if found[2] else found[0], text)

@@ -1,1 +1,1 @@
-"""What a running worker shows: logs, metrics, health, the webhook and the dashboard."""
+"""A running worker's logs, metrics, health checks, alert webhook and dashboard."""

@@ -1,4 +1,4 @@
-"""Who may see the dashboard. It shows URLs, tenants and notes, and asks for no password."""
+"""Access control for the dashboard, which shows URLs, tenants and notes and has no login."""
 
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -6,13 +6,14 @@ from fetchline.settings.worker import WorkerSettings
 
 
 def denial_reason(settings: WorkerSettings, client: str | None, host: str) -> str | None:
-    """Why a client at this address, with this Host header, may not see it; or None."""
+    """Why a client with this address and Host header may not see the dashboard, or None if it may."""
     address = _address(client or "")
     if not (
         address and any(address in ip_network(cidr, strict=False) for cidr in settings.dashboard_clients)
     ):
         return f"the dashboard is not shown to {client}; see `worker.dashboard_clients`"
-    # A hostile page can point a name of its own at this address. It cannot do that with the ones below.
+    # This stops DNS rebinding. A hostile site can point its own name at this address, but it cannot make
+    # a browser send an IP address, `localhost` or a configured name as the Host of its own origin.
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     known = (known.lower().removesuffix(".") for known in ("localhost", *settings.dashboard_hosts))
     if _address(name) is None and name.lower().removesuffix(".") not in known:

@@ -1,6 +1,6 @@
-"""The dashboard's data comes from a child process, which lives only while someone looks.
+"""Answers the dashboard's API requests through a child process, `dashboard_reader`.
 
-Reading the whole deployment takes time and memory that a worker must not spend.
+Reading the whole deployment takes time and memory that the worker needs for its jobs.
 """
 
 import asyncio
@@ -14,42 +14,45 @@ from fetchline.settings import Settings
 
 IDLE_S = 90
 _ANSWER_S = 30
-_MAX_ASKERS = 16
+_MAX_CONCURRENT_REQUESTS = 16
 
-Reply = tuple[int, bytes]
-"""An HTTP status, and JSON."""
+ApiReply = tuple[int, bytes]
+"""An HTTP status and a JSON body."""
 
 logger = structlog.get_logger()
 
 
-def failure(status: int, why: str) -> Reply:
+def error_reply(status: int, why: str) -> ApiReply:
     return status, msgspec.json.encode({"error": why})
 
 
 class Dashboard:
+    """Starts the reader process on the first request, and stops it after `idle_s` without any."""
+
     def __init__(self, settings: Settings, idle_s: float = IDLE_S) -> None:
         self._settings, self._idle_s = settings, idle_s
         self._child: Child | None = None
-        self._starting = asyncio.Lock()
-        self._askers = 0
-        self._idle: asyncio.TimerHandle | None = None
+        self._start_lock = asyncio.Lock()
+        self._active_requests = 0
+        self._idle_timer: asyncio.TimerHandle | None = None
 
-    async def view(self, name: str, query: dict[str, str]) -> Reply:
-        if self._askers >= _MAX_ASKERS:
-            return failure(503, "too many questions at once")
-        self._askers += 1
+    async def view(self, name: str, params: dict[str, str]) -> ApiReply:
+        """The reply to `GET /api/<name>` with these query parameters."""
+        if self._active_requests >= _MAX_CONCURRENT_REQUESTS:
+            return error_reply(503, "too many questions at once")
+        self._active_requests += 1
         try:
-            reply: Reply = await (await self._reader()).ask((name, query), _ANSWER_S)
+            reply: ApiReply = await (await self._reader()).ask((name, params), _ANSWER_S)
             return reply
         except (NoAnswer, OSError) as error:
             cause = str(error) if isinstance(error, NoAnswer) else f"cannot start: {error.strerror}"
             logger.warning("dashboard_reader_failed", cause=cause)
-            return failure(503, f"the process that reads for this page {cause}")
+            return error_reply(503, f"the process that reads for this page {cause}")
         finally:
-            self._askers -= 1
-            if self._idle:
-                self._idle.cancel()
-            self._idle = asyncio.get_running_loop().call_later(self._idle_s, self._dismiss)
+            self._active_requests -= 1
+            if self._idle_timer:
+                self._idle_timer.cancel()
+            self._idle_timer = asyncio.get_running_loop().call_later(self._idle_s, self._stop_idle_reader)
 
     async def aclose(self) -> None:
         if child := self._child:
@@ -57,12 +60,12 @@ class Dashboard:
             await child.process.wait()
 
     async def _reader(self) -> Child:
-        async with self._starting:
+        async with self._start_lock:
             if self._child is None or self._child.ended:
                 self._child = await Child.start("fetchline.monitoring.dashboard_reader", self._settings)
             return self._child
 
-    def _dismiss(self) -> None:
-        if self._child and not self._askers:
-            self._child.signal(signal.SIGKILL)  # it holds only a cache, which is written in transactions
+    def _stop_idle_reader(self) -> None:
+        if self._child and not self._active_requests:
+            self._child.signal(signal.SIGKILL)  # safe: its only state is a transactional SQLite cache
             self._child = None

@@ -1,4 +1,4 @@
-"""What the dashboard asks of the query layer."""
+"""The queries behind the dashboard's two API routes, `overview` and `job`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,20 +10,20 @@ from fetchline.queries.jobs import find_job
 from fetchline.queries.report import reconcile
 from fetchline.queries.view import Selection, View
 
-# How far back, and the width of a bar of the chart.
+# For each period: how far back it reaches, and how much time one bar of the chart covers.
 _SPANS_S = {"5m": (300, 5), "1h": (3600, 60), "1d": (86_400, 1200)}
 _ROWS = 12
 _TROUBLED_ROWS = 50
 _TENANTS = 5
 
 
-def question_for(name: str, query: dict[str, str]) -> Callable[[View], object]:
-    """Raises UsageError."""
+def query_for(name: str, params: dict[str, str]) -> Callable[[View], object]:
+    """The query that answers a request to a route. Raises UsageError for wrong parameters."""
     if name == "job":
-        if not query.get("id"):
+        if not params.get("id"):
             raise UsageError("give a job's id")
-        return partial(_job, query["id"])
-    if (span := _SPANS_S.get(query.get("span", "1h"))) is None:
+        return partial(_job, params["id"])
+    if (span := _SPANS_S.get(params.get("span", "1h"))) is None:
         raise UsageError(f"the span is one of {', '.join(_SPANS_S)}")
     return partial(_overview, *span)
 

@@ -1,4 +1,4 @@
-"""The program that reads the deployment for the dashboard."""
+"""The child process that runs the dashboard's queries."""
 
 import asyncio
 import contextlib
@@ -12,81 +12,88 @@ import msgspec
 import structlog
 
 from fetchline.errors import FetchlineError, UsageError
-from fetchline.monitoring.dashboard import Reply, failure
-from fetchline.monitoring.dashboard_queries import question_for
+from fetchline.monitoring.dashboard import ApiReply, error_reply
+from fetchline.monitoring.dashboard_queries import query_for
 from fetchline.monitoring.logs import configure_logging
 from fetchline.processes import Parent
 from fetchline.queries.queries import Queries
 from fetchline.queries.view import View
 from fetchline.settings import Settings
 
-# After this the page is told why the answer is slow, and asks again.
-_PATIENCE_S = 1.5
-# However many people look, Kafka is asked no more often than this.
-_FRESH_S = 2
-_MAX_QUESTIONS = 8
+# A query that takes longer gets a 202 with the reason for the delay, and the page asks again.
+_REPLY_WITHIN_S = 1.5
+# Replies are reused for this long, so that more viewers do not mean more load on Kafka.
+_CACHE_S = 2
+_MAX_PENDING_QUERIES = 8
 _NICENESS = 5
 
-Key = tuple[str, frozenset[tuple[str, str]]]
+CacheKey = tuple[str, frozenset[tuple[str, str]]]
 
 logger = structlog.get_logger()
 
 
-class Viewer:
-    def __init__(self, settings: Settings, held: contextlib.AsyncExitStack) -> None:
-        self._settings, self._held = settings, held
+class DashboardReader:
+    """Runs one query at a time, and shares its reply among identical requests."""
+
+    def __init__(self, settings: Settings, exit_stack: contextlib.AsyncExitStack) -> None:
+        self._settings, self._exit_stack = settings, exit_stack
         self._queries: Queries | None = None
-        self._turn = asyncio.Lock()
-        self._answers: dict[Key, asyncio.Task[tuple[float, Reply]]] = {}
-        self._delay = "reading from Kafka"
+        self._query_lock = asyncio.Lock()
+        self._replies: dict[CacheKey, asyncio.Task[tuple[float, ApiReply]]] = {}
+        self._delay_reason = "reading from Kafka"
 
-    async def reply_to(self, asked: tuple[str, dict[str, str]]) -> Reply:
-        name, query = asked
-        key, stale_at = (name, frozenset(query.items())), time.monotonic() - _FRESH_S
-        self._answers = {k: a for k, a in self._answers.items() if not a.done() or a.result()[0] > stale_at}
-        if key not in self._answers:
-            if sum(not answer.done() for answer in self._answers.values()) >= _MAX_QUESTIONS:
-                return failure(503, "too many questions at once")
+    async def reply_to(self, request: tuple[str, dict[str, str]]) -> ApiReply:
+        name, params = request
+        key, stale_at = (name, frozenset(params.items())), time.monotonic() - _CACHE_S
+        self._replies = {
+            other: task
+            for other, task in self._replies.items()
+            if not task.done() or task.result()[0] > stale_at
+        }
+        if key not in self._replies:
+            if sum(not task.done() for task in self._replies.values()) >= _MAX_PENDING_QUERIES:
+                return error_reply(503, "too many questions at once")
             try:
-                self._answers[key] = asyncio.create_task(self._answer(question_for(name, query)))
+                self._replies[key] = asyncio.create_task(self._run_query(query_for(name, params)))
             except UsageError as error:
-                return failure(400, str(error))
-        if (await asyncio.wait([self._answers[key]], timeout=_PATIENCE_S))[0]:
-            return self._answers[key].result()[1]
-        return 202, msgspec.json.encode({"delay": self._delay})
+                return error_reply(400, str(error))
+        if (await asyncio.wait([self._replies[key]], timeout=_REPLY_WITHIN_S))[0]:
+            return self._replies[key].result()[1]
+        return 202, msgspec.json.encode({"delay": self._delay_reason})
 
-    async def _answer(self, question: Callable[[View], object]) -> tuple[float, Reply]:
-        async with self._turn:
+    async def _run_query(self, query: Callable[[View], object]) -> tuple[float, ApiReply]:
+        """Returns the time at which the query finished, and its reply."""
+        async with self._query_lock:
             try:
-                reply = 200, msgspec.json.encode(await (await self._connected()).ask(question))
+                reply = 200, msgspec.json.encode(await (await self._connected()).ask(query))
             except FetchlineError as error:
-                reply = failure(503, str(error))
+                reply = error_reply(503, str(error))
             except Exception:
                 logger.exception("dashboard_fault")
-                reply = failure(500, "the dashboard failed; see the worker's log")
-            self._note_delay("reading from Kafka")
+                reply = error_reply(500, "the dashboard failed; see the worker's log")
+            self._set_delay_reason("reading from Kafka")
             return time.monotonic(), reply
 
     async def _connected(self) -> Queries:
         if self._queries is None:
             queries = Queries(
-                self._settings, Path(self._settings.worker.state_dir, "dashboard"), self._note_delay
+                self._settings, Path(self._settings.worker.state_dir, "dashboard"), self._set_delay_reason
             )
-            self._queries = await self._held.enter_async_context(queries)
+            self._queries = await self._exit_stack.enter_async_context(queries)
         return self._queries
 
-    def _note_delay(self, why: str) -> None:
-        self._delay = why
+    def _set_delay_reason(self, why: str) -> None:
+        self._delay_reason = why
 
 
 async def _serve() -> None:
     parent = await Parent.connect()
-    async with contextlib.AsyncExitStack() as held:
-        await parent.answer(Viewer(parent.arguments, held).reply_to)
+    async with contextlib.AsyncExitStack() as exit_stack:
+        await parent.answer(DashboardReader(parent.arguments, exit_stack).reply_to)
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the worker, which ends us
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker handles Ctrl-C, and then ends this process
     os.nice(_NICENESS)
     configure_logging("warning")
     asyncio.run(_serve())

@@ -26,7 +26,7 @@ _FILES = {
     "/parts.js": ("parts.js", "text/javascript"),
     "/icon.svg": ("icon.svg", "image/svg+xml"),
 }
-_HEADERS = {
+_RESPONSE_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
         " base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -38,20 +38,22 @@ _HEADERS = {
     "Server": "fetchline",
 }
 _KEEP_ALIVE_S = 75
-_LAST_REPLIES_S = 0.5
+_SHUTDOWN_TIMEOUT_S = 0.5
 
 logger = structlog.get_logger()
 
 
 class Health(NamedTuple):
+    """The answers to the liveness and readiness probes. None means that all is well."""
+
     fault: str | None
-    """What a restart might mend."""
+    """A problem that a restart might fix. It fails both /healthz and /readyz."""
     not_ready_reason: str | None
-    """Why it is not ready."""
+    """A problem that fails only /readyz."""
 
 
 class Monitored(Protocol):
-    """A worker, or the supervisor of several."""
+    """What the server reports on: one worker, or the supervisor of several."""
 
     async def health(self) -> Health: ...
 
@@ -59,15 +61,15 @@ class Monitored(Protocol):
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings, subject: Monitored) -> AsyncIterator[None]:
-    """Raises FetchlineError if the address cannot be had."""
+async def serving(settings: Settings, service: Monitored) -> AsyncIterator[None]:
+    """Runs the server for the length of the block. Raises FetchlineError if it cannot listen."""
     if (address := settings.worker.address) is None:
         yield
         return
     dashboard = Dashboard(settings)
-    app = _Routes(settings, subject, dashboard).app()
+    app = _Routes(settings, service, dashboard).app()
     runner = web.AppRunner(
-        app, access_log=None, keepalive_timeout=_KEEP_ALIVE_S, shutdown_timeout=_LAST_REPLIES_S
+        app, access_log=None, keepalive_timeout=_KEEP_ALIVE_S, shutdown_timeout=_SHUTDOWN_TIMEOUT_S
     )
     await runner.setup()
     try:
@@ -93,8 +95,8 @@ def _cannot_listen(listen: str, error: OSError) -> str:
 
 
 class _Routes:
-    def __init__(self, settings: Settings, subject: Monitored, dashboard: Dashboard) -> None:
-        self._settings, self._subject, self._dashboard = settings, subject, dashboard
+    def __init__(self, settings: Settings, service: Monitored, dashboard: Dashboard) -> None:
+        self._settings, self._service, self._dashboard = settings, service, dashboard
 
     def app(self) -> web.Application:
         app = web.Application()
@@ -108,38 +110,38 @@ class _Routes:
         return app
 
     async def _healthz(self, _: web.Request) -> web.Response:
-        return _verdict((await self._subject.health()).fault, "alive")
+        return _probe_response((await self._service.health()).fault, "alive")
 
     async def _readyz(self, _: web.Request) -> web.Response:
-        health = await self._subject.health()
-        return _verdict(health.fault or health.not_ready_reason, "ready")
+        health = await self._service.health()
+        return _probe_response(health.fault or health.not_ready_reason, "ready")
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        body = exposition(await self._subject.metrics())
+        body = exposition(await self._service.metrics())
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def _file(self, request: web.Request) -> web.Response:
-        self._admit(request)
+        self._check_access(request)
         name, kind = _FILES[request.path]
         body = resources.files("fetchline.monitoring").joinpath("page", name).read_bytes()
         return web.Response(body=body, content_type=kind, charset="utf-8")
 
     async def _view(self, request: web.Request) -> web.Response:
-        self._admit(request)
-        # Another site's page could not read the answer, but it could make us work for one.
+        self._check_access(request)
+        # Another site's page cannot read the reply, but it could still make us run the query.
         if request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
             raise web.HTTPForbidden(text="only the dashboard's own page may ask this\n")
         status, body = await self._dashboard.view(request.match_info["view"], dict(request.query))
         return web.Response(status=status, body=body, content_type="application/json")
 
-    def _admit(self, request: web.Request) -> None:
-        if why := denial_reason(self._settings.worker, request.remote, request.headers.get("Host", "")):
-            raise web.HTTPForbidden(text=f"{why}\n")
+    def _check_access(self, request: web.Request) -> None:
+        if reason := denial_reason(self._settings.worker, request.remote, request.headers.get("Host", "")):
+            raise web.HTTPForbidden(text=f"{reason}\n")
 
 
-def _verdict(trouble: str | None, otherwise: str) -> web.Response:
-    return web.Response(status=503 if trouble else 200, text=f"{trouble or otherwise}\n")
+def _probe_response(problem: str | None, ok_text: str) -> web.Response:
+    return web.Response(status=503 if problem else 200, text=f"{problem or ok_text}\n")
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+    response.headers.update(_RESPONSE_HEADERS)

@@ -1,4 +1,4 @@
-"""What a worker reports of itself to the health checks and the metrics."""
+"""A snapshot of a worker's state, for the health checks and the metrics."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,15 @@ from fetchline.faults import Faults
 
 
 class Status(NamedTuple):
+    """A worker's readiness, backlog and faults at one moment."""
+
     not_ready_reason: str | None
     """Why the worker is not ready, or None."""
     backlogs: dict[int, Backlog]
-    """Of each partition that is being served."""
+    """The backlog of each partition that this worker serves."""
     in_flight: int = 0
     open_accounts: tuple[str, ...] = ()
+    """The providers whose account breaker is open."""
     partitions: int = 0
-    """Of the whole deployment."""
+    """The number of partitions in the whole deployment."""
     faults: Faults = Faults()

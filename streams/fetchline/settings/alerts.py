@@ -6,6 +6,8 @@ from fetchline.settings.section import Section, secret
 
 
 class AlertSettings(Section, frozen=True):
+    """Where alerts are posted, besides the events topic."""
+
     webhook_url: str | None = None
     webhook_url_env: str | None = None
 
@@ -16,7 +18,7 @@ class AlertSettings(Section, frozen=True):
             raise ValueError("webhook_url is not an http or https URL")
 
     def webhook(self) -> str | None:
-        """The URL, which is a secret: no message may repeat it."""
+        """The webhook's URL, if there is one. It is a secret, so no log or error message may include it."""
         if not self.webhook_url_env:
             return self.webhook_url or None
         url = secret(self.webhook_url_env, "alerts.webhook_url_env")

@@ -8,15 +8,17 @@ from msgspec import Meta
 from fetchline.settings.section import PositiveCount, Section
 
 # The keys that only some values of `security_protocol` use.
-_KEYS_OF = {
+_KEYS_BY_LAYER = {
     "SASL": ("sasl_mechanism", "username", "password_env"),
     "SSL": ("ca_file", "cert_file", "key_file", "key_password_env"),
 }
-_NEEDS = {"key_file": "cert_file", "key_password_env": "cert_file"}
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_REQUIRED_WITH = {"key_file": "cert_file", "key_password_env": "cert_file"}
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class KafkaSettings(Section, frozen=True):
+    """How to reach and log in to Kafka, and how to name and create the topics."""
+
     bootstrap: Annotated[str, Meta(min_length=1)] = "127.0.0.1:9092"
     topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "fetch"
     partitions: Annotated[int, Meta(ge=1, le=4096)] = 8
@@ -42,21 +44,21 @@ class KafkaSettings(Section, frozen=True):
         self._check_security()
 
     def _check_security(self) -> None:
-        """A key that had no effect would leave its user believing that the connection is protected."""
+        """Refuses security keys that the protocol would ignore, which would only seem to protect."""
         protocol = self.security_protocol
-        for layer, keys in _KEYS_OF.items():
+        for layer, keys in _KEYS_BY_LAYER.items():
             for key in keys:
                 if getattr(self, key) and layer not in protocol:
                     choices = "SASL_SSL or SASL_PLAINTEXT" if layer == "SASL" else "SSL or SASL_SSL"
                     raise ValueError(f"{key} is set, but security_protocol is {protocol}; make it {choices}")
         if "SASL" in protocol and not (self.username and self.password_env):
             raise ValueError(f"security_protocol {protocol} needs username and password_env")
-        for key, needed in _NEEDS.items():
+        for key, needed in _REQUIRED_WITH.items():
             if getattr(self, key) and not getattr(self, needed):
                 raise ValueError(f"{key} needs {needed}")
         for key in ("password_env", "key_password_env"):
-            # Not quoted, since it may be the password itself.
-            if (name := getattr(self, key)) and not _VARIABLE.fullmatch(name):
+            # The message does not quote the value, which may be the password itself.
+            if (name := getattr(self, key)) and not _VARIABLE_NAME.fullmatch(name):
                 raise ValueError(f"{key} takes the name of an environment variable, not the password")
 
     @property

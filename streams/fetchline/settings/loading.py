@@ -15,7 +15,7 @@ from fetchline.errors import UsageError
 from fetchline.messages.request import DIRECT
 from fetchline.messages.validation_errors import explain
 from fetchline.settings.model import Settings
-from fetchline.settings.policy import PROVIDER_TIMING_KEYS, REVIEWED_BY_OWNERS, Policy, Source
+from fetchline.settings.policy import DEFAULT_REVIEW_ON_WITH_OWNER, PROVIDER_TIMING_KEYS, Policy, Source
 from fetchline.settings.provider import ProviderSettings
 
 DEFAULT_FILE = Path("fetchline.toml")
@@ -27,11 +27,12 @@ P = TypeVar("P", bound=Policy)
 
 
 def load_settings(path: Path | None = None) -> Settings:
+    """Reads and validates the settings. The default file is ./fetchline.toml. Raises UsageError."""
     return settings_from(read_tables(path))
 
 
 def read_tables(path: Path | None = None) -> dict[str, Any]:
-    """What the user set, unchecked: the file, with the environment laid over it."""
+    """The raw tables that the user set, not yet validated. Environment variables override the file."""
     if path is None and DEFAULT_FILE.exists():
         path = DEFAULT_FILE
     tables = read_toml(path) if path else {}
@@ -42,29 +43,32 @@ def read_tables(path: Path | None = None) -> dict[str, Any]:
 
 
 def settings_from(tables: Tables) -> Settings:
-    """Checks the tables, and fills in the defaults."""
+    """Validates raw tables and fills in the defaults. Raises UsageError."""
     named = {key: tables.get(key, {}) for key in ("sources", "providers")}
     plain = _convert({key: value for key, value in tables.items() if key not in named}, Settings, "")
     sources, providers = (_convert(named[key], dict[str, Any], key) for key in named)
     settings = msgspec.structs.replace(
         plain,
-        defaults=_policy(tables.get("defaults", {}), Policy, "defaults"),
-        sources={name: _source(name, table, tables.get("defaults", {})) for name, table in sources.items()},
+        defaults=_convert_policy(tables.get("defaults", {}), Policy, "defaults"),
+        sources={
+            name: _convert_source(name, table, tables.get("defaults", {})) for name, table in sources.items()
+        },
         providers={
             name: _convert(table, ProviderSettings, f"providers.{name}") for name, table in providers.items()
         },
     )
     try:
-        _ = settings.source_patterns
+        _ = settings.source_patterns  # computing it validates every `domains` list
         _check_provider_names(settings)
     except ValueError as error:
         raise UsageError(f"settings: {error}") from None
     return settings
 
 
-def merged(under: Tables, over: Tables) -> dict[str, Any]:
-    result = dict(under)
-    for key, value in over.items():
+def merged(base: Tables, overrides: Tables) -> dict[str, Any]:
+    """Merges two sets of tables recursively, into a new one."""
+    result = dict(base)
+    for key, value in overrides.items():
         both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if both_tables else value
     return result
@@ -92,13 +96,18 @@ def _convert(table: object, kind: type[T], under: str) -> T:
         raise UsageError(f"settings: {explain(error, kind, noun='key', under=under)}") from None
 
 
-def _source(name: str, table: object, defaults: Tables) -> Source:
+def _convert_source(name: str, table: object, defaults: Tables) -> Source:
+    """Builds a source from its own table, with [defaults] for the keys that it does not set."""
     own = _convert(table, dict[str, Any], f"sources.{name}")
-    implied = {"review_on": REVIEWED_BY_OWNERS} if own.get("owner") and "review_on" not in defaults else {}
-    return _policy({**defaults, **implied, **own}, Source, f"sources.{name}")
+    implied = (
+        {"review_on": DEFAULT_REVIEW_ON_WITH_OWNER}
+        if own.get("owner") and "review_on" not in defaults
+        else {}
+    )
+    return _convert_policy({**defaults, **implied, **own}, Source, f"sources.{name}")
 
 
-def _policy(table: Tables, kind: type[P], under: str) -> P:
+def _convert_policy(table: Tables, kind: type[P], under: str) -> P:
     explicit = [key for key in PROVIDER_TIMING_KEYS if key in table]
     return _convert({"explicit_keys": explicit, **table}, kind, under)
 
@@ -114,22 +123,23 @@ def _check_provider_names(settings: Settings) -> None:
 
 
 def _from_variable(variable: str, text: str, tables: Tables) -> dict[str, Any]:
-    """FETCHLINE_KAFKA__PARTITIONS=4 becomes {"kafka": {"partitions": 4}}."""
+    """Turns a variable into tables: FETCHLINE_KAFKA__PARTITIONS=4 gives {"kafka": {"partitions": 4}}."""
     keys = []
     known: Any = tables
     for word in variable.removeprefix(ENV_PREFIX).lower().split("__"):
-        # A variable cannot spell the case or the hyphens of a name in the file.
+        # A variable's name cannot carry case or hyphens, so it is matched loosely to the file's keys.
         known = known if isinstance(known, Mapping) else {}
         key = next((key for key in known if key.lower().replace("-", "_") == word), word)
         keys.append(key)
         known = known.get(key)
-    value: Any = _typed(text, _type_at(keys))
+    value: Any = _parse_value(text, _type_at(keys))
     for key in reversed(keys):
         value = {key: value}
     return dict(value)
 
 
 def _type_at(keys: list[str]) -> inspect.Type | None:
+    """The declared type of the setting at this path, or None if there is no such setting."""
     info: inspect.Type | None = inspect.type_info(Settings)
     for key in keys:
         if isinstance(info, inspect.DictType):
@@ -143,12 +153,15 @@ def _type_at(keys: list[str]) -> inspect.Type | None:
     return info
 
 
-def _typed(text: str, info: inspect.Type | None) -> Any:
-    """Text settings are taken as they are; others are TOML or JSON, and a list may be plain commas."""
+def _parse_value(text: str, info: inspect.Type | None) -> Any:
+    """Parses the value of an environment variable for a setting of this type.
+
+    A string is taken as it is, a list may be separated by plain commas, and anything else is TOML or JSON.
+    """
     if isinstance(info, inspect.StrType | inspect.LiteralType):
         return text
     if isinstance(info, inspect.CollectionType) and not text.lstrip().startswith("["):
-        return [_typed(item.strip(), info.item_type) for item in text.split(",") if item.strip()]
+        return [_parse_value(item.strip(), info.item_type) for item in text.split(",") if item.strip()]
     if isinstance(info, inspect.BoolType):
         return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
     try:

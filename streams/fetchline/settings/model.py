@@ -1,4 +1,4 @@
-"""All the settings, and the policy that they give a domain."""
+"""The root of the settings, and the look-up of a domain's policy."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class Settings(Section, frozen=True, dict=True):
+    """All the sections of the settings file, validated."""
+
     kafka: KafkaSettings = field(default_factory=KafkaSettings)
     worker: WorkerSettings = field(default_factory=WorkerSettings)
     store: StoreSettings = field(default_factory=StoreSettings)
@@ -35,27 +37,28 @@ class Settings(Section, frozen=True, dict=True):
         return Names(self.kafka.topic_prefix)
 
     def source_of(self, domain: str) -> str:
-        """The name of the source that matches the domain, else the domain."""
-        return self._match(domain) or domain
+        """The name of the source that the domain belongs to, or the domain itself if there is none."""
+        return self._cached_find_source(domain) or domain
 
     def policy_of(self, domain: str) -> Source:
-        name = self._match(domain)
-        return self._unmatched if name is None else self.sources[name]
+        """The policy of the domain's source, or the defaults if it has none."""
+        name = self._cached_find_source(domain)
+        return self._default_policy if name is None else self.sources[name]
 
     @cached_property
-    def _match(self) -> Callable[[str], str | None]:
+    def _cached_find_source(self) -> Callable[[str], str | None]:
         return lru_cache(maxsize=1024)(self._find_source)
 
     def _find_source(self, domain: str) -> str | None:
         return best_match(self.source_patterns, domain)
 
     @cached_property
-    def _unmatched(self) -> Source:
+    def _default_policy(self) -> Source:
         return Source(**structs.asdict(self.defaults))
 
     @cached_property
     def source_patterns(self) -> dict[str, str]:
-        """Each normalised entry of a `domains` list, with its source. Raises ValueError."""
+        """Maps each normalised entry of a `domains` list to its source's name. Raises ValueError."""
         patterns: dict[str, str] = {}
         for name, source in self.sources.items():
             if not source.domains:
@@ -70,7 +73,10 @@ class Settings(Section, frozen=True, dict=True):
 
 
 def best_match(patterns: Mapping[str, T], domain: str) -> T | None:
-    """The value of the matching pattern. An exact name wins over a wildcard, and a longer over a shorter."""
+    """The value of the pattern that best matches the domain, or None.
+
+    An exact name wins over a wildcard, and a longer wildcard wins over a shorter one.
+    """
     found = patterns.get(domain)
     while patterns and found is None and domain:
         domain = domain.partition(".")[2]

@@ -7,6 +7,8 @@ from fetchline.settings.section import Section
 
 
 class NetworkSettings(Section, frozen=True):
+    """Which private addresses direct fetches may reach, with fixed host addresses and a CA file."""
+
     allow_private: tuple[str, ...] = ()
     hosts: dict[str, str] = {}
     ca_file: str | None = None
@@ -17,11 +19,11 @@ class NetworkSettings(Section, frozen=True):
                 ip_network(cidr, strict=False)
             except ValueError:
                 raise ValueError(f'allow_private has {cidr!r}; give a CIDR, as "10.0.0.0/8"') from None
-        _ = self.addresses
+        _ = self.addresses  # computing it validates `hosts`
 
     @property
     def addresses(self) -> dict[str, str]:
-        """`hosts`, with each name spelled as a domain and each address in its shortest form."""
+        """`hosts`, with each name normalised as a domain and each address in its shortest form."""
         return {_domain(name): _address(name, address) for name, address in self.hosts.items()}
 
 

@@ -12,15 +12,17 @@ from fetchline.messages.validation_errors import nearest
 from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Rate, Seconds, Section
 
 CONTENT_CODES = frozenset(code for code in Code if code.boundary == "content")
-REVIEWED_BY_OWNERS = ("unauthorized", "forbidden", "challenge", "denied", "login")
+DEFAULT_REVIEW_ON_WITH_OWNER = ("unauthorized", "forbidden", "challenge", "denied", "login")
 PROVIDER_TIMING_KEYS = ("first_poll_s", "poll_cap_s", "max_polls", "max_elapsed_s")
 """A provider may bring its own defaults for these."""
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class Policy(Section, frozen=True):
+    """How a domain's pages are fetched, judged, paced and retried. docs/settings.md explains each key."""
+
     provider: str = DIRECT
     allow_providers: tuple[str, ...] | None = None
     formats: tuple[Format, ...] = ("html",)
@@ -70,29 +72,31 @@ class Policy(Section, frozen=True):
     review_on: tuple[str, ...] = ()
 
     explicit_keys: tuple[str, ...] = ()
-    """Those of PROVIDER_TIMING_KEYS that were set, which their values cannot show. The loader fills it in."""
+    """Which of PROVIDER_TIMING_KEYS the user set, even if to the default value. The loader fills it in."""
 
     def __post_init__(self) -> None:
-        codes_named(self.review_on, COUNTED_BY_BREAKER, "review_on")
-        codes_named(self.skip_checks, CONTENT_CODES, "skip_checks")
+        _parse_codes(self.review_on, COUNTED_BY_BREAKER, "review_on")
+        _parse_codes(self.skip_checks, CONTENT_CODES, "skip_checks")
         for name in (*self.headers, *self.headers_env):
             if not _HEADER_NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is not a header name")
         for name, value in (*self.headers.items(), ("user_agent", self.user_agent)):
-            if _CONTROL.search(value):
+            if _CONTROL_CHARACTER.search(value):
                 raise ValueError(f"the value of {name} has a line break or another control character")
 
     def is_set(self, key: str) -> bool:
-        """Whether one of PROVIDER_TIMING_KEYS was chosen, and so overrides a provider's own value."""
+        """Whether the user set this one of PROVIDER_TIMING_KEYS, and so overrode a provider's default."""
         return key in self.explicit_keys or getattr(self, key) != getattr(_DEFAULTS, key)
 
     @property
     def reviewed_codes(self) -> frozenset[Code]:
-        return codes_named(self.review_on, COUNTED_BY_BREAKER, "review_on")
+        """The codes of `review_on`. A breaker that opens for one of them waits for an operator."""
+        return _parse_codes(self.review_on, COUNTED_BY_BREAKER, "review_on")
 
     @property
     def skipped_codes(self) -> frozenset[Code]:
-        return codes_named(self.skip_checks, CONTENT_CODES, "skip_checks")
+        """The codes of `skip_checks`. A page is not rejected for them."""
+        return _parse_codes(self.skip_checks, CONTENT_CODES, "skip_checks")
 
 
 class Source(Policy, frozen=True):
@@ -102,8 +106,8 @@ class Source(Policy, frozen=True):
     owner: str | None = None
 
 
-def codes_named(names: tuple[str, ...], among: frozenset[Code], key: str) -> frozenset[Code]:
-    """Reads codes given in full (`content.login`) or without their boundary (`login`)."""
+def _parse_codes(names: tuple[str, ...], among: frozenset[Code], key: str) -> frozenset[Code]:
+    """Parses codes given in full (`content.login`) or without their boundary (`login`)."""
     if not names:
         return frozenset()
     known = {spelling: code for code in among for spelling in (code.value, code.value.partition(".")[2])}

@@ -6,17 +6,19 @@ from fetchline.settings.section import Count, PositiveCount, Rate, Section
 
 
 class ProviderSettings(Section, frozen=True):
+    """One account at a provider. `kind` names the description of the provider's API."""
+
     kind: str = "generic"
     base_url: str | None = None
     api_key_env: str | None = None
     options: dict[str, Any] = {}
-    """The description declares these, and checks them."""
+    """Options of this kind of provider. Its description declares and validates them."""
 
+    # For these four limits, None means the value in the provider's description, and 0 means no limit.
     submits_per_min: Rate | None = None
     polls_per_min: Rate | None = None
     reads_per_min: Rate | None = None
     max_jobs: Count | None = None
-    """For these four, None is the description's value and 0 is no limit."""
 
     resubmit_unknown: bool = False
     adaptive_polling: bool = False

@@ -1,4 +1,4 @@
-"""What every section of the settings shares."""
+"""The base class and the value types that the sections of the settings share."""
 
 import os
 from typing import Annotated
@@ -16,11 +16,11 @@ PositiveCount = Annotated[int, Meta(ge=1)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    """A table of the settings file. `__post_init__` refuses a wrong value with ValueError."""
+    """A table of the settings file. A subclass's `__post_init__` raises ValueError for a wrong value."""
 
 
 def secret(variable: str, key: str) -> str:
-    """The value of the environment variable that the setting `key` names."""
+    """The value of the environment variable that the setting `key` names. Raises UsageError if unset."""
     value = os.environ.get(variable, "").strip()
     if not value:
         raise UsageError(f"the environment variable {variable}, which `{key}` names, is not set")

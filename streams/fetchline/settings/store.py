@@ -4,6 +4,8 @@ from fetchline.settings.section import Count, Section
 
 
 class StoreSettings(Section, frozen=True):
+    """Where content goes that does not fit in an outcome record."""
+
     url: str = ".fetchline/pages"
     inline_max_bytes: Count = 524_288
 

@@ -12,6 +12,8 @@ _LISTEN = re.compile(
 
 
 class WorkerSettings(Section, frozen=True):
+    """A worker's state folder, concurrency and HTTP server, and how long it remembers finished jobs."""
+
     state_dir: str = ".fetchline/state"
     concurrency: PositiveCount = 256
     listen: str = "127.0.0.1:8642"
@@ -21,7 +23,7 @@ class WorkerSettings(Section, frozen=True):
     versions_s: PositiveSeconds = 2_592_000
 
     def __post_init__(self) -> None:
-        _ = self.address
+        _ = self.address  # computing it validates `listen`
         for cidr in self.dashboard_clients:
             try:
                 ip_network(cidr, strict=False)
@@ -33,7 +35,7 @@ class WorkerSettings(Section, frozen=True):
 
     @property
     def address(self) -> tuple[str, int] | None:
-        """`listen`, as host and port. An empty host is every interface."""
+        """`listen` as a host and a port, or None if it is empty. An empty host means every interface."""
         if not self.listen:
             return None
         parts = _LISTEN.fullmatch(self.listen)

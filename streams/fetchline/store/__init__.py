@@ -1,4 +1,4 @@
-"""Where content goes that is too large for a record, or binary: a folder or an S3 bucket."""
+"""The object store, a folder or an S3 bucket, for content that is binary or too large for a record."""
 
 from fetchline.store.backend import StoreError
 from fetchline.store.objects import PruneResult, Store, read_ref

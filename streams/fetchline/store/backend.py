@@ -1,4 +1,4 @@
-"""What a place to keep objects must do, and how objects are named."""
+"""The interface of a storage backend, and the format of object keys."""
 
 import re
 from collections.abc import AsyncIterator
@@ -6,31 +6,33 @@ from typing import NamedTuple, Protocol
 
 from fetchline.errors import FetchlineError
 
-KEY = re.compile(r"\d{4}-\d\d-\d\d/[0-9a-f]{2}/(?P<sha256>[0-9a-f]{64})\.[a-z0-9]+")
-"""The day of writing, then the content's hash. Nothing else in a store is ever read or deleted."""
+OBJECT_KEY = re.compile(r"\d{4}-\d\d-\d\d/[0-9a-f]{2}/(?P<sha256>[0-9a-f]{64})\.[a-z0-9]+")
+"""The date of writing, then the content's hash. Objects with other names are never read or deleted."""
 
 
 class StoreError(FetchlineError):
-    """The store could not do what was asked."""
+    """Raised when the store cannot write, read, list or delete."""
 
 
 class ObjectInfo(NamedTuple):
+    """One object in a listing."""
+
     key: str
     size: int
     written_at: float
 
 
 class Backend(Protocol):
-    """Each method raises StoreError."""
+    """A place that holds objects by key. Every method raises StoreError when it fails."""
 
     url: str
 
     async def put(self, key: str, data: bytes, media_type: str) -> None:
-        """Returns once the whole object is durable. No reader ever sees a part of it."""
+        """Writes an object atomically, and returns once it is durable."""
 
     async def get(self, key: str) -> bytes: ...
 
-    def entries(self) -> AsyncIterator[list[ObjectInfo]]:
-        """Our objects, a batch at a time."""
+    def list_objects(self) -> AsyncIterator[list[ObjectInfo]]:
+        """Lists the objects that fetchline wrote, in batches."""
 
     async def delete(self, keys: list[str]) -> None: ...

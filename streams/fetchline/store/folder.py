@@ -1,4 +1,4 @@
-"""A store in a folder. obstore's local store does not sync its writes, so this one is our own."""
+"""The backend for a local folder. obstore's local store is not used, because it does not fsync."""
 
 import asyncio
 import os
@@ -10,36 +10,38 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from fetchline.store.backend import KEY, ObjectInfo, StoreError
+from fetchline.store.backend import OBJECT_KEY, ObjectInfo, StoreError
 
-_KEY_OR_PART = re.compile(KEY.pattern + r"(\.[0-9a-f]{8}\.part)?")
+_KEY_OR_PART = re.compile(OBJECT_KEY.pattern + r"(\.[0-9a-f]{8}\.part)?")
 
-# Threads of their own, so that a hung disk does not hold up the name lookups in the loop's pool.
-_WRITERS = ThreadPoolExecutor(8, thread_name_prefix="store")
+# Writes have their own threads, so that a hung disk cannot fill the event loop's default pool.
+_WRITE_POOL = ThreadPoolExecutor(8, thread_name_prefix="store")
 
 
 class FolderBackend:
+    """Keeps each object in a file, written under a temporary `.part` name and then renamed."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._synced: set[Path] = set()
         self.url = root.as_uri().removesuffix("/")
 
     async def put(self, key: str, data: bytes, media_type: str) -> None:
-        with self._explained("write to"):
-            await asyncio.get_running_loop().run_in_executor(_WRITERS, self._write, self._root / key, data)
+        with self._as_store_error("write to"):
+            await asyncio.get_running_loop().run_in_executor(_WRITE_POOL, self._write, self._root / key, data)
 
     async def get(self, key: str) -> bytes:
-        with self._explained(f"read {key} in"):
+        with self._as_store_error(f"read {key} in"):
             return await asyncio.to_thread((self._root / key).read_bytes)
 
-    async def entries(self) -> AsyncIterator[list[ObjectInfo]]:
-        with self._explained("list"):
+    async def list_objects(self) -> AsyncIterator[list[ObjectInfo]]:
+        with self._as_store_error("list"):
             for day in filter(Path.is_dir, _children(self._root, "????-??-??")):
                 for shard in filter(Path.is_dir, _children(day, "??")):
                     yield await asyncio.to_thread(self._list, shard)
 
     async def delete(self, keys: list[str]) -> None:
-        with self._explained("delete from"):
+        with self._as_store_error("delete from"):
             await asyncio.to_thread(self._delete, [self._root / key for key in keys])
 
     def _write(self, path: Path, data: bytes) -> None:
@@ -54,16 +56,20 @@ class FolderBackend:
         except OSError:
             part.unlink(missing_ok=True)
             raise
-        _sync(path.parent)
+        _fsync_folder(path.parent)
 
     def _make_folder(self, folder: Path) -> None:
-        """A folder is durable only once its parent is synced. Another writer may not have got that far."""
+        """Creates a folder and its parents durably.
+
+        A new folder survives a crash only once its parent is synced. One that already exists is synced too,
+        because the writer that created it may not have done so yet.
+        """
         if folder.is_dir() and (folder in self._synced or folder in self._root.parents):
             return
         self._make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        with suppress(PermissionError):  # the parent of the root need not be ours to read
-            _sync(folder.parent)
+        with suppress(PermissionError):  # we may not be allowed to read the root's parent
+            _fsync_folder(folder.parent)
         if len(self._synced) > 1024:
             self._synced.clear()
         self._synced.add(folder)
@@ -82,12 +88,12 @@ class FolderBackend:
         for path in paths:
             path.unlink(missing_ok=True)
         for shard in {path.parent for path in paths}:
-            with suppress(OSError):  # not empty
+            with suppress(OSError):  # the folder is not empty yet
                 shard.rmdir()
                 shard.parent.rmdir()
 
     @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
+    def _as_store_error(self, action: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -95,13 +101,13 @@ class FolderBackend:
 
 
 def _children(folder: Path, pattern: str) -> list[Path]:
-    """As `folder.glob`, which would take a folder that it cannot read for an empty one."""
+    """Like `folder.glob`, but raises for an unreadable folder instead of treating it as empty."""
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         return sorted(folder / entry.name for entry in entries if fnmatchcase(entry.name, pattern))
     return []
 
 
-def _sync(folder: Path) -> None:
+def _fsync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

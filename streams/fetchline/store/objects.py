@@ -12,35 +12,39 @@ from fetchline.errors import UsageError
 from fetchline.messages.times import format_time
 from fetchline.settings import Settings
 from fetchline.settings.store import StoreSettings
-from fetchline.store.backend import KEY, Backend, StoreError
+from fetchline.store.backend import OBJECT_KEY, Backend, StoreError
 from fetchline.store.folder import FolderBackend
 
 RETRY_DELAYS_S = (0.1, 0.5)
 WRITE_TIMEOUT_S = 20
-"""For all the tries of one write. A longer outage is for the job's own retries."""
+"""The limit for all the tries of one write. A longer outage is left to the job's own retries."""
 
-# Python's own table alone, so that a key does not depend on the machine.
+# This uses only Python's built-in table, so that a key's extension does not depend on the machine.
 _TYPES = mimetypes.MimeTypes()
 _EXTENSIONS = {"text/markdown": ".md", "image/webp": ".webp", "application/xml": ".xml"}
 
 
 class PruneResult(NamedTuple):
+    """How many objects and bytes a prune deleted, and how many objects it kept."""
+
     objects: int
     bytes: int
     kept: int
 
 
 class Store:
+    """Writes objects under the hash of their content, and deletes old ones."""
+
     def __init__(self, settings: StoreSettings) -> None:
-        """Raises UsageError for a URL that names no store. Nothing is touched until the first write."""
+        """Validates `store.url`, or raises UsageError. Nothing is created until the first write."""
         self._backend = _backend_at(settings.url, settings)
         self.url = self._backend.url
 
     async def put(self, data: bytes, media_type: str) -> str:
-        """The URL of the object, once it is durable. Raises StoreError."""
+        """Writes an object, and returns its URL once it is durable. Raises StoreError."""
         digest = hashlib.sha256(data).hexdigest()
-        essence = media_type.partition(";")[0]
-        extension = _EXTENSIONS.get(essence) or _TYPES.guess_extension(essence) or ".bin"
+        bare_type = media_type.partition(";")[0]
+        extension = _EXTENSIONS.get(bare_type) or _TYPES.guess_extension(bare_type) or ".bin"
         key = f"{format_time(time.time())[:10]}/{digest[:2]}/{digest}{extension}"
         try:
             async with asyncio.timeout(WRITE_TIMEOUT_S):
@@ -60,7 +64,7 @@ class Store:
     async def prune(self, before: float, *, dry_run: bool = False) -> PruneResult:
         """Deletes the objects that were last written before a time."""
         objects = size = kept = 0
-        async for batch in self._backend.entries():
+        async for batch in self._backend.list_objects():
             old = [entry for entry in batch if entry.written_at < before]
             if old and not dry_run:
                 await self._backend.delete([entry.key for entry in old])
@@ -71,9 +75,9 @@ class Store:
 
 
 async def read_ref(url: str, settings: Settings) -> bytes:
-    """The content behind a URL in `page.refs`, checked against the hash in its name. Raises StoreError."""
+    """Reads the object at a URL from `page.refs`, and verifies the hash in its name. Raises StoreError."""
     base, *parts = url.rsplit("/", 3)
-    key = KEY.fullmatch("/".join(parts))
+    key = OBJECT_KEY.fullmatch("/".join(parts))
     if key is None or not base.startswith(("file://", "s3://")):
         raise StoreError(f"{url[:200]!r} is not the URL of a stored object")
     data = await _backend_at(base, settings.store).get(key[0])

@@ -1,4 +1,4 @@
-"""A store in an S3 bucket, or in anything that speaks S3."""
+"""The backend for S3 and S3-compatible services."""
 
 import os
 import re
@@ -13,15 +13,17 @@ from obstore.store import S3Store
 from fetchline.errors import UsageError
 from fetchline.settings.section import secret
 from fetchline.settings.store import StoreSettings
-from fetchline.store.backend import KEY, ObjectInfo, StoreError
+from fetchline.store.backend import OBJECT_KEY, ObjectInfo, StoreError
 
 _URL = re.compile(r"s3://(?P<bucket>[A-Za-z0-9][\w.-]*)(?P<prefix>(?:/[\w.=!'()-]+)*)/?", re.ASCII)
 _S3_CODE = re.compile(r"<Code>(\w+)</Code>")
-# In the Rust error chain that follows the message: the system's own words, or else a TLS error's name.
+# Finds the operating system's message, or a TLS error's name, in the Rust error chain that obstore appends.
 _ROOT_CAUSE = re.compile(r'(?:message|error): (?:"([^"\n]+)"|((?:Invalid|Alert|Peer)\w+\(\s*\w+))')
 
 
 class S3Backend:
+    """Keeps objects under a prefix of a bucket, through obstore."""
+
     def __init__(self, url: str, settings: StoreSettings) -> None:
         parts = _URL.fullmatch(url)
         if parts is None:
@@ -32,42 +34,42 @@ class S3Backend:
                 parts["bucket"],
                 prefix=parts["prefix"].lstrip("/") or None,
                 client_options={"allow_http": _endpoint(settings).startswith("http://")},
-                # The caller retries, and the job after it.
+                # One retry is enough here, because `Store.put` retries, and after that the job does.
                 retry_config={"max_retries": 1, "retry_timeout": timedelta(seconds=5)},
                 **_config(settings),
             )
         except (BaseError, ValueError) as error:
-            raise UsageError(f"cannot use the store {self.url}: {_cause(error)}") from None
+            raise UsageError(f"cannot use the store {self.url}: {_safe_cause(error)}") from None
 
     async def put(self, key: str, data: bytes, media_type: str) -> None:
-        with self._explained("write to"):
+        with self._as_store_error("write to"):
             await self._store.put_async(
                 key, data, attributes={"Content-Type": media_type}, use_multipart=False
             )
 
     async def get(self, key: str) -> bytes:
-        with self._explained(f"read {key} in"):
+        with self._as_store_error(f"read {key} in"):
             return bytes(await (await self._store.get_async(key)).bytes_async())
 
-    async def entries(self) -> AsyncIterator[list[ObjectInfo]]:
-        with self._explained("list"):
+    async def list_objects(self) -> AsyncIterator[list[ObjectInfo]]:
+        with self._as_store_error("list"):
             async for batch in self._store.list(chunk_size=1000):
                 yield [
                     ObjectInfo(item["path"], item["size"], item["last_modified"].timestamp())
                     for item in batch
-                    if KEY.fullmatch(item["path"])
+                    if OBJECT_KEY.fullmatch(item["path"])
                 ]
 
     async def delete(self, keys: list[str]) -> None:
-        with self._explained("delete from"):
+        with self._as_store_error("delete from"):
             await self._store.delete_async(keys)
 
     @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
+    def _as_store_error(self, action: str) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError) as error:
-            raise StoreError(f"cannot {action} {self.url}: {_cause(error)}") from None
+            raise StoreError(f"cannot {action} {self.url}: {_safe_cause(error)}") from None
 
 
 def _endpoint(settings: StoreSettings) -> str:
@@ -83,8 +85,11 @@ def _config(settings: StoreSettings) -> dict[str, Any]:
     return {name: value for name, value in config.items() if value}
 
 
-def _cause(error: Exception) -> str:
-    """Only the code of an S3 error: its body can repeat the access key and the signed request."""
+def _safe_cause(error: Exception) -> str:
+    """A short cause that is safe to log.
+
+    Of an S3 error it keeps only the code, because the body can repeat the access key and the signed request.
+    """
     text = str(error)
     if code := _S3_CODE.search(text):
         return code[1]

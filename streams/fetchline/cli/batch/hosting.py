@@ -80,7 +80,7 @@ async def beside(main: Coroutine[Any, Any, T], *companions: Coroutine[Any, Any, 
 async def watch_broker(broker: LocalBroker) -> NoReturn:
     while broker.pid:
         await asyncio.sleep(0.5)
-    raise broker.failure("stopped by itself")
+    raise broker.error_from_log("stopped by itself")
 
 
 async def host_worker(settings: Settings, tally: RunProgress) -> NoReturn:

@@ -1,33 +1,34 @@
-// One job's story.
+// The job look-up: shows the state, the details and the failed attempts of the jobs with one id.
 
-import { ask, code, counted, el, fill, moment, pill, relative, table, words } from "./parts.js";
+import { code, counted, el, fetchView, fill, pill, relativeTime, spaced, table, utcTime } from "./parts.js";
 
 const TONES = { accepted: "good", rejected: "warn", failed_terminal: "bad", missing: "bad", expired: "warn" };
 
-let looking = new AbortController();
+let currentLookup = new AbortController();
 
+/** Looks up an id and shows its jobs, or hides the panel if the id is empty. */
 export async function showJob(id) {
-  looking.abort();
-  const { signal } = (looking = new AbortController());
-  const say = (text) => signal.aborted || fill("stories", el("p.empty", text));
+  currentLookup.abort();
+  const { signal } = (currentLookup = new AbortController());
+  const showMessage = (text) => signal.aborted || fill("stories", el("p.empty", text));
   document.getElementById("job").hidden = !id;
   document.getElementById("job-id").value = id;
   if (!id) return;
   fill("job-name", id);
-  say("Looking…");
+  showMessage("Looking…");
   try {
-    const { jobs, sight } = await ask("job", { id }, signal, (why) => say(`Looking: ${why}`));
-    const reach = sight.oldest_request ? `since ${moment(sight.oldest_request)}` : "that Kafka still holds";
-    if (jobs.length) fill("stories", jobs.map((job) => story(job, sight.at)));
-    else if (sight.has_unseen_requests) say("Cannot tell yet: it may be waiting behind an open transaction.");
-    else say(`Unknown: no request ${reach} has this id.`);
+    const { jobs, sight: freshness } = await fetchView("job", { id }, signal, (why) => showMessage(`Looking: ${why}`));
+    const period = freshness.oldest_request ? `since ${utcTime(freshness.oldest_request)}` : "that Kafka still holds";
+    if (jobs.length) fill("stories", jobs.map((job) => jobDetails(job, freshness.at)));
+    else if (freshness.has_unseen_requests) showMessage("Cannot tell yet: it may be waiting behind an open transaction.");
+    else showMessage(`Unknown: no request ${period} has this id.`);
   } catch (error) {
-    say(`Cannot look it up: ${error.message}`);
+    showMessage(`Cannot look it up: ${error.message}`);
   }
 }
 
-function story(job, now) {
-  const when = (time) => time && [moment(time), " (", relative(time, now), ")"];
+function jobDetails(job, now) {
+  const when = (time) => time && [utcTime(time), " (", relativeTime(time, now), ")"];
   const place = (at) => at && `${at.topic}, partition ${at.partition}, offset ${at.offset}`;
   const facts = {
     URL: job.url,
@@ -50,10 +51,10 @@ function story(job, now) {
     Outcome: place(job.outcome_at),
   };
   const known = Object.entries(facts).filter(([, value]) => value);
-  const failures = job.history.map((failure) => [moment(failure.at), code(failure.code), failure.detail]);
+  const failures = job.history.map((failure) => [utcTime(failure.at), code(failure.code), failure.detail]);
   return el(
     "article",
-    el("p", pill(TONES[job.state] ?? "info", words(job.state)), " ", code(job.reason)),
+    el("p", pill(TONES[job.state] ?? "info", spaced(job.state)), " ", code(job.reason)),
     el("dl", known.map(([name, value]) => el("div", el("dt", name), el("dd", value)))),
     failures.length > 0 && table(["Failed at", "Reason", "Detail"], failures),
   );

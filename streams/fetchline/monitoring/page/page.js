@@ -1,40 +1,41 @@
-// The overview. What is shown is in the address, as #span=1h&job=ID, so that it can be passed on.
+// The overview page. The chosen period and job are kept in the URL, as #span=1h&job=ID, so that a link can
+// be shared. In the API's replies, `sight` says how fresh and complete the data is.
 
 import { showJob } from "./job.js";
 import {
-  ask, bar, code, count, counted, duration, el, fill, moment, percent, pill, plain, relative, secondsBetween, sum,
-  table, words,
+  bar, code, count, counted, duration, el, fetchView, fill, percent, pill, printable, relativeTime, secondsBetween,
+  spaced, sum, table, utcTime,
 } from "./parts.js";
 
 const REFRESH_MS = 5000;
 const SHOWN_REASONS = 6;
-const ENDINGS = { accepted: "good", rejected: "warn", failed: "bad" };
+const OUTCOME_TONES = { accepted: "good", rejected: "warn", failed: "bad" };
 const spanButtons = [...document.querySelectorAll("#spans button")];
 
 const total = (row) => row.accepted + row.rejected + row.failed;
-const shares = (row, whole) => Object.entries(ENDINGS).map(([ending, tone]) => [tone, row[ending] / whole]);
-const said = (by, note) => [by && el("b", by), by && note && ": ", note && el("bdi", note)];
+const shares = (row, whole) => Object.entries(OUTCOME_TONES).map(([ending, tone]) => [tone, row[ending] / whole]);
+const byAndNote = (by, note) => [by && el("b", by), by && note && ": ", note && el("bdi", note)];
 
 function draw(overview) {
   const { sight, prefix } = overview;
-  document.title = `fetchline: ${plain(prefix)}`;
+  document.title = `fetchline: ${printable(prefix)}`;
   fill("prefix", prefix);
   fill("workers", sight.workers !== null && pill(sight.workers ? "good" : "bad", counted(sight.workers, "worker")));
-  fill("blocked", sight.open_transactions.filter((open) => open.waiting || !open.fully_read).map(blocked));
+  fill("blocked", sight.open_transactions.filter((open) => open.waiting || !open.fully_read).map(openTransactionNotice));
   fill("figures", figures(overview));
-  fill("legend", Object.entries(ENDINGS).map(([ending, tone]) => el("span", el(`i.${tone}`), ending)));
+  fill("legend", Object.entries(OUTCOME_TONES).map(([ending, tone]) => el("span", el(`i.${tone}`), ending)));
   fill("chart", chart(overview));
   fill("troubled", troubled(overview));
   fill("yields", yields(overview));
   fill("reasons", reasons(overview));
   fill("tenants", tenants(overview));
   fill("history", history(overview));
-  const gap = sight.complete_from && ` Outcomes before ${moment(sight.complete_from)} may have expired.`;
-  fill("sight", `The whole deployment, as of ${moment(sight.at)}. Times are UTC.`, gap);
+  const gap = sight.complete_from && ` Outcomes before ${utcTime(sight.complete_from)} may have expired.`;
+  fill("sight", `The whole deployment, as of ${utcTime(sight.at)}. Times are UTC.`, gap);
   document.querySelector("main").hidden = false;
 }
 
-function blocked({ topic, partition, offset, waiting, fully_read }) {
+function openTransactionNotice({ topic, partition, offset, waiting, fully_read }) {
   return el(
     "p.notice",
     `${fully_read ? "" : "At least "}${counted(waiting, "record")} behind an open transaction at `,
@@ -42,14 +43,15 @@ function blocked({ topic, partition, offset, waiting, fully_read }) {
   );
 }
 
+/** The row of headline numbers. */
 function figures({ throughput, backlog, sight, step_s, open_breakers, pauses }) {
   const figure = (name, value, note, tone = "calm") =>
     el(`section.figure.${tone}`, el("h2", name), el("strong", value), el("p", note));
   const ended = sum(throughput.map(total));
   const accepted = sum(throughput.map((step) => step.accepted));
-  // From the start of the last whole bar, or of the last few if they are short.
-  const lately = throughput.slice(-1 - Math.ceil(30 / step_s));
-  const rate = sum(lately.map(total)) / secondsBetween(lately[0].at, sight.at);
+  // The rate covers the current bar, and enough whole bars before it to make 30 seconds.
+  const recent = throughput.slice(-1 - Math.ceil(30 / step_s));
+  const rate = sum(recent.map(total)) / secondsBetween(recent[0].at, sight.at);
   const open = Object.entries({ not_read: backlog.not_read, ...backlog.states }).filter(([, jobs]) => jobs);
   const oldest = backlog.oldest_at;
   return [
@@ -58,13 +60,14 @@ function figures({ throughput, backlog, sight, step_s, open_breakers, pauses }) 
     figure(
       "Backlog",
       count(sum(open.map(([, jobs]) => jobs))),
-      open.map(([state, jobs]) => `${count(jobs)} ${words(state)}`).join(", ") || "nothing waits",
+      open.map(([state, jobs]) => `${count(jobs)} ${spaced(state)}`).join(", ") || "nothing waits",
     ),
-    figure("Oldest open job", oldest ? duration(secondsBetween(oldest, sight.at)) : "–", moment(oldest)),
+    figure("Oldest open job", oldest ? duration(secondsBetween(oldest, sight.at)) : "–", utcTime(oldest)),
     figure("Open breakers", count(open_breakers), counted(pauses.length, "pause"), open_breakers ? "alarm" : "calm"),
   ];
 }
 
+/** The stacked bar chart of outcomes over time. */
 function chart({ throughput, step_s }) {
   const most = Math.max(...throughput.map(total), 1);
   const magnitude = 10 ** Math.floor(Math.log10(most));
@@ -72,7 +75,7 @@ function chart({ throughput, step_s }) {
   const clock = (step) => step.at.slice(11, step_s < 60 ? 19 : 16);
   const column = (step) => {
     const node = bar("div", "height", shares(step, top));
-    node.title = `${clock(step)}: ${Object.keys(ENDINGS).map((name) => `${count(step[name])} ${name}`).join(", ")}`;
+    node.title = `${clock(step)}: ${Object.keys(OUTCOME_TONES).map((name) => `${count(step[name])} ${name}`).join(", ")}`;
     return node;
   };
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((part) => throughput[Math.round(part * (throughput.length - 1))]);
@@ -84,15 +87,16 @@ function chart({ throughput, step_s }) {
   ];
 }
 
+/** The table of domains that are failing, paused or slowed, and of the other pauses. */
 function troubled({ troubled, pauses, open_breakers, sight }) {
   const rows = troubled.map((domain) => {
-    const { tone, state, why, next } = troubleOf(domain, sight.at);
+    const { tone, state, why, next } = describeTrouble(domain, sight.at);
     return [domain.domain, pill(tone, state), why, next, count(domain.backlog)];
   });
   const listed = new Set(troubled.map((domain) => domain.domain));
   for (const pause of pauses.filter((pause) => !listed.has(pause.domain))) {
     const selectors = [pause.domain, pause.source && `source ${pause.source}`, pause.provider && `provider ${pause.provider}`];
-    rows.push([selectors.filter(Boolean).join(", "), pill("info", "paused"), said(pause.by, pause.note), "a resume", ""]);
+    rows.push([selectors.filter(Boolean).join(", "), pill("info", "paused"), byAndNote(pause.by, pause.note), "a resume", ""]);
   }
   const unlisted = open_breakers - troubled.filter((domain) => domain.breaker !== "closed").length;
   return [
@@ -101,20 +105,21 @@ function troubled({ troubled, pauses, open_breakers, sight }) {
   ];
 }
 
-function troubleOf(domain, now) {
+/** A domain's most serious trouble: its state, the cause, and what it is waiting for. */
+function describeTrouble(domain, now) {
   const failure = [code(domain.reason), " ", domain.detail];
   if (domain.needs_review) return { tone: "bad", state: "needs review", why: failure, next: "a resume" };
   if (domain.paused) {
-    return { tone: "info", state: "paused", why: said(domain.paused.by, domain.paused.note), next: "a resume" };
+    return { tone: "info", state: "paused", why: byAndNote(domain.paused.by, domain.paused.note), next: "a resume" };
   }
   if (domain.breaker === "half_open") return { tone: "warn", state: "probing", why: failure, next: "the probe" };
   if (domain.breaker === "open") {
-    const next = domain.probe_at > now ? ["a probe ", relative(domain.probe_at, now)] : "a job to probe with";
+    const next = domain.probe_at > now ? ["a probe ", relativeTime(domain.probe_at, now)] : "a job to probe with";
     return { tone: "bad", state: "breaker open", why: failure, next };
   }
-  if (domain.alert) return { tone: "warn", state: words(domain.alert), why: code(domain.alert_reason) };
+  if (domain.alert) return { tone: "warn", state: spaced(domain.alert), why: code(domain.alert_reason) };
   if (domain.held_until) {
-    return { tone: "info", state: "held", why: "the site sent Retry-After", next: ["its end ", relative(domain.held_until, now)] };
+    return { tone: "info", state: "held", why: "the site sent Retry-After", next: ["its end ", relativeTime(domain.held_until, now)] };
   }
   if (domain.failures) return { tone: "warn", state: `${count(domain.failures)} failed`, why: failure };
   return { tone: "info", state: "slowed", why: `to ${count(domain.rate_per_s)} a second, after a 429` };
@@ -154,60 +159,60 @@ function tenants({ tenants }) {
 function history({ history, sight }) {
   const toneOf = (type) => (/firing|opened|refused/.test(type) ? "bad" : /cleared|closed/.test(type) ? "good" : "info");
   const row = (event) => [
-    relative(event.at, sight.at),
-    pill(toneOf(event.type), words(event.type) + (event.applied ? "" : ", not applied yet")),
+    relativeTime(event.at, sight.at),
+    pill(toneOf(event.type), spaced(event.type) + (event.applied ? "" : ", not applied yet")),
     event.subject,
-    [said(event.by, event.note), " ", event.detail ?? code(event.reason)],
+    [byAndNote(event.by, event.note), " ", event.detail ?? code(event.reason)],
   ];
   return table(["When", "What", "To", "Who and why"], history.map(row), "No alert or command so far.");
 }
 
-function notify(text, { stale = false } = {}) {
+function showNotice(text, { stale = false } = {}) {
   fill("notice", text);
   document.getElementById("notice").hidden = !text;
   document.body.classList.toggle("stale", stale);
 }
 
-const shown = () => new URLSearchParams(location.hash.slice(1));
-let watching = new AbortController();
+const hashParams = () => new URLSearchParams(location.hash.slice(1));
+let currentRefresh = new AbortController();
 
-/** Asks only while the tab is visible, so that a forgotten one costs the worker nothing. */
-async function watch() {
-  watching.abort();
-  const { signal } = (watching = new AbortController());
-  const chosen = spanButtons.find((button) => button.dataset.span === shown().get("span")) ?? spanButtons[1];
+/** Refreshes the overview while the tab is visible, so that a forgotten tab costs the worker nothing. */
+async function keepRefreshing() {
+  currentRefresh.abort();
+  const { signal } = (currentRefresh = new AbortController());
+  const chosen = spanButtons.find((button) => button.dataset.span === hashParams().get("span")) ?? spanButtons[1];
   for (const button of spanButtons) button.ariaPressed = button === chosen;
   while (!signal.aborted && !document.hidden) {
     try {
-      draw(await ask("overview", { span: chosen.dataset.span }, signal, (why) => notify(`One moment: ${why}`)));
-      notify("");
+      draw(await fetchView("overview", { span: chosen.dataset.span }, signal, (why) => showNotice(`One moment: ${why}`)));
+      showNotice("");
     } catch (error) {
-      if (!signal.aborted) notify(`Not up to date: ${error.message}`, { stale: true });
+      if (!signal.aborted) showNotice(`Not up to date: ${error.message}`, { stale: true });
     }
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
   }
 }
 
-function go(name, value) {
-  const params = shown();
+function setHashParam(name, value) {
+  const params = hashParams();
   if (value) params.set(name, value);
   else params.delete(name);
-  if (String(params) === String(shown())) show();
+  if (String(params) === String(hashParams())) showFromHash();
   else location.hash = params;
 }
 
-function show() {
-  showJob(shown().get("job") ?? "");
-  watch();
+function showFromHash() {
+  showJob(hashParams().get("job") ?? "");
+  keepRefreshing();
 }
 
-for (const button of spanButtons) button.addEventListener("click", () => go("span", button.dataset.span));
-document.getElementById("job-close").addEventListener("click", () => go("job", ""));
+for (const button of spanButtons) button.addEventListener("click", () => setHashParam("span", button.dataset.span));
+document.getElementById("job-close").addEventListener("click", () => setHashParam("job", ""));
 document.getElementById("lookup").addEventListener("submit", (event) => {
   event.preventDefault();
-  go("job", document.getElementById("job-id").value);
+  setHashParam("job", document.getElementById("job-id").value);
 });
-document.addEventListener("visibilitychange", watch);
-addEventListener("hashchange", show);
-notify("One moment: reading from Kafka");
-show();
+document.addEventListener("visibilitychange", keepRefreshing);
+addEventListener("hashchange", showFromHash);
+showNotice("One moment: reading from Kafka");
+showFromHash();

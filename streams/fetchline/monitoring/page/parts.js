@@ -1,10 +1,12 @@
-// The page's building blocks. Whatever is not a node becomes a text node, so no data is ever parsed as markup.
+// Helpers that build elements and format values. Any child that is not a node becomes a text node, so data
+// is never parsed as markup.
 
-// Controls, and the marks that reorder text, are shown as escapes.
+// Control characters and bidirectional marks, which are shown as \u escapes.
 const INVISIBLE = /[\p{Cc}\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/gu;
 const MAX_CHARS = 400;
 
-export function plain(value) {
+/** The value as text, with invisible characters escaped and the length limited. */
+export function printable(value) {
   const escape = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
   const text = String(value).replace(INVISIBLE, escape);
   return text.length > MAX_CHARS ? `${text.slice(0, MAX_CHARS)}…` : text;
@@ -12,19 +14,19 @@ export function plain(value) {
 
 function nodes(children) {
   const given = children.flat(Infinity).filter((child) => child || child === 0);
-  return given.map((child) => (child instanceof Node ? child : plain(child)));
+  return given.map((child) => (child instanceof Node ? child : printable(child)));
 }
 
-/** `what` is a tag with its classes, as in "span.pill.bad". */
-export function el(what, ...children) {
-  const [tag, ...classes] = what.split(".");
+/** Creates an element. `selector` is its tag and classes, as in "span.pill.bad". Empty children are skipped. */
+export function el(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
   node.classList.add(...classes);
   node.append(...nodes(children));
   return node;
 }
 
-/** Leaves a part that has not changed alone, so that a refresh does not drop the reader's selection. */
+/** Replaces an element's children, unless they are the same, so that a refresh keeps the text selection. */
 export function fill(id, ...children) {
   const shown = document.getElementById(id);
   const fresh = shown.cloneNode();
@@ -32,7 +34,7 @@ export function fill(id, ...children) {
   if (!fresh.isEqualNode(shown)) shown.replaceChildren(...fresh.childNodes);
 }
 
-/** A heading that starts with "#" makes its column numeric. */
+/** Builds a table, or the text `ifEmpty` if there are no rows. A heading that starts with "#" is numeric. */
 export function table(headings, rows, ifEmpty) {
   if (!rows.length) return el("p.empty", ifEmpty);
   const cell = (tag) => (content, column) => {
@@ -44,14 +46,14 @@ export function table(headings, rows, ifEmpty) {
   return el("table", el("thead", head), el("tbody", rows.map((row) => el("tr", row.map(cell("td"))))));
 }
 
-/** Each part is a tone and a share of the whole. */
-export function bar(what, side, parts) {
+/** Builds a stacked bar. Each part is [tone, share], where a tone is a colour class such as "good" or "bad". */
+export function bar(selector, dimension, parts) {
   const piece = ([tone, share]) => {
     const node = el(`i.${tone}`);
-    node.style[side] = `${share * 100}%`;
+    node.style[dimension] = `${share * 100}%`;
     return node;
   };
-  return el(what, parts.filter(([, share]) => share > 0).map(piece));
+  return el(selector, parts.filter(([, share]) => share > 0).map(piece));
 }
 
 export const pill = (tone, text) => el(`span.pill.${tone}`, text);
@@ -59,10 +61,10 @@ export const code = (text) => text && el("code", text);
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 export const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: number < 10 ? 2 : 0 });
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const words = (name) => name.replaceAll("_", " ");
-export const moment = (time) => time && `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
+export const spaced = (name) => name.replaceAll("_", " ");
+export const utcTime = (time) => time && `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
 
-/** Rounded down, so that 100% means all. */
+/** Formats a percentage, rounded down so that 100% really means all. */
 export const percent = (part, whole) => (whole ? `${(Math.floor((part * 1000) / whole) / 10).toFixed(1)}%` : "–");
 
 export function duration(seconds) {
@@ -73,16 +75,19 @@ export function duration(seconds) {
 
 export const secondsBetween = (from, to) => (Date.parse(to) - Date.parse(from)) / 1000;
 
-/** `now` is the server's time, since the reader's clock may be off. */
-export function relative(time, now) {
+/** Shows a time as "5 min ago" or "in 5 min". `now` is the server's time, as the browser's clock may be off. */
+export function relativeTime(time, now) {
   const seconds = secondsBetween(now, time);
   const node = el("time", seconds > 0 ? `in ${duration(seconds)}` : `${duration(-seconds)} ago`);
-  node.title = moment(time);
+  node.title = utcTime(time);
   return node;
 }
 
-/** Throws an Error that can be shown. `onDelay` hears why a slow answer is slow. */
-export async function ask(view, query, signal, onDelay) {
+/**
+ * Fetches a view from the API. While the server is still working on it, calls `onDelay` with the reason and
+ * asks again. Throws an Error whose message can be shown to the user.
+ */
+export async function fetchView(view, query, signal, onDelay) {
   for (;;) {
     const reply = await fetch(`api/${view}?${new URLSearchParams(query)}`, { signal }).catch(() => {
       throw new Error("the worker that serves this page does not answer");
