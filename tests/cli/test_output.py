@@ -100,16 +100,16 @@ def test_a_title_cannot_drive_the_terminal():
 
 
 def test_progress_says_what_each_domain_waits_for_with_the_troubled_ones_first():
-    tally = RunProgress(Settings(), ["big.test"] * 9 + ["busy.test", "down.test", "app.test", None])
+    progress = RunProgress(Settings(), ["big.test"] * 9 + ["busy.test", "down.test", "app.test", None])
 
-    def hear(kind, domain, **facts):
-        tally.hear(Event(v=1, type=kind, at=AT, domain=domain, **facts))
+    def record_event(kind, domain, **facts):
+        progress.record_event(Event(v=1, type=kind, at=AT, domain=domain, **facts))
 
-    hear("deferred", "busy.test", reason=Code.RATE_LIMITED, until=format_time(1030))
-    hear("breaker_opened", "down.test", reason=Code.TIMEOUT, until=format_time(1015))
-    hear("breaker_opened", "someone-elses.test", reason=Code.TIMEOUT)
-    hear("submitted", "app.test", provider="mine", provider_job_id="job_1")
-    assert tally.waits(now=1000) == [
+    record_event("deferred", "busy.test", reason=Code.RATE_LIMITED, until=format_time(1030))
+    record_event("breaker_opened", "down.test", reason=Code.TIMEOUT, until=format_time(1015))
+    record_event("breaker_opened", "someone-elses.test", reason=Code.TIMEOUT)
+    record_event("submitted", "app.test", provider="mine", provider_job_id="job_1")
+    assert progress.wait_lines(now=1000) == [
         "down.test: 1 to go, breaker open after transport.timeout; a probe goes in 15 s",
         "busy.test: 1 to go, next try in 30 s, after http.rate_limited",
         "app.test: 1 to go, polling mine for job_1",

@@ -1,4 +1,4 @@
-"""fetchline broker"""
+"""The `broker` command, which runs a local Kafka in the foreground."""
 
 import json
 import signal
@@ -36,12 +36,11 @@ def broker(
     if port is None:
         port = int(configured_port) if host in (HOST, "localhost") else DEFAULT_PORT
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # This one runs for long, so it gets Java's full compiler.
+    # This broker runs for a long time, so it keeps Java's optimising compiler instead of QUICK_START.
     with LocalBroker(folder, port=port, java_options=["-XX:+UseSerialGC"]) as kafka:
         try:
-            if warning := kafka.version_warning(
-                "let the open jobs end, save the results, and use a new --dir"
-            ):
+            remedy = "let the open jobs end, save the results, and use a new --dir"
+            if warning := kafka.version_warning(remedy):
                 note(warning)
             facts = {"bootstrap": kafka.bootstrap, "dir": str(kafka.folder), "version": kafka.version}
             line = "Apache Kafka {version} is ready on {bootstrap}, with its data in {dir}. Ctrl-C stops it."

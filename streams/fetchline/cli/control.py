@@ -1,4 +1,4 @@
-"""fetchline pause, resume and cancel"""
+"""The `pause`, `resume` and `cancel` commands, which write to the control topic and wait for confirmation."""
 
 import asyncio
 from pathlib import Path
@@ -8,8 +8,8 @@ from cyclopts import Parameter, validators
 
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted
-from fetchline.cli.query_options import By, Note, queries_for, who
-from fetchline.cli.screen import place, say, say_json, signed
+from fetchline.cli.query_options import By, Note, open_queries, operator_name
+from fetchline.cli.screen import format_author, format_position, print_json, print_line
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.messages.command import Command
 from fetchline.queries.control import Confirmation, send_command, validate_command
@@ -35,7 +35,8 @@ def pause(
     as_json: Json = False,
 ) -> None:
     """Start no more fetches or submits for a domain, a source or a provider. Its jobs wait."""
-    _run(Command("pause", who(by), note, domain, source, provider), wait, config, as_json)
+    command = Command("pause", operator_name(by), note, domain, source, provider)
+    _send_and_report(command, wait, config, as_json)
 
 
 def resume(
@@ -50,7 +51,8 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Lift a pause, or let an open breaker send its probe now."""
-    _run(Command("resume", who(by), note, domain, source, provider), wait, config, as_json)
+    command = Command("resume", operator_name(by), note, domain, source, provider)
+    _send_and_report(command, wait, config, as_json)
 
 
 def cancel(
@@ -68,45 +70,44 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """End the open jobs that match all that is given, as policy.cancelled, including those not read yet."""
-    command = Command("cancel", who(by), note, domain, source, provider, tenant, batch, job_id)
-    _run(command, wait, config, as_json)
+    command = Command("cancel", operator_name(by), note, domain, source, provider, tenant, batch, job_id)
+    _send_and_report(command, wait, config, as_json)
 
 
-def _run(command: Command, wait_s: float, config: Path | None, as_json: bool) -> None:
+def _send_and_report(command: Command, wait_s: float, config: Path | None, as_json: bool) -> None:
     if not describe_selectors(command):
         choices = "an id, --tenant, --batch, --domain" if command.type == "cancel" else "a domain"
         raise UsageError(f"say what to {command.type}: {choices}, --source or --provider")
 
     async def send() -> Confirmation:
-        queries = queries_for(config)
+        queries = open_queries(config)
         valid = validate_command(command, queries.settings)
         async with queries:
             return await send_command(queries, valid, wait_s)
 
     confirmation = asyncio.run(send())
     command = confirmation.command
-    recorded = (
-        f"the {command.type} of {describe_selectors(command)} is recorded ({place(confirmation.origin)})"
-    )
+    position = format_position(confirmation.origin)
+    recorded = f"the {command.type} of {describe_selectors(command)} is recorded ({position})"
     if as_json:
-        say_json(confirmation)
+        print_json(confirmation)
     elif confirmation.status == "applied":
-        say(_what_it_did(confirmation))
-        say(f"Recorded {signed(command.by, command.note)}")
+        print_line(_describe_result(confirmation))
+        print_line(f"Recorded {format_author(command.by, command.note)}")
     elif confirmation.status == "no_worker":
-        applies = _when_unblocked(confirmation) or "before a worker starts any call"
-        say(f"No worker is running, but {recorded}, and will apply {applies}.")
+        applies = _describe_blocking_transaction(confirmation) or "before a worker starts any call"
+        print_line(f"No worker is running, but {recorded}, and will apply {applies}.")
     if confirmation.status == "unconfirmed":
         raise FetchlineError(f"{recorded} and will apply{_why_unconfirmed(confirmation, wait_s)}")
 
 
-def _when_unblocked(confirmation: Confirmation) -> str | None:
-    where = place(confirmation.blocked_by)
+def _describe_blocking_transaction(confirmation: Confirmation) -> str | None:
+    where = format_position(confirmation.blocked_by)
     return f"only when another producer's open transaction at {where} has ended" if where else None
 
 
 def _why_unconfirmed(confirmation: Confirmation, wait_s: float) -> str:
-    if applies := _when_unblocked(confirmation):
+    if applies := _describe_blocking_transaction(confirmation):
         return f" {applies}"
     if confirmation.read_error:
         return f", but the workers' confirmations cannot be read: {confirmation.read_error}"
@@ -117,7 +118,7 @@ def _why_unconfirmed(confirmation: Confirmation, wait_s: float) -> str:
     )
 
 
-def _what_it_did(confirmation: Confirmation) -> str:
+def _describe_result(confirmation: Confirmation) -> str:
     command, count = confirmation.command, confirmation.count
     subject = describe_selectors(command)
     if command.type == "pause":

@@ -1,4 +1,4 @@
-"""fetchline demo"""
+"""The `demo` command, which runs the failure drill and prints its results."""
 
 import asyncio
 import contextlib
@@ -33,8 +33,8 @@ from fetchline.monitoring.logs import configure_logging
 from fetchline.settings import settings_from
 from fetchline.settings.loading import merged, read_tables
 
-# A job that has not ended by then is a failure of the drill, and not a reason to hang.
-_GIVE_UP_S = 120
+# If a job has not ended after this long, the drill fails instead of hanging.
+_TIMEOUT_S = 120
 
 
 def demo(*, config: Config = None, as_json: Json = False) -> int:
@@ -68,54 +68,58 @@ def demo(*, config: Config = None, as_json: Json = False) -> int:
 async def _drill(
     tables: dict[str, Any], folder: Path, console: Console
 ) -> tuple[list[DrillJob], list[Outcome], list[str]]:
-    async with DemoSites() as sites, GenericMock() as provider, contextlib.AsyncExitStack() as held:
+    async with DemoSites() as sites, GenericMock() as provider, contextlib.AsyncExitStack() as stack:
         os.environ[KEY_VARIABLE] = provider.key
         drill = Drill(sites, provider)
         settings = settings_from(merged(drill.settings_tables(), tables))
-        session = await held.enter_async_context(Session(settings))
+        session = await stack.enter_async_context(Session(settings))
         await session.find_public_topics()
         rows = [
             ListRow(job.id, {"id": job.id, "url": job.url, "provider": job.provider}) for job in drill.jobs
         ]
-        batch, story = BatchRun(settings, rows, {}), _Story(console)
+        batch, commentary = BatchRun(settings, rows, {}), _Commentary(console)
         console.print(f"Sending {len(rows)} requests to Kafka at {settings.kafka.bootstrap}.\n")
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_GIVE_UP_S):
-                await hosting.beside(
-                    batch.follow(session, folder / "journal.json", story.tell_outcome, story.tell_event),
-                    hosting.host_worker(settings, batch.tally),
-                    show_progress(batch.tally, console),
+            async with asyncio.timeout(_TIMEOUT_S):
+                await hosting.run_alongside(
+                    batch.follow(
+                        session, folder / "journal.json", commentary.on_outcome, commentary.on_event
+                    ),
+                    hosting.host_worker(settings, batch.progress),
+                    show_progress(batch.progress, console),
                 )
-        # Read afresh, with the worker gone, so that a second outcome for a job would show.
+        # Read the topics again, now that the worker has stopped, to catch any second outcome for a job.
         outcomes = [outcome async for outcome, _ in read_outcomes(session, follow=False)]
-        return drill.jobs, outcomes, list(drill.faults(outcomes, story.events))
+        return drill.jobs, outcomes, list(drill.faults(outcomes, commentary.events))
 
 
-class _Story:
-    """Tells what happens as it happens."""
+class _Commentary:
+    """Prints the drill's outcomes and events as they arrive, and keeps the events for its checks."""
 
     def __init__(self, console: Console) -> None:
         self.events: list[Event] = []
         self._console = console
         self._started = time.monotonic()
 
-    def tell_outcome(self, _: int, outcome: Outcome, __: bytes) -> None:
+    def on_outcome(self, _: int, outcome: Outcome, __: bytes) -> None:
         why = f": {outcome.reason.code}" if outcome.reason else ""
-        self._tell(outcome.domain, f"{outcome.id} is {outcome.state}{why}", STATE_STYLES[outcome.state])
+        self._print(outcome.domain, f"{outcome.id} is {outcome.state}{why}", STATE_STYLES[outcome.state])
 
-    def tell_event(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         self.events.append(event)
-        told = {
+        messages = {
             "submitted": f"{event.id} is submitted to the provider as {event.provider_job_id}",
             "deferred": f"{event.id} waits: {event.reason}",
             "breaker_opened": "the breaker opens, and the site gets no more requests",
             "breaker_probing": "the breaker lets one probe through",
             "breaker_closed": "the breaker closes",
         }
-        if event.type in told:
-            self._tell(event.domain, told[event.type], "cyan" if event.type.startswith("breaker") else "")
+        if event.type in messages:
+            self._print(
+                event.domain, messages[event.type], "cyan" if event.type.startswith("breaker") else ""
+            )
 
-    def _tell(self, domain: str | None, what: str, style: str) -> None:
+    def _print(self, domain: str | None, what: str, style: str) -> None:
         when = f"{time.monotonic() - self._started:5.1f} s  {domain or '':<13}"
         self._console.print(Text.assemble((when, "dim"), (printable(what), style)))
 

@@ -1,19 +1,28 @@
-"""fetchline domains"""
+"""The `domains` command, which shows the domains' breakers, pauses and history."""
 
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from fetchline.cli.options import Config, Json
-from fetchline.cli.query_options import Filters, Flag, Limit, ask, rows_wanted, selection_of
-from fetchline.cli.screen import Cell, ago, clipped, say, say_json, say_stalls, say_table, signed
+from fetchline.cli.options import Config, Flag, Json
+from fetchline.cli.query_options import Filters, Limit, parse_filters, row_limit, run_query
+from fetchline.cli.screen import (
+    Cell,
+    clipped,
+    format_author,
+    format_relative,
+    print_json,
+    print_line,
+    print_stalls,
+    print_table,
+)
 from fetchline.queries.answers import DomainStatus, HistoryEntry
 from fetchline.queries.domains import describe_selectors, history, list_domains, list_pauses
 from fetchline.queries.view import Selection, View
 
-_USUAL_ROWS = 30
-_USUAL_HISTORY = 10
-_ALL_HISTORY = 100_000
+_DEFAULT_ROWS = 30
+_DEFAULT_HISTORY_ROWS = 10
+_MAX_HISTORY_ROWS = 100_000
 
 
 def domains(
@@ -42,57 +51,62 @@ def domains(
     since
         The history from this time on: an age, as 15m, or a time, as 2030-01-02T03:04:05Z.
     """
-    selection = selection_of(Filters(domain=domain, source=source, since=since))
-    wanted = rows_wanted(limit, _USUAL_ROWS, as_json=as_json)
+    selection = parse_filters(Filters(domain=domain, source=source, since=since))
+    max_rows = row_limit(limit, _DEFAULT_ROWS, as_json=as_json)
 
     def show(view: View) -> None:
         if as_json and only_history:
-            for happening in history(view, selection, wanted or _ALL_HISTORY):
-                say_json(happening)
+            for entry in history(view, selection, max_rows or _MAX_HISTORY_ROWS):
+                print_json(entry)
         elif as_json:
-            for status in list_domains(view, selection, troubled=troubled, limit=wanted):
-                say_json(status)
+            for status in list_domains(view, selection, troubled=troubled, limit=max_rows):
+                print_json(status)
         elif only_history:
-            _show_history(history(view, selection, wanted or _ALL_HISTORY), "Nothing has happened.")
+            _show_history(history(view, selection, max_rows or _MAX_HISTORY_ROWS), "Nothing has happened.")
         else:
-            _show_domains(view, selection, troubled, wanted)
-            if happenings := history(view, selection, _USUAL_HISTORY):
-                say()
-                _show_history(happenings, "")
-            say_stalls(view.freshness())
+            _show_domains(view, selection, troubled, max_rows)
+            if entries := history(view, selection, _DEFAULT_HISTORY_ROWS):
+                print_line()
+                _show_history(entries, "")
+            print_stalls(view.freshness())
 
-    ask(config, show)
+    run_query(config, show)
 
 
-def _show_domains(view: View, selection: Selection, troubled: bool, wanted: int | None) -> None:
-    found = list_domains(view, selection, troubled=troubled, limit=wanted and wanted + 1)
+def _show_domains(view: View, selection: Selection, troubled: bool, max_rows: int | None) -> None:
+    found = list_domains(view, selection, troubled=troubled, limit=max_rows and max_rows + 1)
     if found:
-        heads = ("DOMAIN", "BREAKER", ">FAILURES", ">RATE/S", ">BACKLOG", ">IN FLIGHT", "WHY")
-        say_table(heads, map(_domain_row, found[:wanted]))
+        headings = ("DOMAIN", "BREAKER", ">FAILURES", ">RATE/S", ">BACKLOG", ">IN FLIGHT", "WHY")
+        print_table(headings, map(_domain_row, found[:max_rows]))
     else:
-        say("No domain is in trouble." if troubled else "No such domain has had jobs lately.")
-    if wanted and len(found) > wanted:
-        say(f"These are the {wanted:,} with the most trouble and backlog; --limit shows more.")
-    shown = {status.domain for status in found[:wanted] if status.paused}
+        print_line("No domain is in trouble." if troubled else "No such domain has had jobs lately.")
+    if max_rows and len(found) > max_rows:
+        print_line(f"These are the {max_rows:,} with the most trouble and backlog; --limit shows more.")
+    shown = {status.domain for status in found[:max_rows] if status.paused}
     for pause in list_pauses(view, selection):
         if pause.domain not in shown:
-            say(f"Paused: {describe_selectors(pause)}, {ago(pause.at)} {signed(pause.by, pause.note)}")
+            author = format_author(pause.by, pause.note)
+            print_line(f"Paused: {describe_selectors(pause)}, {format_relative(pause.at)} {author}")
 
 
 def _domain_row(status: DomainStatus) -> tuple[Cell, ...]:
     why = []
     if pause := status.paused:
-        why.append(f"paused {ago(pause.at)} {signed(pause.by, pause.note)}")
+        why.append(f"paused {format_relative(pause.at)} {format_author(pause.by, pause.note)}")
     if status.reason:
-        why.append(status.reason + (f", opened {ago(status.opened_at)}" if status.opened_at else ""))
+        why.append(
+            status.reason + (f", opened {format_relative(status.opened_at)}" if status.opened_at else "")
+        )
     if status.needs_review:
         why.append("needs a review, then `fetchline resume`")
     elif status.probe_at:
-        why.append(f"probe due {ago(status.probe_at)}")
+        why.append(f"probe due {format_relative(status.probe_at)}")
     if status.resumed_at and status.breaker != "closed":
-        why.append(f"resumed {ago(status.resumed_at)} {signed(status.resumed_by, status.note)}")
+        why.append(
+            f"resumed {format_relative(status.resumed_at)} {format_author(status.resumed_by, status.note)}"
+        )
     if status.held_until:
-        why.append(f"Retry-After ends {ago(status.held_until)}")
+        why.append(f"Retry-After ends {format_relative(status.held_until)}")
     if status.rate_per_s != status.limit_per_s:
         why.append("slowed by 429s")
     rate = f"{status.rate_per_s:.4g}" if status.rate_per_s else "any"
@@ -100,22 +114,22 @@ def _domain_row(status: DomainStatus) -> tuple[Cell, ...]:
     return status.domain, status.breaker, *counts, clipped("; ".join(why), 300)
 
 
-def _show_history(happenings: list[HistoryEntry], if_none: str) -> None:
-    if happenings:
-        say_table(("WHEN", "WHAT", "OF", "WHO AND WHY"), map(_happening_row, happenings))
+def _show_history(entries: list[HistoryEntry], if_none: str) -> None:
+    if entries:
+        print_table(("WHEN", "WHAT", "OF", "WHO AND WHY"), map(_history_row, entries))
     else:
-        say(if_none)
+        print_line(if_none)
 
 
-def _happening_row(happening: HistoryEntry) -> tuple[Cell, ...]:
-    what = happening.type if happening.applied else f"{happening.type} (not applied yet)"
-    if happening.type in ("cancelled", "redriven"):
-        what += f" {happening.count:,}"
-    cause = ": ".join(filter(None, (happening.reason, happening.detail)))
-    why = [signed(happening.by, happening.note) if happening.by or happening.note else None, cause]
+def _history_row(entry: HistoryEntry) -> tuple[Cell, ...]:
+    what = entry.type if entry.applied else f"{entry.type} (not applied yet)"
+    if entry.type in ("cancelled", "redriven"):
+        what += f" {entry.count:,}"
+    cause = ": ".join(filter(None, (entry.reason, entry.detail)))
+    why = [format_author(entry.by, entry.note) if entry.by or entry.note else None, cause]
     return (
-        f"{happening.at[:19]}Z",
+        f"{entry.at[:19]}Z",
         what,
-        happening.subject or None,
+        entry.subject or None,
         clipped("; ".join(filter(None, why)), 300),
     )

@@ -1,24 +1,24 @@
-"""fetchline job"""
+"""The `job` command, which shows one job in detail."""
 
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted
-from fetchline.cli.query_options import ask
+from fetchline.cli.query_options import run_query
 from fetchline.cli.screen import (
-    open_transactions,
-    place,
-    say,
-    say_facts,
-    say_if_unreadable,
-    say_json,
-    say_stalls,
-    signed,
-    when,
+    describe_open_transactions,
+    format_author,
+    format_moment,
+    format_position,
+    print_fields,
+    print_json,
+    print_line,
+    print_stalls,
+    print_unreadable_records,
 )
 from fetchline.errors import FetchlineError
 from fetchline.queries.answers import Freshness, JobStatus
 from fetchline.queries.jobs import OPEN, find_job
 
-_MEANINGS = {
+_STATE_MEANINGS = {
     "not_read": "it was submitted, and no worker has read it yet",
     "pending": "still processing",
     "leased": "still processing",
@@ -35,7 +35,7 @@ _MEANINGS = {
 
 
 def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_json: Json = False) -> None:
-    """Tell one job's story: where it stands, what was tried, and what comes next.
+    """Show one job: its state, what was tried, and what comes next.
 
     Parameters
     ----------
@@ -44,65 +44,74 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
     tenant
         Only this tenant's job of that id.
     """
-    stories, sight = ask(config, lambda view: (find_job(view, job_id, tenant), view.freshness()))
-    if not stories:
+    statuses, freshness = run_query(config, lambda view: (find_job(view, job_id, tenant), view.freshness()))
+    if not statuses:
         if as_json:
-            state = "undetermined" if sight.has_unseen_requests else "unknown"
-            say_json({"id": job_id, "state": state, "sight": sight})
-        raise FetchlineError(". ".join([_not_found(job_id, tenant, sight), *open_transactions(sight)]))
-    for number, story in enumerate(stories):
+            state = "undetermined" if freshness.has_unseen_requests else "unknown"
+            print_json({"id": job_id, "state": state, "sight": freshness})
+        raise FetchlineError(
+            ". ".join([_not_found(job_id, tenant, freshness), *describe_open_transactions(freshness)])
+        )
+    for number, status in enumerate(statuses):
         if as_json:
-            say_json(story)
+            print_json(status)
             continue
         if number:
-            say()
-        _tell(story)
-    if not as_json and any(story.state in OPEN for story in stories):
-        say_stalls(sight)
-    if not as_json and any(story.state == "missing" for story in stories):
-        say_if_unreadable(sight)
+            print_line()
+        _print_job(status)
+    if not as_json and any(status.state in OPEN for status in statuses):
+        print_stalls(freshness)
+    if not as_json and any(status.state == "missing" for status in statuses):
+        print_unreadable_records(freshness)
 
 
-def _not_found(job_id: str, tenant: str | None, sight: Freshness) -> str:
+def _not_found(job_id: str, tenant: str | None, freshness: Freshness) -> str:
     of_tenant = "" if tenant is None else f" of tenant {tenant!r}"
-    if sight.has_unseen_requests:
+    if freshness.has_unseen_requests:
         return f"cannot tell yet whether a request{of_tenant} has the id {job_id!r}"
-    return f"unknown job: no request{of_tenant} has the id {job_id!r}; {_reach(sight)}"
+    return f"unknown job: no request{of_tenant} has the id {job_id!r}; {_describe_retention(freshness)}"
 
 
-def _reach(sight: Freshness) -> str:
-    if sight.oldest_request is None:
-        return "Kafka holds no readable requests" if sight.open_transactions else "Kafka holds no requests"
-    reach = f"requests are known back to {when(sight.oldest_request)}"
-    return f"{reach}, and all outcomes back to {when(sight.complete_from)}" if sight.complete_from else reach
+def _describe_retention(freshness: Freshness) -> str:
+    """Says how far back Kafka's requests and outcomes go."""
+    if freshness.oldest_request is None:
+        return (
+            "Kafka holds no readable requests" if freshness.open_transactions else "Kafka holds no requests"
+        )
+    known = f"requests are known back to {format_moment(freshness.oldest_request)}"
+    return (
+        f"{known}, and all outcomes back to {format_moment(freshness.complete_from)}"
+        if freshness.complete_from
+        else known
+    )
 
 
-def _tell(story: JobStatus) -> None:
-    say(f"{story.id}: {story.state} ({_MEANINGS[story.state]})")
-    sent = [when(story.sent_at), place(story.origin)]
-    effort = str(story.attempts) + (f", and {counted(story.polls, 'poll')}" if story.polls else "")
-    waiting = story.waiting_for and f"for {story.waiting_for}"
-    redrive = story.redrive
-    say_facts(
+def _print_job(status: JobStatus) -> None:
+    print_line(f"{status.id}: {status.state} ({_STATE_MEANINGS[status.state]})")
+    sent = [format_moment(status.sent_at), format_position(status.origin)]
+    attempts_text = str(status.attempts) + (f", and {counted(status.polls, 'poll')}" if status.polls else "")
+    waiting = status.waiting_for and f"for {status.waiting_for}"
+    redrive = status.redrive
+    print_fields(
         [
-            ("url", story.url),
-            ("tenant", story.tenant),
-            ("batch", story.batch),
-            ("source", story.source),
-            ("page of", story.parent_id),
+            ("url", status.url),
+            ("tenant", status.tenant),
+            ("batch", status.batch),
+            ("source", status.source),
+            ("page of", status.parent_id),
             ("sent", ", ".join(filter(None, sent))),
-            ("redriven", signed(redrive.by, redrive.note) if redrive else None),
-            ("repeats", place(story.repeat_of)),
-            ("provider", story.provider),
-            ("its job id", story.provider_job_id),
-            ("attempts", effort if story.provider and not story.parent_id else None),
-            *(("", f"{failure.at[:19]}Z  {failure.code}: {failure.detail}") for failure in story.history),
+            ("redriven", format_author(redrive.by, redrive.note) if redrive else None),
+            ("repeats", format_position(status.repeat_of)),
+            ("provider", status.provider),
+            ("its job id", status.provider_job_id),
+            ("attempts", attempts_text if status.provider and not status.parent_id else None),
+            *(("", f"{failure.at[:19]}Z  {failure.code}: {failure.detail}") for failure in status.history),
             ("waiting", waiting),
-            ("since", when(story.waiting_since)),
-            ("next", when(story.next_at)),
-            ("deadline", when(story.deadline)),
-            ("ended", when(story.finished_at)),
-            ("reason", f"{story.reason}: {story.detail}") if story.reason else ("page", story.detail),
-            ("outcome", place(story.outcome_at)),
+            ("since", format_moment(status.waiting_since)),
+            ("next", format_moment(status.next_at)),
+            ("deadline", format_moment(status.deadline)),
+            ("ended", format_moment(status.finished_at)),
+            ("reason", f"{status.reason}: {status.detail}") if status.reason else ("page", status.detail),
+            ("outcome", format_position(status.outcome_at)),
         ]
     )

@@ -1,32 +1,31 @@
-"""fetchline jobs"""
+"""The `jobs` command, which lists jobs by state and filter."""
 
 from itertools import islice
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fetchline.cli.options import Config, Json
+from fetchline.cli.options import Config, Flag, Json
 from fetchline.cli.output.lines import note
 from fetchline.cli.query_options import (
     Filters,
-    Flag,
     Limit,
     Reason,
-    ask,
     check_reason,
-    rows_wanted,
-    selection_of,
+    parse_filters,
+    row_limit,
+    run_query,
 )
 from fetchline.cli.screen import (
     Cell,
-    ago,
     clipped,
-    open_transactions,
-    place,
-    say,
-    say_json,
-    say_stalls,
-    say_table,
+    describe_open_transactions,
+    format_position,
+    format_relative,
+    print_json,
+    print_line,
+    print_stalls,
+    print_table,
 )
 from fetchline.cli.since import parse_since
 from fetchline.errors import UsageError
@@ -34,8 +33,8 @@ from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.jobs import ALL_STATES, OPEN, list_jobs
 from fetchline.queries.view import View
 
-_USUAL_ROWS = 40
-_USUAL_IDLE = "5m"
+_DEFAULT_ROWS = 40
+_DEFAULT_STUCK_FOR = "5m"
 
 
 def jobs(
@@ -60,11 +59,11 @@ def jobs(
     stuck_for
         The same, for another time, as 30s or 2h.
     """
-    selection, wanted = selection_of(filters), rows_wanted(limit, _USUAL_ROWS, as_json=as_json)
+    selection, max_rows = parse_filters(filters), row_limit(limit, _DEFAULT_ROWS, as_json=as_json)
     check_reason(reason)
     states = [each for name in state or ALL_STATES for each in (OPEN if name == "open" else [name])]
     try:
-        idle_since = parse_since(stuck_for or _USUAL_IDLE) if stuck or stuck_for else None
+        idle_since = parse_since(stuck_for or _DEFAULT_STUCK_FOR) if stuck or stuck_for else None
     except UsageError:
         raise UsageError(f"--stuck-for {stuck_for!r}: give a time, as 30s, 5m or 2h") from None
 
@@ -72,31 +71,41 @@ def jobs(
         idle_s = None if idle_since is None else view.now - idle_since
         found = list_jobs(view, selection, states, reason=reason, idle_s=idle_s)
         if as_json:
-            for story in islice(found, wanted):
-                say_json(story)
-            for sentence in open_transactions(view.freshness()):
+            for status in islice(found, max_rows):
+                print_json(status)
+            for sentence in describe_open_transactions(view.freshness()):
                 note(sentence)
             return
-        if rows := [_row(story) for story in islice(found, wanted)]:
-            say_table(("ID", "STATE", "TENANT", ">TRIES", "WHEN", "URL", "WHY"), rows)
+        if rows := [_row(status) for status in islice(found, max_rows)]:
+            print_table(("ID", "STATE", "TENANT", ">TRIES", "WHEN", "URL", "WHY"), rows)
         else:
-            say("No job is stuck." if idle_since else "No job matches.")
-        if wanted and next(found, None):
-            say(f"These are the newest {wanted:,}; --limit shows more, and `fetchline report` counts them.")
-        say_stalls(view.freshness())
+            print_line("No job is stuck." if idle_since else "No job matches.")
+        if max_rows and next(found, None):
+            print_line(
+                f"These are the newest {max_rows:,}; --limit shows more, and `fetchline report` counts them."
+            )
+        print_stalls(view.freshness())
 
-    ask(config, show)
+    run_query(config, show)
 
 
-def _row(story: JobStatus) -> tuple[Cell, ...]:
-    moment = story.finished_at or story.next_at or story.waiting_since or story.sent_at
-    if story.waiting_for:
-        why = f"waits for {story.waiting_for}" + (
-            f", after {story.history[-1].code}" if story.history else ""
+def _row(status: JobStatus) -> tuple[Cell, ...]:
+    moment = status.finished_at or status.next_at or status.waiting_since or status.sent_at
+    if status.waiting_for:
+        why = f"waits for {status.waiting_for}" + (
+            f", after {status.history[-1].code}" if status.history else ""
         )
-    elif story.repeat_of:
-        why = f"repeats {place(story.repeat_of)}"
+    elif status.repeat_of:
+        why = f"repeats {format_position(status.repeat_of)}"
     else:
-        why = story.reason or ""
-    url = story.url or story.domain
-    return story.id, story.state, story.tenant, story.attempts, moment and ago(moment), url, clipped(why, 120)
+        why = status.reason or ""
+    url = status.url or status.domain
+    return (
+        status.id,
+        status.state,
+        status.tenant,
+        status.attempts,
+        moment and format_relative(moment),
+        url,
+        clipped(why, 120),
+    )

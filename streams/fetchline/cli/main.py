@@ -7,9 +7,10 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
+from fetchline.cli.output.lines import note
 from fetchline.errors import FetchlineError
 
-# Each is imported only when it runs, so that a quick command does not load Faust.
+# Each command is imported only when it runs, so that a quick command does not load Faust.
 COMMANDS = {
     "demo": "demo:demo",
     "run": "run:run",
@@ -46,8 +47,8 @@ def build_app() -> App:
 
 
 def main() -> int:
-    """A command returns its exit code, or None for success."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # pages speak every language, whatever the locale
+    """Runs the command, and returns the exit code. A command returns its own, or None for success."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # pages may be in any language, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return build_app()(sys.argv[1:], exit_on_error=False, print_error=False) or 0
@@ -58,12 +59,11 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # The reader has gone, as with `| head`; keep the interpreter's last flush quiet.
+        # The reader has closed the pipe, as `| head` does. Without this, the flush at exit would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
 
 
 def _fail(message: str, exit_code: int) -> int:
-    line = "".join(char if char.isprintable() else " " for char in message)
-    print(f"fetchline: {line}", file=sys.stderr)
+    note(message)
     return exit_code

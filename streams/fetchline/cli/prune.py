@@ -1,4 +1,4 @@
-"""`fetchline prune`: deletes old objects from the store."""
+"""The `prune` command, which deletes old objects from the store."""
 
 import asyncio
 import re
@@ -9,11 +9,10 @@ import msgspec
 from cyclopts import Parameter
 
 from fetchline.cli.options import Config, Json
+from fetchline.cli.since import SECONDS_PER_UNIT
 from fetchline.errors import UsageError
 from fetchline.settings import load_settings
 from fetchline.store import Store
-
-_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def prune(
@@ -36,7 +35,7 @@ def prune(
     if age is None:
         raise UsageError(f"--older-than is {older_than!r}; give a number and a unit, as 12h or 30d")
     store = Store(load_settings(config).store)
-    pruned = asyncio.run(store.prune(time.time() - float(age[1]) * _UNITS_S[age[2]], dry_run=dry_run))
+    pruned = asyncio.run(store.prune(time.time() - float(age[1]) * SECONDS_PER_UNIT[age[2]], dry_run=dry_run))
     if json:
         print(msgspec.json.encode({"store": store.url, "dry_run": dry_run, **pruned._asdict()}).decode())
     else:

@@ -1,4 +1,4 @@
-"""What the operators' commands share: their options, and how they ask."""
+"""The options and helpers that the query and control commands share."""
 
 import asyncio
 import getpass
@@ -21,7 +21,6 @@ from fetchline.settings import load_settings
 
 T = TypeVar("T")
 
-Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Limit = Annotated[
     int | None,
     Parameter(
@@ -35,6 +34,7 @@ By = Annotated[str | None, Parameter(help="Who does it, for the record. Default:
 Note = Annotated[str | None, Parameter(name=("--note", "--why"), help="Why, for the record.")]
 
 
+# The options that narrow a query to some of the jobs.
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class Filters:
@@ -47,7 +47,8 @@ class Filters:
     ] = None
 
 
-def selection_of(filters: Filters | None) -> Selection:
+def parse_filters(filters: Filters | None) -> Selection:
+    """Validates the filter options, and turns them into a query's selection."""
     filters = filters or Filters()
     try:
         domain = filters.domain and parse_domain(filters.domain)
@@ -59,31 +60,35 @@ def selection_of(filters: Filters | None) -> Selection:
     )
 
 
-def rows_wanted(limit: int | None, usual: int, *, as_json: bool) -> int | None:
-    """A program gets every row, unless it asks for fewer."""
-    return limit or None if limit is not None or as_json else usual
+def row_limit(limit: int | None, default: int, *, as_json: bool) -> int | None:
+    """The most rows to print, or None for all. Without --limit, --json prints them all."""
+    return limit or None if limit is not None or as_json else default
 
 
 def check_reason(reason: str | None) -> None:
+    """Raises UsageError unless --reason is a reason code or a boundary."""
     known = [*Code, *(code.boundary for code in Code)]
     if reason is not None and reason not in known:
         raise UsageError(f"--reason {reason!r} is not a reason; the nearest is {nearest(reason, known)}")
 
 
-def who(by: str | None) -> str:
+def operator_name(by: str | None) -> str:
+    """The name to record for an action: --by, or else the login name."""
     try:
         return getpass.getuser() if by is None else by
     except (KeyError, OSError):
         raise UsageError("this user has no login name; give --by NAME") from None
 
 
-def queries_for(config: Path | None) -> Queries:
+def open_queries(config: Path | None) -> Queries:
     return Queries(load_settings(config), notify=note)
 
 
-def ask(config: Path | None, question: Callable[[View], T], *, patience_s: float = 1) -> T:
+def run_query(config: Path | None, query: Callable[[View], T], *, patience_s: float = 1) -> T:
+    """Connects to Kafka, brings the query cache up to date, and runs one query on it."""
+
     async def run() -> T:
-        async with queries_for(config) as queries:
-            return await queries.ask(question, patience_s=patience_s)
+        async with open_queries(config) as queries:
+            return await queries.ask(query, patience_s=patience_s)
 
     return asyncio.run(run())

@@ -1,4 +1,4 @@
-"""fetchline redrive"""
+"""The `redrive` command, which sends rejected and failed requests again."""
 
 import asyncio
 import contextlib
@@ -8,21 +8,20 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from fetchline.cli.options import Config, Json
+from fetchline.cli.options import Config, Flag, Json
 from fetchline.cli.output import lines
 from fetchline.cli.output.lines import counted
 from fetchline.cli.query_options import (
     By,
     Filters,
-    Flag,
     Note,
     Reason,
     check_reason,
-    queries_for,
-    selection_of,
-    who,
+    open_queries,
+    operator_name,
+    parse_filters,
 )
-from fetchline.cli.screen import say, say_json, say_table, signed
+from fetchline.cli.screen import format_author, print_json, print_line, print_table
 from fetchline.errors import UsageError
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
@@ -30,9 +29,9 @@ from fetchline.queries.answers import JobState
 from fetchline.queries.redrive import RedriveOptions, Resent, Skip, make_plan, resend
 from fetchline.queries.view import require_text
 
-_SHOWN = 10
+_ROWS_SHOWN = 10
 _MAX_NOTE_CHARS = 1024
-_SKIPS: dict[Skip, str] = {
+_SKIP_REASONS: dict[Skip, str] = {
     "sent_again": "sent again since",
     "redriven": "rejected again after a redrive; --again sends them once more",
     "unreadable": "with a request that was unreadable",
@@ -74,10 +73,10 @@ def redrive(
     dry_run
         Show what would be sent, and send nothing.
     """
-    selection = selection_of(filters)
-    order = RedriveOptions(format_time(time.time()), who(by), note, deadline_s)
+    selection = parse_filters(filters)
+    options = RedriveOptions(format_time(time.time()), operator_name(by), note, deadline_s)
     check_reason(reason)
-    for name, text in (("--by", order.by), ("--note", note or ""), *(("an id", each) for each in ids)):
+    for name, text in (("--by", options.by), ("--note", note or ""), *(("an id", each) for each in ids)):
         require_text(text, name)
         if len(text) > _MAX_NOTE_CHARS:
             raise UsageError(f"{name} has more than {_MAX_NOTE_CHARS} characters")
@@ -87,31 +86,33 @@ def redrive(
     summary = _Summary()
 
     async def run() -> tuple[Counter[Skip], int | None]:
-        async with queries_for(config) as queries:
+        async with open_queries(config) as queries:
             plan, workers = await queries.ask(
                 lambda view: (
                     make_plan(view, selection, states, reason=reason, ids=ids, again=again, limit=limit),
                     view.workers,
                 )
             )
-            async with contextlib.aclosing(resend(queries, plan, order, dry_run=dry_run)) as requests:
+            async with contextlib.aclosing(resend(queries, plan, options, dry_run=dry_run)) as requests:
                 async for resent in requests:
                     summary.add(resent)
                     if as_json:
-                        say_json(resent)
+                        print_json(resent)
         return plan.skipped, workers
 
     skipped, workers = asyncio.run(run())
     if not as_json:
-        summary.show(order, dry_run=dry_run)
-    tell = lines.note if as_json else say
+        summary.show(options, dry_run=dry_run)
+    print_message = lines.note if as_json else print_line
     for skip, count in (+skipped).items():
-        tell(f"Left out: {count:,} {_SKIPS[skip]}.")
+        print_message(f"Left out: {count:,} {_SKIP_REASONS[skip]}.")
     if workers == 0 and summary.first and not dry_run:
-        tell("No worker is running; they wait in Kafka until one starts.")
+        print_message("No worker is running; they wait in Kafka until one starts.")
 
 
 class _Summary:
+    """Counts the requests that are sent again, and keeps the first few to show."""
+
     def __init__(self) -> None:
         self.first: list[Resent] = []
         self._reasons: Counter[str] = Counter()
@@ -120,23 +121,31 @@ class _Summary:
     def add(self, resent: Resent) -> None:
         self._reasons[resent.reason] += 1
         self._polled += resent.provider_job_id is not None
-        if len(self.first) < _SHOWN:
+        if len(self.first) < _ROWS_SHOWN:
             self.first.append(resent)
 
-    def show(self, order: RedriveOptions, *, dry_run: bool) -> None:
+    def show(self, options: RedriveOptions, *, dry_run: bool) -> None:
         if not (count := self._reasons.total()):
-            say("Nothing to redrive.")
+            print_line("Nothing to redrive.")
             return
-        say_table(("ID", "TENANT", "REASON", "URL"), [(r.id, r.tenant, r.reason, r.url) for r in self.first])
-        if count > _SHOWN:
-            say(f"and {count - _SHOWN:,} more; --json lists them all")
-        say()
+        print_table(
+            ("ID", "TENANT", "REASON", "URL"), [(r.id, r.tenant, r.reason, r.url) for r in self.first]
+        )
+        if count > _ROWS_SHOWN:
+            print_line(f"and {count - _ROWS_SHOWN:,} more; --json lists them all")
+        print_line()
         reasons = ", ".join(f"{number:,} {code}" for code, number in self._reasons.most_common())
-        say(f"{'Would send' if dry_run else 'Sent'} {counted(count, 'request')} again: {reasons}.")
+        print_line(f"{'Would send' if dry_run else 'Sent'} {counted(count, 'request')} again: {reasons}.")
         if self._polled:
-            say(f"{self._polled:,} will poll the job that the provider has, instead of paying for another.")
+            print_line(
+                f"{self._polled:,} will poll the job that the provider has, instead of paying for another."
+            )
         if unknown := self._reasons[Code.SUBMIT_UNKNOWN]:
-            say(f"{unknown:,} may be paid for twice, because the provider may have taken the first submit.")
-        say(
-            "This was a dry run: nothing was sent." if dry_run else f"Recorded {signed(order.by, order.note)}"
+            print_line(
+                f"{unknown:,} may be paid for twice, because the provider may have taken the first submit."
+            )
+        print_line(
+            "This was a dry run: nothing was sent."
+            if dry_run
+            else f"Recorded {format_author(options.by, options.note)}"
         )

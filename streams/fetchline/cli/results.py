@@ -1,4 +1,4 @@
-"""fetchline results"""
+"""The `results` command, which prints or saves outcomes."""
 
 import asyncio
 import sys
@@ -58,12 +58,12 @@ def results(
     out = None if out == Path("-") else out
     if out:
         check_out(out, [])
-    count = asyncio.run(_copy(settings, matching, follow, limit, out, as_json))
+    count = asyncio.run(_write_outcomes(settings, matching, follow, limit, out, as_json))
     if out or not count:
         note(f"{counted(count, 'outcome')} saved to {out}" if out else "no outcomes; --follow waits for them")
 
 
-async def _copy(
+async def _write_outcomes(
     settings: Settings,
     matching: OutcomeFilter,
     follow: bool,
@@ -72,11 +72,11 @@ async def _copy(
     as_json: bool,
 ) -> int:
     count = 0
-    async with AsyncExitStack() as held:
-        session = await held.enter_async_context(Session(settings))
+    async with AsyncExitStack() as stack:
+        session = await stack.enter_async_context(Session(settings))
         await session.find_topics(settings.names.accepted, settings.names.rejected)
-        file = held.enter_context(OutFile(out)) if out else None
-        found = await held.enter_async_context(aclosing(read_outcomes(session, follow=follow, **matching)))
+        file = stack.enter_context(OutFile(out)) if out else None
+        found = await stack.enter_async_context(aclosing(read_outcomes(session, follow=follow, **matching)))
         async for outcome, value in found:
             if file:
                 file.add(count, value)

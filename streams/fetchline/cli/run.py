@@ -1,4 +1,4 @@
-"""fetchline run"""
+"""The `run` command, which fetches a list and starts a broker and a worker if it needs them."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ from fetchline.cli.batch.plan import RunPlan, plan_run, with_flags
 from fetchline.cli.batch.progress import STATE_STYLES, show_progress
 from fetchline.cli.lists import read_lists
 from fetchline.cli.lists.options import ListOptions, Out, Sources
-from fetchline.cli.options import Config, Json
+from fetchline.cli.options import Config, Flag, Json
 from fetchline.cli.output.files import OutFile, check_out, one_line
 from fetchline.cli.output.lines import counted, note, outcome_line, printable
 from fetchline.client.session import Session
@@ -31,8 +31,6 @@ from fetchline.messages.outcome import Outcome
 from fetchline.messages.reasons import Code
 from fetchline.monitoring.logs import configure_logging
 from fetchline.settings.loading import read_tables
-
-Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 
 
 def run(
@@ -79,15 +77,15 @@ def run(
     started = time.monotonic()
     with lock_folder(plan.run_folder), contextlib.ExitStack() as running:
         if fresh:
-            _forget(plan)
+            _delete_run_state(plan)
         try:
             broker = None
             if plan.is_local:
                 broker = running.enter_context(hosting.local_broker(plan.data_folder / "kafka", console))
                 _warn_of_old_kafka(broker, plan)
             batch = BatchRun(plan.settings(broker.bootstrap if broker else None), rows, defaults)
-            with _destination(out, as_json, console) as write:
-                hosting.run_until_interrupted(_see_through(batch, plan, broker, no_worker, write, console))
+            with _outcome_writer(out, as_json, console) as write:
+                hosting.run_until_interrupted(_run_to_end(batch, plan, broker, no_worker, write, console))
         except KeyboardInterrupt:
             note("interrupted; the same command resumes where this one stopped")
             raise
@@ -96,7 +94,8 @@ def run(
     _summarise(batch, out, time.monotonic() - started, as_json, allow_private)
 
 
-def _forget(plan: RunPlan) -> None:
+def _delete_run_state(plan: RunPlan) -> None:
+    """Deletes what an interrupted run left behind, for --fresh."""
     (plan.run_folder / "journal.json").unlink(missing_ok=True)
     for name in ("kafka", "state"):
         folder = plan.run_folder / name
@@ -116,7 +115,7 @@ def _warn_of_old_kafka(broker: LocalBroker, plan: RunPlan) -> None:
         note(warning)
 
 
-async def _see_through(
+async def _run_to_end(
     batch: BatchRun,
     plan: RunPlan,
     broker: LocalBroker | None,
@@ -124,35 +123,39 @@ async def _see_through(
     write: OnOutcome,
     console: Console,
 ) -> None:
-    settings, tally = batch.settings, batch.tally
+    """Follows the batch to its last outcome, with a worker in this process if no other is running."""
+    settings, progress = batch.settings, batch.progress
     had_worker = plan.run_folder / "had-worker"
 
     async def provide_worker() -> None:
-        # The worker of a killed start is still a member of the group, and must not be waited for.
+        # If a killed start of this run had its own worker, that worker is still in the group for a while.
+        # The marker file keeps us from mistaking it for a deployment's worker.
         if no_worker or not (broker or had_worker.exists() or await session.count_workers() == 0):
             note(f"the workers on {settings.kafka.bootstrap} do the fetching, with their own settings")
-            await hosting.until_no_worker(session, tally, for_ever=no_worker)
+            await hosting.wait_until_no_worker(session, progress, report_only=no_worker)
         had_worker.touch()
-        await hosting.host_worker(settings, tally)
+        await hosting.host_worker(settings, progress)
 
     async with Session(settings) as session:
         await session.find_public_topics()
-        await hosting.beside(
+        await hosting.run_alongside(
             batch.follow(session, plan.run_folder / "journal.json", write, _note_alert),
             provide_worker(),
-            show_progress(tally, console),
+            show_progress(progress, console),
             *([hosting.watch_broker(broker)] if broker else []),
         )
 
 
 def _note_alert(event: Event) -> None:
-    """A refused key holds up every job of its provider, and only the user can mend it."""
+    """Shows a provider account's alert, since it stalls all that provider's jobs until the user acts."""
     if event.type == "alert" and event.status == "firing" and event.alert == "provider_account":
         note(f"{event.domain}: {event.detail}")
 
 
 @contextlib.contextmanager
-def _destination(out: Path | None, as_json: bool, console: Console) -> Iterator[OnOutcome]:
+def _outcome_writer(out: Path | None, as_json: bool, console: Console) -> Iterator[OnOutcome]:
+    """Yields the callback that writes each outcome: to --out, to the terminal, or to a pipe."""
+
     def show(_: int, outcome: Outcome, __: bytes) -> None:
         line = Text(outcome_line(outcome))
         line.stylize(STATE_STYLES[outcome.state], 0, len(outcome.state))
@@ -175,15 +178,19 @@ def _destination(out: Path | None, as_json: bool, console: Console) -> Iterator[
 def _summarise(
     batch: BatchRun, out: Path | None, elapsed_s: float, as_json: bool, allow_private: bool
 ) -> None:
-    tally = batch.tally
+    progress = batch.progress
     if as_json and out:
-        states = {state: tally.states[state] for state in STATE_STYLES}
-        print(json.dumps({"batch": batch.name, "urls": tally.total, **states, "reasons": tally.reasons}))
+        states = {state: progress.states[state] for state in STATE_STYLES}
+        print(
+            json.dumps({"batch": batch.name, "urls": progress.total, **states, "reasons": progress.reasons})
+        )
     else:
         saved = f" Saved to {out}." if out else ""
-        lines = [f"{counted(tally.total, 'URL')} in {elapsed_s:.0f} s: {tally.counts()}.{saved}"]
-        lines += [f"{count:>7,}  {code}" for code, count in tally.reasons.most_common()]
+        lines = [
+            f"{counted(progress.total, 'URL')} in {elapsed_s:.0f} s: {progress.describe_counts()}.{saved}"
+        ]
+        lines += [f"{count:>7,}  {code}" for code, count in progress.reasons.most_common()]
         print(*map(printable, lines), sep="\n", file=sys.stderr)
-    if refused := tally.reasons[Code.ADDRESS]:
+    if refused := progress.reasons[Code.ADDRESS]:
         way = "list their range in `network.allow_private`" if allow_private else "add --allow-private"
         note(f"{counted(refused, 'URL')} led to a private address; to fetch from there, {way}")

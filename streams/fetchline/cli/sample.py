@@ -1,4 +1,4 @@
-"""fetchline sample"""
+"""The `sample` command, which shows a random sample of outcomes."""
 
 import asyncio
 from random import Random
@@ -8,8 +8,8 @@ import msgspec
 from cyclopts import Parameter, validators
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.query_options import Filters, Reason, check_reason, queries_for, selection_of
-from fetchline.cli.screen import clipped, say, say_facts, say_json, when
+from fetchline.cli.query_options import Filters, Reason, check_reason, open_queries, parse_filters
+from fetchline.cli.screen import clipped, format_moment, print_fields, print_json, print_line
 from fetchline.messages.outcome import OutcomeState
 from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.sample import Sample, pick_sample, with_pages
@@ -39,42 +39,42 @@ def sample(
     seed
         The same seed picks the same pages from the same outcomes.
     """
-    selection, rng = selection_of(filters), Random(seed)
+    selection, rng = parse_filters(filters), Random(seed)
     check_reason(reason)
     kinds: list[list[JobState]] = [[state]] if state else [["accepted"], ["rejected", "failed_terminal"]]
 
     def choose(view: View) -> list[JobStatus]:
         return [
-            story for states in kinds for story in pick_sample(view, selection, states, reason, count, rng)
+            status for states in kinds for status in pick_sample(view, selection, states, reason, count, rng)
         ]
 
     async def gather() -> list[Sample]:
-        async with queries_for(config) as queries:
+        async with open_queries(config) as queries:
             return await with_pages(queries.cluster, await queries.ask(choose))
 
     samples = asyncio.run(gather())
     for each in samples:
-        (say_json if as_json else _show)(each)
+        (print_json if as_json else _show)(each)
     if not samples and not as_json:
-        say("No outcome matches.")
+        print_line("No outcome matches.")
 
 
 def _show(sample: Sample) -> None:
-    story, page = sample.job, sample.page
-    say(f"{story.state}  {story.url or story.domain or ''}")
+    status, page = sample.job, sample.page
+    print_line(f"{status.state}  {status.url or status.domain or ''}")
     facts = [
-        ("job", f"{story.id}, of {story.tenant}, ended {when(story.finished_at)}"),
-        ("reason", story.reason and f"{story.reason}: {story.detail}"),
+        ("job", f"{status.id}, of {status.tenant}, ended {format_moment(status.finished_at)}"),
+        ("reason", status.reason and f"{status.reason}: {status.detail}"),
     ]
     if page:
         response = (str(page.status or ""), page.content_type, f"{page.bytes:,} bytes")
         facts += [
-            ("final url", page.final_url if page.final_url != story.url else None),
+            ("final url", page.final_url if page.final_url != status.url else None),
             ("response", ", ".join(filter(None, response))),
             ("title", page.title and clipped(page.title, 200)),
             ("fields", clipped(msgspec.json.encode(page.fields).decode(), 400) if page.fields else None),
             ("text", sample.excerpt),
             *page.refs.items(),
         ]
-    say_facts(facts)
-    say()
+    print_fields(facts)
+    print_line()

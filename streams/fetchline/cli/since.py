@@ -1,4 +1,4 @@
-"""The --since option."""
+"""Parses the --since option."""
 
 import re
 import time
@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from fetchline.errors import UsageError
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
-_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def parse_since(text: str) -> float:
-    """Seconds since the epoch, from an age (`15m`), a date or a time. With no zone, it is UTC."""
+    """Seconds since the epoch, from an age (`15m`), a date or a time. A time with no zone is in UTC."""
     if age := _AGE.fullmatch(text.strip()):
-        return max(time.time() - float(age[1]) * _UNIT_S[age[2]], 0)
+        return max(time.time() - float(age[1]) * SECONDS_PER_UNIT[age[2]], 0)
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:

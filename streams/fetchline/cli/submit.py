@@ -1,4 +1,4 @@
-"""fetchline submit"""
+"""The `submit` command, which sends requests and does not wait for their outcomes."""
 
 import asyncio
 import sys
@@ -6,7 +6,7 @@ import sys
 import msgspec
 
 from fetchline.cli.lists import read_lists
-from fetchline.cli.lists.options import ListOptions, Sources, record_of
+from fetchline.cli.lists.options import ListOptions, Sources, encode_row
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import counted, note
 from fetchline.client import Receipt
@@ -26,7 +26,7 @@ def submit(
     settings = load_settings(config)
     defaults = options.defaults()
     rows = read_lists(sources, url_column=options.url_column, note=note)
-    origins = asyncio.run(_send(settings, [RecordToSend(record_of(row, defaults)) for row in rows]))
+    origins = asyncio.run(_send(settings, [RecordToSend(encode_row(row, defaults)) for row in rows]))
     if not as_json:
         print(f"Sent {counted(len(rows), 'request')} to {settings.names.requests}.")
         return

@@ -1,4 +1,4 @@
-"""fetchline topics"""
+"""The `topics` command, which prints, creates and checks a deployment's topics."""
 
 import asyncio
 import json
@@ -22,7 +22,7 @@ _ACTIONS = Group("Actions", validator=validators.LimitedChoice(0, 1))
 Action = Annotated[bool, Parameter(negative="", show_default=False, group=_ACTIONS)]
 Principal = Annotated[str | None, Parameter(group="Principals in the printed ACLs")]
 
-_USERS: dict[Role, str] = {
+_ROLE_USERS: dict[Role, str] = {
     "worker": "fetchline worker",
     "client": "run, submit, results and the Python client",
     "operator": "the queries, the operator's actions, and topics --create, --check and --adopt",
@@ -64,7 +64,7 @@ def topics(
         return asyncio.run(_adopt(settings, as_json) if adopt else _check(settings, create, as_json))
     given: dict[Role, str | None] = {"worker": worker, "client": client, "operator": operator}
     principals = {role: _principal(name or f"{settings.names.prefix}-{role}") for role, name in given.items()}
-    lines = map(json.dumps, _objects(settings, principals)) if as_json else _script(settings, principals)
+    lines = map(json.dumps, _json_lines(settings, principals)) if as_json else _script(settings, principals)
     print(*lines, sep="\n")
     return 0
 
@@ -101,7 +101,7 @@ def _principal(name: str) -> str:
     return name if name.startswith(("User:", "Group:")) else f"User:{name}"
 
 
-def _objects(settings: Settings, principals: dict[Role, str]) -> Iterator[dict[str, Any]]:
+def _json_lines(settings: Settings, principals: dict[Role, str]) -> Iterator[dict[str, Any]]:
     for spec in topic_specs(settings):
         yield {
             "type": "topic",
@@ -124,14 +124,14 @@ def _script(settings: Settings, principals: dict[Role, str]) -> Iterator[str]:
     yield "set -e"
     yield "\n# Topics. `fetchline topics --create` makes the same."
     for spec in topic_specs(settings):
-        yield f'kafka-topics.sh --bootstrap-server {where} "$@" {_creation(spec, settings)}'
+        yield f'kafka-topics.sh --bootstrap-server {where} "$@" {_create_arguments(spec, settings)}'
     for role, acls in acls_by_role(settings).items():
-        yield f"\n# ACLs of the {role}: {_USERS[role]}."
+        yield f"\n# ACLs of the {role}: {_ROLE_USERS[role]}."
         for acl in acls:
-            yield f'kafka-acls.sh --bootstrap-server {where} "$@" {_grant(acl, principals[role])}'
+            yield f'kafka-acls.sh --bootstrap-server {where} "$@" {_acl_arguments(acl, principals[role])}'
 
 
-def _creation(spec: TopicSpec, settings: Settings) -> str:
+def _create_arguments(spec: TopicSpec, settings: Settings) -> str:
     words = ["--create", "--if-not-exists", "--topic", spec.name, "--partitions", str(spec.partitions)]
     if replicas := settings.kafka.replication_factor:
         words += ["--replication-factor", str(replicas)]
@@ -140,7 +140,7 @@ def _creation(spec: TopicSpec, settings: Settings) -> str:
     return shlex.join(words)
 
 
-def _grant(acl: Acl, principal: str) -> str:
+def _acl_arguments(acl: Acl, principal: str) -> str:
     words = ["--add", "--allow-principal", principal, f"--{acl.resource}", acl.name]
     words += ["--resource-pattern-type", acl.pattern]
     for operation in acl.operations:

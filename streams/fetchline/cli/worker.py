@@ -1,4 +1,4 @@
-"""fetchline worker"""
+"""The `worker` command, which runs one worker or a supervisor of several."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +29,7 @@ def worker(*, config: Config = None, processes: Processes = 1, log_level: Level 
     processes
         Workers to run, one for each core to be used. `worker.listen` serves them all.
     log_level
-        The least that is logged. At debug there is a line for every job.
+        The lowest level that is logged. At debug there is a line for every job.
     """
     settings = load_settings(config)
     configure_logging(log_level)
@@ -38,7 +38,7 @@ def worker(*, config: Config = None, processes: Processes = 1, log_level: Level 
     if processes > 1:
         uvloop.run(_serve(settings, Supervisor(settings, processes, log_level)))
         return
-    # Here, so that neither a supervisor nor `--help` loads Faust.
+    # This import is late so that neither a supervisor nor `--help` loads Faust.
     from fetchline.worker.monitored import MonitoredWorker
 
     uvloop.run(_serve(settings, MonitoredWorker(settings, log_level)))

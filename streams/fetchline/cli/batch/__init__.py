@@ -1,1 +1,1 @@
-"""What `run` and `demo` share: see a list of requests through to their outcomes."""
+"""Sends a list of requests and waits for all their outcomes, for the `run` and `demo` commands."""

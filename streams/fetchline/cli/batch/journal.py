@@ -1,7 +1,7 @@
-"""What lets a run resume: its name, and where the topics ended when it began.
+"""The journal that lets a run resume. It holds the run's name, and the topics' end offsets when it began.
 
-Everything else is in Kafka. Requests carry the run's name and their row as their key, so the topics
-tell which rows were sent and which have ended.
+Everything else is in Kafka. Each request's key is the run's name and its row number, so the topics show which
+rows were sent and which have ended.
 """
 
 import os
@@ -21,23 +21,25 @@ from fetchline.messages.outcome import Origin
 
 
 class Journal(msgspec.Struct):
+    """The content of a run's journal file."""
+
     name: str
     ends: list[Origin]
 
     def starts(self, partitions: list[Partition]) -> Offsets:
-        """Where the run's records begin; at 0 in a partition that was added since."""
+        """The offsets at which the run's records begin. A partition that was added later starts at 0."""
         known = {Partition(end.topic, end.partition): end.offset for end in self.ends}
         return {partition: known.get(partition, 0) for partition in partitions}
 
 
 async def open_journal(file: Path, session: Session) -> tuple[Journal, bool]:
-    """The journal, and whether it is that of an earlier start."""
+    """Reads the journal or writes a new one. Returns it, and whether the run is being resumed."""
     names = session.names
     ends = await session.ends(
         session.partitions(names.requests, names.accepted, names.rejected, names.events)
     )
     journal = _read(file)
-    # Topics that end before the run began are other topics by the same names.
+    # If a topic now ends before the journal's offset, it was recreated, and the run starts again.
     if journal and all(start <= ends[partition] for partition, start in journal.starts(list(ends)).items()):
         return journal, True
     name = f"run-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
@@ -50,26 +52,26 @@ async def open_journal(file: Path, session: Session) -> tuple[Journal, bool]:
 
 
 def _read(file: Path) -> Journal | None:
-    """Nothing is sent before the journal is whole, so a broken one is as good as none."""
+    """Reads a journal. A damaged one counts as missing, since nothing is sent before it is fully written."""
     try:
         return msgspec.json.decode(file.read_bytes(), type=Journal)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 
 
-async def send_once(
+async def send_unsent_rows(
     journal: Journal, count: int, record_at: Callable[[int], bytes], session: Session
 ) -> dict[Origin, int]:
-    """Sends the rows that no earlier start has sent, and returns the row of every request."""
-    key_start = f"{journal.name}/".encode()
+    """Sends the rows that no earlier start has sent, and returns the row of every request, by its origin."""
+    key_prefix = f"{journal.name}/".encode()
     rows: dict[Origin, int] = {}
     async with aclosing(read(session, journal.starts(session.partitions(session.names.requests)))) as records:
         async for record in records:
-            if record.key.startswith(key_start):
-                rows[record.place] = int(record.key.removeprefix(key_start))
+            if record.key.startswith(key_prefix):
+                rows[record.place] = int(record.key.removeprefix(key_prefix))
     unsent = sorted(set(range(count)) - set(rows.values()))
     async with Sender(session.cluster, session.names.requests) as sender:
         origins = await sender.send(
-            RecordToSend(record_at(row), b"%s%d" % (key_start, row)) for row in unsent
+            RecordToSend(record_at(row), b"%s%d" % (key_prefix, row)) for row in unsent
         )
     return rows | dict(zip(origins, unsent, strict=True))

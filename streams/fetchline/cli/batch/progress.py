@@ -1,4 +1,4 @@
-"""How far a run is, and what it is waiting for."""
+"""Tracks and displays how far a run is, and what it is waiting for."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fetchline.cli.output.lines import counted, printable
-from fetchline.cli.screen import place
+from fetchline.cli.screen import format_position
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.reasons import Code
@@ -29,17 +29,17 @@ _PLAIN_LINE_EVERY_S = 10
 
 
 class RunProgress:
-    """The counts of a run, and the last thing heard of each domain that still has jobs."""
+    """Counts a run's outcomes, and keeps the latest events of each domain that still has open jobs."""
 
     def __init__(self, settings: Settings, domains: Sequence[str | None]) -> None:
-        """`domains` has each row's domain."""
+        """`domains` has the domain of each row, or None for a row without a valid URL."""
         self.total = len(domains)
         self.states: Counter[str] = Counter()
         self.reasons: Counter[Code] = Counter()
         self.stall_reason: str | None = None
-        """What keeps the whole run from moving."""
+        """Why the whole run is not moving, if it is not."""
         self.blocked_by: list[Origin] = []
-        """Where the open transactions begin that keep the workers from reading the run's requests."""
+        """The first offsets of the open transactions that keep workers from reading the run's requests."""
         self._settings = settings
         self._domains = domains
         self._open = Counter(domain for domain in domains if domain)
@@ -51,7 +51,7 @@ class RunProgress:
     def ended(self) -> int:
         return self.states.total()
 
-    def end(self, row: int, outcome: Outcome) -> None:
+    def record_outcome(self, row: int, outcome: Outcome) -> None:
         self.states[outcome.state] += 1
         if outcome.reason:
             self.reasons[outcome.reason.code] += 1
@@ -61,7 +61,7 @@ class RunProgress:
                 for by_domain in (self._open, self._blocked, self._deferred, self._submitted):
                     by_domain.pop(domain, None)
 
-    def hear(self, event: Event) -> None:
+    def record_event(self, event: Event) -> None:
         if event.domain is None or event.domain not in self._open:
             return
         match event.type:
@@ -75,69 +75,81 @@ class RunProgress:
             case "submitted":
                 self._submitted[event.domain] = event
 
-    def counts(self) -> str:
+    def describe_counts(self) -> str:
         accepted, rejected, failed = (self.states[state] for state in STATE_STYLES)
         return f"{accepted:,} accepted, {rejected:,} rejected, {failed:,} failed"
 
-    def waits(self, now: float, limit: int = _DOMAINS_SHOWN) -> list[str]:
-        """A line for each of a few domains, the troubled ones first."""
+    def wait_lines(self, now: float, limit: int = _DOMAINS_SHOWN) -> list[str]:
+        """Lines that say what the run waits for, one for each of a few domains, the troubled ones first."""
         if self.blocked_by:
             return [
-                f"requests wait behind an open transaction at {place(at)}" for at in self.blocked_by[:limit]
+                f"requests wait behind an open transaction at {format_position(at)}"
+                for at in self.blocked_by[:limit]
             ]
         if self.stall_reason:
             return [self.stall_reason]
         groups = (self._blocked, self._deferred, self._submitted, self._open)
         domains = list(dict.fromkeys(chain.from_iterable(islice(group, limit) for group in groups)))[:limit]
         lines = [
-            f"{domain}: {self._open[domain]:,} to go, {self._wait_of(domain, now)}" for domain in domains
+            f"{domain}: {self._open[domain]:,} to go, {self._describe_wait(domain, now)}"
+            for domain in domains
         ]
         if len(self._open) > len(domains):
             lines.append(f"and {counted(len(self._open) - len(domains), 'more domain')}")
         return [printable(line) for line in lines]
 
-    def _wait_of(self, domain: str, now: float) -> str:
+    def _describe_wait(self, domain: str, now: float) -> str:
         if event := self._blocked.get(domain):
             if event.type == "paused":
                 return f"paused by {event.by}"
             if event.type == "breaker_probing":
                 return "one probe is testing whether it has recovered"
-            until = f"; a probe goes in {_left(event, now)}" if event.until else " until someone resumes it"
+            until = (
+                f"; a probe goes in {_time_left(event, now)}" if event.until else " until someone resumes it"
+            )
             return f"breaker open after {event.reason}{until}"
         if (event := self._deferred.get(domain)) and event.until and parse_time(event.until) > now:
-            return f"next try in {_left(event, now)}" + (f", after {event.reason}" if event.reason else "")
+            return f"next try in {_time_left(event, now)}" + (
+                f", after {event.reason}" if event.reason else ""
+            )
         if event := self._submitted.get(domain):
             return f"polling {event.provider or 'the provider'} for {event.provider_job_id}"
         rate = self._settings.policy_of(domain).rate_per_s
         return f"at {rate:g} a second" if 0 < rate < self._open[domain] else "fetching"
 
 
-def _left(event: Event, now: float) -> str:
+def _time_left(event: Event, now: float) -> str:
     seconds = max(parse_time(event.until or event.at) - now, 0)
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
-async def show_progress(tally: RunProgress, console: Console) -> NoReturn:
-    """Until it is cancelled: a live display on a terminal, and elsewhere a line now and then."""
+async def show_progress(progress: RunProgress, console: Console) -> NoReturn:
+    """Shows progress until cancelled: a live display on a terminal, and otherwise a line every 10 s."""
     started = time.monotonic()
     while not console.is_terminal:
         await asyncio.sleep(_PLAIN_LINE_EVERY_S)
-        parts = [f"{tally.ended:,} of {tally.total:,}: {tally.counts()}", *tally.waits(time.time(), limit=2)]
+        parts = [
+            f"{progress.ended:,} of {progress.total:,}: {progress.describe_counts()}",
+            *progress.wait_lines(time.time(), limit=2),
+        ]
         console.print(Text(" | ".join(parts)), soft_wrap=True)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while True:
-            live.update(_display(tally, time.monotonic() - started), refresh=True)
+            live.update(_display(progress, time.monotonic() - started), refresh=True)
             await asyncio.sleep(_REDRAW_S)
 
 
-def _display(tally: RunProgress, elapsed_s: float) -> RenderableType:
+def _display(progress: RunProgress, elapsed_s: float) -> RenderableType:
     minutes, seconds = divmod(int(elapsed_s), 60)
     head = Table.grid(padding=(0, 2))
     head.add_row(
-        ProgressBar(total=tally.total, completed=tally.ended, width=20),
-        Text(f"{tally.ended:,}/{tally.total:,}", style="bold"),
-        Text(tally.counts()),
+        ProgressBar(total=progress.total, completed=progress.ended, width=20),
+        Text(f"{progress.ended:,}/{progress.total:,}", style="bold"),
+        Text(progress.describe_counts()),
         Text(f"{minutes}:{seconds:02d}", style="dim"),
     )
-    waits = [Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis") for line in tally.waits(time.time())]
-    return Group(head, *waits)
+    wait_lines = [
+        Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis")
+        for line in progress.wait_lines(time.time())
+    ]
+    return Group(head, *wait_lines)

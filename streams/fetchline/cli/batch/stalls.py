@@ -10,32 +10,32 @@ from fetchline.kafka.records import Bounds
 from fetchline.kafka.retry import retry
 from fetchline.messages.outcome import Origin
 
-_LOOK_EVERY_S = 2
+_CHECK_INTERVAL_S = 2
 
 
-async def until_readable(session: Session, tally: RunProgress) -> None:
-    """Returns when every request that Kafka has now can be read."""
+async def wait_until_readable(session: Session, progress: RunProgress) -> None:
+    """Returns when no open transaction hides any of the requests that are in Kafka now."""
     bounds = await _bounds(session)
     last_offsets = {partition: each.end - 1 for partition, each in enumerate(bounds)}
     while stalls := _stalls(session, bounds, last_offsets):
-        tally.blocked_by = stalls
-        await asyncio.sleep(_LOOK_EVERY_S)
+        progress.blocked_by = stalls
+        await asyncio.sleep(_CHECK_INTERVAL_S)
         bounds = await _bounds(session)
-    tally.blocked_by = []
+    progress.blocked_by = []
 
 
-async def watch_requests(session: Session, sent: list[Origin], tally: RunProgress) -> NoReturn:
-    """Keeps the tally told of the transactions that have held the requests back for two looks in a row."""
+async def watch_requests(session: Session, sent: list[Origin], progress: RunProgress) -> NoReturn:
+    """Keeps `progress.blocked_by` up to date. A transaction counts once two checks in a row have seen it."""
     last_offsets = {origin.partition: origin.offset for origin in sorted(sent, key=lambda o: o.offset)}
     before: list[Origin] = []
     while True:
-        await asyncio.sleep(_LOOK_EVERY_S)
+        await asyncio.sleep(_CHECK_INTERVAL_S)
         stalls = _stalls(session, await _bounds(session), last_offsets)
-        tally.blocked_by, before = [stall for stall in stalls if stall in before], stalls
+        progress.blocked_by, before = [stall for stall in stalls if stall in before], stalls
 
 
 def _stalls(session: Session, bounds: list[Bounds], last_offsets: dict[int, int]) -> list[Origin]:
-    """Where a transaction is open at or before a partition's last offset of interest."""
+    """The start of each open transaction that is at or before its partition's entry in `last_offsets`."""
     return [
         Origin(session.names.requests, partition, each.stable)
         for partition, each in enumerate(bounds)

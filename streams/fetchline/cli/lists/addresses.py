@@ -1,4 +1,4 @@
-"""Web addresses as people type and paste them, and the names that they give a column of them."""
+"""Recognises web addresses as people type and paste them, and the column names that people give them."""
 
 import re
 
@@ -13,12 +13,25 @@ _INVISIBLE = " \t\n\u00a0\u200b\u200e\u200f\u2060\u202f\u3000"
 _WRAPPERS = ("<>", '""', "''", "“”", "‘’")
 _HYPERLINK = re.compile(r'(?i)=HYPERLINK\("([^"]+)"')
 
-_NAMES = ("url", "uri", "link", "href", "address", "website", "webpage", "page", "site", "domain", "loc")
+_URL_COLUMN_NAMES = (
+    "url",
+    "uri",
+    "link",
+    "href",
+    "address",
+    "website",
+    "webpage",
+    "page",
+    "site",
+    "domain",
+    "loc",
+)
+# The ranks of a column name: "url" itself, one of the names above, or a phrase such as "product link".
 BEST_NAME, KNOWN_NAME, LIKELY_NAME = 3, 2, 1
 
 
-def tidy(text: str) -> str:
-    """The text without the spaces, quotes or formula that pasting leaves around it."""
+def strip_paste_marks(text: str) -> str:
+    """Removes the spaces, quotes or HYPERLINK formula that pasting leaves around an address."""
     text = text.strip(_INVISIBLE)
     if len(text) > 1 and text[0] + text[-1] in _WRAPPERS:
         return text[1:-1].strip(_INVISIBLE)
@@ -27,16 +40,20 @@ def tidy(text: str) -> str:
 
 
 def has_scheme(text: str) -> bool:
-    return _WITH_SCHEME.match(tidy(text)) is not None
+    return _WITH_SCHEME.match(strip_paste_marks(text)) is not None
 
 
 def is_address(text: str) -> bool:
-    return has_scheme(text) or _WITHOUT_SCHEME.match(tidy(text)) is not None
+    """Whether the text looks like a web address, with or without a scheme."""
+    return has_scheme(text) or _WITHOUT_SCHEME.match(strip_paste_marks(text)) is not None
 
 
 def as_url(text: str) -> str:
-    """Adds a missing scheme: https, or http for a bare machine or a port. Other text stays as it is."""
-    text = tidy(text)
+    """Adds a missing scheme to an address, and leaves other text as it is.
+
+    The scheme is https, or http for localhost, an IP address, or a port other than 443 and 8443.
+    """
+    text = strip_paste_marks(text)
     bare = _WITHOUT_SCHEME.match(text)
     if bare is None:
         return text
@@ -45,7 +62,7 @@ def as_url(text: str) -> str:
 
 
 def name_rank(name: str) -> int:
-    """How surely a header names a column of addresses; 0 if it does not."""
+    """How surely a column with this name holds addresses, from BEST_NAME down to 0."""
     if len(name) > 40 or is_address(name) or "/" in name:
         return 0
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][A-Za-z])", " ", name)
@@ -53,6 +70,6 @@ def name_rank(name: str) -> int:
     joined = "".join(words)
     if joined == "url":
         return BEST_NAME
-    if joined in (known.removesuffix("s") for known in (*_NAMES, "webaddress")):
+    if joined in (known.removesuffix("s") for known in (*_URL_COLUMN_NAMES, "webaddress")):
         return KNOWN_NAME
     return LIKELY_NAME if {"url", "link", "website"} & set(words) else 0

@@ -2,7 +2,7 @@
 
 import codecs
 
-from fetchline.cli.lists.rows import Note
+from fetchline.cli.lists.rows import OnNote
 from fetchline.errors import UsageError
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
@@ -22,7 +22,7 @@ _NOT_TEXT = {
 }
 
 
-def decode(data: bytes, name: str, note: Note) -> str:
+def decode(data: bytes, name: str, note: OnNote) -> str:
     """The text, with `\\n` line ends and no byte-order marks, which joined files have in the middle too."""
     for start, what in _NOT_TEXT.items():
         if data.startswith(start):

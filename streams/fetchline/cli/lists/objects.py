@@ -1,4 +1,4 @@
-"""Lists in JSON Lines, or in one JSON array."""
+"""Reads lists that are JSON Lines or one JSON array."""
 
 import difflib
 import json
@@ -8,28 +8,33 @@ import msgspec
 from msgspec import Raw
 
 from fetchline.cli.lists.addresses import as_url, is_address, name_rank
-from fetchline.cli.lists.rows import ListRow, Note
+from fetchline.cli.lists.rows import ListRow, OnNote
 from fetchline.errors import UsageError
 from fetchline.messages.request import Request
 
 _FIELDS = Request.__struct_fields__
-_UNREADABLE = (ValueError, RecursionError)
+_JSON_ERRORS = (ValueError, RecursionError)
 
 
-def json_rows(text: str, name: str, url_key: str | None, note: Note) -> list[ListRow]:
-    strangers: dict[str, None] = {}
+def json_rows(text: str, name: str, url_key: str | None, note: OnNote) -> list[ListRow]:
+    """The rows of a JSON list. Keys that are not request fields go to `meta`, with a note for each."""
+    unknown_keys: dict[str, None] = {}
     rows = [
-        ListRow(f"{name}:{line}", _fields(entry, url_key, strangers)) for line, entry in _entries(text, name)
+        ListRow(f"{name}:{line}", _request_fields(entry, url_key, unknown_keys))
+        for line, entry in _split_entries(text, name)
     ]
-    for key in strangers:
+    for key in unknown_keys:
         close = difflib.get_close_matches(key, _FIELDS, n=1, cutoff=0.75)
-        doubt = f" (is it meant to be `{close[0]}`?)" if close else ""
-        note(f"{name}: `{key[:60]}` is not a request field{doubt}, so it goes to `meta`")
+        suggestion = f" (is it meant to be `{close[0]}`?)" if close else ""
+        note(f"{name}: `{key[:60]}` is not a request field{suggestion}, so it goes to `meta`")
     return rows
 
 
-def _entries(text: str, name: str) -> list[tuple[int, str]]:
-    """Each entry's line and text. A value may span lines, and a broken line stands for itself."""
+def _split_entries(text: str, name: str) -> list[tuple[int, str]]:
+    """The line number and text of each entry.
+
+    A value may span lines. In JSON Lines, a line that is not valid JSON becomes an entry of its own.
+    """
     decoder = json.JSONDecoder(parse_int=str)
     in_array = text.lstrip().startswith("[")
     entries = []
@@ -41,7 +46,7 @@ def _entries(text: str, name: str) -> list[tuple[int, str]]:
         else:
             try:
                 end = decoder.raw_decode(text, position)[1] if char in '{"' or in_array else 0
-            except _UNREADABLE as error:
+            except _JSON_ERRORS as error:
                 if in_array:
                     raise UsageError(f"{name} is not valid JSON: {error}") from None
                 end = 0
@@ -53,13 +58,14 @@ def _entries(text: str, name: str) -> list[tuple[int, str]]:
     return entries
 
 
-def _fields(entry: str, url_key: str | None, strangers: dict[str, None]) -> dict[str, Any] | str:
+def _request_fields(entry: str, url_key: str | None, unknown_keys: dict[str, None]) -> dict[str, Any] | str:
+    """An entry's request fields, or its text if it is broken JSON. Adds to `unknown_keys`."""
     if not entry.startswith("{"):
-        return {"url": as_url(entry if not entry.startswith('"') else _text(Raw(entry)) or entry)}
+        return {"url": as_url(entry if not entry.startswith('"') else _as_string(Raw(entry)) or entry)}
     try:
         # Values stay raw, so that a long number or a decimal in `meta` comes back as it was written.
         given = msgspec.json.decode(msgspec.json.format(entry, indent=-1), type=dict[str, Raw])
-    except _UNREADABLE:
+    except _JSON_ERRORS:
         return entry
     url_key = _url_key(given, url_key)
     fields: dict[str, Any] = {}
@@ -69,10 +75,10 @@ def _fields(entry: str, url_key: str | None, strangers: dict[str, None]) -> dict
         taken = key != url_key and (field == "url" or (field != key and field in given))
         if field not in _FIELDS or taken:
             others[key] = value
-            strangers[key] = None
+            unknown_keys[key] = None
         elif bytes(value) != b"null":
             fields[field] = value
-    if "url" in fields and (url := _text(fields["url"])) is not None:
+    if "url" in fields and (url := _as_string(fields["url"])) is not None:
         fields["url"] = as_url(url)
     if others:
         fields["meta"] = others | _as_object(fields.get("meta"))
@@ -80,18 +86,19 @@ def _fields(entry: str, url_key: str | None, strangers: dict[str, None]) -> dict
 
 
 def _url_key(given: dict[str, Raw], wanted: str | None) -> str | None:
+    """The key that holds the URL: the wanted one, else `url`, else the best-named one with an address."""
     if wanted is not None:
         return next((key for key in given if key.lower() == wanted.lower()), None)
     if "url" in given:
         return "url"
-    named = [key for key, value in given.items() if name_rank(key) and is_address(_text(value) or "")]
+    named = [key for key, value in given.items() if name_rank(key) and is_address(_as_string(value) or "")]
     return max(named, key=name_rank, default=next((key for key in given if key.lower() == "url"), None))
 
 
-def _text(value: Raw) -> str | None:
+def _as_string(value: Raw) -> str | None:
     try:
         return msgspec.json.decode(value, type=str)
-    except _UNREADABLE:
+    except _JSON_ERRORS:
         return None
 
 

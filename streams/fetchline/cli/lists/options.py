@@ -7,30 +7,33 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from fetchline.cli.lists.rows import ListRow
+from fetchline.cli.options import Flag
 from fetchline.client.values import checked_request
 from fetchline.errors import UsageError
 
 
-def _no_option(_: type, given: object) -> None:
-    """Hyphens are let through only for the sake of `-`."""
+def _refuse_unknown_option(_: type, given: object) -> None:
+    """Refuses a mistyped option. These parameters allow a leading hyphen only so that `-` works."""
     for word in map(str, given if isinstance(given, tuple) else [given]):
         if word.startswith("-") and word != "-":
             raise UsageError(f"{word} is not an option here, and not a file; --help lists the options")
 
 
-Out = Annotated[Path | None, Parameter(name=("--out", "-o"), allow_leading_hyphen=True, validator=_no_option)]
+Out = Annotated[
+    Path | None, Parameter(name=("--out", "-o"), allow_leading_hyphen=True, validator=_refuse_unknown_option)
+]
 Sources = Annotated[
     str,
     Parameter(
         name="URL-OR-FILE",
         allow_leading_hyphen=True,
-        validator=_no_option,
+        validator=_refuse_unknown_option,
         help="URLs, or lists of them: text, CSV, TSV or JSON Lines. With none, or -, standard input.",
     ),
 ]
 
-# Above a request's own limit the worker rejects it; above this one, Kafka would not even take it.
-_RECORD_LIMIT = 900_000
+# A request over MAX_REQUEST_BYTES is still sent, and gets a rejection. Kafka would refuse one over this size.
+_MAX_RECORD_BYTES = 900_000
 
 
 @Parameter(name="*", group="Requests")
@@ -48,9 +51,9 @@ class ListOptions:
     """direct, or the name of a provider in the settings."""
     formats: Annotated[str | None, Parameter(name=("--formats", "--format"))] = None
     """What to keep of each page, with commas: html, markdown, text, links and so on; none for facts only."""
-    render: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    render: Flag = False
     """Ask the provider for a browser."""
-    track_changes: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    track_changes: Flag = False
     """Say whether each page has changed since it was last accepted."""
 
     def defaults(self) -> dict[str, Any]:
@@ -70,8 +73,11 @@ class ListOptions:
         return {name: value for name, value in fields.items() if value is not None}
 
 
-def record_of(row: ListRow, defaults: dict[str, Any]) -> bytes:
+def encode_row(row: ListRow, defaults: dict[str, Any]) -> bytes:
+    """The row as the value of a request record. Raises UsageError if Kafka would refuse its size."""
     record = row.encoded(defaults)
-    if len(record) > _RECORD_LIMIT:
-        raise UsageError(f"{row.place}: the row takes {len(record):,} bytes, which is too much for a request")
+    if len(record) > _MAX_RECORD_BYTES:
+        raise UsageError(
+            f"{row.location}: the row takes {len(record):,} bytes, which is too much for a request"
+        )
     return record

@@ -1,4 +1,4 @@
-"""Tells URLs from files, and one kind of list from another."""
+"""Reads a command's URLs and files, works out each list's format, and parses plain text lists."""
 
 import os
 import re
@@ -6,19 +6,26 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fetchline.cli.lists.addresses import KNOWN_NAME, as_url, has_scheme, is_address, name_rank, tidy
+from fetchline.cli.lists.addresses import (
+    KNOWN_NAME,
+    as_url,
+    has_scheme,
+    is_address,
+    name_rank,
+    strip_paste_marks,
+)
 from fetchline.cli.lists.decoding import decode
 from fetchline.cli.lists.objects import json_rows
-from fetchline.cli.lists.rows import ListRow, Note
+from fetchline.cli.lists.rows import ListRow, OnNote
 from fetchline.cli.lists.tables import find_delimiter, table_rows
 from fetchline.errors import UsageError
 from fetchline.messages.urls import mask_password, parse_url
 
 STDIN = "-"
 
-_TABLE_ENDINGS = (".csv", ".tsv", ".tab")
-_FILE_ENDINGS = (
-    *_TABLE_ENDINGS,
+_TABLE_EXTENSIONS = (".csv", ".tsv", ".tab")
+_FILE_EXTENSIONS = (
+    *_TABLE_EXTENSIONS,
     ".txt",
     ".json",
     ".jsonl",
@@ -30,13 +37,13 @@ _FILE_ENDINGS = (
     ".gz",
 )
 _JSON_START = re.compile(r'\s*(?:(?:#|// ).*\n\s*)*(?:\{|\[\s*[{"\]])')
-_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+_MARKDOWN_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _BULLET = re.compile(r"(?:[-*•]|\d{1,6}[.)])\s+")
-_REMARK = re.compile(r"(?:^|\s)#(?:\s.*|$)|^#.*")
-_FAULTS_NAMED = 5
+_COMMENT = re.compile(r"(?:^|\s)#(?:\s.*|$)|^#.*")
+_MAX_PROBLEMS_SHOWN = 5
 
 
-def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: Note) -> list[ListRow]:
+def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: OnNote) -> list[ListRow]:
     """The rows of every source: a URL, a file, or `-` for standard input, which is also the default.
 
     A row that is no URL is kept, so that it gets a rejection like any other bad request.
@@ -47,15 +54,15 @@ def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: N
     if not rows:
         names = ", ".join("standard input" if source == STDIN else source for source in sources or [STDIN])
         raise UsageError(f"there are no URLs in {names}")
-    faults = [f"{row.place}: {fault}" for row in rows if (fault := _fault(row))]
-    for fault in faults[:_FAULTS_NAMED]:
-        note(f"{fault}; it will be rejected")
-    if len(faults) > _FAULTS_NAMED:
-        note(f"{len(faults) - _FAULTS_NAMED} more rows have no usable URL, and will be rejected")
+    problems = [f"{row.location}: {problem}" for row in rows if (problem := _problem(row))]
+    for problem in problems[:_MAX_PROBLEMS_SHOWN]:
+        note(f"{problem}; it will be rejected")
+    if len(problems) > _MAX_PROBLEMS_SHOWN:
+        note(f"{len(problems) - _MAX_PROBLEMS_SHOWN} more rows have no usable URL, and will be rejected")
     return rows
 
 
-def _read(source: str, url_column: str | None, note: Note) -> list[ListRow]:
+def _read(source: str, url_column: str | None, note: OnNote) -> list[ListRow]:
     if source == STDIN:
         return parse_list(sys.stdin.buffer.read(), "stdin", url_column, note)
     if _is_url_argument(source):
@@ -70,45 +77,47 @@ def _read(source: str, url_column: str | None, note: Note) -> list[ListRow]:
 
 
 def _is_url_argument(source: str) -> bool:
-    """A mistyped `urls.txt` must not be fetched as a host."""
+    """Whether an argument is a URL. A missing file such as `urls.txt` must not be taken for a host."""
     if has_scheme(source) or "://" in source:
         return True
-    named_as_file = "/" not in source and source.lower().endswith(_FILE_ENDINGS)
+    named_as_file = "/" not in source and source.lower().endswith(_FILE_EXTENSIONS)
     return is_address(source) and not named_as_file and not os.path.isfile(source)
 
 
-def parse_list(data: bytes, name: str, url_column: str | None, note: Note) -> list[ListRow]:
-    text = _FENCE.sub("", decode(data, name, note))
+def parse_list(data: bytes, name: str, url_column: str | None, note: OnNote) -> list[ListRow]:
+    """The rows of one list, whether it is JSON, a table or plain text. `name` is for messages."""
+    text = _MARKDOWN_FENCE.sub("", decode(data, name, note))
     if _JSON_START.match(text) or name.lower().endswith((".jsonl", ".ndjson")):
         return json_rows(text, name, url_column, note)
     lines = text.split("\n")
-    delimiter = find_delimiter(lines, named_as_table=name.lower().endswith(_TABLE_ENDINGS))
+    delimiter = find_delimiter(lines, named_as_table=name.lower().endswith(_TABLE_EXTENSIONS))
     if delimiter:
         return table_rows(lines, delimiter, name, url_column, note)
     return _line_rows(lines, name, note)
 
 
-def _line_rows(lines: list[str], name: str, note: Note) -> list[ListRow]:
+def _line_rows(lines: list[str], name: str, note: OnNote) -> list[ListRow]:
+    """The rows of a plain text list. Titles and a header above the first address are skipped."""
     entries = [
         (number, entry)
         for number, line in enumerate(lines, 1)
-        for entry in _entries_of(tidy(_REMARK.sub("", line.strip())))
+        for entry in _entries_of(strip_paste_marks(_COMMENT.sub("", line.strip())))
     ]
     data_start = next((n for n, (_, entry) in enumerate(entries) if is_address(entry) or "://" in entry), 0)
     headers = [n for n, (_, entry) in enumerate(entries[: data_start + 1]) if name_rank(entry) >= KNOWN_NAME]
-    top = entries[: headers[0] + 1 if headers else data_start]
-    for number, title in top[:-1] if headers else top:
+    preamble = entries[: headers[0] + 1 if headers else data_start]
+    for number, title in preamble[:-1] if headers else preamble:
         note(f"{name}:{number}: skipped as a title: {title[:60]!r}")
-    header = top[-1][1] if headers else None
+    header = preamble[-1][1] if headers else None
     return [
         ListRow(f"{name}:{number}", entry if entry.startswith("{") else {"url": as_url(entry)})
-        for number, entry in entries[len(top) :]
+        for number, entry in entries[len(preamble) :]
         if entry != header
     ]
 
 
 def _entries_of(line: str) -> list[str]:
-    """Mostly the line itself; several for addresses with spaces between them."""
+    """A line's entries: usually just the line, but several if it is addresses separated by spaces."""
     if not line.strip(",; \t"):
         return []
     bullet = _BULLET.match(line)
@@ -117,7 +126,8 @@ def _entries_of(line: str) -> list[str]:
     return words if (several or (bullet and len(words) == 1)) and all(map(is_address, words)) else [line]
 
 
-def _fault(row: ListRow) -> str | None:
+def _problem(row: ListRow) -> str | None:
+    """Why the worker will reject this row, if that is clear already."""
     if isinstance(row.fields, str):
         return "the line is not valid JSON"
     url = row.get("url")

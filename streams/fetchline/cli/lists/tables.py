@@ -1,4 +1,4 @@
-"""Lists in CSV and its kin: finds the delimiter, the header and the column of addresses."""
+"""Reads CSV and similar lists: finds the delimiter, the header and the column of addresses."""
 
 import csv
 import re
@@ -15,9 +15,9 @@ from fetchline.cli.lists.addresses import (
     has_scheme,
     is_address,
     name_rank,
-    tidy,
+    strip_paste_marks,
 )
-from fetchline.cli.lists.rows import ListRow, Note
+from fetchline.cli.lists.rows import ListRow, OnNote
 from fetchline.errors import UsageError
 from fetchline.messages.request import Request
 from fetchline.messages.validation_errors import nearest
@@ -25,8 +25,10 @@ from fetchline.messages.validation_errors import nearest
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 10
-_DECLARED = re.compile(r'(?i)"?sep=(.)"?\s*$')
-# A sheet's own "provider" or "priority" means something else, so other fields need the prefix.
+# Excel's way to name the delimiter, on the first line.
+_SEP_DECLARATION = re.compile(r'(?i)"?sep=(.)"?\s*$')
+# A sheet's "provider" or "priority" column usually means something else, so only these columns set request
+# fields by their plain names. The others need the prefix, as in "request.priority".
 _PLAIN_FIELDS = ("id", "tenant")
 _FIELD_PREFIX = "request."
 _TEXT_FIELDS = ("id", "tenant", "batch", "provider", "provider_job_id", "not_before", "deadline")
@@ -35,25 +37,27 @@ csv.field_size_limit(2**31 - 1)
 
 
 class CsvRecord(NamedTuple):
+    """The cells of one record, and its first and last line, which differ if a cell has line breaks."""
+
     line: int
     last_line: int
     cells: list[str]
 
 
 def find_delimiter(lines: list[str], *, named_as_table: bool) -> str | None:
-    """None for one address a line, where a comma or a semicolon belongs to the address."""
-    if declared := _DECLARED.match(lines[0]):
+    """The list's delimiter, or None if it has one address a line and any commas belong to the addresses."""
+    if declared := _SEP_DECLARATION.match(lines[0]):
         return declared[1]
-    scores = {delimiter: _score(lines, delimiter, named_as_table) for delimiter in _DELIMITERS}
+    scores = {delimiter: _delimiter_score(lines, delimiter, named_as_table) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
     return best if any(scores[best]) else None
 
 
-def _score(lines: list[str], delimiter: str, named_as_table: bool) -> tuple[int, int]:
+def _delimiter_score(lines: list[str], delimiter: str, named_as_table: bool) -> tuple[int, int]:
     """The evidence for a delimiter: how well a header names a column, and how many rows it splits."""
-    top, body = _split_at_data(list(islice(_records(lines, delimiter), _SAMPLE_ROWS)))
+    preamble, body = _split_at_data(list(islice(_records(lines, delimiter), _SAMPLE_ROWS)))
     split = [record.cells for record in body if len(record.cells) > 1]
-    header = _header_among(top, body)
+    header = _find_header(preamble, body)
     if header and len(header.cells) > 1 and (split or (not body and any(map(name_rank, header.cells)))):
         return 1 + max(map(name_rank, header.cells)), len(split)
     if header and len(header.cells) == 1 and name_rank(header.cells[0]) >= KNOWN_NAME:
@@ -69,16 +73,17 @@ def _score(lines: list[str], delimiter: str, named_as_table: bool) -> tuple[int,
 
 
 def table_rows(
-    lines: list[str], delimiter: str, name: str, url_column: str | None, note: Note
+    lines: list[str], delimiter: str, name: str, url_column: str | None, note: OnNote
 ) -> list[ListRow]:
+    """The rows of a table. Columns that set no request field go to `meta`."""
     records = list(_records(lines, delimiter))
     for record in records:
         _check_quotes(record, lines, delimiter, name)
-    top, body = _split_at_data(records)
-    header = _header_among(top, body)
+    preamble, body = _split_at_data(records)
+    header = _find_header(preamble, body)
     if header:
         body = [record for record in records if record.line > header.line and record.cells != header.cells]
-    for title in top:
+    for title in preamble:
         if not header or title.line < header.line:
             note(f"{name}:{title.line}: skipped as a title: {' '.join(title.cells).strip()[:60]!r}")
     if not body:
@@ -87,24 +92,24 @@ def table_rows(
     column = _url_column(names, body[:_SAMPLE_ROWS], url_column, name)
     if not header and len(names) > 1:
         note(f"{name} has no header; the addresses are taken from column {column + 1}")
-    fields = [_field_named(column_name, name) for column_name in names]
+    fields = [_request_field_of(column_name, name) for column_name in names]
     return [_row(record, names, fields, column, f"{name}:{record.line}") for record in body]
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[CsvRecord]:
-    """The records that hold anything, less comments."""
+    """Parses the lines, and skips blank records, comments and the `sep=` line."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     line = 1
     for cells in reader:
         cells = [cell.strip() for cell in cells]
-        remark = any(cells[:1]) and cells[0].startswith("#") and not any(cells[1:])
-        if any(cells) and not remark and not (line == 1 and _DECLARED.match(lines[0])):
+        is_comment = any(cells[:1]) and cells[0].startswith("#") and not any(cells[1:])
+        if any(cells) and not is_comment and not (line == 1 and _SEP_DECLARATION.match(lines[0])):
             yield CsvRecord(line, reader.line_num, cells)
         line = reader.line_num + 1
 
 
 def _check_quotes(record: CsvRecord, lines: list[str], delimiter: str, name: str) -> None:
-    """A stray quote would swallow the rows after it."""
+    """Refuses a record with an unclosed quote, which would otherwise swallow the rows after it."""
     if record.last_line > record.line:
         spanned = lines[record.line - 1 : record.last_line]
         try:
@@ -116,9 +121,10 @@ def _check_quotes(record: CsvRecord, lines: list[str], delimiter: str, name: str
 
 
 def _split_at_data(records: list[CsvRecord]) -> tuple[list[CsvRecord], list[CsvRecord]]:
-    """Parts the records at the first address, or after a header that plainly says `url`.
+    """Splits the records into those above the data (titles and the header) and the data.
 
-    The header decides, because a title above it, or a name in it such as `product.name`, can pass for one.
+    The data starts after a header with a `url` column, or else at the first address. The header is tried
+    first, because a title or a column name such as `product.name` can look like an address.
     """
     for position, record in enumerate(records[:_TITLE_ROWS]):
         named = len(record.cells) > 1 and BEST_NAME in map(name_rank, record.cells)
@@ -133,8 +139,8 @@ def _holds_address(record: CsvRecord, is_first: bool) -> bool:
     return any(map(has_scheme if may_be_header else is_address, record.cells))
 
 
-def _header_among(top: list[CsvRecord], body: list[CsvRecord]) -> CsvRecord | None:
-    """The row that best names the addresses, else the last one that is as wide as the data."""
+def _find_header(preamble: list[CsvRecord], body: list[CsvRecord]) -> CsvRecord | None:
+    """The record that best names an address column, or else the last one that is as wide as the data."""
     width = len(body[0].cells) if body else 1
     filled = sum(map(bool, body[0].cells)) if body else 1
 
@@ -142,7 +148,7 @@ def _header_among(top: list[CsvRecord], body: list[CsvRecord]) -> CsvRecord | No
         named = sum(map(bool, record.cells))
         return named >= min(filled, 2), max(map(name_rank, record.cells)), record.line
 
-    best = max(top, key=fitness, default=None)
+    best = max(preamble, key=fitness, default=None)
     if best is None:
         return None
     wide, rank, _ = fitness(best)
@@ -150,6 +156,7 @@ def _header_among(top: list[CsvRecord], body: list[CsvRecord]) -> CsvRecord | No
 
 
 def _column_names(cells: list[str]) -> list[str]:
+    """Unique column names: a blank one becomes `column 3`, and a repeated one gets its number."""
     names: list[str] = []
     for number, cell in enumerate(cells, 1):
         name = " ".join(cell.split()) or f"column {number}"
@@ -158,6 +165,7 @@ def _column_names(cells: list[str]) -> list[str]:
 
 
 def _url_column(names: list[str], sample: list[CsvRecord], wanted: str | None, name: str) -> int:
+    """The index of the column that holds the URLs. Raises UsageError if there is none, or several."""
     if wanted is not None:
         for column, column_name in enumerate(names):
             if wanted.strip().lower() in (column_name.lower(), str(column + 1)):
@@ -167,9 +175,14 @@ def _url_column(names: list[str], sample: list[CsvRecord], wanted: str | None, n
     def fitness(column: int) -> tuple[bool, bool, int, bool]:
         cells = [record.cells[column] for record in sample if column < len(record.cells)]
         rank = name_rank(names[column])
-        mostly = sum(map(is_address, cells)) * 2 >= max(sum(map(bool, cells)), 1)
-        full = any(map(has_scheme, cells))
-        return rank == BEST_NAME, mostly or (full and rank > 0), rank if full else 0, full or rank > 0
+        mostly_addresses = sum(map(is_address, cells)) * 2 >= max(sum(map(bool, cells)), 1)
+        any_scheme = any(map(has_scheme, cells))
+        return (
+            rank == BEST_NAME,
+            mostly_addresses or (any_scheme and rank > 0),
+            rank if any_scheme else 0,
+            any_scheme or rank > 0,
+        )
 
     scores = [fitness(column) for column in range(len(names))]
     best = [column for column, score in enumerate(scores) if score == max(scores)]
@@ -183,7 +196,7 @@ def _url_column(names: list[str], sample: list[CsvRecord], wanted: str | None, n
     return best[0]
 
 
-def _field_named(column_name: str, name: str) -> str | None:
+def _request_field_of(column_name: str, name: str) -> str | None:
     """The request field that a column sets, if any."""
     lowered = column_name.lower()
     if not lowered.startswith(_FIELD_PREFIX):
@@ -199,11 +212,11 @@ def _field_named(column_name: str, name: str) -> str | None:
 
 
 def _row(
-    record: CsvRecord, names: list[str], fields: list[str | None], url_column: int, place: str
+    record: CsvRecord, names: list[str], fields: list[str | None], url_column: int, location: str
 ) -> ListRow:
     if any(record.cells[len(names) :]):
         raise UsageError(
-            f"{place}: the row has {len(record.cells)} cells and the header {len(names)}; "
+            f"{location}: the row has {len(record.cells)} cells and the header {len(names)}; "
             "put quotes around a cell that holds the delimiter"
         )
     request: dict[str, Any] = {}
@@ -211,23 +224,23 @@ def _row(
     for column, (name, field) in enumerate(zip(names, fields, strict=True)):
         cell = record.cells[column] if column < len(record.cells) else ""
         if column == url_column:
-            request |= {"url": as_url(cell)} if tidy(cell) else {}
+            request |= {"url": as_url(cell)} if strip_paste_marks(cell) else {}
         elif field:
-            request |= {field: _value(field, cell)} if cell else {}
+            request |= {field: _parse_cell(field, cell)} if cell else {}
         elif cell or name != f"column {column + 1}":
             meta[name] = cell
-    return ListRow(place, request | {"meta": meta} if meta else request)
+    return ListRow(location, request | {"meta": meta} if meta else request)
 
 
-def _value(field: str, cell: str) -> Any:
-    """A cell that does not fit its field stays text, and the rejection then names the fault."""
+def _parse_cell(field: str, cell: str) -> Any:
+    """Converts a cell to its field's type. One that does not fit stays text, for the worker to reject."""
     if field in _TEXT_FIELDS:
         return cell
     if field == "formats" and not cell.startswith("["):
         return re.findall(r"[^\s,;|]+", cell.lower())
     if field in ("render", "track_changes"):
-        truths = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-        return truths.get(cell.lower(), cell)
+        booleans = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+        return booleans.get(cell.lower(), cell)
     try:
         return msgspec.json.decode(cell)
     except (msgspec.DecodeError, RecursionError):

@@ -1,1 +1,1 @@
-"""Where outcomes go: a terminal, a pipe, or a file of JSON Lines or CSV."""
+"""Writes outcomes to a terminal, a pipe, or a file of JSON Lines or CSV."""

@@ -14,13 +14,13 @@ from fetchline.cli.output.sheet import write_sheet
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.messages.outcome import Outcome
 
-_SHEETS = (".csv", ".tsv")
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip")
+_SHEET_EXTENSIONS = (".csv", ".tsv")
+_UNSUPPORTED_EXTENSIONS = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip")
 
 
 def check_out(out: Path, sources: list[str]) -> None:
-    """Finds out before any fetch that the file cannot be written."""
-    if out.suffix.lower() in _NOT_WRITTEN:
+    """Raises UsageError if the --out file cannot be written, so that this is known before any fetch."""
+    if out.suffix.lower() in _UNSUPPORTED_EXTENSIONS:
         raise UsageError(f"--out cannot write {out.suffix} files; name a .jsonl, .csv or .tsv file")
     if os.path.isfile(out) and any(os.path.isfile(source) and out.samefile(source) for source in sources):
         raise UsageError(f"--out {out} would overwrite the list itself")
@@ -35,26 +35,27 @@ def check_out(out: Path, sources: list[str]) -> None:
 
 
 def one_line(value: bytes) -> bytes:
-    """`meta` comes back as it was sent, line breaks between its tokens included."""
+    """An outcome's JSON as one line. Its `meta` is passed through raw, and may have line breaks."""
     return value.replace(b"\n", b" ").replace(b"\r", b" ") + b"\n"
 
 
 class OutFile:
-    """Takes outcomes in any order, and leaves them in the order of their positions when it is closed.
+    """An output file that takes outcomes in any order, and sorts them by position when it is closed.
 
-    JSON Lines are in the file as they arrive, so that it can be watched. A sheet needs all its columns
+    JSON Lines are written as they arrive, so that the file can be followed. A sheet needs all its columns
     first, so its rows wait in a temporary file.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._is_sheet = path.suffix.lower() in _SHEETS
+        self._is_sheet = path.suffix.lower() in _SHEET_EXTENSIONS
         self._is_stream = path.exists() and not path.is_file()
-        self._places: list[tuple[int, int]] = []
+        self._line_offsets: list[tuple[int, int]] = []
+        """Each outcome's position in the final order, and the byte offset of its line in the file."""
         self._size = 0
 
     def __enter__(self) -> Self:
-        with self._reporting():
+        with self._as_write_error():
             self._file: IO[bytes] = (
                 tempfile.TemporaryFile(dir=None if self._is_stream else self._path.parent)
                 if self._is_sheet
@@ -63,18 +64,18 @@ class OutFile:
         return self
 
     def add(self, position: int, value: bytes) -> None:
-        self._places.append((position, self._size))
-        with self._reporting():
+        self._line_offsets.append((position, self._size))
+        with self._as_write_error():
             self._size += self._file.write(one_line(value))
             self._file.flush()
 
     def __exit__(self, *_: object) -> None:
-        with self._reporting(), self._file:
+        with self._as_write_error(), self._file:
             if self._is_sheet:
                 # Without the byte-order mark, Excel reads UTF-8 as the local code page.
                 with self._path.open("w", encoding="utf-8-sig", newline="") as sheet:
                     write_sheet(self._outcomes, sheet, self._path)
-            elif not self._is_stream and self._places != sorted(self._places):
+            elif not self._is_stream and self._line_offsets != sorted(self._line_offsets):
                 with tempfile.TemporaryFile(dir=self._path.parent) as ordered:
                     ordered.writelines(self._lines())
                     ordered.seek(0)
@@ -82,7 +83,7 @@ class OutFile:
                     shutil.copyfileobj(ordered, self._file)
 
     def _lines(self) -> Iterator[bytes]:
-        for _, start in sorted(self._places):
+        for _, start in sorted(self._line_offsets):
             self._file.seek(start)
             yield self._file.readline()
 
@@ -90,7 +91,7 @@ class OutFile:
         return (msgspec.json.decode(line, type=Outcome) for line in self._lines())
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _as_write_error(self) -> Iterator[None]:
         try:
             yield
         except BrokenPipeError:

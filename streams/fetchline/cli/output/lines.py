@@ -1,4 +1,4 @@
-"""Outcomes and notes as lines for people."""
+"""Formats outcomes and notes as lines for people to read."""
 
 import sys
 
@@ -6,20 +6,22 @@ from fetchline.messages.outcome import Outcome
 
 
 def printable(text: str) -> str:
-    """Pages and lists must not drive the terminal."""
+    """Replaces control characters with spaces, so that outside text cannot control a terminal."""
     return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
 
 
 def note(message: str) -> None:
+    """Prints a one-line message on standard error."""
     print(f"fetchline: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in `1 job` or `2,000 jobs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def gist(outcome: Outcome) -> str:
-    """Why it was rejected, or what was fetched."""
+def _summary(outcome: Outcome) -> str:
+    """Why the job was not accepted, or what it fetched."""
     if outcome.reason:
         return f"{outcome.reason.code}: {outcome.reason.detail}"
     if outcome.crawl:
@@ -32,4 +34,4 @@ def gist(outcome: Outcome) -> str:
 
 
 def outcome_line(outcome: Outcome) -> str:
-    return printable(f"{outcome.state:<15}  {outcome.id}  {outcome.url or '-'}  {gist(outcome)}")
+    return printable(f"{outcome.state:<15}  {outcome.id}  {outcome.url or '-'}  {_summary(outcome)}")

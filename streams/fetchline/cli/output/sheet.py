@@ -1,4 +1,4 @@
-"""Outcomes as CSV that is safe to open in a spreadsheet."""
+"""Writes outcomes as CSV or TSV that is safe to open in a spreadsheet."""
 
 import csv
 import hashlib
@@ -11,25 +11,28 @@ import msgspec
 
 from fetchline.messages.outcome import Outcome
 
-CELL_LIMIT = 32_767  # Excel's, in UTF-16 units; a longer cell spills into the rows below
+CELL_LIMIT = 32_767  # Excel's limit, in UTF-16 units; a longer cell spills into the rows below
 
 _OUTCOME_COLUMNS = ("id", "url", "state")
 _REASON_COLUMNS = ("code", "detail")
 _PAGE_COLUMNS = ("status", "title", "final_url", "content_type", "bytes", "sha256", "changed")
 _LAST_COLUMNS = ("attempts", "finished_at", "tenant", "batch")
-_GROUPS = ("meta.", "meta", "fields.", "content.", "file.")
-_ENDINGS = {"html": "html", "clean_html": "html", "markdown": "md", "links": "json", "data": "json"}
+_EXTRA_COLUMN_ORDER = ("meta.", "meta", "fields.", "content.", "file.")
+_FORMAT_EXTENSIONS = {"html": "html", "clean_html": "html", "markdown": "md", "links": "json", "data": "json"}
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(?:\.\d+)?")
 
 
 def write_sheet(outcomes: Callable[[], Iterable[Outcome]], file: IO[str], out: Path) -> None:
-    """Goes through the outcomes twice: for the columns, then for the rows."""
+    """Writes the sheet. `outcomes` is called twice: to find the columns, and then to write the rows."""
     files = out.with_name(f"{out.name}.files")
     extra = {name: None for outcome in outcomes() for name in _extra_cells(outcome, files, save=False)}
     columns = [*_OUTCOME_COLUMNS, *_REASON_COLUMNS, *_PAGE_COLUMNS, *_LAST_COLUMNS]
-    columns += sorted(extra, key=lambda name: [name.startswith(group) for group in _GROUPS].index(True))
-    # All quoted, so that a spreadsheet that splits on another delimiter cannot start a cell mid-text.
+    columns += sorted(
+        extra, key=lambda name: [name.startswith(group) for group in _EXTRA_COLUMN_ORDER].index(True)
+    )
+    # Every cell is quoted, so that a spreadsheet that expects another delimiter cannot split one and find
+    # a formula inside it.
     writer = csv.writer(file, delimiter="\t" if out.suffix.lower() == ".tsv" else ",", quoting=csv.QUOTE_ALL)
     writer.writerow(map(as_cell, columns))
     for outcome in outcomes():
@@ -41,7 +44,7 @@ def write_sheet(outcomes: Callable[[], Iterable[Outcome]], file: IO[str], out: P
 
 
 def as_cell(value: Any) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """A value as a cell's text, with an apostrophe in front if a spreadsheet would run it as a formula."""
     text = _as_text(value).replace("\0", "")
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
@@ -59,7 +62,10 @@ def _as_text(value: Any) -> str:
 
 
 def _extra_cells(outcome: Outcome, files: Path, *, save: bool) -> dict[str, Any]:
-    """Values too long for a cell go to files, and a `file.` column says where."""
+    """The cells of the columns that vary: meta, fields, content and files.
+
+    A value that is too long for a cell is saved in the folder `files`, and a `file.` column has its URL.
+    """
     cells = _meta_cells(outcome.meta)
     if page := outcome.page:
         cells |= {f"fields.{name}": value for name, value in page.fields.items()}
@@ -70,7 +76,9 @@ def _extra_cells(outcome: Outcome, files: Path, *, save: bool) -> dict[str, Any]
         if len(text) >= CELL_LIMIT or len(text.encode("utf-16-le")) // 2 >= CELL_LIMIT:
             short_name = name.removeprefix("content.")
             del cells[name]
-            cells[f"file.{short_name}"] = _saved(text, files, _ENDINGS.get(short_name, "txt")) if save else ""
+            cells[f"file.{short_name}"] = (
+                _save_to_file(text, files, _FORMAT_EXTENSIONS.get(short_name, "txt")) if save else ""
+            )
     return cells
 
 
@@ -82,9 +90,9 @@ def _meta_cells(meta: msgspec.Raw) -> dict[str, Any]:
     return {f"meta.{name}": value for name, value in (values or {}).items()}
 
 
-def _saved(text: str, folder: Path, ending: str) -> str:
+def _save_to_file(text: str, folder: Path, extension: str) -> str:
     data = text.encode()
-    path = folder.absolute() / f"{hashlib.sha256(data).hexdigest()[:32]}.{ending}"
+    path = folder.absolute() / f"{hashlib.sha256(data).hexdigest()[:32]}.{extension}"
     folder.mkdir(exist_ok=True)
     path.write_bytes(data)
     return path.as_uri()
