@@ -109,6 +109,13 @@ def test_domains_tenants_and_unknown_providers_add_no_series(scraped):
     assert total(scrape(metrics), "fetchline_outcomes_total", source="(other)") == 20_000
 
 
+def test_counters_start_at_zero_and_have_no_created_series():
+    text = scrape(Metrics(SETTINGS))
+    assert 'fetchline_outcomes_total{source="(other)",state="accepted"} 0.0' in text
+    assert 'fetchline_call_seconds_count{kind="poll",provider="mine"} 0.0' in text
+    assert not [sample.name for sample in samples(text) if sample.name.endswith("_created")]
+
+
 def test_gauges_add_up_the_partitions():
     backlogs = {
         0: Backlog({State.PENDING: 3, State.POLLING: 1}, time.time() - 100, {"breaker_open": 2}),

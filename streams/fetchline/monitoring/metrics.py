@@ -1,20 +1,26 @@
-"""Prometheus metrics. A job costs a few dict updates; the exposition is built only for a scrape.
+"""The worker's Prometheus metrics.
 
-No label holds a domain, a tenant or anything else from a request: their values come from the settings and
-from closed lists, so the number of series does not depend on the traffic.
+Counters and histograms are updated as work happens. Gauges are computed from the worker's status at each
+scrape. No label holds a domain, a tenant or anything else from a request: label values come from the settings
+and from closed lists, so the number of series does not depend on the traffic.
 """
 
-import math
 import time
-from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from importlib.metadata import version
-from itertools import accumulate, product
+from itertools import product
 from typing import NamedTuple, get_args
 
-from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
+from prometheus_client import (
+    PROCESS_COLLECTOR,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    disable_created_metrics,
+    generate_latest,
+)
 
 from fetchline.core.calls import Call, CallKind, Failed, Result
 from fetchline.core.jobs.states import State
@@ -29,6 +35,8 @@ from fetchline.monitoring.status import Status
 from fetchline.settings import Settings
 
 NO_SOURCE = "(other)"
+"""The `source` label of every domain that belongs to no configured source."""
+
 _OPEN_STATES = (State.PENDING, State.LEASED, State.POLLING, State.RETRY_PENDING)
 _DOMAIN_ALERTS: tuple[AlertKind, ...] = ("breaker_open", "yield_dropped", "reason_surged")
 _COMMIT_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -39,101 +47,102 @@ _VERSION = version("fetchline")
 Labels = tuple[str, ...]
 
 
-class Histogram:
-    def __init__(self, bounds: tuple[float, ...]) -> None:
-        self.bounds = (*bounds, math.inf)
-        self.counts = [0] * len(self.bounds)
-        self.sum = 0.0
-
-    def add(self, seconds: float) -> None:
-        seconds = max(seconds, 0)  # the clock can be set back
-        self.counts[bisect_left(self.bounds, seconds)] += 1
-        self.sum += seconds
-
-
 class Metrics(Observer):
+    """One worker's metrics, in a registry of their own."""
+
     def __init__(self, settings: Settings) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._settings = settings
-        # Series start at zero, or `increase` would miss the first of each.
-        self._webhook_posts = _zeros(("delivered", "retried", "dropped"))
-        self._outcomes = _zeros((*settings.sources, NO_SOURCE), get_args(OutcomeState))
-        self._rejections = _zeros(Code)
-        self._events = _zeros(get_args(EventType))
-        self._alerts = _zeros(get_args(AlertKind), ("firing", "cleared"))
-        self._failed_calls: Counter[Labels] = Counter()
-        self._retries = _zeros((*settings.sources, NO_SOURCE))
-        self._interruptions = 0
-        self._page_bytes = 0
+        self._registry = CollectorRegistry()
+        counter, histogram = self._counter, self._histogram
+        sources = (*settings.sources, NO_SOURCE)
+        self._outcomes = counter(
+            "outcomes", "Outcomes committed.", source=sources, state=get_args(OutcomeState)
+        )
+        self._rejections = counter("rejections", "Outcomes that were not accepted.", reason=Code)
+        self._page_bytes = counter("accepted_bytes", "Body bytes of accepted pages.")
+        self._retries = counter("retries", "Attempts after a job's first.", source=sources)
+        self._failed_calls = counter("call_failures", "Calls that failed.", provider=(), reason=())
+        self._events = counter("events", "Events committed.", type=get_args(EventType))
+        self._alerts = counter(
+            "alerts", "Alerts committed.", alert=get_args(AlertKind), status=("firing", "cleared")
+        )
+        self._webhook_posts = counter(
+            "webhook_posts", "Alerts posted to the webhook.", result=("delivered", "retried", "dropped")
+        )
+        self._interruptions = counter("interruptions", "Commits and takeovers that failed.")
+        call_s = histogram(
+            "call_seconds", "A call, with the judging of its page.", _CALL_BUCKETS_S, "provider", "kind"
+        )
         calls = [
             *product([DIRECT], (CallKind.FETCH, CallKind.ROBOTS)),
             *product(settings.providers, (CallKind.SUBMIT, CallKind.POLL)),
         ]
-        self._call_s: dict[Labels, Histogram] = {labels: Histogram(_CALL_BUCKETS_S) for labels in calls}
-        self._commit_s = Histogram(_COMMIT_BUCKETS_S)
-        self._job_s = Histogram(_JOB_BUCKETS_S)
+        self._call_s: dict[Labels, Histogram] = {labels: call_s.labels(*labels) for labels in calls}
+        self._commit_s = histogram(
+            "commit_seconds", "A step, from its start to its commit.", _COMMIT_BUCKETS_S
+        )
+        self._job_s = histogram("job_seconds", "A job, from intake to outcome.", _JOB_BUCKETS_S)
 
     def on_commit(self, partition: int, batch: Batch, took_s: float) -> None:
-        self._commit_s.add(took_s)
+        _observe(self._commit_s, took_s)
         for outcome in batch.outcomes:
-            self._count(outcome)
+            self._count_outcome(outcome)
         for event in batch.events:
-            self._events[event.type,] += 1
+            self._events.labels(event.type).inc()
             if event.alert and event.status:
-                self._alerts[event.alert, event.status] += 1
+                self._alerts.labels(event.alert, event.status).inc()
 
     def on_ledger_error(self, partition: int, error: Exception) -> None:
-        self._interruptions += 1
+        self._interruptions.inc()
 
     def on_call_finished(self, call: Call, result: Result, took_s: float) -> None:
         # A stored job can name a provider that the settings no longer have.
         if (histogram := self._call_s.get((call.provider, call.kind))) is None:
             return
-        histogram.add(took_s)
+        _observe(histogram, took_s)
         if type(result) is Failed:
-            self._failed_calls[call.provider, result.code] += 1
+            self._failed_calls.labels(call.provider, result.code).inc()
         if call.attempt > 1 and call.kind in (CallKind.FETCH, CallKind.SUBMIT) and not call.trail:
-            self._retries[self._label(self._settings.source_of(call.domain)),] += 1
+            self._retries.labels(self._source_label(self._settings.source_of(call.domain))).inc()
 
     def count_webhook_post(self, result: str) -> None:
-        self._webhook_posts[result,] += 1
+        self._webhook_posts.labels(result).inc()
 
     def families(self, status: Status) -> list[Metric]:
+        """All the metrics for one scrape. They can be pickled, so a supervisor can merge its workers'."""
         return [
-            *self._totals(),
+            *self._registry.collect(),
             *self._gauges(status),
             *_fault_metrics(status.faults),
             *PROCESS_COLLECTOR.collect(),
         ]
 
-    def _count(self, outcome: Outcome) -> None:
-        self._outcomes[self._label(outcome.source), outcome.state] += 1
+    def _counter(self, name: str, about: str, **label_values: Iterable[str]) -> Counter:
+        """Registers a counter with a series at zero for each combination of the given label values.
+
+        Without that zero, PromQL's `increase` would miss the first increment of each series.
+        """
+        counter = Counter(f"fetchline_{name}", about, list(label_values), registry=self._registry)
+        if label_values:
+            for labels in product(*label_values.values()):
+                counter.labels(*labels)
+        return counter
+
+    def _histogram(self, name: str, about: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+        return Histogram(f"fetchline_{name}", about, labels, registry=self._registry, buckets=buckets)
+
+    def _count_outcome(self, outcome: Outcome) -> None:
+        self._outcomes.labels(self._source_label(outcome.source), outcome.state).inc()
         if outcome.reason:
-            self._rejections[outcome.reason.code,] += 1
+            self._rejections.labels(outcome.reason.code).inc()
         elif outcome.page:
-            self._page_bytes += outcome.page.bytes
+            self._page_bytes.inc(outcome.page.bytes)
         took = datetime.fromisoformat(outcome.finished_at) - datetime.fromisoformat(outcome.created_at)
-        self._job_s.add(took.total_seconds())
+        _observe(self._job_s, took.total_seconds())
 
-    def _label(self, source: str | None) -> str:
+    def _source_label(self, source: str | None) -> str:
         return source if source in self._settings.sources else NO_SOURCE
-
-    def _totals(self) -> list[Metric]:
-        return [
-            _family("outcomes_total", "Outcomes committed.", self._outcomes, "source", "state"),
-            _family("rejections_total", "Outcomes that were not accepted.", self._rejections, "reason"),
-            _family("accepted_bytes_total", "Body bytes of accepted pages.", self._page_bytes),
-            _family("retries_total", "Attempts after a job's first.", self._retries, "source"),
-            _family("call_failures_total", "Calls that failed.", self._failed_calls, "provider", "reason"),
-            _family("events_total", "Events committed.", self._events, "type"),
-            _family("alerts_total", "Alerts committed.", self._alerts, "alert", "status"),
-            _family("webhook_posts_total", "Alerts posted to the webhook.", self._webhook_posts, "result"),
-            _family("interruptions_total", "Commits and takeovers that failed.", self._interruptions),
-            _histogram(
-                "call_seconds", "A call, with the judging of its page.", self._call_s, "provider", "kind"
-            ),
-            _histogram("commit_seconds", "A step, from its start to its commit.", {(): self._commit_s}),
-            _histogram("job_seconds", "A job, from intake to outcome.", {(): self._job_s}),
-        ]
 
     def _gauges(self, status: Status) -> list[Metric]:
         settings, backlogs, now = self._settings, status.backlogs.values(), time.time()
@@ -160,8 +169,7 @@ class Metrics(Observer):
 
 def _fault_metrics(faults: Faults) -> list[Metric]:
     failures: dict[Labels, int] = {(kind,): faults.failures[kind] for kind in FaultKind}
-    lasting = _zeros(FaultKind)
-    lasting.update((fault.kind,) for fault in faults.lasting)
+    lasting: dict[Labels, int] = {(kind,): sum(f.kind == kind for f in faults.lasting) for kind in FaultKind}
     return [
         _family("fault_errors_total", "Errors that the worker met and retried.", failures, "kind"),
         _family("lasting_faults", "Operations that have kept failing for 10 s or more.", lasting, "kind"),
@@ -169,6 +177,8 @@ def _fault_metrics(faults: Faults) -> list[Metric]:
 
 
 class _Scrape(NamedTuple):
+    """Presents a list of metrics as the collector that `generate_latest` needs."""
+
     families: list[Metric]
 
     def collect(self) -> list[Metric]:
@@ -176,6 +186,7 @@ class _Scrape(NamedTuple):
 
 
 def exposition(families: list[Metric]) -> bytes:
+    """The metrics in Prometheus's text format."""
     return generate_latest(_Scrape(families))
 
 
@@ -188,29 +199,13 @@ def readiness_metric(ready: bool) -> Metric:
 
 
 def _family(name: str, about: str, values: Mapping[Labels, float] | float, *labels: str) -> Metric:
-    """A counter if its name ends in _total, else a gauge."""
+    """A metric built from current values: a counter if its name ends in _total, and otherwise a gauge."""
     stem = name.removesuffix("_total")
     metric = Metric(f"fetchline_{stem}", about, "gauge" if stem == name else "counter")
     for key, value in (values if isinstance(values, Mapping) else {(): values}).items():
-        metric.add_sample(f"fetchline_{name}", _named(labels, key), float(value))
+        metric.add_sample(f"fetchline_{name}", dict(zip(labels, map(str, key), strict=True)), float(value))
     return metric
 
 
-def _histogram(name: str, about: str, histograms: Mapping[Labels, Histogram], *labels: str) -> Metric:
-    metric = Metric(f"fetchline_{name}", about, "histogram")
-    for key, histogram in histograms.items():
-        named = _named(labels, key)
-        for bound, count in zip(histogram.bounds, accumulate(histogram.counts), strict=True):
-            edge = "+Inf" if bound == math.inf else str(float(bound))
-            metric.add_sample(f"{metric.name}_bucket", named | {"le": edge}, count)
-        metric.add_sample(f"{metric.name}_count", named, sum(histogram.counts))
-        metric.add_sample(f"{metric.name}_sum", named, histogram.sum)
-    return metric
-
-
-def _named(labels: Labels, values: Labels) -> dict[str, str]:
-    return dict(zip(labels, map(str, values), strict=True))
-
-
-def _zeros(*choices: Iterable[str]) -> Counter[Labels]:
-    return Counter(dict.fromkeys(product(*choices), 0))
+def _observe(histogram: Histogram, seconds: float) -> None:
+    histogram.observe(max(seconds, 0))  # a duration is negative if the clock was set back
