@@ -5,7 +5,7 @@ import re
 import time
 from typing import Annotated
 
-import msgspec
+import orjson
 from cyclopts import Parameter
 
 from fetchline.cli.options import Config, Json
@@ -37,7 +37,7 @@ def prune(
     store = Store(load_settings(config).store)
     pruned = asyncio.run(store.prune(time.time() - float(age[1]) * SECONDS_PER_UNIT[age[2]], dry_run=dry_run))
     if json:
-        print(msgspec.json.encode({"store": store.url, "dry_run": dry_run, **pruned._asdict()}).decode())
+        print(orjson.dumps({"store": store.url, "dry_run": dry_run, **pruned._asdict()}).decode())
     else:
         verb = "Would delete" if dry_run else "Deleted"
         print(

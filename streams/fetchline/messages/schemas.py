@@ -1,11 +1,11 @@
 """Generates the JSON Schemas of the public records: python -m fetchline.messages.schemas FOLDER"""
 
-import json
 import sys
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import orjson
 
 from fetchline.messages.command import Command
 from fetchline.messages.due import Due
@@ -15,12 +15,13 @@ from fetchline.messages.request import Request
 
 _INPUTS = {"request": Request, "command": Command}
 _OUTPUTS = {"outcome": Outcome, "event": Event, "breaker": BreakerRow, "poll": Due}
+_PRETTY = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
 
 
 def schema_files() -> dict[str, str]:
     """The text of each schema file, by file name."""
     return {
-        f"{name}.json": json.dumps(_schema(kind, is_input=name in _INPUTS), indent=2) + "\n"
+        f"{name}.json": orjson.dumps(_schema(kind, is_input=name in _INPUTS), option=_PRETTY).decode()
         for name, kind in (_INPUTS | _OUTPUTS).items()
     }
 

@@ -6,7 +6,7 @@ Reading the whole deployment takes time and memory that the worker needs for its
 import asyncio
 import signal
 
-import msgspec
+import orjson
 import structlog
 
 from fetchline.processes import Child, NoAnswer
@@ -23,7 +23,7 @@ logger = structlog.get_logger()
 
 
 def error_reply(status: int, why: str) -> ApiReply:
-    return status, msgspec.json.encode({"error": why})
+    return status, orjson.dumps({"error": why})
 
 
 class Dashboard:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+import orjson
 import structlog
 
 from fetchline.errors import FetchlineError, UsageError
@@ -59,7 +60,7 @@ class DashboardReader:
                 return error_reply(400, str(error))
         if (await asyncio.wait([self._replies[key]], timeout=_REPLY_WITHIN_S))[0]:
             return self._replies[key].result()[1]
-        return 202, msgspec.json.encode({"delay": self._delay_reason})
+        return 202, orjson.dumps({"delay": self._delay_reason})
 
     async def _run_query(self, query: Callable[[View], object]) -> tuple[float, ApiReply]:
         """Returns the time at which the query finished, and its reply."""

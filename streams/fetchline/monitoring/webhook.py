@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import aiohttp
 import msgspec
+import orjson
 import structlog
 
 from fetchline.fetchers.retry_after import parse_retry_after
@@ -92,7 +93,7 @@ class Webhook:
             self._queue.task_done()
 
     async def _deliver(self, session: aiohttp.ClientSession, alert: Event) -> None:
-        body = msgspec.json.encode(alert_payload(alert, self._prefix))
+        body = orjson.dumps(alert_payload(alert, self._prefix))
         waits_s = iter(self._waits_s)
         while failure := await self._post(session, body):
             wait_s = next(waits_s, None)
@@ -155,5 +156,5 @@ def alert_payload(alert: Event, prefix: str) -> dict[str, object]:
         "mrkdwn": False,
         "unfurl_links": False,
         "incident": f"{prefix}/{alert.alert}/{alert.domain or ''}",
-        "event": alert,
+        "event": msgspec.to_builtins(alert),
     }
