@@ -21,7 +21,7 @@ from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.redirects import location_of, refresh_of
 from fetchline.fetchers.direct.target import target_of
 from fetchline.fetchers.direct.wire import ResponseHead, ResponseReader
-from fetchline.fetchers.providers.replies import parse_json
+from fetchline.fetchers.providers.json_codec import parse_json
 from fetchline.fetchers.retry_after import MAX_WAIT_S, parse_retry_after
 from fetchline.messages.urls import mask_password, parse_url
 

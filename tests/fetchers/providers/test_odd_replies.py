@@ -8,7 +8,7 @@ import pytest
 from fetchline.core.calls import Failed, Response, Running, SitePages
 from fetchline.demo.providers import MOCKS, Script
 from fetchline.fetchers.providers.http import ProviderClient
-from fetchline.fetchers.providers.replies import parse_json
+from fetchline.fetchers.providers.json_codec import parse_json
 from tests.support.providers import URL, driving
 
 ODD = [

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, ClassVar, Self, cast, get_args
 
-import msgspec
+import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -22,7 +22,7 @@ _MISHAPS = frozenset(get_args(Mishap))
 
 
 def reply(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
-    encoded = msgspec.json.encode(body)
+    encoded = orjson.dumps(body)
     return web.Response(body=encoded, status=status, headers=headers, content_type="application/json")
 
 
@@ -168,8 +168,8 @@ class ProviderMock:
         call = MockCall(phase, time.time(), request.method, request.path, dict(request.query), headers, None)
         job = None
         if phase == "submit":
-            with suppress(msgspec.DecodeError, LookupError, TypeError):
-                call.body = msgspec.json.decode(await request.read())
+            with suppress(orjson.JSONDecodeError, LookupError, TypeError):
+                call.body = orjson.loads(await request.read())
                 target = self.target_of(call.body)
                 call.target = target if isinstance(target, str) else None
         else:

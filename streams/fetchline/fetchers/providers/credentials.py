@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-import msgspec
-
 from fetchline.errors import UsageError
 from fetchline.fetchers.providers.description import Auth
+from fetchline.fetchers.providers.json_codec import dump_json
 from fetchline.settings.section import secret
 
 MASK = "***"
@@ -20,7 +19,7 @@ def spellings(secrets: Iterable[str]) -> list[str]:
     """Each secret as it may stand in text, a URL or JSON; the longest first."""
     found = set()
     for text in secrets:
-        in_json = msgspec.json.encode(text).decode()[1:-1]
+        in_json = dump_json(text).decode()[1:-1]
         found |= {text, quote(text, safe=""), quote_plus(text), in_json, in_json.replace("/", "\\/")}
     return sorted(filter(None, found), key=lambda text: (-len(text), text))
 

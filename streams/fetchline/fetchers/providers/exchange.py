@@ -7,14 +7,14 @@ from urllib.parse import parse_qsl, urlencode
 
 import ada_url
 import httpx
-import msgspec
 
 from fetchline.core.calls import Call, Failed, Running
 from fetchline.fetchers.providers import http
 from fetchline.fetchers.providers.account import Account, Step
 from fetchline.fetchers.providers.compression import TooLargeError
 from fetchline.fetchers.providers.description import DONE, RUNNING, Listing, Phase, Route, Rule, first_rule
-from fetchline.fetchers.providers.replies import as_number, as_status, code_for, parse_json, select
+from fetchline.fetchers.providers.json_codec import dump_json, parse_json
+from fetchline.fetchers.providers.replies import as_number, as_status, code_for, select
 from fetchline.fetchers.providers.selectors import Scope, as_text
 from fetchline.fetchers.providers.submits import body_of, request_scope
 from fetchline.fetchers.providers.transport import RequestLimits
@@ -179,7 +179,7 @@ class Exchange:
         if body is None:
             return http.Outgoing(route.method, target, headers)
         headers.setdefault("content-type", "application/json")
-        return http.Outgoing(route.method, target, headers, msgspec.json.encode(body))
+        return http.Outgoing(route.method, target, headers, dump_json(body))
 
     async def _send(self, phase: Phase, outgoing: http.Outgoing, if_too_large: Code) -> http.Reply:
         account, started = self.account, asyncio.get_running_loop().time()

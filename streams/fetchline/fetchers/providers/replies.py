@@ -1,11 +1,8 @@
 """Reads values out of a provider's reply, trusting neither its type nor its size."""
 
-import json
 import math
 from collections.abc import Callable
 from typing import Any
-
-import msgspec
 
 from fetchline.fetchers.providers.description import Phase
 from fetchline.fetchers.providers.selectors import Scope
@@ -39,20 +36,6 @@ def code_for(status: int, phase: Phase, *, keyed: bool, text: str) -> Code:
     if submitting:
         return Code.SUBMIT_UNKNOWN if status == 409 and keyed else Code.BAD_REQUEST
     return Code.JOB_LOST if status in (404, 410) else Code.BAD_REQUEST
-
-
-def parse_json(content: bytes) -> Any:
-    """None if it is not JSON. Forgives what scrapers pass on: a mark, half an emoji, stray bytes, NaN."""
-    try:
-        return msgspec.json.decode(content)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        value = json.loads(content.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
-        text = json.dumps(value, ensure_ascii=False)
-        return msgspec.json.decode(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-    except (ValueError, RecursionError):
-        return None
 
 
 def select(selector: Callable[[Scope], Any] | None, scope: Scope) -> Any:

@@ -4,12 +4,11 @@ import base64
 import time
 from typing import Any
 
-import msgspec
-
 from fetchline.core.calls import Response
 from fetchline.fetchers.providers.description import DONE, Content, Missing, Records, first_rule
 from fetchline.fetchers.providers.exchange import Exchange, Stop
-from fetchline.fetchers.providers.replies import as_status, parse_json, select
+from fetchline.fetchers.providers.json_codec import dump_json, parse_json
+from fetchline.fetchers.providers.replies import as_status, select
 from fetchline.fetchers.providers.selectors import Scope, as_text, is_true
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
@@ -107,7 +106,7 @@ async def _read_body(exchange: Exchange, scope: Scope, response: Response, *, fo
             response.headers["content-type"] = _CONTENT_TYPES[name]
             response.supplied[name] = value
         if name == "data":
-            value = msgspec.json.encode(value).decode()
+            value = dump_json(value).decode()
         response.transcoded = isinstance(value, str)
         response.body = value.encode() if isinstance(value, str) else value
         _check_size(exchange, len(response.body))

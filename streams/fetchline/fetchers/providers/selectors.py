@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import quote
 
 import jmespath
-import msgspec
 from jmespath import exceptions, functions, visitor
 
+from fetchline.fetchers.providers.json_codec import dump_json
 from fetchline.messages.validation_errors import nearest
 
 Scope = dict[str, Any]
@@ -137,7 +137,7 @@ def _walk(node: Node, at_root: bool) -> Iterator[tuple[Node, bool]]:
 def as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    return msgspec.json.encode(value).decode()
+    return dump_json(value).decode()
 
 
 class Template:
