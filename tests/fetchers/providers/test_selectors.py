@@ -1,26 +1,35 @@
-import json
+"""What docs/provider-descriptions.md says of selectors."""
 
-import jmespath
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+import pytest
 
 from fetchline.fetchers.providers.selectors import Selector
 
-ATOMS = st.sampled_from([None, True, False, 0, 1, 1.0, 200, "", "a", [], {}, [0]])
-VALUES = st.recursive(ATOMS, lambda inner: st.dictionaries(st.sampled_from("ab"), inner), max_leaves=4)
-PATHS = st.sampled_from(["body", "body.a", "body.b", "body.a.b", "body.a[0]", "item"])
-TERMS = PATHS | st.builds("{} {} `{}`".format, PATHS, st.sampled_from(["==", "!="]), ATOMS.map(json.dumps))
-EXPRESSIONS = st.recursive(
-    TERMS,
-    lambda inner: st.builds("({}) {} ({})".format, inner, st.sampled_from(["||", "&&"]), inner),
-    max_leaves=3,
-)
+SCOPE = {"body": {"zero": 0, "one": 1, "no": False, "empty": "", "text": "Retry after 12s", "list": [1]}}
 
 
-@settings(
-    derandomize=True, database=None, deadline=None, max_examples=400, suppress_health_check=list(HealthCheck)
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ("body.empty || body.no || body.zero || body.one", 0),
+        ("not_null(body.absent, body.empty, body.one)", ""),
+        ("body.zero && body.one", 1),
+        ("body.no == `false`", True),
+        ("body.absent == `false`", False),
+        ("body.zero == `false`", False),
+        ("body.one != `true`", True),
+        ("!(body.absent)", True),
+        ("body.text.a", None),
+        ("body.list.a", None),
+        ("length(body.one)", None),
+        ("if(body.zero, 'yes')", "yes"),
+        ("if(body.empty, 'yes')", None),
+        (r"match(body.text, 'RETRY after (\d+)')", "12"),
+        (r"match(body.text, '\d+s')", "12s"),
+        ("match(body.text, 'never')", None),
+        ("match(body.one, '1')", None),
+        ("replace(body.text, ' ', '~')", "Retry~after~12s"),
+        ("replace(body.absent, 'a', 'b')", None),
+    ],
 )
-@given(EXPRESSIONS, VALUES, ATOMS)
-def test_the_shortcuts_select_what_jmespath_does(source, body, item):
-    scope = {"body": body, "item": item}
-    assert repr(Selector(source)(scope)) == repr(jmespath.search(source, scope))
+def test_a_selector_gives_the_documented_value(source, value):
+    assert repr(Selector(source)(SCOPE)) == repr(value)

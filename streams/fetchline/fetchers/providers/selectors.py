@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -63,41 +62,16 @@ class Selector:
             cause = str(error).splitlines()[0].removesuffix(", for expression:").rstrip(":")
             raise ValueError(f"{source!r} is not JMESPath ({cause})") from None
         _check(tree)
-        self._select = _shortcut(tree)
+        self._tree = tree
 
     def __call__(self, scope: Scope) -> Any:
         try:
-            return self._select(scope)
+            return _INTERPRETER.visit(self._tree, scope)
         except (TypeError, ValueError, OverflowError):
             return None
 
     def holds(self, scope: Scope) -> bool:
         return is_true(self(scope))
-
-
-def _shortcut(node: Any) -> Callable[[Any], Any]:
-    """Most selectors are keys, `==`, `||` and `&&`, which need no interpreter."""
-    kind, children = node["type"], node["children"]
-    steps = children if kind == "subexpression" else [node]
-    if all(step["type"] == "field" for step in steps):
-        return partial(_follow, tuple(step["value"] for step in steps))
-    if kind in ("or_expression", "and_expression"):
-        left, right, ends_at = *map(_shortcut, children), kind == "or_expression"
-        return lambda scope: value if is_true(value := left(scope)) is ends_at else right(scope)
-    if kind == "comparator" and node["value"] in ("eq", "ne") and children[1]["type"] == "literal":
-        left, literal, equal = _shortcut(children[0]), children[1]["value"], node["value"] == "eq"
-        # In Python, true equals 1.
-        is_bool = type(literal) is bool
-        return lambda scope: ((value := left(scope)) == literal and (type(value) is bool) is is_bool) is equal
-    return partial(_INTERPRETER.visit, node)
-
-
-def _follow(keys: tuple[str, ...], value: Any) -> Any:
-    for key in keys:
-        if type(value) is not dict:
-            return None
-        value = value.get(key)
-    return value
 
 
 def _check(tree: Node) -> None:
