@@ -1,4 +1,4 @@
-"""`fetchline providers`: what is there, and a trial of one job without Kafka."""
+"""`fetchline providers`: lists the accounts and kinds, and tries one job without Kafka."""
 
 import asyncio
 import os
@@ -9,11 +9,11 @@ from cyclopts import App, Parameter
 
 from fetchline.cli.options import Config, Json
 from fetchline.cli.output.lines import printable
-from fetchline.cli.trial import Printer, try_job
+from fetchline.cli.trial import TrialPrinter, try_job
 from fetchline.errors import UsageError
 from fetchline.fetchers.providers import catalog
-from fetchline.fetchers.providers.account import traits_of
-from fetchline.fetchers.providers.submits import formats_offered
+from fetchline.fetchers.providers.account import build_traits
+from fetchline.fetchers.providers.submits import available_formats
 from fetchline.messages.request import Format, Request
 from fetchline.messages.urls import mask_password, parse_url
 from fetchline.messages.validation_errors import explain, nearest
@@ -26,8 +26,10 @@ app = App(name="providers", help="List the scraping providers, or try one job at
 @app.command(name="list")
 def list_providers(*, config: Config = None, json: Json = False) -> None:
     """Show the providers in the settings, and the kinds that there are."""
-    rows = [_row(name, own) for name, own in load_settings(config).providers.items()]
-    rows += [_row(None, ProviderSettings(kind=kind)) for kind in catalog.known_kinds()]
+    rows = [
+        _describe_provider(name, configured) for name, configured in load_settings(config).providers.items()
+    ]
+    rows += [_describe_provider(None, ProviderSettings(kind=kind)) for kind in catalog.known_kinds()]
     if json:
         for row in rows:
             print(msgspec.json.encode(row).decode())
@@ -91,13 +93,13 @@ def test(
         raise UsageError("--wait takes a number of seconds above 0")
     crawl = None if max_pages is None else {"max_pages": max_pages}
     fields = {"render": render, "crawl": crawl, "provider_job_id": job_id, "formats": formats or None}
-    request = _request(url, params, fields)
+    request = _build_request(url, params, fields)
     # The other accounts' keys are not needed here.
     settings = msgspec.structs.replace(settings, providers={name: settings.providers[name]})
-    return 0 if asyncio.run(try_job(settings, name, request, wait, Printer(json))) else 1
+    return 0 if asyncio.run(try_job(settings, name, request, wait, TrialPrinter(json))) else 1
 
 
-def _request(url: str | None, params: str | None, fields: dict[str, Any]) -> Request:
+def _build_request(url: str | None, params: str | None, fields: dict[str, Any]) -> Request:
     try:
         href = None if url is None else parse_url(url if "://" in url else f"https://{url}").href
     except ValueError as error:
@@ -112,9 +114,12 @@ def _request(url: str | None, params: str | None, fields: dict[str, Any]) -> Req
         raise UsageError(explain(error, Request)) from None
 
 
-def _row(name: str | None, own: ProviderSettings) -> dict[str, Any]:
-    description = catalog.load(own.kind, f"providers.{name}", own.options if name else None).description
-    traits, takes = traits_of(description, own), description.takes
+def _describe_provider(name: str | None, configured: ProviderSettings) -> dict[str, Any]:
+    """Returns a row of the list: for an account, or for a kind if `name` is None."""
+    description = catalog.load(
+        configured.kind, f"providers.{name}", configured.options if name else None
+    ).description
+    traits, takes = build_traits(description, configured), description.takes
     abilities = {
         "url": takes.url != "no",
         "params": takes.params != "no",
@@ -123,21 +128,23 @@ def _row(name: str | None, own: ProviderSettings) -> dict[str, Any]:
         "cancel": traits.can_cancel,
         "replay keys": traits.replays_keys,
     }
-    is_set = own.api_key_env and os.environ.get(own.api_key_env, "").strip()
+    is_set = configured.api_key_env and os.environ.get(configured.api_key_env, "").strip()
     return {
         "name": name,
-        "kind": own.kind,
+        "kind": configured.kind,
         "title": description.title,
-        "base_url": mask_password(own.base_url or description.base_url or "") or None,
-        "key": f"{own.api_key_env} is {'set' if is_set else 'not set'}" if own.api_key_env else "none",
+        "base_url": mask_password(configured.base_url or description.base_url or "") or None,
+        "key": f"{configured.api_key_env} is {'set' if is_set else 'not set'}"
+        if configured.api_key_env
+        else "none",
         "can": [ability for ability, able in abilities.items() if able],
-        "formats": sorted(formats_offered(description)),
+        "formats": sorted(available_formats(description)),
         "options": {key: option.help for key, option in description.options.items()},
         "verified": description.verified,
     }
 
 
-def _print_table(heads: tuple[str, ...], rows: list[tuple[str, str, str, str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
-    for row in (heads, *rows):
+def _print_table(headings: tuple[str, ...], rows: list[tuple[str, str, str, str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for row in (headings, *rows):
         print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))

@@ -82,7 +82,7 @@ async def test_a_wrong_key_is_refused(kind):
 async def test_the_wait_that_a_429_asks_for_is_passed_on(driver):
     driver.mock.retry_after_s = 12
     await driver.submit()
-    driver.mock.refusing = "throttled"
+    driver.mock.constant_fault = "throttled"
     for result in (await driver.poll(), await driver.submit()):
         assert (code_of(result), result.retry_after_s) == ("provider.rate_limited", 12)
 
@@ -161,7 +161,7 @@ async def test_nothing_goes_to_an_origin_that_a_reply_offers(driver, kind):
     runner = web.ServerRunner(web.Server(record))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
-    driver.mock.offered_origin = f"http://127.0.0.1:{runner.addresses[0][1]}"
+    driver.mock.advertised_origin = f"http://127.0.0.1:{runner.addresses[0][1]}"
     driver.mock.script(URL, pending_polls=2)
     driver.mock.fault("submit", "redirect")
     assert "never followed" in (await driver.submit()).detail
@@ -199,7 +199,7 @@ async def test_a_job_is_cancelled_where_the_provider_can(driver, kind):
     await driver.cancel()
     (job,) = driver.mock.jobs.values()
     assert job.cancelled == driver.providers.traits["p"].can_cancel == (kind in CANCELS)
-    driver.mock.refusing = "drop"
+    driver.mock.constant_fault = "drop"
     await driver.cancel()
 
 

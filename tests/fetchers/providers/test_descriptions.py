@@ -57,7 +57,9 @@ class UnlockerMock(ProviderMock):
         if job.running:
             return reply({}, 203) if job.script.state else web.Response(status=202)
         page = int(call.query.get("page", 0))
-        following = self.offered(f"/answer/{job.id}?page={1 if job.script.error else page + 1}&token=old")
+        following = self.advertised_url(
+            f"/answer/{job.id}?page={1 if job.script.error else page + 1}&token=old"
+        )
         return reply({"rows": [page], "next": following if page < 2 else None})
 
 
@@ -72,7 +74,7 @@ def described(tmp_path):
 
 async def test_a_file_adds_a_provider_whose_next_urls_are_pinned_to_its_origin(described):
     async with driving(UnlockerMock(), kind=described(UNLOCKER)) as driver:
-        driver.mock.offered_origin = "http://127.0.0.1:9"
+        driver.mock.advertised_origin = "http://127.0.0.1:9"
         driver.mock.script(URL, pending_polls=1)
         assert page_of(await driver.run()).supplied == {"data": [0, 1, 2]}
         assert driver.mock.calls[0].body == {"url": URL, "note": f"for {URL}"}

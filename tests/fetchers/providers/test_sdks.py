@@ -57,7 +57,7 @@ async def test_nstdata():
             rest = client.list_crawl_pages(crawl.id, after_cursor=first.nextCursor)
             assert [page.data.get_html() for page in first.data + rest.data] == ["0", "1", "2"]
 
-            mock.errors_in_envelope, mock.refusing = True, "throttled"
+            mock.errors_in_envelope, mock.constant_fault = True, "throttled"
             with pytest.raises(Exception, match="code=429"):
                 client.submit_scrape_task(request)
 
@@ -80,7 +80,7 @@ async def test_anakin():
                 "no_credits": anakin.InsufficientCreditsError,
                 "throttled": anakin.RateLimitError,
             }
-            for mock.refusing, error in errors.items():
+            for mock.constant_fault, error in errors.items():
                 with pytest.raises(error):
                     client.scrape(URL)
 

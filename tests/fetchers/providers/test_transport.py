@@ -48,7 +48,9 @@ def api(sites, *replies, **network):
 
 
 def always_send(monkeypatch, outgoing):
-    monkeypatch.setattr("fetchline.fetchers.providers.exchange.Exchange._build", lambda *_: outgoing)
+    monkeypatch.setattr(
+        "fetchline.fetchers.providers.context.CallContext._build_request", lambda *_: outgoing
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -158,12 +158,12 @@ def test_an_accounts_429_slows_the_account_and_not_the_domain(crawl):
 )
 def test_a_refused_account_alerts_once_and_its_backlog_waits_for_a_resume(crawl, fault, code):
     mock = crawl.mocks[fault]
-    mock.refusing = fault
+    mock.constant_fault = fault
     first, *backlog = (Job(crawl, fault, "guarded") for _ in range(12))
     assert (first.code, first.outcome["reason"]["owner"]) == (code, "operator")
     assert Job(crawl, "inner", "guarded", scripts=[{"takes_s": 1.2}]).code is None
     assert len(mock.calls) == 1
-    mock.refusing = None
+    mock.constant_fault = None
     crawl.command("resume", provider=fault)
     crawl.accepted([job.id for job in backlog])
     crawl.event("alert", provider=fault, status="cleared")

@@ -63,10 +63,10 @@ def test_max_jobs_is_reached_and_never_passed(crawl):
 
 def test_a_bad_key_costs_each_worker_one_job_and_one_alert(crawl):
     mock = crawl.mocks["refused"]
-    mock.refusing = "bad_key"
+    mock.constant_fault = "bad_key"
     jobs = crawl.send_all(URLS, provider="refused")
     until(lambda: len(crawl.events("alert", provider="refused")) == WORKERS)
-    mock.refusing = None
+    mock.constant_fault = None
     crawl.command("resume", provider="refused")
     assert Counter(crawl.codes(jobs)) == {"provider.credentials": WORKERS, None: len(URLS) - WORKERS}
     assert len(crawl.events("alert", provider="refused", status="firing")) == WORKERS

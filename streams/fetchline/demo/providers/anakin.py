@@ -1,8 +1,8 @@
-"""Anakin's two products: the URL scraper, and Wire.
+"""Mocks of Anakin's two products: the URL scraper, and Wire.
 
-The scraper tells a target's error status only in its text. Quirks of a Wire job: `sync` (the
-result comes in the submit's reply, with no id), `login` (the target's login is refused with 401), and
-`openwire` (`result` in place of `data`).
+The scraper reports a target's error status only in its error text. A Wire job has the quirks `sync` (the
+result comes in the submit's reply, with no id), `login` (the target's login is refused with 401) and
+`openwire` (the reply has `result` in place of `data`).
 """
 
 from collections.abc import Iterable
@@ -10,30 +10,32 @@ from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
-from fetchline.demo.providers.script import PNG, MockCall, MockJob, Refusal
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
+from fetchline.demo.providers.script import PNG, MockCall, MockJob, RefusalFault
 
 _CODES = {"bad_key": "unauthorized", "no_credits": "INSUFFICIENT_CREDITS", "throttled": "rate_limit_exceeded"}
 
 
 class _AnakinApi(ProviderMock):
+    """The authentication and errors that both products share."""
+
     base_path = "/v1"
 
     def authorised(self, call: MockCall) -> bool:
         return call.headers.get("x-api-key", "") == self.key
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         if refusal == "bad_request":
             return {"statusCode": status, "message": ["bad_request", "check the input"]}
         return {"error": _CODES.get(refusal or "", "error"), "message": refusal or f"status {status}"}
 
 
 class AnakinMock(_AnakinApi):
-    """With an empty key it is the self-hosted edition."""
+    """A mock of the URL scraper. With an empty key it acts as the self-hosted edition."""
 
     kind = "anakin"
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/url-scraper", self._submit
         yield "poll", "GET", "/url-scraper/{id}", self._poll
         yield "read", "GET", "/url-scraper/{id}/screenshot", lambda *_: web.Response(body=PNG)
@@ -43,31 +45,31 @@ class AnakinMock(_AnakinApi):
         return reply({"jobId" if self.key else "id": job.id, "status": "pending"}, 202 if self.key else 201)
 
     def _poll(self, _: MockCall, job: MockJob) -> web.Response:
-        known, script = {"id": job.id, "url": job.target}, job.script
+        identity, script = {"id": job.id, "url": job.target}, job.script
         if job.running:
-            return reply(known | {"status": script.state or "processing"}, 202)
+            return reply(identity | {"status": script.state or "processing"}, 202)
         error = f"fetch failed: HTTP {script.status}" if script.status >= 400 else script.error
         if error:
-            return reply(known | {"status": "failed", "error": error})
+            return reply(identity | {"status": "failed", "error": error})
         outputs = {
             "html": ("html", job.html),
             "cleanedHtml": ("cleanedHtml", "<h1>Kettle, from the provider</h1>"),
             "markdown": ("markdown", "# Kettle, from the provider"),
             "links": ("links", [{"href": "https://shop.example/care", "text": "Care"}]),
             "json": ("generatedJson", job.data),
-            "screenshot": ("screenshotUrl", self.offered(f"/url-scraper/{job.id}/screenshot")),
+            "screenshot": ("screenshotUrl", self.advertised_url(f"/url-scraper/{job.id}/screenshot")),
         }
         content = dict(outputs[name] for name in job.body.get("formats", ["markdown"]))
-        return reply({**known, **content, "status": "completed", "cached": False, "error": None})
+        return reply({**identity, **content, "status": "completed", "cached": False, "error": None})
 
 
 class WireMock(_AnakinApi):
-    """Scripts and faults are by `action_id`."""
+    """A mock of Wire. A job's target is its `action_id`."""
 
     kind = "wire"
     hint_ms: int | None = None
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/wire/task", self._submit
         yield "poll", "GET", "/wire/jobs/{id}", self._poll
         yield "read", "GET", "/wire/jobs/{id}/download", self._download
@@ -75,7 +77,7 @@ class WireMock(_AnakinApi):
     def target_of(self, body: Any) -> Any:
         return body["action_id"]
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         code = _CODES.get(refusal or "", "error").upper()
         return {"status": "error", "error": {"code": code, "message": refusal or f"status {status}"}}
 
@@ -87,7 +89,7 @@ class WireMock(_AnakinApi):
             )
         if "sync" in job.script.quirks:
             return self._result(job)
-        poll_url = self.offered(f"/wire/jobs/{job.id}")
+        poll_url = self.advertised_url(f"/wire/jobs/{job.id}")
         return reply({"status": "processing", "job_id": job.id, "poll_url": poll_url}, 202)
 
     def _poll(self, _: MockCall, job: MockJob) -> web.Response:

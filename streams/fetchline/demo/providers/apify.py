@@ -1,12 +1,12 @@
-"""Apify's Actor runs. Scripts are by the first start URL, or else by `query`. Quirk: `no_capacity`."""
+"""A mock of Apify's Actor runs."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
-from fetchline.demo.providers.script import MockCall, MockJob, Refusal
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
+from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
 
 _TYPES = {"bad_key": "token-not-valid", "throttled": "rate-limit-exceeded", "lost": "record-not-found"}
 _RUN = {
@@ -23,10 +23,15 @@ _RUN = {
 
 
 class ApifyMock(ProviderMock):
+    """Serves Actor runs and their datasets. A job's target is its first start URL, or else its `query`.
+
+    With the quirk `no_capacity`, the submit is refused because the account's memory is used up.
+    """
+
     kind = "apify"
     options = {"actor": "acme/page-reader"}
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/v2/actors/{actor}/runs", self._submit
         yield "poll", "GET", "/v2/actor-runs/{id}", self._poll
         yield "read", "GET", "/v2/datasets/set_{id}/items", self._items
@@ -35,15 +40,15 @@ class ApifyMock(ProviderMock):
     def target_of(self, body: Any) -> Any:
         return body["startUrls"][0]["url"] if "startUrls" in body else body["query"]
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         return {
             "error": {"type": _TYPES.get(refusal or "", "error"), "message": refusal or f"status {status}"}
         }
 
     def _run(self, job: MockJob, state: str, status: int = 200) -> web.Response:
         cost = 0.25 if state in ("SUCCEEDED", "FAILED") else 0.0
-        own = {"id": job.id, "status": state, "defaultDatasetId": f"set_{job.id}", "usageTotalUsd": cost}
-        return reply({"data": {**_RUN, **own, "statusMessage": job.script.error}}, status)
+        run = {"id": job.id, "status": state, "defaultDatasetId": f"set_{job.id}", "usageTotalUsd": cost}
+        return reply({"data": {**_RUN, **run, "statusMessage": job.script.error}}, status)
 
     def _submit(self, call: MockCall, _: None) -> web.Response:
         job = self.start_job(call)
@@ -61,7 +66,7 @@ class ApifyMock(ProviderMock):
     def _items(self, call: MockCall, job: MockJob) -> web.Response:
         offset, limit = int(call.query.get("offset", 0)), int(call.query.get("limit", 250_000))
         items = job.records[offset : offset + limit]
-        told = {
+        pagination = {
             "total": len(job.records),
             "offset": offset,
             "limit": limit,
@@ -69,5 +74,5 @@ class ApifyMock(ProviderMock):
             "desc": "false",
         }
         return reply(
-            items, headers={f"x-apify-pagination-{name}": str(value) for name, value in told.items()}
+            items, headers={f"x-apify-pagination-{name}": str(value) for name, value in pagination.items()}
         )

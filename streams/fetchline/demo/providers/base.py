@@ -1,4 +1,4 @@
-"""What all mock providers share: a loopback server, scripted jobs, faults and a record of calls."""
+"""The base of the mock providers: a loopback server with scripted jobs, faults and a record of calls."""
 
 import asyncio
 import time
@@ -11,30 +11,43 @@ import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from fetchline.demo.providers.script import Fault, Mishap, MockCall, MockJob, Phase, Refusal, Script
+from fetchline.demo.providers.script import (
+    MockCall,
+    MockFault,
+    MockJob,
+    Phase,
+    RefusalFault,
+    ReplyFault,
+    Script,
+)
 
-View = Callable[[MockCall, Any], web.Response]
-"""Answers a call, given its job (None for a submit)."""
-Route = tuple[Phase, str, str, View]
+MockHandler = Callable[[MockCall, Any], web.Response]
+"""Answers a call, given its job. For a submit the job is None."""
+MockRoute = tuple[Phase, str, str, MockHandler]
+"""A phase, an HTTP method, a path and their handler."""
 
 HUGE_BYTES = 80 * 2**20
-_MISHAPS = frozenset(get_args(Mishap))
+_REPLY_FAULTS = frozenset(get_args(ReplyFault))
 
 
 def reply(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+    """Builds a JSON response."""
     encoded = orjson.dumps(body)
     return web.Response(body=encoded, status=status, headers=headers, content_type="application/json")
 
 
 class ProviderMock:
-    """An async context manager. A subclass gives one provider's routes and the shapes of its replies."""
+    """A mock provider's server, which runs as an async context manager.
+
+    A subclass gives one provider's routes and the shapes of its replies.
+    """
 
     kind: ClassVar[str]
     base_path: ClassVar[str] = ""
     default_key: ClassVar[str] = "mock-secret-key"
     options: ClassVar[dict[str, Any]] = {}
-    """The options that the provider's settings cannot do without."""
-    statuses: ClassVar[dict[Refusal, int]] = {
+    """Values for the options that the provider's description requires."""
+    statuses: ClassVar[dict[RefusalFault, int]] = {
         "bad_key": 401,
         "no_credits": 402,
         "throttled": 429,
@@ -47,17 +60,17 @@ class ProviderMock:
         self.key = self.default_key if key is None else key
         self.port = port
         self.default = Script()
-        """For a target with no script."""
-        self.refusing: Fault | None = None
+        """The script for a target that has none of its own."""
+        self.constant_fault: MockFault | None = None
         """While set, every call meets this fault."""
         self.retry_after_s = 1
-        self.offered_origin: str | None = None
+        self.advertised_origin: str | None = None
         """The origin of the URLs and redirects in replies, in place of the mock's own."""
         self.calls: list[MockCall] = []
         self.jobs: dict[str, MockJob] = {}
         self._record = record
         self._scripts: dict[str, deque[Script]] = defaultdict(deque)
-        self._faults: dict[tuple[Phase, str | None], deque[Fault | None]] = defaultdict(deque)
+        self._faults: dict[tuple[Phase, str | None], deque[MockFault | None]] = defaultdict(deque)
 
     async def __aenter__(self) -> Self:
         app = web.Application()
@@ -81,7 +94,7 @@ class ProviderMock:
         return self.origin + self.base_path
 
     def section(self, key_variable: str, /, **more: Any) -> dict[str, Any]:
-        """The [providers.NAME] table that points at this mock."""
+        """Returns the [providers.NAME] table that points at this mock."""
         options = self.options | more.pop("options", {})
         return {
             "kind": self.kind,
@@ -90,39 +103,41 @@ class ProviderMock:
             "options": options,
         } | more
 
-    def script(self, target: str, **how: Any) -> None:
+    def script(self, target: str, **fields: Any) -> None:
         """Scripts the next job for a URL, with the fields of Script. The last script repeats."""
-        self._scripts[target].append(Script(**how))
+        self._scripts[target].append(Script(**fields))
 
-    def fault(self, phase: Phase, *faults: Fault | None, target: str | None = None) -> None:
-        """The next calls of the phase, for the target or for any, meet these in turn. None is no fault."""
+    def fault(self, phase: Phase, *faults: MockFault | None, target: str | None = None) -> None:
+        """Queues faults for the next calls of a phase, for one target or for any. None skips a call."""
         self._faults[phase, target].extend(faults)
 
     def calls_for(self, target: str, phase: Phase | None = None) -> list[MockCall]:
         return [call for call in self.calls if call.target == target and phase in (None, call.phase)]
 
     def jobs_for(self, target: str) -> list[MockJob]:
-        """The jobs that were made, and so paid for."""
+        """Returns the jobs that were created for the target, each of which would have been paid for."""
         return [job for job in self.jobs.values() if job.target == target]
 
-    # What a provider's mock overrides.
+    # A subclass overrides these methods.
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         raise NotImplementedError
 
     def authorised(self, call: MockCall) -> bool:
         return call.headers.get("authorization") == f"Bearer {self.key}"
 
     def target_of(self, body: Any) -> Any:
+        """Returns the target of a submit's body, by which scripts and faults are looked up."""
         return body["url"]
 
     def job_id_in(self, request: web.Request) -> str | None:
         return request.match_info.get("id")
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         return {"error": refusal or f"status {status}"}
 
-    def refuse(self, fault: Refusal | int) -> web.Response:
+    def refuse(self, fault: RefusalFault | int) -> web.Response:
+        """Builds the provider's error response for a refusal or an HTTP status."""
         refusal, status = (None, fault) if isinstance(fault, int) else (fault, self.statuses[fault])
         headers = {"Retry-After": str(self.retry_after_s)} if status == 429 else None
         return reply(self.error_body(refusal, status), status, headers)
@@ -130,9 +145,10 @@ class ProviderMock:
     def new_id(self, number: int) -> str:
         return f"job_{number}"
 
-    # What a provider's mock uses.
+    # A subclass calls these methods.
 
     def start_job(self, call: MockCall) -> MockJob:
+        """Creates a job for a submit, with the target's next script."""
         assert call.target is not None
         scripts = self._scripts.get(call.target)
         script = self.default if not scripts else scripts.popleft() if len(scripts) > 1 else scripts[0]
@@ -141,17 +157,18 @@ class ProviderMock:
         call.job_id = job.id
         return job
 
-    def offered(self, path: str) -> str:
-        return (self.offered_origin or self.origin) + self.base_path + path
+    def advertised_url(self, path: str) -> str:
+        """Returns the absolute URL that a reply gives for a path."""
+        return (self.advertised_origin or self.origin) + self.base_path + path
 
-    def _handler(self, phase: Phase, view: View) -> Handler:
+    def _handler(self, phase: Phase, view: MockHandler) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            call, job = await self._note(phase, request)
-            fault = call.fault = self.refusing or self._next_fault(call)
+            call, job = await self._record_call(phase, request)
+            fault = call.fault = self.constant_fault or self._next_fault(call)
             if not self.authorised(call):
                 return self.refuse("bad_key")
-            if fault is not None and fault not in _MISHAPS:
-                return self.refuse(cast(Refusal | int, fault))
+            if fault is not None and fault not in _REPLY_FAULTS:
+                return self.refuse(cast(RefusalFault | int, fault))
             if call.target is None:
                 return self.refuse("bad_request" if phase == "submit" else "lost")
             if job is not None:
@@ -159,11 +176,11 @@ class ProviderMock:
                 job.reads += phase == "read"
                 job.cancelled |= phase == "cancel"
             response = view(call, job)
-            return response if fault is None else await self._spoil(request, cast(Mishap, fault))
+            return response if fault is None else await self._break_reply(request, cast(ReplyFault, fault))
 
         return handle
 
-    async def _note(self, phase: Phase, request: web.Request) -> tuple[MockCall, MockJob | None]:
+    async def _record_call(self, phase: Phase, request: web.Request) -> tuple[MockCall, MockJob | None]:
         headers = {name.lower(): value for name, value in request.headers.items()}
         call = MockCall(phase, time.time(), request.method, request.path, dict(request.query), headers, None)
         job = None
@@ -180,14 +197,14 @@ class ProviderMock:
             self.calls.append(call)
         return call, job
 
-    def _next_fault(self, call: MockCall) -> Fault | None:
+    def _next_fault(self, call: MockCall) -> MockFault | None:
         faults = self._faults.get((call.phase, call.target)) or self._faults.get((call.phase, None))
         return faults.popleft() if faults else None
 
-    async def _spoil(self, request: web.Request, mishap: Mishap) -> web.StreamResponse:
-        match mishap:
+    async def _break_reply(self, request: web.Request, fault: ReplyFault) -> web.StreamResponse:
+        match fault:
             case "hang" | "drop":
-                await asyncio.sleep(600 if mishap == "hang" else 0)
+                await asyncio.sleep(600 if fault == "hang" else 0)
                 if request.transport is not None:
                     request.transport.abort()
                 return web.Response()
@@ -200,12 +217,12 @@ class ProviderMock:
             case "wrong_shape":
                 return reply("ok")
             case "redirect":
-                return web.Response(status=307, headers={"Location": self.offered("/moved")})
+                return web.Response(status=307, headers={"Location": self.advertised_url("/moved")})
             case "huge":
-                return await _flood(request)
+                return await _send_huge_reply(request)
 
 
-async def _flood(request: web.Request) -> web.StreamResponse:
+async def _send_huge_reply(request: web.Request) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "application/json"})
     await response.prepare(request)
     with suppress(ConnectionError):

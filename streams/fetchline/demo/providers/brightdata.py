@@ -1,22 +1,24 @@
-"""Bright Data's snapshots. Scripts are by the first input's `url` or `keyword`.
-
-Quirks: `building` and `building_200` (the first read comes too early), and `expired`.
-"""
+"""A mock of Bright Data's dataset snapshots."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
-from fetchline.demo.providers.script import MockCall, MockJob, Refusal
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
+from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
 
 
 class BrightdataMock(ProviderMock):
+    """Serves snapshots. A job's target is the `url` or `keyword` of its first input.
+
+    The quirks are `building` and `building_200` (the first read comes too early), and `expired`.
+    """
+
     kind = "brightdata"
     options = {"dataset": "gd_mock"}
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/datasets/v3/trigger", self._submit
         yield "poll", "GET", "/datasets/v3/progress/{id}", self._poll
         yield "read", "GET", "/datasets/v3/snapshot/{id}", self._snapshot
@@ -28,7 +30,7 @@ class BrightdataMock(ProviderMock):
     def new_id(self, number: int) -> str:
         return f"s_{number}"
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         return (
             {"validation_errors": [refusal]} if refusal == "bad_request" else {"message": refusal or "error"}
         )

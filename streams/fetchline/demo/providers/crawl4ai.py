@@ -1,18 +1,23 @@
-"""Crawl4AI's job routes. Quirks: `robots` (a made-up 403), and `blocked` (taken for a bot wall)."""
+"""A mock of Crawl4AI's job routes."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
-from fetchline.demo.providers.script import MockCall, MockJob, Refusal
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
+from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
 
 
 class Crawl4aiMock(ProviderMock):
+    """Serves crawl jobs of one URL.
+
+    The quirks are `robots` (a 403 that the target never sent) and `blocked` (Crawl4AI reports a bot wall).
+    """
+
     kind = "crawl4ai"
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/crawl/job", lambda call, _: reply({"task_id": self.start_job(call).id}, 202)
         yield "poll", "GET", "/crawl/job/{id}", self._poll
 
@@ -22,14 +27,14 @@ class Crawl4aiMock(ProviderMock):
     def new_id(self, number: int) -> str:
         return f"crawl_{number:08x}"
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         if status == 500:
             return {"error": "Internal server error", "correlation_id": "c1"}
         return {"detail": refusal or f"status {status}"}
 
     def _poll(self, _: MockCall, job: MockJob) -> web.Response:
         script = job.script
-        task = {"task_id": job.id, "_links": {"self": {"href": self.offered(f"/llm/{job.id}")}}}
+        task = {"task_id": job.id, "_links": {"self": {"href": self.advertised_url(f"/llm/{job.id}")}}}
         if job.running:
             return reply(task | {"status": script.state or "processing"})
         if script.error:

@@ -1,8 +1,4 @@
-"""Firecrawl v2's batch routes.
-
-A job's `error` may start with a page error code and a colon. Quirks: `blocklisted`, `robots`, `unsupported`
-(403), and `cached` (a hit unless `maxAge` is 0).
-"""
+"""A mock of Firecrawl v2's batch routes."""
 
 import uuid
 from collections.abc import Iterable
@@ -10,8 +6,8 @@ from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
-from fetchline.demo.providers.script import MockCall, MockJob, Refusal
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
+from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
 
 _BATCH = "/v2/batch/scrape"
 _OUTPUTS = {
@@ -22,11 +18,17 @@ _OUTPUTS = {
 
 
 class FirecrawlMock(ProviderMock):
+    """Serves batches of one URL.
+
+    A script's `error` may start with a page error code and a colon. The quirks are `blocklisted`, `robots`,
+    `unsupported` (a 403) and `cached` (a cache hit unless `maxAge` is 0).
+    """
+
     kind = "firecrawl"
     checks_keys = False
-    """Answers a repeated idempotency key with 409, as its other submit routes do. Needs the call record."""
+    """Whether a repeated idempotency key gets 409, as on Firecrawl's other routes. It needs `record`."""
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", _BATCH, self._submit
         yield "poll", "GET", _BATCH + "/{id}", self._poll
         yield "read", "GET", _BATCH + "/{id}/errors", self._errors
@@ -38,13 +40,13 @@ class FirecrawlMock(ProviderMock):
     def new_id(self, number: int) -> str:
         return str(uuid.UUID(int=number, version=4))
 
-    def refuse(self, fault: Refusal | int) -> web.Response:
+    def refuse(self, fault: RefusalFault | int) -> web.Response:
         if fault == "throttled":
             error = f"Rate limit exceeded. Please retry after {self.retry_after_s}s, or upgrade your plan."
             return reply({"success": False, "error": error}, 429)
         return super().refuse(fault)
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         return {"success": False, "error": refusal or f"status {status}"}
 
     def _submit(self, call: MockCall, _: None) -> web.Response:
@@ -55,7 +57,7 @@ class FirecrawlMock(ProviderMock):
         if "unsupported" in job.script.quirks:
             return reply({"success": False, "error": "This website is not currently supported."}, 403)
         invalid = [job.target] if "blocklisted" in job.script.quirks else []
-        url = self.offered(f"{_BATCH}/{job.id}")
+        url = self.advertised_url(f"{_BATCH}/{job.id}")
         return reply({"success": True, "id": job.id, "url": url, "invalidURLs": invalid})
 
     def _poll(self, _: MockCall, job: MockJob) -> web.Response:
@@ -64,8 +66,8 @@ class FirecrawlMock(ProviderMock):
         if job.cancelled:
             return reply(status | {"status": "cancelled"})
         if job.running:
-            following = self.offered(f"{_BATCH}/{job.id}?skip=0")
-            return reply(status | {"status": script.state or "scraping", "total": 1, "next": following})
+            next_page = self.advertised_url(f"{_BATCH}/{job.id}?skip=0")
+            return reply(status | {"status": script.state or "scraping", "total": 1, "next": next_page})
         if script.error or "robots" in script.quirks:
             return reply(status | {"status": "completed"})
         outputs = _OUTPUTS | {"rawHtml": job.html}

@@ -1,22 +1,24 @@
-"""The `generic` provider: two routes, and a repeated idempotency key gets the same job."""
+"""A mock of the `generic` provider."""
 
 from collections.abc import Iterable
 from functools import cached_property
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
 from fetchline.demo.providers.script import MockCall, MockJob
 
 
 class GenericMock(ProviderMock):
+    """Serves a submit route and a poll route. A repeated idempotency key gets the same job."""
+
     kind = "generic"
 
     @cached_property
     def _jobs_by_key(self) -> dict[str, MockJob]:
         return {}
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/jobs", self._submit
         yield "poll", "GET", "/jobs/{id}", self._poll
 

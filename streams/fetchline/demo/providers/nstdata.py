@@ -1,10 +1,4 @@
-"""Nstdata Crawl: both families of routes, sync and async pages, references and site jobs.
-
-Quirks of a job: `refs` (output behind references), `truncated`, `expired`, `cached`, `unpollable` (a sync
-id), `unsuccessful` (`success: false` beside the output), `empty_list` (a first list with only a cursor),
-`stuck_cursor`, `endless` (empty lists for ever) and `miscounted`. Of a site's page:
-`refs`, `pending`, `gone`.
-"""
+"""A mock of Nstdata Crawl."""
 
 import base64
 from collections.abc import Iterable
@@ -12,15 +6,15 @@ from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
-from fetchline.demo.providers.script import PDF, PNG, MockCall, MockJob, Refusal, Script
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
+from fetchline.demo.providers.script import PDF, PNG, MockCall, MockJob, RefusalFault, Script
 
 _PREFIX = "/api/v1/crawl"
 _FORMATS = frozenset({"markdown", "html", "links", "pdf", "screenshot", "rawData"})
 _TOKEN = "ref/{}/{}/{}/s3cr+t=="
 
 
-def _wrapped(data: Any) -> web.Response:
+def _in_envelope(data: Any) -> web.Response:
     return reply({"code": 200, "err": False, "msg": "success", "data": data})
 
 
@@ -30,11 +24,19 @@ def _output(name: str, url: str, script: Script) -> bytes:
 
 
 class NstdataMock(ProviderMock):
+    """Serves the current and the older routes, with sync and async pages, references and site jobs.
+
+    A job has the quirks `refs` (output behind references), `truncated`, `expired`, `cached`, `unpollable`
+    (a sync job's id is unknown to polls) and `unsuccessful` (`success: false` beside the output). A site job
+    has `empty_list` (a first list with only a cursor), `stuck_cursor`, `endless` (empty lists for ever) and
+    `miscounted`. A page of a site job has `refs`, `pending` and `gone`.
+    """
+
     kind = "nstdata"
     errors_in_envelope = False
-    """Refusals come as HTTP 200, with the status as the envelope's code."""
+    """Whether refusals come as HTTP 200, with the status as the envelope's code."""
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         for path in ("/scrape", "/scrape/submit", "/scrape/submit-sync", "", "/submit"):
             yield "submit", "POST", _PREFIX + path, self._submit
         yield "read", "GET", f"{_PREFIX}/storage/read", self._stored
@@ -52,10 +54,10 @@ class NstdataMock(ProviderMock):
         token = request.query.get("st", "")
         return token.split("/")[1] if token.endswith("/s3cr+t==") else super().job_id_in(request)
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         return {"code": status, "err": True, "msg": refusal or "error", "data": None}
 
-    def refuse(self, fault: Refusal | int) -> web.Response:
+    def refuse(self, fault: RefusalFault | int) -> web.Response:
         response = super().refuse(fault)
         if self.errors_in_envelope:
             response.set_status(200)
@@ -72,18 +74,20 @@ class NstdataMock(ProviderMock):
             return self.refuse("bad_request")
         job = self.start_job(call)
         if route == "/scrape/submit-sync" or (route == "/scrape" and call.query.get("async") != "true"):
-            return _wrapped({"id": job.id, **self._task(job, -1, job.target, job.script)})
+            return _in_envelope({"id": job.id, **self._task(job, -1, job.target, job.script)})
         cached = "cached" in job.script.quirks
-        return _wrapped({"id": job.id, "status": "completed" if cached else "processing", "cached": cached})
+        return _in_envelope(
+            {"id": job.id, "status": "completed" if cached else "processing", "cached": cached}
+        )
 
     def _poll(self, _: MockCall, job: MockJob) -> web.Response:
         if "unpollable" in job.script.quirks:
             return self.refuse("lost")
         if "expired" in job.script.quirks:
-            return _wrapped({"status": "expired"})
+            return _in_envelope({"status": "expired"})
         if job.running:
-            return _wrapped({"status": job.script.state or "processing"})
-        return _wrapped(self._task(job, -1, job.target, job.script))
+            return _in_envelope({"status": job.script.state or "processing"})
+        return _in_envelope(self._task(job, -1, job.target, job.script))
 
     def _task(self, job: MockJob, position: int, url: str, script: Script) -> dict[str, Any]:
         if "pending" in script.quirks:
@@ -116,7 +120,7 @@ class NstdataMock(ProviderMock):
         total = len(pages) + ("miscounted" in job.script.quirks)
         status = "scraping" if job.running else "failed" if job.script.error else "completed"
         counts = {"total": total, "completed": total - failed - pending, "failed": failed, "pending": pending}
-        return _wrapped({"id": job.id, "status": status, **counts})
+        return _in_envelope({"id": job.id, "status": status, **counts})
 
     def _site_pages(self, call: MockCall, job: MockJob) -> web.Response:
         pages, quirks, cursor = job.script.pages, job.script.quirks, call.query.get("after_cursor")
@@ -124,13 +128,13 @@ class NstdataMock(ProviderMock):
         end = min(start + int(call.query.get("limit", 20)), len(pages))
         if "empty_list" in quirks and cursor is None:
             end = start
-        following = (
+        next_page = (
             f"{end}:c+/=" if end < len(pages) else f"{end}:{job.reads}" if "endless" in quirks else None
         )
         if "stuck_cursor" in quirks and cursor:
-            following = cursor
+            next_page = cursor
         items = [
             {"taskId": f"{job.id}-{at}", "url": pages[at][0], **self._task(job, at, *pages[at])}
             for at in range(start, end)
         ]
-        return _wrapped({"total": len(pages), "data": items, "nextCursor": following})
+        return _in_envelope({"total": len(pages), "data": items, "nextCursor": next_page})

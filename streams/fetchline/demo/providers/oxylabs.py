@@ -1,4 +1,4 @@
-"""Oxylabs Push-Pull. The key is USERNAME:PASSWORD. Quirk: `late_result` (the first read gets 204)."""
+"""A mock of Oxylabs' Push-Pull API."""
 
 import base64
 from collections.abc import Iterable
@@ -6,15 +6,17 @@ from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
-from fetchline.demo.providers.script import MockCall, MockJob, Refusal
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
+from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
 
 
 class OxylabsMock(ProviderMock):
+    """Serves queries. The key is USERNAME:PASSWORD. With the quirk `late_result`, the first read gets 204."""
+
     kind = "oxylabs"
     default_key = "mock-user:mock-secret-key"
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/v1/queries", lambda call, _: self._job(self.start_job(call), "pending", 202)
         yield "poll", "GET", "/v1/queries/{id}", self._poll
         yield "read", "GET", "/v1/queries/{id}/results", self._results
@@ -28,11 +30,13 @@ class OxylabsMock(ProviderMock):
     def new_id(self, number: int) -> str:
         return str(7_100_000_000 + number)
 
-    def error_body(self, refusal: Refusal | None, status: int) -> Any:
+    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
         return {"message": refusal or f"status {status}"}
 
     def _job(self, job: MockJob, state: str, status: int = 200) -> web.Response:
-        links = [{"rel": "results", "href": self.offered(f"/v1/queries/{job.id}/results"), "method": "GET"}]
+        links = [
+            {"rel": "results", "href": self.advertised_url(f"/v1/queries/{job.id}/results"), "method": "GET"}
+        ]
         return reply({"id": job.id, "status": state, "_links": links}, status)
 
     def _poll(self, _: MockCall, job: MockJob) -> web.Response:

@@ -1,4 +1,4 @@
-"""ScraperAPI's async jobs: the key is in the submit's body, and other calls need none. Quirk: `binary`."""
+"""A mock of ScraperAPI's async jobs."""
 
 import base64
 from collections.abc import Iterable
@@ -6,15 +6,17 @@ from typing import Any
 
 from aiohttp import web
 
-from fetchline.demo.providers.base import ProviderMock, Route, reply
+from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
 from fetchline.demo.providers.script import PDF, MockCall, MockJob
 
 
 class ScraperapiMock(ProviderMock):
+    """Serves jobs. Only the submit needs the key, in its body. With the quirk `binary`, the page is a PDF."""
+
     kind = "scraperapi"
     statuses = ProviderMock.statuses | {"no_credits": 403}
 
-    def routes(self) -> Iterable[Route]:
+    def routes(self) -> Iterable[MockRoute]:
         yield "submit", "POST", "/jobs", lambda call, _: reply(self._job(self.start_job(call), "running"))
         yield "poll", "GET", "/jobs/{id}", self._poll
         yield "cancel", "DELETE", "/jobs/{id}", lambda *_: web.Response()
@@ -26,7 +28,7 @@ class ScraperapiMock(ProviderMock):
         return {
             "id": job.id,
             "status": status,
-            "statusUrl": self.offered(f"/jobs/{job.id}"),
+            "statusUrl": self.advertised_url(f"/jobs/{job.id}"),
             "url": job.target,
         }
 

@@ -1,4 +1,4 @@
-"""What a mock provider is told to do, and what it remembers."""
+"""The scripts and faults that steer a mock provider, and its records of jobs and calls."""
 
 import time
 from collections.abc import Set
@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 Phase = Literal["submit", "poll", "read", "cancel"]
 
-Refusal = Literal["bad_key", "no_credits", "throttled", "bad_request", "unavailable", "lost"]
-"""The call is refused and does nothing. Each mock says so in its provider's own way."""
+RefusalFault = Literal["bad_key", "no_credits", "throttled", "bad_request", "unavailable", "lost"]
+"""The call is refused and has no effect. Each mock words the refusal as its provider does."""
 
-Mishap = Literal["drop", "hang", "bad_gateway", "empty", "not_json", "wrong_shape", "huge", "redirect"]
+ReplyFault = Literal["drop", "hang", "bad_gateway", "empty", "not_json", "wrong_shape", "huge", "redirect"]
 """The call takes effect, and then its reply goes wrong."""
 
-Fault = Refusal | Mishap | int
+MockFault = RefusalFault | ReplyFault | int
 """A number refuses the call with that HTTP status."""
 
 PDF = b"%PDF-1.7\n%\xe2\xe3\xcf\xd3 mock"
@@ -27,7 +27,7 @@ _PROSE = (
 
 
 def sample_page(url: str) -> str:
-    """A page that passes acceptance, and names its URL."""
+    """Returns a page that is accepted, and that names its URL."""
     return (
         '<!doctype html><html lang="en"><head><title>Kettle</title></head><body><article><h1>Kettle</h1>'
         f'<p>{_PROSE * 3}</p><p>Found at {escape(url)}.</p><a href="/care">Care</a></article></body></html>'
@@ -36,14 +36,14 @@ def sample_page(url: str) -> str:
 
 @dataclass(kw_only=True)
 class Script:
-    """How one provider job goes."""
+    """The scripted behaviour and result of one mock job."""
 
     takes_s: float = 0
-    """`math.inf` never finishes."""
+    """How long the job runs. With `math.inf` it never finishes."""
     pending_polls: int = 0
     """The job is also unfinished for this many polls."""
     state: str | None = None
-    """What the job calls itself while it runs, in place of the provider's usual word."""
+    """The state that the job reports while it runs, in place of the provider's usual one."""
     error: str | None = None
     """The job fails with this message."""
 
@@ -58,7 +58,7 @@ class Script:
     pages: list[tuple[str, "Script"]] = field(default_factory=list)
     """The pages of a site job."""
     quirks: Set[str] = frozenset()
-    """Habits of one provider, which its mock lists."""
+    """Provider-specific behaviours to turn on. Each mock's module lists its own."""
 
     def page(self, url: str) -> str:
         return sample_page(url) if self.html is None else self.html
@@ -66,6 +66,8 @@ class Script:
 
 @dataclass
 class MockJob:
+    """A job that a mock provider has created."""
+
     id: str
     target: str
     """The URL, or the action of a provider that takes none."""
@@ -100,6 +102,8 @@ class MockJob:
 
 @dataclass
 class MockCall:
+    """An HTTP request that a mock provider has received."""
+
     phase: Phase
     at: float
     """When it arrived, as `time.time()`."""
@@ -111,4 +115,4 @@ class MockCall:
     body: Any
     target: str | None = None
     job_id: str | None = None
-    fault: Fault | None = None
+    fault: MockFault | None = None

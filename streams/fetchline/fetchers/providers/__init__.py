@@ -1,45 +1,45 @@
-"""Asynchronous scraping APIs, each run from a TOML description by one engine."""
+"""Calls to asynchronous scraping APIs. One engine runs them all, each from its TOML description."""
 
 from collections.abc import Callable, Sequence
 
 from fetchline.core.calls import Call, CallKind, Failed, ProviderTraits
 from fetchline.fetchers.providers import engine, submits
-from fetchline.fetchers.providers.account import Account, Step
+from fetchline.fetchers.providers.account import ProviderAccount, TracedRequest
 from fetchline.fetchers.providers.adapter import Adapter
-from fetchline.fetchers.providers.exchange import Exchange
+from fetchline.fetchers.providers.context import CallContext
 from fetchline.fetchers.providers.http import Outgoing, Reply
 from fetchline.messages.request import Format, Request
 from fetchline.settings.model import Settings
 
-__all__ = ["Adapter", "Outgoing", "Providers", "Reply", "Step"]
+__all__ = ["Adapter", "Outgoing", "Providers", "Reply", "TracedRequest"]
 
 
 class Providers:
-    """The accounts of the settings. Raises UsageError for one that cannot be used."""
+    """The provider accounts of the settings. Raises UsageError if one of them cannot be used."""
 
-    def __init__(self, settings: Settings, on_step: Callable[[Step], None] | None = None) -> None:
-        self._accounts = {name: Account(name, settings, on_step) for name in settings.providers}
+    def __init__(self, settings: Settings, on_request: Callable[[TracedRequest], None] | None = None) -> None:
+        self._accounts = {name: ProviderAccount(name, settings, on_request) for name in settings.providers}
         self.traits: dict[str, ProviderTraits] = {name: a.traits for name, a in self._accounts.items()}
 
     def refusal(self, name: str, request: Request, formats: Sequence[Format]) -> str | None:
-        """Why the provider cannot take the request, if it cannot. Does no I/O."""
+        """Returns why the provider cannot take the request, or None if it can. It does no I/O."""
         account = self._accounts[name]
         cause = submits.refusal(account.description, account.options, request, formats)
         return cause and f"the provider {name} {cause}"
 
     def set_share(self, share: float) -> None:
-        """This worker's part of each account's read budget: the part of the partitions that it owns."""
+        """Sets this worker's share of each account's `reads_per_min`: its fraction of the partitions."""
         for account in self._accounts.values():
             account.read_budget.share = share
 
-    async def call(self, call: Call) -> engine.Answer:
-        """A submit or a poll. It ends by `call.timeout_s`, and nothing that a provider does raises."""
-        exchange = Exchange(self._accounts[call.provider], call)
-        return await (engine.submit if call.kind is CallKind.SUBMIT else engine.poll)(exchange)
+    async def call(self, call: Call) -> engine.CallResult:
+        """Makes a submit or a poll within `call.timeout_s`. A provider's failure is returned, not raised."""
+        context = CallContext(self._accounts[call.provider], call)
+        return await (engine.submit if call.kind is CallKind.SUBMIT else engine.poll)(context)
 
     async def cancel(self, call: Call) -> Failed | None:
         """Asks the provider to stop the job, once, if it has a way. Returns the failure, if any."""
-        return await engine.cancel(Exchange(self._accounts[call.provider], call))
+        return await engine.cancel(CallContext(self._accounts[call.provider], call))
 
     async def aclose(self) -> None:
         for account in self._accounts.values():

@@ -1,4 +1,4 @@
-"""A [providers.NAME] section, laid over its description and ready to be called."""
+"""A provider account: one [providers.NAME] section of the settings, combined with its description."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,14 +12,14 @@ from fetchline.fetchers.providers import catalog
 from fetchline.fetchers.providers.credentials import Credentials
 from fetchline.fetchers.providers.description import Description, Phase
 from fetchline.fetchers.providers.http import ProviderClient
-from fetchline.fetchers.providers.reads import ReadBudget, ReadMemory
+from fetchline.fetchers.providers.reads import ReadBudget, ReadCache
 from fetchline.messages.urls import origin_of, parse_url
 from fetchline.settings.model import Settings
 from fetchline.settings.provider import ProviderSettings
 
 
-class Step(NamedTuple):
-    """One HTTP call, with its secrets masked."""
+class TracedRequest(NamedTuple):
+    """One HTTP request and its reply, with secrets masked, as `fetchline providers test` shows it."""
 
     phase: Phase
     method: str
@@ -30,48 +30,59 @@ class Step(NamedTuple):
     took_s: float
 
 
-class Account:
-    def __init__(self, name: str, settings: Settings, on_step: Callable[[Step], None] | None) -> None:
-        own, section = settings.providers[name], f"providers.{name}"
+class ProviderAccount:
+    """What all calls to one account share: its description, key, HTTP client and read limit."""
+
+    def __init__(
+        self, name: str, settings: Settings, on_request: Callable[[TracedRequest], None] | None
+    ) -> None:
+        configured, section = settings.providers[name], f"providers.{name}"
         self.name = name
         self.settings = settings
-        self.on_step = on_step
-        self.description, self.options, adapter = catalog.load(own.kind, section, own.options)
-        self.origin, self.base_path = _split_base(own.base_url or self.description.base_url, section)
-        self.credentials = Credentials(self.description.auth, own.api_key_env, f"{section}.api_key_env")
+        self.on_request = on_request
+        self.description, self.options, adapter = catalog.load(configured.kind, section, configured.options)
+        self.origin, self.base_path = _split_base_url(
+            configured.base_url or self.description.base_url, section
+        )
+        self.credentials = Credentials(
+            self.description.auth, configured.api_key_env, f"{section}.api_key_env"
+        )
         self.adapter = adapter(self.credentials.key, self.options) if adapter else None
-        self.traits = traits_of(self.description, own)
-        self.max_reply_bytes = own.max_reply_bytes
-        self.read_budget = ReadBudget(_limit("reads_per_min", self.description, own))
-        self.read_memory = ReadMemory()
+        self.traits = build_traits(self.description, configured)
+        self.max_reply_bytes = configured.max_reply_bytes
+        self.read_budget = ReadBudget(_effective_limit("reads_per_min", self.description, configured))
+        self.read_cache = ReadCache()
         self.client = ProviderClient(self.origin, settings.network)
 
 
-def traits_of(description: Description, own: ProviderSettings) -> ProviderTraits:
+def build_traits(description: Description, configured: ProviderSettings) -> ProviderTraits:
+    """Returns what the core needs to know about a provider to schedule its calls."""
     timing, site = description.timing, description.site
     return ProviderTraits(
         replays_keys=bool(description.idempotency and description.idempotency.replays),
-        resubmit_unknown=own.resubmit_unknown,
+        resubmit_unknown=configured.resubmit_unknown,
         can_cancel=bool(description.cancel or (site and site.cancel)),
-        submits_per_min=_limit("submits_per_min", description, own),
-        polls_per_min=_limit("polls_per_min", description, own),
-        max_jobs=_limit("max_jobs", description, own),
+        submits_per_min=_effective_limit("submits_per_min", description, configured),
+        polls_per_min=_effective_limit("polls_per_min", description, configured),
+        max_jobs=_effective_limit("max_jobs", description, configured),
         first_poll_s=timing.first_poll_s,
         poll_cap_s=timing.poll_cap_s,
         max_polls=max(timing.max_polls or 0, completion_times.MAX_POLLS)
-        if own.adaptive_polling
+        if configured.adaptive_polling
         else timing.max_polls,
         max_elapsed_s=timing.max_elapsed_s,
-        adaptive_polling=own.adaptive_polling,
+        adaptive_polling=configured.adaptive_polling,
     )
 
 
-def _limit(key: str, description: Description, own: ProviderSettings) -> Any:
-    value = getattr(own, key)
+def _effective_limit(key: str, description: Description, configured: ProviderSettings) -> Any:
+    """Returns the limit from the settings, or else the description's default."""
+    value = getattr(configured, key)
     return getattr(description.limits, key) if value is None else value
 
 
-def _split_base(base_url: str | None, section: str) -> tuple[str, str]:
+def _split_base_url(base_url: str | None, section: str) -> tuple[str, str]:
+    """Checks the base URL, and returns its origin and its path."""
     key = f"`{section}.base_url`"
     if base_url is None:
         raise UsageError(f"{key} is required for this kind of provider")

@@ -1,4 +1,4 @@
-"""Python for what a description cannot say, such as signed requests or replies that are not JSON."""
+"""The hook for what a description cannot express, such as signed requests or XML replies."""
 
 from importlib.resources.abc import Traversable
 from typing import Any, ClassVar
@@ -9,10 +9,13 @@ ENTRY_POINTS = "fetchline.providers"
 
 
 class Adapter:
-    """Subclass it, and name the class in the `fetchline.providers` entry point group."""
+    """Python code that changes a provider's requests and replies.
+
+    Subclass it, and name the class in the `fetchline.providers` entry point group.
+    """
 
     description: ClassVar[Traversable]
-    """The TOML file that says the rest."""
+    """The provider's TOML description."""
 
     def __init__(self, key: str | None, options: dict[str, Any]) -> None:
         self.key = key

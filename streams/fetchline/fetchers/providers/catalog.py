@@ -1,4 +1,4 @@
-"""Finds the description that a `kind` names, and checks it."""
+"""Finds, loads and validates the description that a `kind` names."""
 
 from collections.abc import Iterator, Mapping
 from importlib import metadata, resources
@@ -10,8 +10,9 @@ import msgspec
 
 from fetchline.errors import UsageError
 from fetchline.fetchers.providers.adapter import ENTRY_POINTS, Adapter
-from fetchline.fetchers.providers.description import Content, Description, Option, Variant
-from fetchline.fetchers.providers.selectors import PathTemplate, Selector, Template
+from fetchline.fetchers.providers.description import Description, FormatSource, OptionSpec, Variant
+from fetchline.fetchers.providers.selectors import Selector
+from fetchline.fetchers.providers.templates import PathTemplate, Template
 from fetchline.messages.request import Format
 from fetchline.messages.validation_errors import explain, nearest
 from fetchline.settings.loading import merged, read_toml
@@ -19,16 +20,19 @@ from fetchline.settings.loading import merged, read_toml
 T = TypeVar("T")
 
 _FOLDER = resources.files(__package__) / "descriptions"
-_FREE_KEYED: dict[str, type] = {
-    "options": Option,
-    "formats": Content,
+# The tables whose keys the author chooses, with the type of their values.
+_FREE_KEY_TABLES: dict[str, type] = {
+    "options": OptionSpec,
+    "formats": FormatSource,
     "capture": Selector,
     "query": Template,
     "headers": Template,
 }
 
 
-class Loaded(NamedTuple):
+class LoadedDescription(NamedTuple):
+    """A validated description, with the account's options and its adapter class, if it has one."""
+
     description: Description
     options: dict[str, Any]
     adapter: type[Adapter] | None
@@ -41,26 +45,31 @@ def built_in_kinds() -> list[str]:
 
 
 def known_kinds() -> list[str]:
+    """Returns the built-in kinds, and then those of installed adapters."""
     return [*built_in_kinds(), *sorted(metadata.entry_points(group=ENTRY_POINTS).names)]
 
 
-def load(kind: str, section: str, options: Mapping[str, Any] | None) -> Loaded:
-    """`section` is the settings' table that asks. With no `options`, required ones may be missing."""
+def load(kind: str, section: str, options: Mapping[str, Any] | None) -> LoadedDescription:
+    """Loads a kind's description, and applies the variants that the options select.
+
+    `section` names the table of the settings, for error messages. If `options` is None, the description is
+    only validated: no option is required and no variant is applied.
+    """
     file, adapter = _find(kind, section)
     tables = _read(file)
     variants = _convert(tables.pop("variants", []), list[Variant], file, "variants")
-    description = _describe(tables, file)
+    description = _validate(tables, file)
     for position, variant in enumerate(variants):
-        _describe(merged(tables, variant.set), f"{file}, with variants[{position}]")
+        _validate(merged(tables, variant.set), f"{file}, with variants[{position}]")
     if description.auth.type == "adapter" and adapter is None:
         raise UsageError(f"{file}: `auth.type` is adapter, but no entry point's class brings this file")
     if options is None:
-        return Loaded(description, {}, adapter)
+        return LoadedDescription(description, {}, adapter)
     chosen = _choose_options(description, options, section)
     for variant in variants:
         if variant.when.holds({"options": chosen}):
             tables = merged(tables, variant.set)
-    return Loaded(_describe(tables, file), chosen, adapter)
+    return LoadedDescription(_validate(tables, file), chosen, adapter)
 
 
 def _find(kind: str, section: str) -> tuple[Traversable, type[Adapter] | None]:
@@ -85,6 +94,7 @@ def _find(kind: str, section: str) -> tuple[Traversable, type[Adapter] | None]:
 
 
 def _read(file: Traversable) -> dict[str, Any]:
+    """Reads a description, and merges it over the built-in one that it `extends`."""
     with resources.as_file(file) as path:
         tables = read_toml(path)
     base = tables.pop("extends", None)
@@ -95,23 +105,24 @@ def _read(file: Traversable) -> dict[str, Any]:
     return merged(_read(_FOLDER / f"{base}.toml") | {"verified": False}, tables)
 
 
-def _describe(tables: dict[str, Any], file: object) -> Description:
-    # msgspec's message leaves out the key of a table with free keys, so check those first.
+def _validate(tables: dict[str, Any], file: object) -> Description:
+    # In a table with user-chosen keys, msgspec's error does not name the key, so we check those first.
     for path, table in _tables_in(tables):
-        for name, value in table.items() if path[-1] in _FREE_KEYED else ():
+        for name, value in table.items() if path[-1] in _FREE_KEY_TABLES else ():
             key = ".".join((*path, name))
             if path == ("formats",) and name not in get_args(Format):
                 hint = nearest(name, get_args(Format))
                 raise UsageError(f"{file}: unknown key `{key}`; the nearest known one is `{hint}`")
-            _convert(value, _FREE_KEYED[path[-1]], file, key)
+            _convert(value, _FREE_KEY_TABLES[path[-1]], file, key)
     return _convert(tables, Description, file, "")
 
 
 def _tables_in(table: dict[str, Any], *path: str) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+    """Yields each nested table with its path, except request bodies, whose keys are the provider's."""
     for key, value in table.items():
         if isinstance(value, dict) and key != "body":
             yield (*path, key), value
-            if key not in _FREE_KEYED:
+            if key not in _FREE_KEY_TABLES:
                 yield from _tables_in(value, *path, key)
 
 

@@ -1,4 +1,4 @@
-"""An account's key: where it goes in a request, and how it is kept out of everything else."""
+"""An account's API key: how it is added to a request, and how it is masked everywhere else."""
 
 import base64
 from collections.abc import Iterable
@@ -6,17 +6,17 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from fetchline.errors import UsageError
-from fetchline.fetchers.providers.description import Auth
+from fetchline.fetchers.providers.description import AuthSection
 from fetchline.fetchers.providers.json_codec import dump_json
 from fetchline.settings.section import secret
 
 MASK = "***"
-# A shorter key could be a word of the page. It is still masked in details and in `keep_raw` replies.
-_UNMISTAKABLE_CHARS = 12
+# A shorter key could be an ordinary word of the page, so `scrub` leaves it. `mask` still hides it.
+_MIN_SCRUBBED_CHARS = 12
 
 
-def spellings(secrets: Iterable[str]) -> list[str]:
-    """Each secret as it may stand in text, a URL or JSON; the longest first."""
+def encoded_forms(secrets: Iterable[str]) -> list[str]:
+    """Returns each secret as it may appear in plain text, in a URL or in JSON, longest first."""
     found = set()
     for text in secrets:
         in_json = dump_json(text).decode()[1:-1]
@@ -25,7 +25,9 @@ def spellings(secrets: Iterable[str]) -> list[str]:
 
 
 class Credentials:
-    def __init__(self, auth: Auth, variable: str | None, setting: str) -> None:
+    """The key of one account, read from its environment variable."""
+
+    def __init__(self, auth: AuthSection, variable: str | None, setting: str) -> None:
         self._auth = auth
         self.key = _read_key(auth, variable, setting)
         self._headers: dict[str, str] = {}
@@ -38,11 +40,11 @@ class Credentials:
             self._headers = {"authorization": f"Bearer {self.key}"}
         elif self.key and auth.type == "header":
             self._headers = {auth.name.lower(): self.key}
-        self._spellings = spellings(secrets)
-        self._unmistakable = [text.encode() for text in self._spellings if len(text) >= _UNMISTAKABLE_CHARS]
+        self._forms = encoded_forms(secrets)
+        self._scrubbed_forms = [text.encode() for text in self._forms if len(text) >= _MIN_SCRUBBED_CHARS]
 
     def sign(self, headers: dict[str, str], query: dict[str, Any], body: Any) -> Any:
-        """Adds the key to the headers or the query, or to the body that it returns."""
+        """Adds the key to `headers` or `query` in place, or to the body. Returns the body to send."""
         headers |= self._headers
         if self.key and self._auth.type == "query":
             query[self._auth.name] = self.key
@@ -51,18 +53,19 @@ class Credentials:
         return body
 
     def mask(self, text: str, tokens: Iterable[str] = ()) -> str:
-        for spelling in (*self._spellings, *spellings(tokens)):
-            text = text.replace(spelling, MASK)
+        """Masks the key and the given reference tokens in a text."""
+        for form in (*self._forms, *encoded_forms(tokens)):
+            text = text.replace(form, MASK)
         return text
 
     def scrub(self, reply: bytes) -> bytes:
-        """Removes an echoed key before anything reads the reply."""
-        for spelling in self._unmistakable:
-            reply = reply.replace(spelling, MASK.encode())
+        """Masks a key that the provider has echoed, before anything reads the reply."""
+        for form in self._scrubbed_forms:
+            reply = reply.replace(form, MASK.encode())
         return reply
 
 
-def _read_key(auth: Auth, variable: str | None, setting: str) -> str | None:
+def _read_key(auth: AuthSection, variable: str | None, setting: str) -> str | None:
     if variable is None:
         if auth.optional or auth.type == "none":
             return None

@@ -1,4 +1,4 @@
-"""The shape of a provider description. docs/provider-descriptions.md explains each key."""
+"""The schema of a provider description. docs/provider-descriptions.md explains each key."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from fetchline.fetchers.providers.selectors import PathTemplate, Scope, Selector, Template
+from fetchline.fetchers.providers.selectors import Scope, Selector
+from fetchline.fetchers.providers.templates import PathTemplate, Template
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.messages.validation_errors import nearest
@@ -16,7 +17,7 @@ Phase = Literal["submit", "poll", "read", "cancel"]
 
 RUNNING = "running"
 DONE = "done"
-_VERDICTS = (RUNNING, DONE, *Code)
+_THEN_VALUES = (RUNNING, DONE, *Code)
 
 
 def _check_header_names(*names: str) -> None:
@@ -25,15 +26,17 @@ def _check_header_names(*names: str) -> None:
             raise ValueError(f"{name!r} is not a header name")
 
 
-class Option(Section, frozen=True):
-    """A key of `options` in the settings. Without a default it is required, as text."""
+class OptionSpec(Section, frozen=True):
+    """Declares a key of an account's `options`. An option without a default is a required string."""
 
     help: str
     default: str | bool | int | float | None = None
     choices: tuple[str, ...] = ()
 
 
-class Auth(Section, frozen=True):
+class AuthSection(Section, frozen=True):
+    """`auth`: where the API key goes in a request."""
+
     type: Literal["bearer", "basic", "header", "query", "body", "adapter", "none"]
     name: str = ""
     optional: bool = False
@@ -45,19 +48,25 @@ class Auth(Section, frozen=True):
             _check_header_names(self.name)
 
 
-class Refusal(Section, frozen=True):
+class RefusalRule(Section, frozen=True):
+    """An entry of `takes.refuse`: a kind of request that the provider cannot take, and the reason."""
+
     when: Selector
     because: str
 
 
-class Takes(Section, frozen=True):
+class TakesSection(Section, frozen=True):
+    """`takes`: which fields of a request the provider accepts."""
+
     url: Literal["required", "optional", "no"] = "required"
     params: Literal["merged", "templated", "no"] = "no"
     render: bool = False
-    refuse: tuple[Refusal, ...] = ()
+    refuse: tuple[RefusalRule, ...] = ()
 
 
-class Route(Section, frozen=True, kw_only=True):
+class ApiRoute(Section, frozen=True, kw_only=True):
+    """The template of one HTTP request to the provider."""
+
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     path: PathTemplate
     query: dict[str, Template] = {}
@@ -69,8 +78,8 @@ class Route(Section, frozen=True, kw_only=True):
         _check_header_names(*self.headers)
 
 
-class Rule(Section, frozen=True, kw_only=True):
-    """Applies if every condition that it has holds."""
+class ReplyRule(Section, frozen=True, kw_only=True):
+    """Says what a reply means. The rule applies if all of its conditions hold."""
 
     on: tuple[Phase, ...] = ()
     status: tuple[int, ...] = ()
@@ -80,14 +89,15 @@ class Rule(Section, frozen=True, kw_only=True):
     detail: Template | None = None
 
     def __post_init__(self) -> None:
-        if self.then not in _VERDICTS:
+        if self.then not in _THEN_VALUES:
             raise ValueError(
                 f"`then` is running, done or a reason code, not {self.then!r}; "
-                f"the nearest is '{nearest(self.then, _VERDICTS)}'"
+                f"the nearest is '{nearest(self.then, _THEN_VALUES)}'"
             )
 
 
-def first_rule(rules: Iterable[Rule], phase: Phase, scope: Scope) -> Rule | None:
+def first_rule(rules: Iterable[ReplyRule], phase: Phase, scope: Scope) -> ReplyRule | None:
+    """Returns the first rule that applies to the reply in the scope."""
     for rule in rules:
         if (
             (not rule.on or phase in rule.on)
@@ -99,34 +109,36 @@ def first_rule(rules: Iterable[Rule], phase: Phase, scope: Scope) -> Rule | None
     return None
 
 
-class Envelope(Section, frozen=True):
+class ErrorEnvelope(Section, frozen=True):
+    """`replies.envelope`: how to recognise an error that comes with a 2xx status."""
+
     failed: Selector
     status: Selector
 
 
-class Replies(Section, frozen=True):
-    """What holds for every reply."""
+class RepliesSection(Section, frozen=True):
+    """`replies`: how to read errors and requested waits from any reply."""
 
     message: Selector | None = None
-    envelope: Envelope | None = None
+    envelope: ErrorEnvelope | None = None
     wait_s: Selector | None = None
     wait_ms: Selector | None = None
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[ReplyRule, ...] = ()
 
 
-class Job(Section, frozen=True, kw_only=True):
-    """How to read the reply to a submit or a poll."""
+class JobSection(Section, frozen=True, kw_only=True):
+    """`job`: how to read the job's id and state from the reply to a submit or a poll."""
 
     id: Selector
     state: Selector
-    rules: tuple[Rule, ...]
+    rules: tuple[ReplyRule, ...]
     unknown_state: Literal["running", "provider.job_failed", "provider.bad_reply"] = "running"
     capture: dict[str, Selector] = {}
     cost: Selector | None = None
 
 
-class Listing(Section, frozen=True, kw_only=True):
-    """A list that may take several calls."""
+class PagedList(Section, frozen=True, kw_only=True):
+    """A list that may take several requests to read."""
 
     items: Selector
     next_cursor: Selector | None = None
@@ -137,35 +149,41 @@ class Listing(Section, frozen=True, kw_only=True):
             raise ValueError("give `next_cursor` or `next_url`, not both")
 
 
-class Records(Listing, frozen=True, kw_only=True):
+class RecordsSection(PagedList, frozen=True, kw_only=True):
+    """`result.records`: a result that is a paged list of records."""
+
     max_calls: PositiveCount = 100
 
 
-class Missing(Section, frozen=True):
-    """Where to ask why a finished job has no result."""
+class MissingSection(Section, frozen=True):
+    """`result.missing`: where to ask why a finished job has no result."""
 
-    request: Route
-    rules: tuple[Rule, ...] = ()
+    request: ApiRoute
+    rules: tuple[ReplyRule, ...] = ()
 
 
-class Files(Section, frozen=True):
+class FilesSection(Section, frozen=True):
+    """`result.files`: the names of a job's files, and the route that downloads one."""
+
     names: Selector
-    request: Route
+    request: ApiRoute
 
 
-class Result(Section, frozen=True):
-    request: Route | None = None
+class ResultSection(Section, frozen=True):
+    """`result`: how to read the result of a finished job."""
+
+    request: ApiRoute | None = None
     item: Selector | None = None
-    records: Records | None = None
-    missing: Missing | None = None
-    rules: tuple[Rule, ...] = ()
+    records: RecordsSection | None = None
+    missing: MissingSection | None = None
+    rules: tuple[ReplyRule, ...] = ()
     status: Selector | None = None
     url: Selector | None = None
     headers: Selector | None = None
     cached: Selector | None = None
     truncated: Selector | None = None
-    reference: Route | None = None
-    files: Files | None = None
+    reference: ApiRoute | None = None
+    files: FilesSection | None = None
 
     def __post_init__(self) -> None:
         if (self.item is None) == (self.records is None):
@@ -174,8 +192,8 @@ class Result(Section, frozen=True):
             raise ValueError("`records.next_cursor` needs a `request` that sends the cursor")
 
 
-class Content(Section, frozen=True):
-    """Where a format is: inline, or else behind a reference."""
+class FormatSource(Section, frozen=True):
+    """An entry of `formats`: where a result holds that format, inline or behind a reference."""
 
     ask: str | None = None
     inline: Selector | None = None
@@ -187,28 +205,36 @@ class Content(Section, frozen=True):
             raise ValueError("give `inline`, `ref` or both")
 
 
-class Counts(Section, frozen=True):
+class SiteCountsSection(Section, frozen=True):
+    """`site.counts`: where the provider reports a site job's page counts."""
+
     total: Selector | None = None
     completed: Selector | None = None
     failed: Selector | None = None
     pending: Selector | None = None
 
 
-class Pages(Listing, frozen=True, kw_only=True):
-    request: Route
+class SitePagesSection(PagedList, frozen=True, kw_only=True):
+    """`site.pages`: how to list the pages of a site job."""
+
+    request: ApiRoute
     url: Selector
 
 
-class Site(Section, frozen=True):
-    submit: Route
-    poll: Route
-    rules: tuple[Rule, ...]
-    pages: Pages
-    counts: Counts = field(default_factory=Counts)
-    cancel: Route | None = None
+class SiteSection(Section, frozen=True):
+    """`site`: the routes and rules of a site job, in which the provider crawls many pages."""
+
+    submit: ApiRoute
+    poll: ApiRoute
+    rules: tuple[ReplyRule, ...]
+    pages: SitePagesSection
+    counts: SiteCountsSection = field(default_factory=SiteCountsSection)
+    cancel: ApiRoute | None = None
 
 
-class Idempotency(Section, frozen=True):
+class IdempotencySection(Section, frozen=True):
+    """`idempotency`: the header for a submit's idempotency key, and whether a repeat gets the same job."""
+
     header: str
     format: Literal["uuid", "hex"] = "uuid"
     replays: bool = False
@@ -217,7 +243,9 @@ class Idempotency(Section, frozen=True):
         _check_header_names(self.header)
 
 
-class Timing(Section, frozen=True):
+class TimingSection(Section, frozen=True):
+    """`timing`: the provider's defaults for polling, and how long it keeps results."""
+
     first_poll_s: PositiveSeconds | None = None
     poll_cap_s: PositiveSeconds | None = None
     max_polls: PositiveCount | None = None
@@ -225,7 +253,9 @@ class Timing(Section, frozen=True):
     results_kept_s: PositiveSeconds | None = None
 
 
-class Limits(Section, frozen=True):
+class LimitsSection(Section, frozen=True):
+    """`limits`: the provider's defaults for an account's limits. Zero means no limit."""
+
     submits_per_min: Rate = 0
     polls_per_min: Rate = 0
     reads_per_min: Rate = 0
@@ -233,23 +263,25 @@ class Limits(Section, frozen=True):
 
 
 class Description(Section, frozen=True, kw_only=True):
+    """A whole description file: how to call one scraping API, and how to read its replies."""
+
     title: str
     base_url: str | None = None
     verified: bool = False
-    options: dict[str, Option] = {}
-    auth: Auth
-    takes: Takes = field(default_factory=Takes)
-    submit: Route
-    poll: Route
-    cancel: Route | None = None
-    idempotency: Idempotency | None = None
-    replies: Replies = field(default_factory=Replies)
-    job: Job
-    result: Result
-    formats: dict[Format, Content]
-    site: Site | None = None
-    timing: Timing = field(default_factory=Timing)
-    limits: Limits = field(default_factory=Limits)
+    options: dict[str, OptionSpec] = {}
+    auth: AuthSection
+    takes: TakesSection = field(default_factory=TakesSection)
+    submit: ApiRoute
+    poll: ApiRoute
+    cancel: ApiRoute | None = None
+    idempotency: IdempotencySection | None = None
+    replies: RepliesSection = field(default_factory=RepliesSection)
+    job: JobSection
+    result: ResultSection
+    formats: dict[Format, FormatSource]
+    site: SiteSection | None = None
+    timing: TimingSection = field(default_factory=TimingSection)
+    limits: LimitsSection = field(default_factory=LimitsSection)
 
     def __post_init__(self) -> None:
         if not self.formats.keys() & {"html", "raw", "data", "markdown"}:
@@ -262,7 +294,7 @@ class Description(Section, frozen=True, kw_only=True):
 
 
 class Variant(Section, frozen=True):
-    """Keys that are laid over the description when the options say so."""
+    """Keys that are merged over the description if `when` holds for the account's options."""
 
     when: Selector
     set: dict[str, Any]

@@ -1,15 +1,15 @@
-"""An account's budget for reading results, references and files, and a memory that saves it."""
+"""An account's rate limit for reading results, references and files, and a cache that saves reads."""
 
 from collections import deque
 
-_KEPT_BYTES = 64 * 2**20
-_KEPT_READS = 4096
-# Calls do not arrive as evenly as they leave.
+_MAX_CACHED_BYTES = 64 * 2**20
+_MAX_CACHED_READS = 4096
+# The window is a second over a minute, because network delays can bunch requests at the provider.
 _WINDOW_S = 61
 
 
 class ReadBudget:
-    """At most `per_min` reads in any minute, times this worker's share. They may come in a burst."""
+    """A sliding window that allows `per_min` reads in any minute, times this worker's `share`."""
 
     def __init__(self, per_min: float) -> None:
         self._per_min = per_min
@@ -17,7 +17,7 @@ class ReadBudget:
         self._starts: deque[float] = deque()
 
     def take(self, now: float) -> float:
-        """Takes one read and returns 0, or returns the seconds until there is one."""
+        """Takes one read and returns 0, or returns the seconds until a read is allowed."""
         if not self._per_min:
             return 0
         rate = self._per_min * self.share
@@ -33,21 +33,21 @@ class ReadBudget:
         return 0
 
 
-class ReadMemory:
-    """What an unfinished poll had read, so that the next one goes on from there. The oldest is dropped."""
+class ReadCache:
+    """Holds the downloads of unfinished polls for the next poll. When it is full, the oldest goes."""
 
     def __init__(self) -> None:
         self._reads: dict[tuple[str | None, str], bytes] = {}
         self._size = 0
 
-    def keep(self, key: tuple[str | None, str], content: bytes) -> None:
-        self.take(key)
+    def put(self, key: tuple[str | None, str], content: bytes) -> None:
+        self.pop(key)
         self._reads[key] = content
         self._size += len(content)
-        while self._size > _KEPT_BYTES or len(self._reads) > _KEPT_READS:
-            self.take(next(iter(self._reads)))
+        while self._size > _MAX_CACHED_BYTES or len(self._reads) > _MAX_CACHED_READS:
+            self.pop(next(iter(self._reads)))
 
-    def take(self, key: tuple[str | None, str]) -> bytes | None:
+    def pop(self, key: tuple[str | None, str]) -> bytes | None:
         content = self._reads.pop(key, None)
         self._size -= len(content or b"")
         return content

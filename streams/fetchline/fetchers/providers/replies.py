@@ -10,8 +10,8 @@ from fetchline.messages.reasons import Code
 
 _MAX_ID_CHARS = 1024
 
-# These say that the request went no further than the provider's front door.
-_TURNED_AWAY = frozenset({408, 425, 501, 503, 521, 522, 523, 525, 526})
+# With these statuses, the provider or its gateway did not process the request.
+_NOT_PROCESSED = frozenset({408, 425, 501, 503, 521, 522, 523, 525, 526})
 _BY_STATUS = {
     401: Code.CREDENTIALS,
     402: Code.CREDITS,
@@ -21,29 +21,30 @@ _BY_STATUS = {
 }
 
 
-def code_for(status: int, phase: Phase, *, keyed: bool, text: str) -> Code:
-    """What a provider's own error status means, where its description does not say."""
+def default_code(status: int, phase: Phase, *, has_idempotency_key: bool, text: str) -> Code:
+    """Returns the reason code for a provider's error status that no rule of its description covers."""
     submitting = phase == "submit"
     if status < 400:
         return Code.BAD_REPLY
     if status in _BY_STATUS:
         return _BY_STATUS[status]
     # Envoy answers 503 with these words when it lost the reply to a request that it passed on.
-    if status in _TURNED_AWAY and "reset before headers" not in text:
+    if status in _NOT_PROCESSED and "reset before headers" not in text:
         return Code.UNAVAILABLE
     if status >= 500:
         return Code.SUBMIT_UNKNOWN if submitting else Code.UNAVAILABLE
     if submitting:
-        return Code.SUBMIT_UNKNOWN if status == 409 and keyed else Code.BAD_REQUEST
+        return Code.SUBMIT_UNKNOWN if status == 409 and has_idempotency_key else Code.BAD_REQUEST
     return Code.JOB_LOST if status in (404, 410) else Code.BAD_REQUEST
 
 
 def select(selector: Callable[[Scope], Any] | None, scope: Scope) -> Any:
+    """Evaluates an optional selector or template."""
     return None if selector is None else selector(scope)
 
 
 def as_number(value: Any) -> float | None:
-    """A finite number that is not negative, given as a number or as text."""
+    """Returns a finite, non-negative number that was given as a number or as text, or else None."""
     if value is None or type(value) not in (int, float, str):
         return None
     try:
@@ -64,5 +65,6 @@ def as_status(value: Any) -> int | None:
 
 
 def as_id(value: Any) -> str | None:
+    """Returns a string or an integer as a job id, or None if it cannot be one."""
     text = str(value) if type(value) in (str, int) else ""
     return text if 0 < len(text) <= _MAX_ID_CHARS and text.isprintable() else None

@@ -1,11 +1,11 @@
-"""Whether a provider can take a request, and the body that it is sent as. No I/O."""
+"""Decides whether a provider can take a request, and builds the body of its submit. It does no I/O."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from fetchline.fetchers.providers.description import Description, Route
+from fetchline.fetchers.providers.description import ApiRoute, Description
 from fetchline.fetchers.providers.replies import select
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.messages.request import Format, Request
@@ -15,14 +15,15 @@ _FROM_ANY_BODY: frozenset[Format] = frozenset({"html", "raw", "text", "data"})
 _FROM_HTML: frozenset[Format] = _FROM_ANY_BODY | {"clean_html", "markdown", "links"}
 
 
-def formats_offered(description: Description) -> frozenset[Format]:
-    """What the provider makes, and what fetchline derives from its page."""
+def available_formats(description: Description) -> frozenset[Format]:
+    """Returns the formats that the provider makes, and those that fetchline derives from its page."""
     return (_FROM_HTML if "html" in description.formats else _FROM_ANY_BODY).union(description.formats)
 
 
 def request_scope(
     description: Description, options: dict[str, Any], request: Request, formats: Sequence[Format]
 ) -> Scope:
+    """Returns the part of a selector's scope that comes from the request and the account's options."""
     # HTML is always asked for, because the page is judged by it.
     asked = [
         c.ask for name, c in description.formats.items() if c.ask and (name == "html" or name in formats)
@@ -38,7 +39,8 @@ def request_scope(
     }
 
 
-def body_of(description: Description, route: Route, scope: Scope) -> Any:
+def submit_body(description: Description, route: ApiRoute, scope: Scope) -> Any:
+    """Renders the route's body, merged over the request's `params` if the provider takes them so."""
     body, params = select(route.body, scope), scope["params"]
     if description.takes.params == "merged" and isinstance(params, dict):
         return merged(params, body or {})
@@ -48,7 +50,7 @@ def body_of(description: Description, route: Route, scope: Scope) -> Any:
 def refusal(
     description: Description, options: dict[str, Any], request: Request, formats: Sequence[Format]
 ) -> str | None:
-    """Why the request cannot go to this provider, as the end of a sentence about it."""
+    """Returns why the provider cannot take the request, worded to follow "the provider NAME", or None."""
     takes = description.takes
     if request.url is None and takes.url == "required":
         return "needs a `url`"
@@ -65,29 +67,35 @@ def refusal(
     if request.crawl is not None and description.site is None:
         return "has no site jobs, so it takes no `crawl`"
     for name in formats:
-        if name not in description.formats and name not in formats_offered(description):
-            return f"cannot give the format {name}; it has {', '.join(sorted(formats_offered(description)))}"
+        if name not in description.formats and name not in available_formats(description):
+            return (
+                f"cannot give the format {name}; it has {', '.join(sorted(available_formats(description)))}"
+            )
     if request.params is None and not takes.refuse:
         return None
-    return _refusal_by_value(description, request_scope(description, options, request, formats))
+    return _refusal_by_content(description, request_scope(description, options, request, formats))
 
 
-def _refusal_by_value(description: Description, scope: Scope) -> str | None:
+def _refusal_by_content(description: Description, scope: Scope) -> str | None:
+    """Applies `takes.refuse`, and refuses `params` that would override what fetchline sets."""
     for rule in description.takes.refuse:
         if rule.when.holds(scope):
             return rule.because
     if description.takes.params != "merged":
         return None
     route = description.site.submit if description.site and scope["crawl"] else description.submit
-    # Were `params` to set the URL or the bounds, a job could dodge its site's pace or its page limit.
-    clash = _first_clash(scope["params"], select(route.body, scope), "params")
+    # If `params` could set the URL or the bounds, a job could evade its site's pace or its page limit.
+    conflict = _first_conflict(scope["params"], select(route.body, scope), "params")
     if description.auth.type == "body" and description.auth.name in (scope["params"] or ()):
-        clash = f"params.{description.auth.name}"
-    return clash and f"takes no `{clash}`, which fetchline sets itself"
+        conflict = f"params.{description.auth.name}"
+    return conflict and f"takes no `{conflict}`, which fetchline sets itself"
 
 
-def _first_clash(theirs: Any, ours: Any, path: str) -> str | None:
-    if isinstance(theirs, dict) and isinstance(ours, dict):
-        clashes = (_first_clash(value, ours.get(key), f"{path}.{key}") for key, value in theirs.items())
-        return next(filter(None, clashes), None)
-    return None if theirs is None or ours is None or theirs == ours else path
+def _first_conflict(given: Any, templated: Any, path: str) -> str | None:
+    """Returns the path of the first value in `params` that differs from the one in the template."""
+    if isinstance(given, dict) and isinstance(templated, dict):
+        conflicts = (
+            _first_conflict(value, templated.get(key), f"{path}.{key}") for key, value in given.items()
+        )
+        return next(filter(None, conflicts), None)
+    return None if given is None or templated is None or given == templated else path

@@ -1,4 +1,4 @@
-"""One call of the core: the HTTP requests that it takes, and what their replies have shown so far."""
+"""The state of one provider call, and the HTTP requests that are made for it."""
 
 import asyncio
 import time
@@ -10,13 +10,22 @@ import httpx
 
 from fetchline.core.calls import Call, Failed, Running
 from fetchline.fetchers.providers import http
-from fetchline.fetchers.providers.account import Account, Step
+from fetchline.fetchers.providers.account import ProviderAccount, TracedRequest
 from fetchline.fetchers.providers.compression import TooLargeError
-from fetchline.fetchers.providers.description import DONE, RUNNING, Listing, Phase, Route, Rule, first_rule
+from fetchline.fetchers.providers.description import (
+    DONE,
+    RUNNING,
+    ApiRoute,
+    PagedList,
+    Phase,
+    ReplyRule,
+    first_rule,
+)
 from fetchline.fetchers.providers.json_codec import dump_json, parse_json
-from fetchline.fetchers.providers.replies import as_number, as_status, code_for, select
-from fetchline.fetchers.providers.selectors import Scope, as_text
-from fetchline.fetchers.providers.submits import body_of, request_scope
+from fetchline.fetchers.providers.replies import as_number, as_status, default_code, select
+from fetchline.fetchers.providers.selectors import Scope
+from fetchline.fetchers.providers.submits import request_scope, submit_body
+from fetchline.fetchers.providers.templates import as_text
 from fetchline.fetchers.providers.transport import RequestLimits
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
@@ -26,15 +35,17 @@ _TEXT_BYTES = 4096
 _MAX_CURSOR_CHARS = 8192
 
 
-class Stop(Exception):
-    """Ends the call early, with this result."""
+class CallEnded(Exception):
+    """Raised to end a provider call early, with the result that the core should get."""
 
     def __init__(self, result: Failed | Running) -> None:
         self.result = result
 
 
-class Exchange:
-    def __init__(self, account: Account, call: Call) -> None:
+class CallContext:
+    """The state of one submit, poll or cancel. A poll may take several HTTP requests to read a result."""
+
+    def __init__(self, account: ProviderAccount, call: Call) -> None:
         self.account = account
         self.description = account.description
         self.call = call
@@ -43,60 +54,71 @@ class Exchange:
         self.captured = dict(call.captured)
         self.cost: float | None = None
         self.tokens: set[str] = set()
-        """The reference tokens met so far, to be masked."""
-        self.reply = b""
-        """The last JSON reply."""
+        """The reference tokens seen so far. They give access to stored output, so they are masked."""
+        self.last_json_reply = b""
         self.scope = request_scope(self.description, account.options, call.request, call.formats)
         self.scope.update(
             id=self.job_id,
             captured=self.captured,
             fresh=call.attempt > 1 or call.track_changes,
-            # Leaves the provider time to say that it timed out.
+            # Four fifths of our time, so that the provider can still report its own timeout.
             timeout_ms=int(call.timeout_s * 800),
         )
         self._deadline = asyncio.get_running_loop().time() + call.timeout_s
         self._reads: dict[tuple[str | None, str], bytes] = {}
 
-    async def ask(self, phase: Phase, route: Route, scope: Scope, target: str | None = None) -> Scope:
-        """Makes a call whose reply is JSON, and returns the scope with that reply in it."""
-        reply = await self._send(phase, self._build(phase, route, scope, target), Code.BAD_REPLY)
-        self.reply = reply.body
-        scope = self._check(phase, reply, scope, parse_json(reply.body))
+    async def request_json(
+        self, phase: Phase, route: ApiRoute, scope: Scope, target: str | None = None
+    ) -> Scope:
+        """Makes a request whose reply is JSON, and returns the scope with that reply added.
+
+        `target` replaces the route's path and query. Raises CallEnded if the request fails.
+        """
+        reply = await self._send(phase, self._build_request(phase, route, scope, target), Code.BAD_REPLY)
+        self.last_json_reply = reply.body
+        scope = self._check_reply(phase, reply, scope, parse_json(reply.body))
         if scope["body"] is None and phase != "cancel":
-            raise self.stop(Code.BAD_REPLY, f"the {phase}'s reply is {'not JSON' if reply.body else 'empty'}")
+            raise self.end_with(
+                Code.BAD_REPLY, f"the {phase}'s reply is {'not JSON' if reply.body else 'empty'}"
+            )
         return scope
 
-    async def download(self, route: Route, scope: Scope) -> bytes:
-        """Reads a reference or a file."""
-        outgoing = self._build("read", route, scope)
+    async def download(self, route: ApiRoute, scope: Scope) -> bytes:
+        """Reads a reference or a file as bytes. Raises CallEnded if the request fails."""
+        outgoing = self._build_request("read", route, scope)
         key = self.job_id, f"{outgoing.target} {scope['ref']}"
-        content = self._reads.get(key) or self.account.read_memory.take(key)
+        content = self._reads.get(key) or self.account.read_cache.pop(key)
         if content is None:
             reply = await self._send("read", outgoing, Code.CONTENT_TOO_LARGE)
             content = reply.body
             body = parse_json(content) if len(content) <= _TEXT_BYTES else None
-            worked, envelope = 200 <= reply.status < 300, self.description.replies.envelope
-            self._check("read", reply, scope, None if worked else body)
-            # The target may have written this, so it cannot speak for the account. The next poll will.
+            succeeded, envelope = 200 <= reply.status < 300, self.description.replies.envelope
+            self._check_reply("read", reply, scope, None if succeeded else body)
+            # The target site may have written this body, so an error in it must not count against the
+            # account. If the account is at fault, the next poll will show it.
             if envelope and envelope.failed.holds(scope | {"body": body}):
-                raise self.stop(Code.BAD_REPLY, "the stored output is an error envelope")
+                raise self.end_with(Code.BAD_REPLY, "the stored output is an error envelope")
         self._reads[key] = content
         return content
 
-    def remember_reads(self) -> None:
-        """The call ends unfinished, and the next need not pay for the same reads."""
+    def cache_reads(self) -> None:
+        """Caches this call's downloads, so that the next poll need not repeat them."""
         for key, content in self._reads.items():
-            self.account.read_memory.keep(key, content)
+            self.account.read_cache.put(key, content)
 
-    def forget_reads(self) -> None:
+    def drop_reads(self) -> None:
         self._reads.clear()
 
-    async def next_page(self, listing: Listing, route: Route, cursor: Any, count: int) -> Scope:
+    async def next_page(self, listing: PagedList, route: ApiRoute, cursor: Any, count: int) -> Scope:
+        """Requests the page of a list at `cursor`. `count` is the number of items before it."""
         target = cursor if listing.next_url else None
-        return await self.ask("read", route, self.scope | {"cursor": cursor, "count": count}, target)
+        return await self.request_json("read", route, self.scope | {"cursor": cursor, "count": count}, target)
 
-    def cursor_after(self, listing: Listing, scope: Scope) -> Any:
-        """A next URL gives only its path and query: the origin stays ours, whatever the reply offers."""
+    def cursor_after(self, listing: PagedList, scope: Scope) -> Any:
+        """Returns the cursor of a list's next page, or None after the last page.
+
+        Of a next URL only the path and query are kept, so a reply cannot send us to another origin.
+        """
         cursor = select(listing.next_url or listing.next_cursor, scope)
         if cursor is None or cursor == "" or cursor is False:
             return None
@@ -109,39 +131,45 @@ class Exchange:
             if not url.pathname.startswith("/"):
                 raise ValueError
         except ValueError:
-            raise self.stop(Code.BAD_REPLY, "the pointer to the next page is not usable") from None
+            raise self.end_with(Code.BAD_REPLY, "the pointer to the next page is not usable") from None
         query = [pair for pair in parse_qsl(url.search[1:], True) if pair[0] != self.description.auth.name]
         return f"{url.pathname}?{urlencode(query)}" if query else url.pathname
 
     def failed(self, code: Code, detail: str, retry_after_s: float | None = None) -> Failed:
+        """Builds a failure whose detail is masked, shortened and on one line."""
         kept_s = self.description.timing.results_kept_s
         if code is Code.JOB_LOST and kept_s:
             detail += f" (results are kept for {kept_s / 3600:g} h)"
         detail = " ".join(self.mask(f"{self.account.name}: {detail}")[:_DETAIL_CHARS].split())
         return Failed(code, detail, retry_after_s=retry_after_s, provider_job_id=self.job_id, cost=self.cost)
 
-    def stop(self, code: Code, detail: str) -> Stop:
-        return Stop(self.failed(code, detail))
+    def end_with(self, code: Code, detail: str) -> CallEnded:
+        """Builds the exception that ends the call with a failure."""
+        return CallEnded(self.failed(code, detail))
 
     def running(self, hint_s: float | None = None) -> Running | Failed:
+        """Builds the result that tells the core to poll the job again."""
         if self.job_id is None:
             return self.failed(Code.BAD_REPLY, "the submit's reply has no job id")
         return Running(self.job_id, self.captured, hint_s, self.cost)
 
-    def verdict(self, rule: Rule, scope: Scope, what: str) -> Running | Failed:
-        """The result of a rule whose `then` is not done."""
+    def apply_rule(self, rule: ReplyRule, scope: Scope, what: str) -> Running | Failed:
+        """Builds the result of a rule whose `then` is not `done`. `what` starts its default detail."""
         if rule.then == RUNNING:
-            return self.running(self.wait_s(scope))
-        detail = as_text(rule.detail(scope)) if rule.detail else self.explain(what, scope)
+            return self.running(self.requested_wait_s(scope))
+        detail = as_text(rule.detail(scope)) if rule.detail else self.with_message(what, scope)
         code = Code(rule.then)
-        return self.failed(code, detail, self.wait_s(scope) if code.boundary == "provider" else None)
+        return self.failed(
+            code, detail, self.requested_wait_s(scope) if code.boundary == "provider" else None
+        )
 
-    def explain(self, what: str, scope: Scope) -> str:
+    def with_message(self, what: str, scope: Scope) -> str:
+        """Appends the provider's own error message to `what`, if the reply has one."""
         message = as_text(select(self.description.replies.message, scope)) or scope["text"]
         return f"{what}: {message}" if message else what
 
-    def wait_s(self, scope: Scope) -> float | None:
-        """How long the provider asks us to wait."""
+    def requested_wait_s(self, scope: Scope) -> float | None:
+        """Returns how long the provider asks us to wait, from Retry-After or from the reply's body."""
         replies, header = self.description.replies, scope["headers"].get("retry-after")
         seconds = parse_retry_after(header, time.time()) if header else None
         if seconds is None:
@@ -153,12 +181,15 @@ class Exchange:
     def mask(self, text: str) -> str:
         return self.account.credentials.mask(text, self.tokens)
 
-    def note_tokens(self, scope: Scope) -> None:
+    def collect_tokens(self, scope: Scope) -> None:
+        """Records the reference tokens of the scope's item, so that `mask` hides them."""
         for content in self.description.formats.values():
             if content.ref and isinstance(token := content.ref(scope), str):
                 self.tokens.add(token)
 
-    def _build(self, phase: Phase, route: Route, scope: Scope, target: str | None = None) -> http.Outgoing:
+    def _build_request(
+        self, phase: Phase, route: ApiRoute, scope: Scope, target: str | None = None
+    ) -> http.Outgoing:
         headers = {"user-agent": self.policy.user_agent}
         for name, template in route.headers.items():
             if (value := template(scope)) is not None:
@@ -167,13 +198,13 @@ class Exchange:
             key = self.call.idempotency_key
             headers[keys.header.lower()] = key.replace("-", "") if keys.format == "hex" else key
         query = {} if target else {name: template(scope) for name, template in route.query.items()}
-        body = body_of(self.description, route, scope) if phase == "submit" else select(route.body, scope)
+        body = submit_body(self.description, route, scope) if phase == "submit" else select(route.body, scope)
         if route.auth:
             body = self.account.credentials.sign(headers, query, body)
         try:
             target = target or self.account.base_path + route.path(scope)
         except ValueError as error:
-            raise self.stop(Code.BAD_REQUEST, f"cannot make the {phase}: {error}") from None
+            raise self.end_with(Code.BAD_REQUEST, f"cannot make the {phase}: {error}") from None
         if query and (pairs := _query_pairs(query)):
             target += ("&" if "?" in target else "?") + urlencode(pairs)
         if body is None:
@@ -182,73 +213,79 @@ class Exchange:
         return http.Outgoing(route.method, target, headers, dump_json(body))
 
     async def _send(self, phase: Phase, outgoing: http.Outgoing, if_too_large: Code) -> http.Reply:
+        """Sends one request within the call's deadline, and turns a transport error into CallEnded."""
         account, started = self.account, asyncio.get_running_loop().time()
         if phase == "read" and (wait_s := account.read_budget.take(started)):
-            raise Stop(self.running(wait_s))
+            raise CallEnded(self.running(wait_s))
         if started >= self._deadline:
-            raise self.stop(Code.UNAVAILABLE, f"no time was left for the {phase}")
+            raise self.end_with(Code.UNAVAILABLE, f"no time was left for the {phase}")
         if account.adapter:
             account.adapter.prepare(outgoing)
-        # A submit that never left can be repeated, so connecting must not use up the attempt.
+        # Connecting gets at most half of the time, so that a sent submit has time for its reply.
         left_s = self._deadline - started
         connect_timeout_s = min(self.policy.connect_timeout_s, left_s / 2)
         limits = RequestLimits(
             self._deadline, connect_timeout_s, account.max_reply_bytes, repeatable=phase != "submit"
         )
-        unanswered = Code.SUBMIT_UNKNOWN if phase == "submit" else Code.UNAVAILABLE
+        if_unanswered = Code.SUBMIT_UNKNOWN if phase == "submit" else Code.UNAVAILABLE
         reply = None
         try:
             reply = await account.client.send(outgoing, limits)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise self.stop(Code.UNAVAILABLE, str(error)) from None
+            raise self.end_with(Code.UNAVAILABLE, str(error)) from None
         except httpx.ReadTimeout:
-            raise self.stop(unanswered, f"no reply to the {phase} in {self.call.timeout_s:.3g} s") from None
+            raise self.end_with(
+                if_unanswered, f"no reply to the {phase} in {self.call.timeout_s:.3g} s"
+            ) from None
         except httpx.ReadError as error:
-            raise self.stop(unanswered, f"the reply to the {phase} was lost: {error}") from None
+            raise self.end_with(if_unanswered, f"the reply to the {phase} was lost: {error}") from None
         except httpx.DecodingError as error:
             code = if_too_large if isinstance(error, TooLargeError) else Code.BAD_REPLY
-            raise self.stop(code, f"the {phase}'s reply cannot be used: {error}") from None
+            raise self.end_with(code, f"the {phase}'s reply cannot be used: {error}") from None
         except httpx.LocalProtocolError as error:
-            raise self.stop(Code.BAD_REQUEST, f"cannot make the {phase}: {error}") from None
+            raise self.end_with(Code.BAD_REQUEST, f"cannot make the {phase}: {error}") from None
         finally:
-            if account.on_step:
+            if account.on_request:
                 self._trace(phase, outgoing, reply, asyncio.get_running_loop().time() - started)
         if account.adapter:
             account.adapter.translate(outgoing, reply)
         reply.body = account.credentials.scrub(reply.body)
         return reply
 
-    def _check(self, phase: Phase, reply: http.Reply, scope: Scope, body: Any) -> Scope:
-        """The first two layers, HTTP and envelope. Stops the call unless both say that it worked."""
+    def _check_reply(self, phase: Phase, reply: http.Reply, scope: Scope, body: Any) -> Scope:
+        """Returns the scope with the reply added. Raises CallEnded if its status or envelope is an error."""
         text = reply.body[:_TEXT_BYTES].decode(errors="replace") if body is None else ""
         scope = scope | {"status": reply.status, "headers": reply.headers, "body": body, "text": text}
         replies = self.description.replies
         what = f"the {phase} got HTTP {reply.status}"
         if replies.envelope and reply.status < 300 and replies.envelope.failed.holds(scope):
-            told = replies.envelope.status(scope)
-            what = f"the {phase}'s envelope has the code {as_text(told)}"
-            # A code that is no error status leaves it open whether the call took effect.
-            scope["status"] = max(as_status(told) or 0, 399)
+            envelope_code = replies.envelope.status(scope)
+            what = f"the {phase}'s envelope has the code {as_text(envelope_code)}"
+            # A code that is not an error status becomes 399, which counts as a bad reply.
+            scope["status"] = max(as_status(envelope_code) or 0, 399)
         rule = first_rule(replies.rules, phase, scope)
         if rule is None and not 200 <= scope["status"] < 300:
             if 300 <= reply.status < 400:
                 what += ", a redirect, which is never followed"
-            code = code_for(scope["status"], phase, keyed=bool(self.description.idempotency), text=text)
-            raise Stop(self.failed(code, self.explain(what, scope), self.wait_s(scope)))
+            code = default_code(
+                scope["status"], phase, has_idempotency_key=bool(self.description.idempotency), text=text
+            )
+            raise CallEnded(self.failed(code, self.with_message(what, scope), self.requested_wait_s(scope)))
         if rule is not None and rule.then != DONE:
-            raise Stop(self.verdict(rule, scope, what))
+            raise CallEnded(self.apply_rule(rule, scope, what))
         if rule is not None and body is None:
             scope["body"] = text
         return scope
 
     def _trace(self, phase: Phase, outgoing: http.Outgoing, reply: http.Reply | None, took_s: float) -> None:
-        assert self.account.on_step
+        """Passes the request and its reply, masked, to the account's `on_request` callback."""
+        assert self.account.on_request
         received = reply.body if reply else b""
         scope = self.scope | {"body": parse_json(received)}
         site, result = self.description.site, self.description.result
         listed = site.pages.items(scope) if site else None
         for item in [select(result.item, scope), *(listed if isinstance(listed, list) else ())]:
-            self.note_tokens(scope | {"item": item})
+            self.collect_tokens(scope | {"item": item})
         url, sent = (
             self.mask(self.account.origin + outgoing.target),
             self.mask((outgoing.body or b"").decode()),
@@ -258,11 +295,11 @@ class Exchange:
         except UnicodeDecodeError:
             shown = f"({len(received)} bytes)"
         status = reply.status if reply else None
-        self.account.on_step(Step(phase, outgoing.method, url, sent, status, shown, took_s))
+        self.account.on_request(TracedRequest(phase, outgoing.method, url, sent, status, shown, took_s))
 
 
 def _query_pairs(query: dict[str, Any]) -> list[tuple[str, str]]:
-    """Null is left out, and a list repeats its name."""
+    """Flattens a query: null is left out, and a list repeats its name."""
     listed = {name: value if isinstance(value, list) else [value] for name, value in query.items()}
     return [
         (name, as_text(value)) for name, values in listed.items() for value in values if value is not None
