@@ -156,6 +156,7 @@ async def test_a_submit_whose_time_ends_after_it_was_sent_is_unknown(sites, repl
     [
         (raw(head(200, {"Content-Length": 999}) + PENDING_BODY), "provider.submit_unknown"),
         (raw(head(200, {"Transfer-Encoding": "chunked"}), b"1\r\n{\r\n"), "provider.submit_unknown"),
+        (hang(head(200, {"Content-Length": 2**40})), "provider.bad_reply"),
         (raw(head(429, {"Content-Length": 999}) + b"{"), "provider.rate_limited"),
         (status(401, {"Content-Encoding": "gzip"}, b"not gzip"), "provider.credentials"),
         (status(302, {"Location": "http://api.test:mock-secret/"}), "provider.bad_reply"),

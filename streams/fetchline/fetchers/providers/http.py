@@ -63,6 +63,7 @@ class ProviderClient:
         except (httpx.RemoteProtocolError, httpx.InvalidURL, ValueError):
             # httpx parses a redirect's Location although it does not follow it, and its error quotes it.
             raise httpx.DecodingError("it is a redirect, which is never followed") from None
+        response.headers.encoding = "latin-1"
         return Reply(response.status_code, dict(response.headers.items()), response.content)
 
     async def aclose(self) -> None:

@@ -196,6 +196,8 @@ async def _read_response(response: aiohttp.ClientResponse, max_bytes: int) -> ht
 
 
 async def _read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    if (response.content_length or 0) > max_bytes:
+        raise TooLargeError(max_bytes)
     chunks, size = [], 0
     while chunk := await response.content.readany():
         chunks.append(chunk)
