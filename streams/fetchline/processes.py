@@ -1,4 +1,8 @@
-"""A child process that answers its parent's questions, and learns of the parent's death, over one socket."""
+"""Requests and replies between a process and a child that runs an event loop, over one socket.
+
+The supervisor and the dashboard use this. Page helpers share only its message format: they block in native
+code, one page at a time, and are ended by signals, so they have no event loop to answer from.
+"""
 
 import asyncio
 import contextlib
@@ -21,10 +25,13 @@ class NoAnswer(Exception):
 
 
 def describe_exit(status: int) -> str:
+    """Says how a process ended, as the rest of a sentence about it."""
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
 class Child:
+    """The parent's handle on a child process. Several questions may be open at once."""
+
     def __init__(
         self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
@@ -51,7 +58,7 @@ class Child:
         return self._listening.done()
 
     async def ask(self, question: object, within_s: float) -> Any:
-        """Raises NoAnswer."""
+        """Sends a question and returns the answer. Raises NoAnswer."""
         if self.ended:
             raise NoAnswer(await self._how_it_ended())
         number = next(self._numbers)
@@ -95,6 +102,8 @@ class Child:
 
 
 class Parent:
+    """The child's end of the socket."""
+
     def __init__(self, arguments: Any, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.arguments = arguments
         self._reader, self._writer = reader, writer
@@ -105,7 +114,7 @@ class Parent:
         return cls(await read_frame(reader), reader, writer)
 
     async def answer(self, reply_to: Callable[[Any], Awaitable[object]]) -> None:
-        """Returns when the parent has gone, however it went."""
+        """Answers questions until the parent closes the socket or dies."""
         while True:
             try:
                 number, question = await read_frame(self._reader)

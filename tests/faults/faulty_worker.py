@@ -57,7 +57,7 @@ class Strike:
             os.kill(os.getpid(), self.signal)
 
     def install(self):
-        commit, write, committed = Changelog.commit, RocksStore.write, Partitions.committed
+        commit, write, committed = Changelog.commit, RocksStore.write, Partitions.on_commit
 
         async def watched_commit(changelog, records, *arguments):
             if self.is_due(records):
@@ -81,7 +81,7 @@ class Strike:
             if self.task is asyncio.current_task():
                 asyncio.get_running_loop().call_later(0.002, self.reach, "effects_started")
 
-        Changelog.commit, RocksStore.write, Partitions.committed = (
+        Changelog.commit, RocksStore.write, Partitions.on_commit = (
             watched_commit,
             watched_write,
             watched_effects,

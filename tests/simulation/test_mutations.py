@@ -153,7 +153,7 @@ def objects(seed, rules):
     return False
 
 
-@pytest.checkpoint.parametrize("name", MUTATIONS)
+@pytest.mark.parametrize("name", MUTATIONS)
 def test_a_broken_rule_is_noticed(name, monkeypatch):
     function, old, new, rules = MUTATIONS[name]
     monkeypatch.setattr(function, "__code__", mutated(function, old, new))

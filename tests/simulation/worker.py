@@ -177,14 +177,14 @@ class Worker(Observer):
             self.freeze(self._run.rng.uniform(1, 5))
         return owned
 
-    def took(self, partitions):
+    def on_assignment(self, partitions):
         pass
 
     def submit(self):
         self.stumbles("before the effects")
         self._run.loop.call_soon(self.runner.start_queued)
 
-    def signal(self, partition, due):
+    def send_poll_events(self, partition, due):
         for event in due if self.process.alive else ():
             self._run.group.signal(partition, event)
 

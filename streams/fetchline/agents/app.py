@@ -1,44 +1,41 @@
-"""The Faust app: group membership, and the submit and poll agents. The guarantee rests on none of it."""
+"""The Faust app: group membership, and the submit and poll agents. The guarantee needs none of it."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
-import faust
 import msgspec
 import structlog
 from aiokafka import errors
 
 from fetchline.agents.assignor import Assignor, Claim
+from fetchline.agents.faust_options import faust_options
 from fetchline.agents.faust_overrides import App
 from fetchline.agents.membership import Membership
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.faults import FaultKind, Faults
-from fetchline.kafka.cluster import METADATA_MAX_AGE_S, Cluster
+from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import RetriableError, kafka_errors
 from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.messages.due import Due
 from fetchline.settings import Settings
 
-# Longer than a worker takes to drain its submits.
-_REBALANCE_TIMEOUT_S = 30
 _RESTART_S = 1
 _STOP_TIMEOUT_S = 2
-_LOOK_EVERY_S = 0.25
+_CHECK_EVERY_S = 0.25
 _ASK_EVERY_S = 3
-# So many answers in a row that leave the worker out mean that Faust is stuck, and will not join by itself.
+# If the coordinator leaves the worker out this many times in a row, Faust will not rejoin by itself.
 _STUCK_AFTER_ANSWERS = 7
 # Fewer will do if Faust still takes itself for a member, as when its coordinator has been deposed.
 _MISLED_AFTER_ANSWERS = 2
-_NEVER_S = 10**9
 _DUE = msgspec.json.Decoder(Due)
 
 logger = structlog.get_logger()
 
 
 class PartitionOwner(Protocol):
-    """The worker's partitions, as the agents see them."""
+    """What the agents need of the worker's partitions."""
 
     assigned: frozenset[int] | None
 
@@ -50,6 +47,8 @@ class PartitionOwner(Protocol):
 
 
 class Agents:
+    """Runs the Faust app, and replaces it when it fails or is stuck outside its group."""
+
     def __init__(
         self,
         settings: Settings,
@@ -58,7 +57,10 @@ class Agents:
         folder: StateFolder,
         start_calls: Callable[[], None],
         faults: Faults,
+        drain_s: float,
     ) -> None:
+        """`drain_s` is the longest that `drain_submits` takes."""
+        self._drain_s = drain_s
         self._settings, self._cluster, self._folder = settings, cluster, folder
         self._membership, self._faults = membership, faults
         self._start_calls = start_calls
@@ -74,14 +76,14 @@ class Agents:
             self._submissions.put_nowait(b"calls")
 
     async def run(self, partitions: PartitionOwner) -> None:
-        """Until it is cancelled, and then leaves the group. An app that fails is built again."""
+        """Runs until it is cancelled, and then leaves the group. An app that fails is built again."""
         last_cause = None
         while True:
             self._app = app = self._build(partitions)
             starting = asyncio.ensure_future(app.start())
             watching = asyncio.ensure_future(self._until_stuck(app))
             try:
-                cause = self._explain(await _until_failure(app, starting, watching))
+                cause = self._describe_failure(await _until_failure(app, starting, watching))
                 if self._membership.has_assignment or cause != last_cause:
                     logger.warning("group_interrupted", cause=cause)
                 last_cause, self._submissions = cause, None
@@ -94,6 +96,7 @@ class Agents:
             await asyncio.sleep(_RESTART_S)
 
     async def _until_stuck(self, app: Any) -> None:
+        """Asks the coordinator about this worker every few seconds, and raises if it stays left out."""
         left_out = misled = 0
         while left_out < _STUCK_AFTER_ANSWERS and misled < _MISLED_AFTER_ANSWERS:
             await asyncio.sleep(_ASK_EVERY_S)
@@ -117,8 +120,8 @@ class Agents:
     def _clear_fault(self) -> None:
         self._faults.clear(FaultKind.GROUP_UNAVAILABLE, self._settings.names.workers_group)
 
-    def _explain(self, failure: BaseException) -> str:
-        """Raises what another app would meet again."""
+    def _describe_failure(self, failure: BaseException) -> str:
+        """Describes why the app failed. Raises FetchlineError if a new app would fail in the same way."""
         group = self._settings.names.workers_group
         match failure:
             case errors.InvalidSessionTimeoutError():
@@ -134,11 +137,11 @@ class Agents:
         return str(failure) or type(failure).__name__
 
     async def _drain(self, partitions: PartitionOwner) -> None:
-        """Gets the submits' job ids committed while the partitions are still this worker's."""
+        """Commits the results of paid submits before a rebalance, unless the worker is out of the group."""
         self._start_calls()  # the submit agent will not
         draining = asyncio.ensure_future(partitions.drain_submits())
         try:
-            while (await asyncio.wait([draining], timeout=_LOOK_EVERY_S))[1]:
+            while (await asyncio.wait([draining], timeout=_CHECK_EVERY_S))[1]:
                 with contextlib.suppress(RetriableError):
                     if await self._membership.state() is None:
                         return
@@ -151,7 +154,7 @@ class Agents:
         self._start_calls()
         app.disconnect()
         await self._membership.leave()
-        # Faust swallows a cancel as it stops, so a timeout would not end the wait.
+        # Faust swallows a cancel as it stops, so `asyncio.timeout` would not end the wait.
         await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_TIMEOUT_S)
 
     def _build(self, partitions: PartitionOwner) -> Any:
@@ -160,7 +163,8 @@ class Agents:
         def claim() -> Claim:
             return Claim(self._generation, partitions.assigned or frozenset(), self._folder.stored())
 
-        app = App(names.workers_group, loop=asyncio.get_running_loop(), **self._options())
+        options = faust_options(self._settings.kafka, self._cluster, self._folder.path, self._drain_s)
+        app = App(names.workers_group, loop=asyncio.get_running_loop(), **options)
         app.assignor = Assignor(app, names.polls, self._settings.kafka.partitions, claim)
 
         async def submit_agent(stream: Any) -> None:
@@ -177,12 +181,12 @@ class Agents:
         async def revoked(*_: object, **__: object) -> None:
             await self._drain(partitions)
 
-        async def assigned(_: object, places: set[Any], **__: object) -> None:
-            mine = sorted(place.partition for place in places if place.topic == names.polls)
-            logger.info("partitions_assigned", partitions=mine)
+        async def assigned(_: object, assignment: set[Any], **__: object) -> None:
+            numbers = sorted(each.partition for each in assignment if each.topic == names.polls)
+            logger.info("partitions_assigned", partitions=numbers)
             self._generation, self._membership.has_assignment = app.consumer_generation_id, True
             self._clear_fault()
-            partitions.assign(mine)
+            partitions.assign(numbers)
 
         app.agent(app.channel(), name="submit")(submit_agent)
         app.agent(app.topic(names.polls, allow_empty=True), name="poll")(poll_agent)
@@ -190,54 +194,12 @@ class Agents:
         app.on_partitions_assigned.connect(assigned)
         return app
 
-    def _options(self) -> dict[str, Any]:
-        kafka = self._settings.kafka
-        return {
-            "broker": [f"kafka://{server}" for server in self._cluster.trusted_servers],
-            "broker_client_id": self._cluster.options["client_id"],
-            "broker_credentials": _credentials(self._cluster.options),
-            "broker_session_timeout": kafka.session_timeout_s,
-            # Also how soon a worker hears that another has come or gone.
-            "broker_heartbeat_interval": min(kafka.session_timeout_s / 4, 1),
-            # Faust does not poll while it has no partitions, and would then leave the group for good.
-            "broker_max_poll_interval": _NEVER_S,
-            "broker_rebalance_timeout": _REBALANCE_TIMEOUT_S,
-            "broker_request_timeout": max(kafka.session_timeout_s, _REBALANCE_TIMEOUT_S) + 5,
-            "consumer_max_fetch_size": 256 * 1024,
-            # Its consumer ignores leader epochs, and only newer metadata moves it off a deposed leader.
-            "consumer_metadata_max_age_ms": METADATA_MAX_AGE_S * 1000,
-            "datadir": self._folder.path / "faust",
-            "processing_guarantee": "at_least_once",
-            "key_serializer": "raw",
-            "value_serializer": "raw",
-            "stream_recovery_delay": 0,
-            "stream_wait_empty": False,
-            # With no standbys Faust ignores the app's assignor. There is no table, so nothing is replicated.
-            "table_standby_replicas": 1,
-            "topic_allow_declare": False,
-            "topic_disable_leader": True,
-            "web_enabled": False,
-            "worker_redirect_stdouts": False,
-        }
-
 
 async def _until_failure(app: Any, *tasks: "asyncio.Future[None]") -> BaseException:
+    """Waits for the app or one of the tasks to fail, and returns the error."""
     while True:
-        await asyncio.sleep(_LOOK_EVERY_S)
+        await asyncio.sleep(_CHECK_EVERY_S)
         ended = [task.exception() for task in tasks if task.done() and not task.cancelled()]
         failure: BaseException | None = app.failure or next(filter(None, ended), None)
         if failure:
             return failure
-
-
-def _credentials(options: dict[str, Any]) -> Any:
-    """With SASL, Faust takes the TLS context only from here; given elsewhere, it connects in plain text."""
-    context = options.get("ssl_context")
-    if "sasl_mechanism" not in options:
-        return context and faust.SSLCredentials(context)
-    return faust.SASLCredentials(
-        username=options["sasl_plain_username"],
-        password=options["sasl_plain_password"],
-        mechanism=options["sasl_mechanism"],
-        ssl_context=context,
-    )

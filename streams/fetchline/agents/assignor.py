@@ -1,4 +1,4 @@
-"""Deals the partitions to the workers: evenly, and moving as few as it can.
+"""Assigns the partitions to the workers evenly, and moves as few as it can.
 
 Faust's own assignor is sticky but not even: with 8 partitions, a fifth worker gets none.
 """
@@ -12,42 +12,47 @@ from faust.assignor import PartitionAssignor
 
 
 class Claim(msgspec.Struct, frozen=True):
-    """What a worker says as it joins. Releases meet in a rolling upgrade, so fields may only be added."""
+    """What a worker sends as it joins. Releases meet in a rolling upgrade, so fields may only be added."""
 
     generation: int = 0
     owned: frozenset[int] = frozenset()
-    """In that generation of the group."""
+    """The partitions that it had in that generation of the group."""
     stored: frozenset[int] = frozenset()
-    """Those that it has a local store for, and so need no full replay."""
+    """The partitions that it has a local store for, which would need no full replay."""
 
 
 def assign_partitions(count: int, claims: Mapping[str, Claim]) -> dict[str, list[int]]:
-    """No two members' shares differ by more than one."""
+    """Each member's partitions. No two members' counts differ by more than one."""
     # A worker that was frozen claims partitions that have moved since, so the later generation wins.
     by_age = sorted(claims, key=lambda member: (claims[member].generation, member))
     owners = {partition: member for member in by_age for partition in claims[member].owned}
-    hands: dict[str, list[int]] = {member: [] for member in sorted(claims)}
+    assigned: dict[str, list[int]] = {member: [] for member in sorted(claims)}
     for partition in range(count):
         if partition in owners:
-            hands[owners[partition]].append(partition)
-    least, extra = divmod(count, len(hands))
-    fullest_first = sorted(hands, key=lambda member: -len(hands[member]))
-    shares = {member: least + (place < extra) for place, member in enumerate(fullest_first)}
+            assigned[owners[partition]].append(partition)
+    least, extra = divmod(count, len(assigned))
+    fullest_first = sorted(assigned, key=lambda member: -len(assigned[member]))
+    shares = {member: least + (rank < extra) for rank, member in enumerate(fullest_first)}
 
-    awaited = {p for member in hands if len(hands[member]) < shares[member] for p in claims[member].stored}
-    for member, hand in hands.items():
-        hand.sort(key=awaited.__contains__)
-        del hand[shares[member] :]
-    free = set(range(count)).difference(*hands.values())
+    # A member with too many gives up first those that another member has a store for.
+    wanted_elsewhere = {
+        p for member in assigned if len(assigned[member]) < shares[member] for p in claims[member].stored
+    }
+    for member, partitions in assigned.items():
+        partitions.sort(key=wanted_elsewhere.__contains__)
+        del partitions[shares[member] :]
+    free = set(range(count)).difference(*assigned.values())
     for stored_only in (True, False):
-        for member, hand in hands.items():
+        for member, partitions in assigned.items():
             choice = sorted(free & claims[member].stored if stored_only else free)
-            hand += choice[: shares[member] - len(hand)]
-            free.difference_update(hand)
-    return {member: sorted(hand) for member, hand in hands.items()}
+            partitions += choice[: shares[member] - len(partitions)]
+            free.difference_update(partitions)
+    return {member: sorted(partitions) for member, partitions in assigned.items()}
 
 
 class Assignor(PartitionAssignor):  # type: ignore[misc]
+    """Plugs `assign_partitions` into Faust's consumer."""
+
     name = "fetchline"
     version = 0
 
@@ -64,9 +69,9 @@ class Assignor(PartitionAssignor):  # type: ignore[misc]
             for member, metadata in member_metadata.items()
         }
         return {
-            member: ConsumerProtocolMemberAssignment(self.version, [(self._topic, hand)], b"")
-            for member, hand in assign_partitions(self._count, claims).items()
+            member: ConsumerProtocolMemberAssignment(self.version, [(self._topic, partitions)], b"")
+            for member, partitions in assign_partitions(self._count, claims).items()
         }
 
     def on_assignment(self, assignment: Any) -> None:
-        """Faust's own notes its tables' partitions here, and there are no tables."""
+        """Does nothing. Faust's own method records the partitions of its tables, and there are none."""

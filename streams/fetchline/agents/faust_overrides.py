@@ -19,7 +19,7 @@ logger = structlog.get_logger()
 
 
 class _Thread(WorkerThread):  # type: ignore[misc]
-    """Faust's own blocks the worker's loop, and the process's exit, for as long as a broker is silent."""
+    """A consumer thread that nothing waits for. Faust's own blocks shutdown while a broker is silent."""
 
     def __init__(self, service: Any) -> None:
         super().__init__(service)
@@ -30,14 +30,16 @@ class _Thread(WorkerThread):  # type: ignore[misc]
             super().run()
 
     def stop(self) -> None:
-        """Does not wait."""
+        """Returns without joining the thread."""
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
+    """Reads the polls topic a whole fetch at a time, and can be disconnected at once."""
+
     Worker = _Thread
 
     def on_crash(self, *_: object) -> None:
-        """Faust's own prints a traceback into the log."""
+        """Does nothing. Faust's own method prints a traceback into the log."""
 
     async def on_thread_stop(self) -> None:
         self.disconnect()
@@ -51,14 +53,17 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             fetched = await super()._fetch_records(consumer, partitions, **options)
         except _UNREADABLE as error:
             logger.warning("poll_events_skipped", cause=f"a batch cannot be read: {error!r}")
-            # A new app would meet the same batch. The ledgers send again the poll events that are skipped.
+            # A new app would meet the same batch, so it is skipped. The ledgers send their events again.
             await consumer.seek_to_end(*consumer.assignment())
             return {}
-        return {place: [_as_lines(records)] for place, records in fetched.items() if records}
+        return {partition: [_as_one_message(records)] for partition, records in fetched.items() if records}
 
 
-def _as_lines(records: list[Any]) -> Any:
-    """Faust takes several turns of the loop for each message, and a busy loop has few, so a fetch is one."""
+def _as_one_message(records: list[Any]) -> Any:
+    """Delivers a whole fetch as one message, with a line for each record.
+
+    Faust needs several event-loop iterations for each message, which starves polls on a busy worker.
+    """
     return dataclasses.replace(records[-1], value=b"\n".join(record.value or b"" for record in records))
 
 
@@ -67,25 +72,27 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def _add_gap(self, *_: object) -> None:
-        """A message stands for all the offsets up to its own."""
+        """Does nothing. Each message stands for a whole fetch, so skipped offsets are not gaps."""
 
-    def _new_offset(self, place: Any) -> int | None:
-        acked = self._acked.pop(place, None)
-        self._acked_index.pop(place, None)
+    def _new_offset(self, partition: Any) -> int | None:
+        acked = self._acked.pop(partition, None)
+        self._acked_index.pop(partition, None)
         return max(acked) + 1 if acked else None
 
     async def on_stop(self) -> None:
-        """Faust's own commits offsets, which a broker may never answer. A repeated poll event is harmless."""
+        """Skips Faust's last offset commit, which may never be answered. A repeated event is harmless."""
 
 
 class _NoTables(TableManager):  # type: ignore[misc]
     async def on_start(self) -> None:
-        """Faust's own first sleeps for a second."""
+        """Starts as Faust's own method does, but without its sleep of a second."""
         await self._update_channels()
         await self.recovery.start()
 
 
 class App(faust.App):  # type: ignore[misc]
+    """A Faust app with no producer, no tables and no web server, which stops without waiting for Kafka."""
+
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
         enable_kafka_producer = False
         enable_web = False
@@ -100,13 +107,13 @@ class App(faust.App):  # type: ignore[misc]
 
     @property
     def failure(self) -> BaseException | None:
-        """Also the group's errors: Faust never collects them, and aiokafka waits until it does."""
+        """The error that has stopped the app. It includes group errors, which Faust never collects."""
         consumer = self._consumer and self._consumer._thread._consumer
         failure: BaseException | None = (consumer and pending_group_error(consumer)) or self.crash_reason
         return failure
 
     def disconnect(self) -> None:
-        """Ends its heartbeats at once, and for good."""
+        """Closes the consumer's connections for good, which ends its heartbeats at once."""
         if self._consumer is not None:
             thread = self._consumer._thread
             with contextlib.suppress(RuntimeError):  # the thread has ended

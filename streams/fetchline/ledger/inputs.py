@@ -19,7 +19,7 @@ _RETRY_S = 0.25
 
 
 class InputReader:
-    """One input partition. It fetches again only when the ledger has taken most of the last fetch."""
+    """Reads one input partition in a task of its own, and fetches again once most of a fetch is taken."""
 
     def __init__(
         self,
@@ -31,32 +31,33 @@ class InputReader:
         faults: Faults,
     ) -> None:
         self.topic, self.partition = topic, partition
-        self.waiting: deque[Input] = deque()
+        self.fetched: deque[Input] = deque()
         self._reader = reader
         self._offset = offset
         self._wake = wake
         self._faults, self._subject = faults, f"{topic} partition {partition}"
         self._end_at_start: int | None = None
-        self._hungry = asyncio.Event()
+        self._wants_more = asyncio.Event()
         self._task = asyncio.create_task(self._run())
         self._task.add_done_callback(lambda _: wake())
 
     @property
     def caught_up(self) -> bool:
-        """Whether all that the partition held when the feed began has been taken."""
-        return self._end_at_start is not None and self._offset >= self._end_at_start and not self.waiting
+        """Whether the ledger has taken everything that the partition held when this reader began."""
+        return self._end_at_start is not None and self._offset >= self._end_at_start and not self.fetched
 
     def take(self) -> list[Input]:
+        """One step's worth of inputs. Raises the error that ended the reading task, if one did."""
         if self._task.done():
             self._task.result()
         taken: list[Input] = []
         size = 0
-        while self.waiting and len(taken) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP:
-            taken.append(item := self.waiting.popleft())
+        while self.fetched and len(taken) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP:
+            taken.append(item := self.fetched.popleft())
             if type(item) is Received:
                 size += len(item.value or b"") + sum(len(value or b"") for _, value in item.headers)
-        if not self.waiting or (len(self.waiting) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP):
-            self._hungry.set()
+        if not self.fetched or (len(self.fetched) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP):
+            self._wants_more.set()
         return taken
 
     def close(self) -> None:
@@ -80,10 +81,10 @@ class InputReader:
             else:
                 self._faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
                 wait_s = _FETCH_WAIT_S
-            if self.waiting:
-                self._hungry.clear()
+            if self.fetched:
+                self._wants_more.clear()
                 self._wake()
-                await self._hungry.wait()
+                await self._wants_more.wait()
 
     async def _fetch(self, wait_s: float) -> None:
         topic, partition, offset = self.topic, self.partition, self._offset
@@ -92,11 +93,11 @@ class InputReader:
         except OutOfRange:
             await self._skip_gap()
             return
-        self.waiting += [
+        self.fetched += [
             Received(topic, partition, m.offset, m.sent_at, m.value, m.headers) for m in messages
         ]
         if self._offset > (messages[-1].offset + 1 if messages else offset):
-            self.waiting.append(Position(topic, partition, self._offset))
+            self.fetched.append(Position(topic, partition, self._offset))
         if self._offset == offset and self._reader.has_open_transaction:
             cause = f"records from offset {offset} on wait behind a transaction that a producer has left open"
             self._faults.report(FaultKind.INPUT_BLOCKED, self._subject, cause)
@@ -104,16 +105,19 @@ class InputReader:
             self._faults.clear(FaultKind.INPUT_BLOCKED, self._subject)
 
     async def _skip_gap(self) -> None:
-        """A position beyond the end is never reset: the leader may be stale, or Kafka has lost records."""
+        """Skips records that Kafka deleted before they were read.
+
+        A position beyond the end is never reset, because the leader may only be stale.
+        """
         start, _, end = await self._reader.bounds()
         if start <= self._offset:
             raise RetriableError(f"it was read up to offset {self._offset}, but now ends at {end}")
-        self.waiting.append(Gap(self.topic, self.partition, self._offset, start))
+        self.fetched.append(Gap(self.topic, self.partition, self._offset, start))
         self._offset = start
 
 
 class LedgerInputs:
-    """Ledger p of N reads jobs partition p, the requests partitions q with q mod N = p, and all commands."""
+    """One ledger's inputs: its partition of the jobs topic, its share of the requests, and commands."""
 
     def __init__(
         self,
@@ -128,35 +132,36 @@ class LedgerInputs:
         self._progress = progress
         self._wake, self._faults = wake, faults
         self._seen: dict[str, InputTopic] | None = None
-        self._feeds: list[InputReader] = []
+        self._readers: list[InputReader] = []
 
     @property
     def has_more(self) -> bool:
-        return any(feed.waiting for feed in self._feeds)
+        return any(reader.fetched for reader in self._readers)
 
     @property
-    def knows_commands(self) -> bool:
-        """No call starts before this, so that a pause sent while no worker ran still holds."""
-        return all(feed.caught_up for feed in self._feeds if feed.topic == self._names.control)
+    def has_read_commands(self) -> bool:
+        """Whether it has read the commands that were waiting. Calls wait for that, so a pause holds."""
+        return all(reader.caught_up for reader in self._readers if reader.topic == self._names.control)
 
     def take(self) -> list[Input]:
-        """The next inputs. Those of the last call must have been applied to the progress."""
+        """The next inputs. The engine must have applied those that the last call returned."""
         if self._seen is not self._log.inputs:
-            return self._follow(self._log.inputs)
+            return self._open_readers(self._log.inputs)
         inputs: list[Input] = []
-        for feed in self._feeds:
-            taken = feed.take()
-            # Markers come to the jobs topic all the time, and alone they are not worth a transaction.
-            if feed.topic != self._names.jobs or any(type(item) is not Position for item in taken):
+        for reader in self._readers:
+            taken = reader.take()
+            # Transaction markers reach the jobs topic all the time, and alone they are not worth a commit.
+            if reader.topic != self._names.jobs or any(type(item) is not Position for item in taken):
                 inputs += taken
         return inputs
 
     def close(self) -> None:
-        for feed in self._feeds:
-            feed.close()
-        self._feeds = []
+        for reader in self._readers:
+            reader.close()
+        self._readers = []
 
-    def _follow(self, topics: dict[str, InputTopic]) -> list[Input]:
+    def _open_readers(self, topics: dict[str, InputTopic]) -> list[Input]:
+        """Starts to read the topics as they are now, and returns their ids for the core to check."""
         self.close()
         self._seen = topics
         names, ledgers = self._names, topics[self._names.jobs].partitions
@@ -165,8 +170,8 @@ class LedgerInputs:
             topic = topics[name]
             inputs.append(TopicSeen(name, topic.id, topic.adopted))
             positions = topic.starts | positions_in(self._progress, names.role(name), topic.id)
-            for number in range(topic.partitions if topic.adopted else 0):
-                if name == names.control or number % ledgers == self._partition:
-                    reader, offset = self._log.reader(name, number), positions.get(number, 0)
-                    self._feeds.append(InputReader(reader, name, number, offset, self._wake, self._faults))
+            share = topic.share_of(self._partition, ledgers)
+            for number in range(topic.partitions) if name == names.control else share:
+                reader, offset = self._log.reader(name, number), positions.get(number, 0)
+                self._readers.append(InputReader(reader, name, number, offset, self._wake, self._faults))
         return inputs

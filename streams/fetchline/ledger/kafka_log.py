@@ -1,4 +1,4 @@
-"""The log that a worker's ledgers share."""
+"""The `Log` interface on real Kafka. All of a worker's ledgers share one."""
 
 from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
@@ -12,6 +12,8 @@ from fetchline.messages.topics import Names
 
 
 class KafkaLog:
+    """Implements `Log`, and keeps track of the input topics and of each topic's size limit."""
+
     def __init__(self, cluster: Cluster, names: Names, layout: Layout) -> None:
         self.cluster, self.names, self.layout = cluster, names, layout
         self.identity = f"{layout.id}/{layout.topic_ids['state']}"
@@ -19,7 +21,7 @@ class KafkaLog:
         self.record_limits: dict[str, int] = {}
         """The largest batch that each topic which the ledgers write takes. It is changed in place."""
         self.missing: frozenset[str] = frozenset()
-        """The topics that the last two looks did not find. A new one may not have reached every broker."""
+        """The topics that two refreshes in a row did not find. One miss may only be a lagging broker."""
         self._not_found: frozenset[str] = frozenset()
         self._configured_limits: dict[str, int] = {}
         self._repairs: dict[int, MarkerRepair] = {}
@@ -38,7 +40,7 @@ class KafkaLog:
         return KafkaReader(self.cluster, topic, partition, topic_id)
 
     async def refresh_topics(self) -> bool:
-        """Returns whether an input topic has grown, been recreated or been adopted."""
+        """Describes the topics. Returns whether an input has grown, been recreated or been adopted."""
         names, layout = self.names, self.layout
         needed = frozenset((names.requests, names.control, names.polls, *self._written))
         found = await self.cluster.describe(*needed)
@@ -58,6 +60,7 @@ class KafkaLog:
         return changed
 
     async def read_limits(self) -> None:
+        """Reads each topic's max.message.bytes. A limit that `_lower_limit` set stays until that changes."""
         for topic, config in (await read_configs(self.cluster, self._written)).items():
             limit = int(config["max.message.bytes"])
             if limit != self._configured_limits.get(topic):
@@ -69,9 +72,9 @@ class KafkaLog:
         return [names.accepted, names.rejected, names.events, names.breakers, names.jobs, names.state]
 
     async def _lower_limit(self, topic: str, refused: int) -> None:
-        """The broker refused a batch. The step is made again, and what does not fit is then cut down."""
+        """Lowers a limit after the broker refused a batch, so that the repeated step sends less."""
         await self.read_limits()
-        if self.record_limits[topic] >= refused:  # the topic's setting is not the whole truth
+        if self.record_limits[topic] >= refused:  # something other than the topic's setting limits it
             self.record_limits[topic] = refused // 2
         if self.record_limits[topic] < SMALLEST_OUTCOME_LIMIT:
             raise FetchlineError(

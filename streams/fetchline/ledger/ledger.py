@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
@@ -12,50 +11,49 @@ from typing import Protocol
 
 import structlog
 
-from fetchline.core.calls import Accepted, Call, CallKind, Released, SitePages
+from fetchline.core.calls import Call, CallKind, Released
 from fetchline.core.context import Shared
 from fetchline.core.engine import Backlog, Engine, JobFault, Starting
 from fetchline.core.state.rows import JobKey
 from fetchline.core.step import Batch, Finished
-from fetchline.faults import FaultKind, Faults
+from fetchline.faults import Faults
 from fetchline.kafka.errors import RetriableError
-from fetchline.ledger import alerts
 from fetchline.ledger.changelog import Changelog
+from fetchline.ledger.health import LedgerHealth
 from fetchline.ledger.inputs import LedgerInputs
 from fetchline.ledger.log import Log
+from fetchline.ledger.mailbox import Mailbox
 from fetchline.ledger.replay import Checkpoint, LocalStore, catch_up, write_with_checkpoint
-from fetchline.messages.events import Event
 
-MAX_RESULT_BYTES_PER_STEP = 4 * 2**20
-MAX_DUE_PER_STEP = 1000
+# With this many calls in flight, a worker lingers for more results before each step.
 BUSY_CALLS = 32
 ENOUGH_RESULTS = 200
-# Together well within the lookahead of a paced call.
+# The whole linger must stay well within the time by which a paced call is leased ahead of its start.
 LINGER_S, LINGERS = 0.005, 6
-# The wall clock can jump while a timer runs on the monotonic one.
+# The wall clock can jump while a timer runs on the monotonic one, so no sleep is trusted for longer.
 _LONGEST_SLEEP_S = 5
 _FIRST_RETRY_S = 0.05
 _LONGEST_RETRY_S = 2
-_COMPLAIN_EVERY_S = 60
 
 logger = structlog.get_logger()
 
 
 class LedgerHost(Protocol):
-    """The worker, as a ledger sees it."""
+    """What a ledger needs of the worker that runs it."""
 
     async def owns(self, partition: int) -> bool:
-        """Whether the group says so now. Raises RetriableError."""
+        """Whether the group's coordinator assigns the partition to this worker. Raises RetriableError."""
 
-    def committed(self, ledger: "Ledger", batch: Batch, took_s: float | None) -> None:
-        """Starts the batch's effects. `took_s` is None for a step that needed no transaction."""
+    def on_commit(self, ledger: "Ledger", batch: Batch, took_s: float | None) -> None:
+        """Starts the batch's calls and sends its poll events. `took_s` is None if nothing was written."""
 
-    def failed(self, ledger: "Ledger", error: Exception) -> None: ...
+    def on_error(self, ledger: "Ledger", error: Exception) -> None:
+        """Is called when a takeover or a step has failed, before the next attempt."""
 
 
 @dataclass
 class LedgerResources:
-    """What all of a worker's ledgers share, and all that the simulation has to replace."""
+    """What all of a worker's ledgers share. The simulation replaces the log, the clock and the randomness."""
 
     shared: Shared
     log: Log
@@ -65,31 +63,37 @@ class LedgerResources:
 
 
 class Ledger:
+    """The only writer of one partition. It feeds the core, and commits what the core returns.
+
+    After any error it drops the core's memory and takes the partition over again, so that nothing depends on
+    whether a failed commit landed.
+    """
+
     def __init__(
         self, resources: LedgerResources, host: LedgerHost, partition: int, disk: LocalStore
     ) -> None:
         self.partition = partition
         self.disk = disk
         self.starting: Starting = "all"
+        """Which kinds of call the core may start. The worker narrows it while it drains."""
         self.serving = False
-        """The takeover is done, and no commit has failed since."""
+        """Whether the takeover is done, and no commit has failed since."""
         self.leasing: list[Call] = []
-        """The calls of the transaction under way, which `calls` does not have yet."""
+        """The calls of the transaction under way, which are not in `calls` yet."""
+        self.calls: dict[int, CallKind] = {}
+        """By lease token, the calls that were handed to the worker and whose results are not committed."""
         self.backlog = Backlog({}, None)
         self.rows = 0
         self.positions: dict[str, dict[int, int]] = {}
-        """Committed, by the topic's role and then partition."""
-        self.calls: dict[int, CallKind] = {}
-        """The calls that were started and whose results are not committed, by token."""
-        self._resources, self._host = resources, host
-        self._finished: deque[Finished] = deque()
-        self._due: dict[str, int] = {}
+        """The committed input positions, by the topic's name without its prefix and then by partition."""
+        self._resources, self._host, self._clock = resources, host, resources.clock
+        self._names = resources.shared.settings.names
+        self._health = LedgerHealth(self._names.state, partition, resources.faults, resources.clock)
+        self._mailbox = Mailbox()
         self._faulty: set[JobKey] = set()
+        """The jobs on which the core raised. The next engine rejects them."""
         self._doubtful_cancels: list[Call] = []
-        self._alerts: list[Event] = []
-        """Alerts about Kafka that the next commit publishes."""
-        self._complained_at = -math.inf
-        self._trying_since = 0.0
+        """Provider cancels from a failed commit. Each is sent only if its job turns out to have ended."""
         self._stopping = False
         self._disowned = False
         self._woken = asyncio.Event()
@@ -97,130 +101,123 @@ class Ledger:
     @property
     def is_submitting(self) -> bool:
         """Whether a paid submit may be under way, or have a result that could still be committed."""
-        if self._disowned:  # as it stays for the rest of a rebalance, which waiting would only prolong
+        if self._disowned:  # it cannot commit until the rebalance ends, which waiting would only delay
             return False
         return CallKind.SUBMIT in (*self.calls.values(), *(call.kind for call in self.leasing))
 
-    def finish(self, finished: Finished) -> None:
-        self._finished.append(finished)
-        self._woken.set()
+    def add_result(self, finished: Finished) -> None:
+        self._mailbox.results.append(finished)
+        self.wake()
 
-    def mark_due(self, job: str, token: int) -> None:
-        """A poll event that finds no room is lost, and so sent again."""
-        if len(self._due) < 20 * MAX_DUE_PER_STEP:
-            self._due[job] = token
-            self._woken.set()
+    def add_poll_event(self, job: str, token: int) -> None:
+        self._mailbox.add_poll_event(job, token)
+        self.wake()
 
     def wake(self) -> None:
+        """Makes the ledger take a step soon."""
         self._woken.set()
 
     def stop(self) -> None:
         """Ends `run` between two steps, so that no transaction is left open to hold up readers."""
         self._stopping = True
-        self._woken.set()
+        self.wake()
 
     async def run(self) -> None:
-        """After any error it drops its memory and takes the partition over again."""
+        """Serves the partition until `stop`, with a backoff between attempts that fail quickly."""
         try:
             retry_s = _FIRST_RETRY_S
             while not self._stopping:
-                began_at = self._resources.clock()
+                began_at = self._clock()
                 await self._attempt()
                 if not self._stopping:
-                    lasted = self._resources.clock() - began_at > _LONGEST_RETRY_S
+                    lasted = self._clock() - began_at > _LONGEST_RETRY_S
                     retry_s = _FIRST_RETRY_S if lasted else min(retry_s * 2, _LONGEST_RETRY_S)
                     await asyncio.sleep(retry_s * self._resources.rng.uniform(0.5, 1))
         finally:
-            self._note_healthy()
+            self._health.clear_stall()
 
     async def _attempt(self) -> None:
         """Serves the partition until it is told to stop, or meets an error that is worth another attempt."""
-        self._trying_since = self._resources.clock()
+        self._health.begin_attempt()
         try:
             self._disowned = not await self._host.owns(self.partition)
             if self._disowned:
-                self._note_stalled("the workers' group does not list this worker as its owner")
+                self._health.report_stall("the workers' group does not list this worker as its owner")
             else:
                 await self._take_over_and_serve()
         except JobFault as fault:
-            if fault.key in self._faulty:
+            if fault.key in self._faulty:  # the core cannot even reject it
                 raise
             logger.exception("job_fault", partition=self.partition, job=fault.job)
             self._faulty.add(fault.key)
-            self._host.failed(self, fault)
+            self._host.on_error(self, fault)
         except RetriableError as error:
-            if abs(self._resources.clock() - self._complained_at) > _COMPLAIN_EVERY_S:
-                self._complained_at = self._resources.clock()
-                logger.warning("ledger_interrupted", partition=self.partition, cause=str(error))
-            self._note_stalled(error)
-            self._host.failed(self, error)
+            self._health.report_interruption(error)
+            self._host.on_error(self, error)
 
     async def _take_over_and_serve(self) -> None:
-        resources, names = self._resources, self._resources.shared.settings.names
-        async with contextlib.AsyncExitStack() as held:
+        resources, log, partition = self._resources, self._resources.log, self.partition
+        async with contextlib.AsyncExitStack() as cleanup:
             # Fence first: only then is the changelog's end final.
-            writer = await resources.log.fence(self.partition)
-            held.push_async_callback(writer.close)
-            reader = held.enter_context(contextlib.closing(resources.log.reader(names.state, self.partition)))
-            changelog = Changelog(names.state, self.partition, writer, reader)
+            writer = await log.fence(partition)
+            cleanup.push_async_callback(writer.close)
+            reader = cleanup.enter_context(contextlib.closing(log.reader(self._names.state, partition)))
+            changelog = Changelog(self._names.state, partition, writer, reader)
             checkpoint = await catch_up(
-                self.disk, reader, resources.log.identity, changelog.write_barrier, self._alert_lost_commit
+                self.disk, reader, log.identity, changelog.write_barrier, self._health.report_lost_commit
             )
             reader.close()  # it connects again if a commit needs it
-            engine = Engine(resources.shared, self.partition, self.disk, resources.rng, self._faulty)
+            engine = Engine(resources.shared, partition, self.disk, resources.rng, self._faulty)
             engine.keep_leases(self.calls)
-            intake = LedgerInputs(
-                resources.log, names, self.partition, engine.progress, self.wake, resources.faults
-            )
-            held.callback(intake.close)
-            held.callback(self._stop_serving)
-            logger.info("partition_taken", partition=self.partition, rows=checkpoint.rows)
-            taken_at = resources.clock()
+            inputs = LedgerInputs(log, self._names, partition, engine.progress, self.wake, resources.faults)
+            cleanup.callback(inputs.close)
+            cleanup.callback(self._stop_serving)
+            logger.info("partition_taken", partition=partition, rows=checkpoint.rows)
+            taken_at = self._clock()
             while not self._stopping:
                 self._woken.clear()
-                self._trying_since = resources.clock()
-                committed = await self._step(engine, intake, changelog, checkpoint)
-                self.serving, self._complained_at = True, -math.inf
+                self._health.begin_attempt()
+                committed = await self._step(engine, inputs, changelog, checkpoint)
+                self.serving = True
                 await writer.confirm()
-                if repairs := writer.take_repairs():
-                    self._alerts += [alerts.marker_skipped(marker, resources.clock()) for marker in repairs]
+                for marker in writer.take_repairs():
+                    self._health.report_skipped_marker(marker)
                     self.wake()
-                # A step with nothing to commit shows little so soon after a takeover.
-                if committed or resources.clock() > taken_at + _LONGEST_RETRY_S:
-                    self._note_healthy()
-                await self._rest(engine, intake)
-                await self._linger(intake)
+                # So soon after a takeover, a step with nothing to commit does not show that commits work.
+                if committed or self._clock() > taken_at + _LONGEST_RETRY_S:
+                    self._health.clear_stall()
+                await self._wait_for_work(engine, inputs)
+                await self._linger(inputs)
 
     async def _step(
-        self, engine: Engine, intake: LedgerInputs, changelog: Changelog, checkpoint: Checkpoint
+        self, engine: Engine, inputs: LedgerInputs, changelog: Changelog, checkpoint: Checkpoint
     ) -> bool:
-        """The commit order, on which the guarantee rests. Returns whether there was anything to commit."""
-        clock = self._resources.clock
-        finished, due = self._take_finished(), self._take_due()
+        """Takes one step, in the order on which the guarantee rests. Returns whether it wrote to Kafka."""
+        finished, due = self._mailbox.take()
         batch, took_s = Batch(), None
         try:
             # 1. Apply the inputs to the core, in memory.
-            inputs = [*intake.take(), *self._alerts]
-            starting = self.starting if intake.knows_commands else "nothing"
-            began_at = clock()
-            batch = engine.step(began_at, inputs, finished, due, starting)
+            received = [*inputs.take(), *self._health.alerts]
+            starting = self.starting if inputs.has_read_commands else "nothing"
+            began_at = self._clock()
+            batch = engine.step(began_at, received, finished, due, starting)
             if self._doubtful_cancels:
                 batch.calls += [call for call in self._doubtful_cancels if not engine.has_job(call.job)]
                 self._doubtful_cancels = []
             if batch.changes.rows:
                 # 2. Commit the routed jobs, outcomes, events, rows and input positions as one.
                 checkpoint.position = await self._commit(changelog, batch, checkpoint.position)
-                took_s = clock() - began_at
+                took_s = self._clock() - began_at
                 # 3. Write the same rows to the local store, with their place in the changelog.
                 checkpoint.rows, checkpoint.commit_offset = engine.progress.rows, checkpoint.position - 1
                 write_with_checkpoint(self.disk, batch.changes.rows | batch.changes.entries, checkpoint)
         except (RetriableError, JobFault):
-            self._put_back(batch, finished, due)
+            self._mailbox.put_back(finished, due)
+            self._release_unstarted(batch.calls)
             raise
-        # 4. Start the effects.
-        self._alerts = []
-        self._note_committed(engine, batch, finished)
-        self._host.committed(self, batch, took_s)
+        # 4. Start the calls, and send the poll events.
+        self._record_commit(engine, batch, finished)
+        self._host.on_commit(self, batch, took_s)
         return took_s is not None
 
     async def _commit(self, changelog: Changelog, batch: Batch, position: int) -> int:
@@ -230,36 +227,19 @@ class Ledger:
         finally:
             self.leasing = []
 
-    def _alert_lost_commit(self, finding: str) -> None:
-        """Logs it at once, because the evidence is about to be wiped and the next commit may fail."""
-        topic = self._resources.shared.settings.names.state
-        self._alerts.append(
-            alert := alerts.changelog_diverged(topic, self.partition, finding, self._resources.clock())
-        )
-        logger.error("changelog_diverged", partition=self.partition, detail=alert.detail)
-
-    def _note_stalled(self, cause: object) -> None:
-        took_s = self._resources.clock() - self._trying_since
-        self._resources.faults.report(
-            FaultKind.PARTITION_STALLED, f"partition {self.partition}", cause, took_s=took_s
-        )
-
-    def _note_healthy(self) -> None:
-        self._resources.faults.clear(FaultKind.PARTITION_STALLED, f"partition {self.partition}")
-
-    def _put_back(self, batch: Batch, finished: list[Finished], due: list[tuple[str, int]]) -> None:
-        """The transaction may have landed or not. Either way, a token that is stale does no harm."""
-        self._finished.extendleft(reversed(finished))
-        self._due = dict(due) | self._due
-        for call in batch.calls:
+    def _release_unstarted(self, calls: list[Call]) -> None:
+        """Gives back the leases of a failed commit. If it did not land, the core ignores their tokens."""
+        for call in calls:
             if call.kind is CallKind.CANCEL:
                 self._doubtful_cancels.append(call)
             else:
                 self.calls[call.token] = call.kind
-                self._finished.append(Finished(call.job, call.token, Released(started=False)))
+                self._mailbox.results.append(Finished(call.job, call.token, Released(started=False)))
 
-    def _note_committed(self, engine: Engine, batch: Batch, finished: list[Finished]) -> None:
+    def _record_commit(self, engine: Engine, batch: Batch, finished: list[Finished]) -> None:
+        """Updates what the ledger keeps in memory, once a step is committed."""
         engine.committed()
+        self._health.alerts.clear()
         self._faulty -= batch.ended_faulty
         for origin, error in batch.request_faults:
             logger.error("request_fault", partition=origin.partition, offset=origin.offset, exc_info=error)
@@ -269,27 +249,13 @@ class Ledger:
         self.backlog, self.rows = engine.backlog, engine.progress.rows
         self.positions = {role: dict(offsets) for role, offsets in engine.progress.positions.items()}
 
-    def _take_finished(self) -> list[Finished]:
-        taken: list[Finished] = []
-        size = 0
-        while self._finished and size < MAX_RESULT_BYTES_PER_STEP:
-            taken.append(finished := self._finished.popleft())
-            results = finished.result
-            pages = [page.result for page in results.pages] if isinstance(results, SitePages) else [results]
-            size += sum(page.size for page in pages if isinstance(page, Accepted))
-        return taken
-
-    def _take_due(self) -> list[tuple[str, int]]:
-        due = list(self._due.items())
-        self._due = dict(due[MAX_DUE_PER_STEP:])
-        return due[:MAX_DUE_PER_STEP]
-
-    async def _rest(self, engine: Engine, intake: LedgerInputs) -> None:
-        wait_s = engine.wake_at - self._resources.clock()
-        if wait_s <= 0 or self._woken.is_set() or self._finished or self._due or intake.has_more:
+    async def _wait_for_work(self, engine: Engine, inputs: LedgerInputs) -> None:
+        """Sleeps until the core's next timer, or until something arrives."""
+        wait_s = engine.wake_at - self._clock()
+        if wait_s <= 0 or self._woken.is_set() or self._mailbox or inputs.has_more:
             await asyncio.sleep(0)
             return
-        # Rounded up, because a timer that fires a hair early would make an empty step.
+        # Rounded up, because a timer that fires slightly early would make an empty step.
         wait_s = math.ceil(min(wait_s, _LONGEST_SLEEP_S) * 1000 + 0.5) / 1000
         timer = asyncio.get_running_loop().call_later(wait_s, self._woken.set)
         try:
@@ -297,12 +263,12 @@ class Ledger:
         finally:
             timer.cancel()
 
-    async def _linger(self, intake: LedgerInputs) -> None:
-        """A transaction costs as much as several pages, so a busy worker lets results gather for one."""
-        if self._resources.shared.slots.in_use < BUSY_CALLS or intake.has_more:
+    async def _linger(self, inputs: LedgerInputs) -> None:
+        """Lets results gather on a busy worker, because a transaction costs as much as several pages."""
+        if self._resources.shared.slots.in_use < BUSY_CALLS or inputs.has_more:
             return
         for _ in range(LINGERS):
-            if len(self._finished) >= min(len(self.calls), ENOUGH_RESULTS):
+            if len(self._mailbox.results) >= min(len(self.calls), ENOUGH_RESULTS):
                 return
             await asyncio.sleep(LINGER_S)
 

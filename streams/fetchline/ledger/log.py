@@ -1,4 +1,4 @@
-"""What a ledger needs of Kafka. The simulation gives it a fake."""
+"""The interfaces through which a ledger uses Kafka. The simulation has fakes for them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -8,6 +8,8 @@ from fetchline.messages.records import Record
 
 
 class InputTopic(NamedTuple):
+    """A topic that ledgers read, as it was last described."""
+
     id: str
     partitions: int
     starts: dict[int, int]
@@ -15,9 +17,13 @@ class InputTopic(NamedTuple):
     adopted: bool
     """False for a requests topic that was recreated, until an operator says to read it."""
 
+    def share_of(self, ledger: int, ledgers: int) -> range:
+        """The partitions that a ledger reads: ledger p of N has each q with q mod N = p."""
+        return range(ledger, self.partitions if self.adopted else 0, ledgers)
+
 
 class Reader(Protocol):
-    """One partition's committed records. Raises RetriableError.
+    """Reads one partition's committed records. Its methods raise RetriableError.
 
     A deposed leader may answer for a while. What it gives is true, but may stop short of the real end.
     """
@@ -25,7 +31,8 @@ class Reader(Protocol):
     has_open_transaction: bool
     """Whether the last fetch found records that are held back behind an open transaction."""
 
-    async def bounds(self) -> Bounds: ...
+    async def bounds(self) -> Bounds:
+        """Where the partition starts and ends now."""
 
     async def fetch(self, offset: int, wait_s: float) -> Fetched:
         """A bounded run of messages from this offset. Waits up to `wait_s` for the first."""
@@ -37,7 +44,7 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
-    """One partition's transactional producer. After a RetriableError it is of no more use."""
+    """One partition's transactional producer. After a RetriableError it must be closed."""
 
     async def send(self, records: Sequence[Record]) -> int:
         """Begins a transaction with these records. Returns the offset after the last one."""
@@ -55,12 +62,15 @@ class Writer(Protocol):
 
 
 class Log(Protocol):
+    """The deployment's topics, as the ledgers use them."""
+
     identity: str
     """Tells this deployment's changelog from any other, even one of the same name."""
     inputs: dict[str, InputTopic]
     """The requests, control and jobs topics, as last seen. The dict is replaced when they change."""
 
     async def fence(self, partition: int) -> Writer:
-        """Ends the last owner's transaction, one way or the other, and shuts that owner out."""
+        """Fences the partition's last owner, ends its open transaction, and returns the new writer."""
 
-    def reader(self, topic: str, partition: int) -> Reader: ...
+    def reader(self, topic: str, partition: int) -> Reader:
+        """A new reader, which the caller must close."""

@@ -13,11 +13,13 @@ from fetchline.ledger.log import Reader
 
 # Queue entries derive from rows, so when their layout changes a local store is rebuilt, not migrated.
 LOCAL_FORMAT = 1
-_MARK_KEY = b"!checkpoint"
+_CHECKPOINT_KEY = b"!mark"
 _FETCH_WAIT_S = 0.5
 
 
 class LocalStore(Disk, Protocol):
+    """A partition's copy of its committed rows. It can always be rebuilt from the changelog."""
+
     def wipe(self) -> None: ...
 
     def close(self) -> None: ...
@@ -35,11 +37,12 @@ class Checkpoint(msgspec.Struct, gc=False):
 
 
 class DamagedChangelog(FetchlineError):
-    pass
+    """Even a full replay does not give the rows that the last commit counted."""
 
 
 def read_checkpoint(disk: Disk) -> Checkpoint | None:
-    stored = disk.get(_MARK_KEY)
+    """The store's checkpoint, or None if it has none that this release can read."""
+    stored = disk.get(_CHECKPOINT_KEY)
     try:
         return None if stored is None else msgspec.json.decode(stored, type=Checkpoint)
     except msgspec.DecodeError:
@@ -47,7 +50,7 @@ def read_checkpoint(disk: Disk) -> Checkpoint | None:
 
 
 def write_with_checkpoint(disk: Disk, writes: Writes, checkpoint: Checkpoint) -> None:
-    writes[_MARK_KEY] = msgspec.json.encode(checkpoint)
+    writes[_CHECKPOINT_KEY] = msgspec.json.encode(checkpoint)
     disk.write(writes)
 
 

@@ -29,12 +29,14 @@ logger = structlog.get_logger()
 
 
 class DiskError(FetchlineError):
+    """The state folder cannot be read or written."""
+
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(f"cannot use the state folder {path}: {cause}")
 
 
 class StateFolder:
-    """Holds the folder's lock until it is closed, or the process ends."""
+    """A worker's folder of local stores. It holds a lock on it until it is closed, or the process ends."""
 
     def __init__(self, path: Path, partitions: int) -> None:
         self.path = path
@@ -63,7 +65,10 @@ class StateFolder:
 
 
 class RocksStore:
-    """It keeps no write-ahead log. A crash loses the last writes whole, and the changelog has them."""
+    """Implements `LocalStore` with RocksDB.
+
+    It keeps no write-ahead log. A crash loses the last batches whole, and the changelog still has them.
+    """
 
     def __init__(self, path: Path, options: Options) -> None:
         self._path = path
@@ -86,7 +91,7 @@ class RocksStore:
         return value
 
     def keys(self, start: bytes, end: bytes, limit: int) -> list[bytes]:
-        # The bound stops a seek from wading through the tombstones of the queues that follow.
+        # Without an upper bound, a seek would scan the tombstones of all the queues that follow.
         bounded = ReadOptions()
         bounded.set_iterate_upper_bound(end)
         cursor = self._db.iter(bounded)
@@ -115,7 +120,7 @@ class RocksStore:
             raise self._failure(error) from None
 
     async def shrink(self) -> None:
-        """Gives back the space of deleted rows. Raises DiskError."""
+        """Compacts the store, to free the space of deleted rows. Raises DiskError."""
         await asyncio.to_thread(self._compact)
 
     def wipe(self) -> None:
@@ -124,7 +129,7 @@ class RocksStore:
             self._db, self._closed = self._fresh(), False
 
     def close(self) -> None:
-        """Interrupts a compaction, because to wait for it would hold up the event loop."""
+        """Closes the store. It interrupts a compaction, because waiting would block the event loop."""
         if self._closed:
             return
         self._closed = True
@@ -155,6 +160,7 @@ class RocksStore:
             raise DiskError(self._path.parent, error) from None
 
     def _failure(self, error: Exception) -> DiskError:
+        """The error to raise. A corrupt store is deleted, so that the next start rebuilds it."""
         if "Corruption" in str(error):
             shutil.rmtree(self._path, ignore_errors=True)
             return DiskError(self._path.parent, f"{error}; the next start rebuilds it from Kafka")

@@ -1,4 +1,4 @@
-"""A process that reads pages for a worker. Native code cannot be interrupted, but a process can be ended."""
+"""The helper process that reads pages. Native code cannot be interrupted, but a process can be killed."""
 
 import resource
 import signal
@@ -16,7 +16,7 @@ IDLE_S = 120
 
 
 def serve() -> None:
-    """Answers each task with a Reading, or with a traceback. The timers' signals end the process."""
+    """Answers each task with its result or a traceback. It dies of a signal if it is too slow or idle."""
     with suppress(ValueError, OSError):  # macOS has no such limit
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -1,4 +1,4 @@
-"""Makes a call with the right fetcher, and has whatever page it brings judged."""
+"""Makes each call with the right fetcher, and has the page that it returns judged and stored."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,12 +13,15 @@ from fetchline.pages import find_expect_error
 from fetchline.settings import Settings
 from fetchline.worker.finisher import Finisher
 
-# A cancel is tried once, and the next may be long in coming, so its fault cannot wait for a success.
+# A failed cancel is not repeated, and there may be no other for days, so its fault clears after this time.
 _CANCEL_FAULT_S = 900
 
 
 class Caller:
-    """Build it inside the running loop. Raises UsageError for settings that cannot be used."""
+    """Turns a `Call` into its `Result`.
+
+    Create it inside the running event loop. It raises UsageError for settings that cannot be used.
+    """
 
     def __init__(self, settings: Settings, record_limit: Callable[[], int], faults: Faults) -> None:
         self.providers = Providers(settings)
@@ -28,6 +31,7 @@ class Caller:
         self._cancel_fault_timers: dict[str, asyncio.TimerHandle] = {}
 
     def refusal(self, provider: str, request: Request, formats: tuple[Format, ...]) -> str | None:
+        """Says why the provider cannot serve the request as it stands, or returns None."""
         if request.expect and (fault := find_expect_error(request.expect)):
             return fault
         return None if provider == DIRECT else self.providers.refusal(provider, request, formats)

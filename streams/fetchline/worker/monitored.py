@@ -1,4 +1,4 @@
-"""A worker with its metrics, its log of what happened, and its webhook."""
+"""Connects a worker to its metrics, its event log and its webhook."""
 
 import asyncio
 import contextlib
@@ -19,13 +19,15 @@ from fetchline.monitoring.webhook import Webhook
 from fetchline.settings import Settings
 from fetchline.worker.worker import Worker
 
-# There can be one of these for every job.
+# There can be one of these for every job, so they are logged only at the debug level.
 _JOB_EVENTS = frozenset({"submitted", "deferred", "duplicate"})
 
 logger = structlog.get_logger()
 
 
 class MonitoredWorker(Observer):
+    """A worker, and the `Observer` that records what it does."""
+
     def __init__(self, settings: Settings, log_level: Level) -> None:
         """Raises UsageError for a webhook that cannot be used."""
         self._metrics = metrics = Metrics(settings)
@@ -39,7 +41,7 @@ class MonitoredWorker(Observer):
             await self._worker.run(stop)
 
     async def health(self) -> Health:
-        """To answer at all shows that the loop runs, and a worker that cannot go on exits."""
+        """Always reports a live worker: answering shows that its loop runs, and a broken one exits."""
         return Health(None, self._worker.status().not_ready_reason)
 
     async def metrics(self) -> list[Metric]:
@@ -72,7 +74,7 @@ def _log_event(event: Event) -> None:
 
 
 def _log_outcome(outcome: Outcome) -> None:
-    """Without the URL, whose query may hold a token."""
+    """Logs an outcome without its URL, whose query may hold a token."""
     logger.debug(
         "outcome",
         id=outcome.id,

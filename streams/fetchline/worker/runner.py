@@ -1,4 +1,4 @@
-"""Runs the calls that ledgers have leased, each at its time, and gives every one a result."""
+"""Runs the calls that ledgers have leased, each at its planned time, and returns every one's result."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,13 +12,13 @@ from fetchline.ledger.ledger import Ledger
 from fetchline.messages.reasons import Code
 from fetchline.monitoring.observer import Observer
 
-# Beyond the call's own timeout, for judging and storing the page. Only a fault of ours can reach it.
+# The time for judging and storing a page, beyond the call's own timeout. Only a bug of ours can use it up.
 FINISH_TIMEOUT_S = 600
-# How long a site's refusal holds back leased calls here, by when the core has heard of it.
+# After a site's 429 or Retry-After, its leased calls are given back for this long, until the core knows.
 HOLD_S = 0.25
-# Timers tick in milliseconds, so a start may make up this much of the last one's lateness.
+# Timers have a resolution of a millisecond, so a start may make up this much of the last one's lateness.
 _CATCH_UP_S = 0.002
-_MAX_GATES = 4096
+_MAX_DOMAINS = 4096
 
 Perform = Callable[[Call], Awaitable[Result]]
 
@@ -34,6 +34,8 @@ class _Running:
 
 
 class Runner:
+    """Holds the calls of all of a worker's ledgers, from their commit to their result."""
+
     def __init__(self, perform: Perform, clock: Callable[[], float], observer: Observer) -> None:
         self._perform, self._clock, self._observer = perform, clock, observer
         self._running: dict[int, _Running] = {}
@@ -68,7 +70,7 @@ class Runner:
                 running.task = asyncio.create_task(self._run(running))
 
     def release(self, ledger: Ledger, chosen: Callable[[Call], bool], *, started: bool) -> None:
-        """Gives calls back to their ledger: those still waiting, and with `started` the others too."""
+        """Gives the chosen calls back to their ledger. Running ones are included only with `started`."""
         for running in list(self._running.values()):
             if running.ledger is ledger and (started or not running.started) and chosen(running.call):
                 self._finish(running, Released(running.started))
@@ -76,6 +78,7 @@ class Runner:
                     running.task.cancel()
 
     async def finish_cancels(self, within_s: float) -> None:
+        """Waits for the cancels that are on their way to providers, and abandons the slow ones."""
         if self._cancels:
             _, unfinished = await asyncio.wait(self._cancels, timeout=within_s)
             for task in unfinished:
@@ -83,7 +86,7 @@ class Runner:
 
     async def _run(self, running: _Running) -> None:
         call = running.call
-        if not await self._wait_for_turn(call):
+        if not await self._wait_for_start(call):
             self._finish(running, Released(started=False))
             return
         running.started = True
@@ -102,34 +105,40 @@ class Runner:
         self._observer.on_call_finished(call, result, self._clock() - began_at)
         self._finish(running, result)
 
-    async def _wait_for_turn(self, call: Call) -> bool:
-        """The core planned the starts, but a slow commit can bunch them. False gives the call back."""
+    async def _wait_for_start(self, call: Call) -> bool:
+        """Waits until the call may start. Returns False if it must be given back instead.
+
+        The core owns the pace, and plans each start before the commit. This check cannot move there, because
+        it concerns what happens after the plan: a slow commit makes several planned starts overdue at once,
+        and a 429 can arrive for calls that are leased already. It only keeps the spacing that the core chose.
+        """
         domain, to_site = call.hop_domain, call.kind is not CallKind.POLL
         while True:
             now = self._clock()
-            gate_at = self._next_start.get(domain, 0) if to_site else 0
-            wait_s = max(call.start_at, gate_at) - now
-            # No plan asks for a long wait, so one means that the clock was set back.
+            allowed_at = self._next_start.get(domain, 0) if to_site else 0
+            wait_s = max(call.start_at, allowed_at) - now
+            # The core never plans a long wait, so one means that the clock was set back.
             if wait_s <= 0 or wait_s > call.spacing_s + 1:
                 break
             await asyncio.sleep(max(wait_s, 0.001))
         if to_site and now < self._held_until.get(domain, 0) <= now + HOLD_S:
             return False
         if call.spacing_s:
-            planned_at = min(max(gate_at, now - _CATCH_UP_S), now)
+            planned_at = min(max(allowed_at, now - _CATCH_UP_S), now)
             self._remember(self._next_start, domain, planned_at + call.spacing_s)
         return True
 
     def _remember(self, times: dict[str, float], domain: str, moment: float) -> None:
+        """Stores a time for a domain, and forgets the least recently used domain if there are too many."""
         times.pop(domain, None)
         times[domain] = moment
-        if len(times) > _MAX_GATES:
+        if len(times) > _MAX_DOMAINS:
             del times[next(iter(times))]
 
     def _finish(self, running: _Running, result: Result) -> None:
         call = running.call
         if self._running.pop(call.token, None):
-            running.ledger.finish(Finished(call.job, call.token, result))
+            running.ledger.add_result(Finished(call.job, call.token, result))
 
     async def _cancel_at_provider(self, call: Call) -> None:
         try:

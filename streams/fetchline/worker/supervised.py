@@ -1,4 +1,4 @@
-"""The program of one worker under `--processes`."""
+"""The entry point of each worker process under `--processes`."""
 
 import asyncio
 import signal
@@ -17,7 +17,7 @@ from fetchline.worker.supervisor import STOP_S, Question, WorkerArguments
 logger = structlog.get_logger()
 
 
-async def _work() -> int:
+async def _run_worker() -> int:
     stop, parent = stop_on_signals(), await Parent.connect()
     arguments: WorkerArguments = parent.arguments
     configure_logging(arguments.log_level, process=arguments.process)
@@ -30,7 +30,7 @@ async def _work() -> int:
         async def follow_parent() -> None:
             await parent.answer(reply_to)
             logger.error("supervisor_gone")
-            signal.alarm(STOP_S)  # nobody is left to end a drain that hangs
+            signal.alarm(STOP_S)  # the supervisor can no longer kill a drain that hangs
             stop.set()
 
         following = asyncio.create_task(follow_parent())
@@ -43,4 +43,4 @@ async def _work() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(uvloop.run(_work()))
+    sys.exit(uvloop.run(_run_worker()))

@@ -1,4 +1,4 @@
-"""Runs several workers as processes of one service, and speaks for them all on one port."""
+"""Runs several workers as processes of one service, and serves their health and metrics on one port."""
 
 import asyncio
 import signal
@@ -24,7 +24,7 @@ _RESTART_AFTER_S = 1
 # Less than the 3 s or more that probes and scrapes allow.
 _ANSWER_S = 2
 _START_S = 60
-# A worker's own drain is bounded well below this.
+# A worker that has not drained by then is killed. Its own limits add up to less.
 STOP_S = 40
 
 Question = Literal["health", "metrics"]
@@ -33,12 +33,16 @@ logger = structlog.get_logger()
 
 
 class WorkerArguments(NamedTuple):
+    """What the supervisor sends to each process that it starts."""
+
     settings: Settings
     process: int
     log_level: Level
 
 
 class _WorkerProcess:
+    """One of the supervisor's workers, through all its restarts."""
+
     def __init__(self, arguments: WorkerArguments) -> None:
         self.arguments = arguments
         self.name = f"process {arguments.process}"
@@ -57,7 +61,7 @@ class _WorkerProcess:
         )
 
     async def ask(self, question: Question) -> Any:
-        """None if there is no answer."""
+        """The worker's answer, or None if it gives none. The first silence is logged."""
         try:
             answer = self.child and await self.child.ask(question, _ANSWER_S)
         except NoAnswer as error:
@@ -69,71 +73,77 @@ class _WorkerProcess:
         return answer
 
     async def health(self) -> Health:
-        silence = Health(None, "starting") if self.is_starting else Health("does not answer", None)
-        return await self.ask("health") or silence
+        no_answer = Health(None, "starting") if self.is_starting else Health("does not answer", None)
+        return await self.ask("health") or no_answer
 
 
 class Supervisor:
+    """Starts the worker processes, restarts those that are killed, and merges what they report."""
+
     def __init__(self, settings: Settings, processes: int, log_level: Level) -> None:
-        self._slots = [
+        self._workers = [
             _WorkerProcess(WorkerArguments(_settings_of(n, settings), n, log_level)) for n in range(processes)
         ]
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Until `stop` is set. Raises FetchlineError once a worker has failed, and the rest have drained."""
-        keepers = [asyncio.create_task(self._keep(slot, stop)) for slot in self._slots]
-        for keeper in keepers:
-            keeper.add_done_callback(lambda _: stop.set())
-        for error in await asyncio.gather(*keepers, return_exceptions=True):
+        """Runs until `stop` is set. If a worker fails, it drains the rest and raises FetchlineError."""
+        tasks = [asyncio.create_task(self._keep_running(worker, stop)) for worker in self._workers]
+        for task in tasks:
+            task.add_done_callback(lambda _: stop.set())
+        for error in await asyncio.gather(*tasks, return_exceptions=True):
             if error is not None:
                 raise error
 
     async def health(self) -> Health:
         healths = list(
-            zip(self._slots, await asyncio.gather(*(s.health() for s in self._slots)), strict=True)
+            zip(self._workers, await asyncio.gather(*(s.health() for s in self._workers)), strict=True)
         )
-        faults = [f"{slot.name}: {health.fault}" for slot, health in healths if health.fault]
+        faults = [f"{worker.name}: {health.fault}" for worker, health in healths if health.fault]
         not_ready = [
-            f"{slot.name}: {health.not_ready_reason}" for slot, health in healths if health.not_ready_reason
+            f"{worker.name}: {health.not_ready_reason}"
+            for worker, health in healths
+            if health.not_ready_reason
         ]
         return Health("; ".join(faults) or None, "; ".join(not_ready) or None)
 
     async def metrics(self) -> list[Metric]:
-        """Every worker's, told apart by a `process` label."""
+        """Every worker's metrics, told apart by a `process` label."""
         merged: dict[str, Metric] = {}
-        answers = await asyncio.gather(*(slot.ask("metrics") for slot in self._slots))
-        for slot, families in zip(self._slots, answers, strict=True):
-            label = {"process": str(slot.arguments.process)}
-            for metric in (*(families or [readiness_metric(False)]), restarts_metric(slot.restarts)):
+        answers = await asyncio.gather(*(worker.ask("metrics") for worker in self._workers))
+        for worker, families in zip(self._workers, answers, strict=True):
+            label = {"process": str(worker.arguments.process)}
+            for metric in (*(families or [readiness_metric(False)]), restarts_metric(worker.restarts)):
                 into = merged.setdefault(metric.name, Metric(metric.name, metric.documentation, metric.type))
                 into.samples += [sample._replace(labels=sample.labels | label) for sample in metric.samples]
         return list(merged.values())
 
-    async def _keep(self, slot: _WorkerProcess, stop: asyncio.Event) -> None:
-        """A worker exits with an error only for what a person must mend, so that is not restarted."""
+    async def _keep_running(self, worker: _WorkerProcess, stop: asyncio.Event) -> None:
+        """Restarts a worker that was killed. One that exits with an error needs a person, so all stop."""
         deaths: deque[float] = deque(maxlen=MAX_RESTARTS + 1)
         while not stop.is_set():
-            status = await self._run_once(slot, stop)
-            # One that is still loading has no handler for the signal yet.
+            status = await self._run_once(worker, stop)
+            # A worker that is still starting has no handler for the signal yet, and dies of it.
             if stop.is_set() and status in (0, -signal.SIGTERM, -signal.SIGINT):
                 return
             ended = describe_exit(status)
             if status > 0 or stop.is_set():
-                raise _WorkerFailed(f"{slot.name} {ended}, and all have stopped; see the lines above", status)
+                raise _WorkerFailed(
+                    f"{worker.name} {ended}, and all have stopped; see the lines above", status
+                )
             deaths.append(time.monotonic())
             if len(deaths) > MAX_RESTARTS and deaths[-1] - deaths[0] < RESTARTS_WITHIN_S:
                 raise FetchlineError(
-                    f"{slot.name} {ended} after {MAX_RESTARTS} restarts, and all have stopped"
+                    f"{worker.name} {ended} after {MAX_RESTARTS} restarts, and all have stopped"
                 )
-            logger.error("process_died", process=slot.arguments.process, cause=f"it {ended}")
-            slot.restarts += 1
+            logger.error("process_died", process=worker.arguments.process, cause=f"it {ended}")
+            worker.restarts += 1
             await asyncio.sleep(_RESTART_AFTER_S)
 
-    async def _run_once(self, slot: _WorkerProcess, stop: asyncio.Event) -> int:
-        slot.child = child = await Child.start("fetchline.worker.supervised", slot.arguments)
-        slot.started_at = time.monotonic()
-        logger.info("process_started", process=slot.arguments.process, pid=child.process.pid)
-        stopping = asyncio.create_task(_pass_on(stop, child))
+    async def _run_once(self, worker: _WorkerProcess, stop: asyncio.Event) -> int:
+        worker.child = child = await Child.start("fetchline.worker.supervised", worker.arguments)
+        worker.started_at = time.monotonic()
+        logger.info("process_started", process=worker.arguments.process, pid=child.process.pid)
+        stopping = asyncio.create_task(_forward_stop(stop, child))
         try:
             return await child.process.wait()
         finally:
@@ -146,7 +156,7 @@ class _WorkerFailed(FetchlineError):
         self.exit_code = 2 if status == 2 else 1
 
 
-async def _pass_on(stop: asyncio.Event, child: Child) -> None:
+async def _forward_stop(stop: asyncio.Event, child: Child) -> None:
     await stop.wait()
     child.signal(signal.SIGTERM)
     await asyncio.sleep(STOP_S)

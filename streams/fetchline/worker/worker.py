@@ -1,9 +1,8 @@
-"""The wiring of a worker, and its life from start to handover."""
+"""Builds a worker from its parts, runs it, and shuts it down in order."""
 
 import asyncio
 import contextlib
 import gc
-import time
 import uuid
 from collections.abc import Collection
 from pathlib import Path
@@ -31,17 +30,17 @@ from fetchline.monitoring.status import Status
 from fetchline.settings import Settings
 from fetchline.worker.caller import Caller
 from fetchline.worker.housekeeping import Housekeeping
-from fetchline.worker.partitions import Partitions
+from fetchline.worker.partitions import SUBMIT_DRAIN_S, Partitions
 from fetchline.worker.poll_event_sender import PollEventSender
 from fetchline.worker.runner import Runner
-
-# Kafka is asked something every few seconds, so this much silence is an outage.
-_SILENCE_S = 10
+from fetchline.worker.topic_monitor import TopicMonitor
 
 logger = structlog.get_logger()
 
 
 class Worker:
+    """One member of the workers' group. It serves the partitions that the group assigns to it."""
+
     def __init__(self, settings: Settings, observer: Observer | None = None) -> None:
         self.settings = settings
         self.client_id = f"{settings.names.prefix}.worker.{uuid.uuid4().hex[:12]}"
@@ -51,6 +50,7 @@ class Worker:
         self._phase: str | None = "starting"
 
     def status(self) -> Status:
+        """A snapshot for the health checks and the metrics."""
         if self._phase == "starting":
             return Status(self._phase, {})
         backlogs = {p: ledger.backlog for p, ledger in self._partitions.ledgers.items() if ledger.serving}
@@ -60,19 +60,19 @@ class Worker:
         return Status(not_ready_reason, backlogs, in_flight, open_accounts, partitions, self.faults)
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Until `stop` is set. Raises FetchlineError for what only a person can mend."""
+        """Runs until `stop` is set. Raises FetchlineError for an error that a person must fix."""
         settings = self.settings
         tune_aiokafka()
-        async with contextlib.AsyncExitStack() as held:
+        async with contextlib.AsyncExitStack() as cleanup:
             caller = Caller(
                 settings, lambda: self._limits.get(settings.names.accepted, KAFKA_RECORD_LIMIT), self.faults
             )
-            held.push_async_callback(caller.aclose)
+            cleanup.push_async_callback(caller.aclose)
             folder = StateFolder(Path(settings.worker.state_dir), settings.kafka.partitions)
-            held.callback(folder.close)
-            cluster = await held.enter_async_context(Cluster(settings.kafka, self.client_id))
+            cleanup.callback(folder.close)
+            cluster = await cleanup.enter_async_context(Cluster(settings.kafka, self.client_id))
             self._wire(await self._open_log(cluster), caller, folder)
-            _collect_garbage_seldom()
+            _tune_garbage_collector()
             await self._serve(stop)
 
     async def _open_log(self, cluster: Cluster) -> KafkaLog:
@@ -93,15 +93,23 @@ class Worker:
         self._runner = Runner(caller.perform, resources.clock, self._observer)
         self._membership = Membership(log.cluster, settings.names.workers_group, self.client_id)
         self._agents = Agents(
-            settings, log.cluster, self._membership, folder, self._runner.start_queued, self.faults
+            settings,
+            log.cluster,
+            self._membership,
+            folder,
+            self._runner.start_queued,
+            self.faults,
+            SUBMIT_DRAIN_S,
         )
-        self._signals = PollEventSender(log.cluster, settings.names.polls, self.faults)
+        self._poll_events = PollEventSender(log.cluster, settings.names.polls, self.faults)
         self._partitions = Partitions(resources, self._runner, self, folder.open, self._observer)
-        self._upkeep = Housekeeping(log, self._partitions, self.faults)
+        self._housekeeping = Housekeeping(log, self._partitions, self.faults)
+        self._topics = TopicMonitor(log, self.faults, self._wake_ledgers)
 
     async def _serve(self, stop: asyncio.Event) -> None:
-        jobs = (self._agents.run(self._partitions), self._signals.run(), *self._upkeep.chores(), stop.wait())
-        tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(job) for job in jobs]
+        services = (self._agents.run(self._partitions), self._poll_events.run(), self._topics.run())
+        coroutines = (*services, *self._housekeeping.tasks(), stop.wait())
+        tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(each) for each in coroutines]
         self._phase = None
         logger.info("worker_started", client_id=self.client_id, prefix=self.settings.names.prefix)
         orderly = False
@@ -115,11 +123,10 @@ class Worker:
         finally:
             self._phase = "stopping"
             if orderly:
-                with contextlib.suppress(
-                    RetriableError, FetchlineError, TimeoutError
-                ):  # the next owner copies them
-                    await asyncio.wait_for(self._upkeep.mirror_positions(), 1)
-            # The ledgers commit their last before the worker leaves the group, and the next owner fences.
+                # If this fails, the next owner copies the positions.
+                with contextlib.suppress(RetriableError, FetchlineError, TimeoutError):
+                    await asyncio.wait_for(self._housekeeping.copy_positions(), 1)
+            # The ledgers make their last commits first. Once the worker leaves the group, it may be fenced.
             await self._partitions.close(orderly=orderly)
             for task in tasks:
                 task.cancel()
@@ -127,12 +134,7 @@ class Worker:
         logger.info("worker_stopped")
 
     def _not_ready_reason(self) -> str | None:
-        if time.monotonic() - self._upkeep.heard_at > _SILENCE_S:
-            cause = self._upkeep.unreachable_because
-            return f"Kafka does not answer: {cause}" if cause else "Kafka does not answer"
-        if missing := self._log.missing:
-            return f"the topic {min(missing)} does not exist"
-        if reason := self.faults.reason_not_ready:
+        if reason := self._topics.outage or self.faults.reason_not_ready:
             return reason
         if self._partitions.assigned is None:
             return "joining the group"
@@ -142,23 +144,27 @@ class Worker:
             return f"{self.settings.names.requests} was recreated, and intake has stopped"
         return None
 
-    # What the partitions ask of the group.
+    def _wake_ledgers(self) -> None:
+        for ledger in self._partitions.ledgers.values():
+            ledger.wake()
+
+    # The GroupConnection interface.
 
     async def owns(self, partition: int) -> bool:
         return await self._membership.owns(partition)
 
-    def took(self, partitions: Collection[int]) -> None:
+    def on_assignment(self, partitions: Collection[int]) -> None:
         self._caller.providers.set_share(max(len(partitions), 1) / self._shared.partitions)
 
     def submit(self) -> None:
         self._agents.submit()
 
-    def signal(self, partition: int, due: list[Due]) -> None:
-        self._signals.send(partition, due)
+    def send_poll_events(self, partition: int, due: list[Due]) -> None:
+        self._poll_events.send(partition, due)
 
 
-def _collect_garbage_seldom() -> None:
-    """What is loaded by now lives for good, and a job's objects are freed by their reference counts."""
+def _tune_garbage_collector() -> None:
+    """Makes collections rare. What is loaded by now stays, and reference counts free a job's objects."""
     gc.freeze()
     gc.set_threshold(5000)
 
