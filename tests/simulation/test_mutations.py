@@ -38,7 +38,7 @@ MUTATIONS = {
     "calls start before the commit": (
         Ledger._step,
         COMMIT,
-        f"self._host.committed(self, Batch(calls=batch.calls), None); batch.calls = []; {COMMIT}",
+        f"self._host.on_commit(self, Batch(calls=batch.calls), None); batch.calls = []; {COMMIT}",
         {"commit first"},
     ),
     "outcomes have a transaction of their own": (
