@@ -23,7 +23,7 @@ from fetchline.worker.finisher import Finisher
 
 MANIFEST = "fixtures.toml"
 
-_TYPES = {
+_MEDIA_TYPES = {
     ".html": "text/html",
     ".htm": "text/html",
     ".xhtml": "application/xhtml+xml",
@@ -51,8 +51,8 @@ class Fixture(msgspec.Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.verdict not in ("accepted", "rejected", *Code):
             raise ValueError(f"the verdict {self.verdict!r} is not accepted, rejected or a reason code")
-        if self.expect and (fault := find_expect_error(self.expect)):
-            raise ValueError(fault)
+        if self.expect and (error := find_expect_error(self.expect)):
+            raise ValueError(error)
         for url in filter(None, (self.url, self.final_url)):
             try:
                 parse_url(url)
@@ -61,6 +61,8 @@ class Fixture(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _NoStore:
+    """A store that discards its input, so that checking pages writes nothing."""
+
     async def put(self, data: bytes, media_type: str) -> str:
         return ""
 
@@ -91,29 +93,31 @@ def check(
     if not files:
         raise UsageError("name at least one saved page, or a folder of them")
     settings = load_settings(config)
-    given: dict[str, Any] = {"url": url, "final_url": final_url}
+    overrides: dict[str, Any] = {"url": url, "final_url": final_url}
     try:
-        given["expect"] = expect and msgspec.json.decode(expect)
+        overrides["expect"] = expect and msgspec.json.decode(expect)
     except msgspec.DecodeError as error:
         raise UsageError(f"--expect is not JSON: {error}") from None
-    given = {name: value for name, value in given.items() if value}
-    paths = [path for name in files for path in _pages_in(name)]
-    manifests = {folder: _manifest(folder) for folder in {path.parent for path in paths}}
-    fixtures = [(path, _fixture(path, manifests[path.parent].get(path.name, {}) | given)) for path in paths]
+    overrides = {name: value for name, value in overrides.items() if value}
+    paths = [path for name in files for path in _find_pages(name)]
+    manifests = {folder: _read_manifest(folder) for folder in {path.parent for path in paths}}
+    fixtures = [
+        (path, _parse_fixture(path, manifests[path.parent].get(path.name, {}) | overrides)) for path in paths
+    ]
     return asyncio.run(_check_all(fixtures, settings, json))
 
 
 async def _check_all(fixtures: list[tuple[Path, Fixture]], settings: Settings, as_json: bool) -> int:
     finisher = Finisher(settings, lambda: 2**31, _NoStore())
-    surprises = 0
+    unexpected = 0
     try:
         for path, fixture in fixtures:
-            row = _row(path, fixture, await _judge(path, fixture, settings, finisher))
-            surprises += not row["as_expected"]
-            print(msgspec.json.encode(row).decode() if as_json else _line(row, fixture))
+            row = _result_row(path, fixture, await _judge(path, fixture, settings, finisher))
+            unexpected += not row["as_expected"]
+            print(msgspec.json.encode(row).decode() if as_json else _format_row(row, fixture))
     finally:
         await finisher.aclose()
-    return 1 if surprises else 0
+    return 1 if unexpected else 0
 
 
 async def _judge(path: Path, fixture: Fixture, settings: Settings, finisher: Finisher) -> Accepted | Failed:
@@ -124,7 +128,7 @@ async def _judge(path: Path, fixture: Fixture, settings: Settings, finisher: Fin
     if len(body) > limit:
         return Failed(Code.CONTENT_TOO_LARGE, f"the body is over max_body_bytes, which is {limit}")
     headers = {name.lower(): value for name, value in fixture.headers.items()}
-    if media_type := _type_of(path):
+    if media_type := _media_type_of(path):
         headers.setdefault("content-type", media_type)
     call = Call(
         kind=CallKind.FETCH,
@@ -140,7 +144,7 @@ async def _judge(path: Path, fixture: Fixture, settings: Settings, finisher: Fin
     return await finisher.finish(call, response)
 
 
-def _row(path: Path, fixture: Fixture, result: Accepted | Failed) -> dict[str, Any]:
+def _result_row(path: Path, fixture: Fixture, result: Accepted | Failed) -> dict[str, Any]:
     reason = Reason.of(result.code, result.detail) if isinstance(result, Failed) else None
     state = "rejected" if reason else "accepted"
     return {
@@ -153,7 +157,7 @@ def _row(path: Path, fixture: Fixture, result: Accepted | Failed) -> dict[str, A
     }
 
 
-def _line(row: dict[str, Any], fixture: Fixture) -> str:
+def _format_row(row: dict[str, Any], fixture: Fixture) -> str:
     line = f"{row['state']}  {row['file']}"
     if reason := row["reason"]:
         line += f"  {reason.code}: {reason.detail}"
@@ -164,19 +168,21 @@ def _line(row: dict[str, Any], fixture: Fixture) -> str:
     return "".join(char if char.isprintable() else " " for char in line)
 
 
-def _pages_in(path: Path) -> list[Path]:
+def _find_pages(path: Path) -> list[Path]:
+    """The file itself, or the saved pages in a folder and those that its manifest names."""
     if not path.exists():
         raise UsageError(f"cannot read {path}: there is no such file")
     if not path.is_dir():
         return [path]
-    named = {path / name for name in _manifest(path)}
-    found = sorted(named | {file for file in path.rglob("*") if file.is_file() and _type_of(file)})
+    named = {path / name for name in _read_manifest(path)}
+    found = sorted(named | {file for file in path.rglob("*") if file.is_file() and _media_type_of(file)})
     if not found:
         raise UsageError(f"{path} holds no saved pages")
     return found
 
 
-def _manifest(folder: Path) -> dict[str, dict[str, Any]]:
+def _read_manifest(folder: Path) -> dict[str, dict[str, Any]]:
+    """The tables of a folder's fixtures.toml by file name. It is empty if the folder has no such file."""
     path = folder / MANIFEST
     tables = read_toml(path) if path.is_file() else {}
     for name, table in tables.items():
@@ -185,24 +191,26 @@ def _manifest(folder: Path) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def _fixture(path: Path, table: dict[str, Any]) -> Fixture:
+def _parse_fixture(path: Path, table: dict[str, Any]) -> Fixture:
     try:
         return msgspec.convert(table, Fixture)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {explain(error, Fixture, noun='key', under='')}") from None
 
 
-def _type_of(path: Path) -> str | None:
-    return _TYPES.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+def _media_type_of(path: Path) -> str | None:
+    return _MEDIA_TYPES.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
-def _read(path: Path, most: int) -> bytes:
+def _read(path: Path, max_bytes: int) -> bytes:
+    """Reads up to `max_bytes` of a file, decompressing it if it is gzipped."""
     try:
         with path.open("rb") as file:
-            return (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(most)
+            return (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(max_bytes)
     except (OSError, EOFError, zlib.error) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _is_utf8(body: bytes) -> bool:
+    """Whether the body is valid UTF-8 and has a character outside ASCII."""
     return not body.isascii() and body.decode(errors="ignore").encode() == body

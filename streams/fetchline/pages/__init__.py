@@ -1,4 +1,4 @@
-"""From bytes to a verdict: decoding, soft errors, rules and formats. No I/O."""
+"""Reads a fetched page: decodes it, judges it, applies `expect` rules and makes its formats."""
 
 from fetchline.pages.fields.selectors import find_expect_error
 

@@ -1,4 +1,4 @@
-"""What names a page across fetches."""
+"""Normalises URLs and derives record keys, which identify a page across fetches."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ import ada_url
 
 MAX_URL_CHARS = 8192
 
-_TRACKER = re.compile(
+_TRACKING_PARAMETER = re.compile(
     r"(?:utm_\w+|gclid|gclsrc|dclid|gbraid|wbraid|gad_source|srsltid|fbclid|msclkid|yclid|twclid|ttclid"
     r"|igshid|mc_cid|mc_eid|_ga|_gl|_hsenc|_hsmi|mkt_tok|phpsessid|jsessionid)(?:=|$)",
     re.IGNORECASE,
@@ -18,7 +18,7 @@ _UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
 
 
 def web_url(text: str | None, base: str | None = None) -> str | None:
-    """The serialised form of an http or https URL, without credentials; None for anything else."""
+    """Resolves and normalises an http or https URL, and removes its credentials. None for any other text."""
     if text is None:
         return None
     try:
@@ -34,10 +34,10 @@ def web_url(text: str | None, base: str | None = None) -> str | None:
 
 
 def canonical_url(href: str) -> str:
-    """One spelling for the URLs of one page: no fragment or tracking parameter, the others sorted by name."""
+    """The canonical form of a `web_url`: no fragment or tracking parameter, and the query sorted by name."""
     href = href.partition("#")[0]
     if "%" in href:
-        href = _ESCAPE.sub(_plain_escape, href)
+        href = _ESCAPE.sub(_normalize_escape, href)
     address, _, query = href.partition("?")
     scheme, _, authority, path = address.split("/", 3)
     if ";" in path:
@@ -45,16 +45,17 @@ def canonical_url(href: str) -> str:
     address = f"{scheme}//{authority.removesuffix('.').replace('.:', ':')}/{path}"
     if not query:
         return address
-    pairs = [pair for pair in query.split("&") if pair and not _TRACKER.match(pair)]
+    pairs = [pair for pair in query.split("&") if pair and not _TRACKING_PARAMETER.match(pair)]
     # The sort is stable, since the order of a repeated name can matter.
     pairs.sort(key=lambda pair: pair.partition("=")[0])
     return f"{address}?{'&'.join(pairs)}" if pairs else address
 
 
 def record_key(source: str, entity: str) -> str:
+    """The key that is the same for every fetch of one entity, usually a canonical URL, from one source."""
     return hashlib.sha256(f"{source}\n{entity}".encode()).hexdigest()
 
 
-def _plain_escape(escape: re.Match[str]) -> str:
+def _normalize_escape(escape: re.Match[str]) -> str:
     char = chr(int(escape[0][1:], 16))
     return char if _UNRESERVED.fullmatch(char) else escape[0].upper()

@@ -1,4 +1,4 @@
-"""Reads what is not HTML: JSON, XML, text, binary bodies and a provider's own renderings."""
+"""Reads bodies that are not HTML: JSON, XML, plain text, binary, and a provider's Markdown or text."""
 
 import re
 from html import escape, unescape
@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 
 from fetchline.messages.reasons import Code
-from fetchline.pages.fields.rules import Findings, needs_text, select
+from fetchline.pages.fields.rules import Extracted, needs_text, select
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import Fields, article_from, product_from
 from fetchline.pages.identity import web_url
 from fetchline.pages.task import PageRejection, PageResult, PageTask
 from fetchline.pages.untyped_json import parse_json
+from fetchline.pages.verdict.features import text_features
 from fetchline.pages.verdict.judge import judge
-from fetchline.pages.verdict.outline import outline_of_text
 from fetchline.pages.words import clean_title
 from fetchline.pages.xml_tree import parse_xml
 
@@ -25,11 +25,12 @@ _NOT_BLANK = re.compile(rb"\S")
 _URL = re.compile(r"""https?://[^\s<>"'`\\)\]]{1,2000}""")
 
 
-def read_other(task: PageTask, findings: Findings) -> PageResult:
-    findings.canonical = task.canonical_link
-    reading = PageResult()
+def read_non_html(task: PageTask, extracted: Extracted) -> PageResult:
+    """Checks the body, makes its formats, and fills `extracted` with what the rules need."""
+    extracted.canonical = task.canonical_link
+    result = PageResult()
     if task.kind != "binary" and not _NOT_BLANK.search(task.utf8) and Code.EMPTY not in task.skipped_codes:
-        reading.rejection = PageRejection(Code.EMPTY, "the body is empty")
+        result.rejection = PageRejection(Code.EMPTY, "the body is empty")
     wants_fields = any(rules.fields or rules.kind for rules in task.rules)
     if not (
         task.formats
@@ -38,61 +39,67 @@ def read_other(task: PageTask, findings: Findings) -> PageResult:
         or wants_fields
         or any(map(needs_text, task.rules))
     ):
-        return reading
-    text = findings.text = task.utf8.decode()
+        return result
+    text = extracted.text = task.utf8.decode()
     if task.is_page_rendering:
-        outline = outline_of_text(text)
-        findings.title = clean_title(outline.h1[0]) if outline.h1 else None
-        findings.by_kind["article"] = _present({"title": findings.title, "body": text.strip()})
-        reading.rejection = reading.rejection or judge(outline, task)
+        features = text_features(text)
+        extracted.title = clean_title(features.h1[0]) if features.h1 else None
+        extracted.fields_by_kind["article"] = _without_blanks(
+            {"title": extracted.title, "body": text.strip()}
+        )
+        result.rejection = result.rejection or judge(features, task)
     source = task.data or (task.utf8 if task.kind == "json" else None)
     try:
         if source is not None:
-            _find_in_json(_parse_shallow_json(source), task, findings)
+            _extract_from_json(_parse_shallow_json(source), task, extracted)
         elif task.kind == "xml" and any(rules.fields for rules in task.rules):
-            _find_in_xml(text, task, findings)
+            _extract_from_xml(text, task, extracted)
     except ValueError as error:
         if wants_fields or "data" in task.formats:
-            is_own = not (task.source_rules and (task.source_rules.fields or task.source_rules.kind))
+            own_rule = not (task.source_rules and (task.source_rules.fields or task.source_rules.kind))
             detail = f"the body is not valid {'XML' if source is None else 'JSON'}: {error}"
-            return PageResult(rejection=PageRejection(Code.UNDECODABLE, detail, is_own))
-    reading.content = {name: _format(name, text, task) for name in task.formats}
-    return reading
+            return PageResult(rejection=PageRejection(Code.UNDECODABLE, detail, own_rule))
+    result.content = {name: _make_format(name, text, task) for name in task.formats}
+    return result
 
 
 def _parse_shallow_json(source: bytes) -> Any:
+    """Parses JSON. Raises ValueError if it is invalid, or deeper than `MAX_JSON_DEPTH`."""
     data = parse_json(source)
     level = [data]
     for _ in range(MAX_JSON_DEPTH):
-        holders = (value for value in level if isinstance(value, dict | list))
-        level = [item for value in holders for item in (value.values() if isinstance(value, dict) else value)]
+        containers = (value for value in level if isinstance(value, dict | list))
+        level = [
+            item for value in containers for item in (value.values() if isinstance(value, dict) else value)
+        ]
         if not level:
             return data
     raise ValueError("it is nested too deeply")
 
 
-def _find_in_json(data: Any, task: PageTask, findings: Findings) -> None:
+def _extract_from_json(data: Any, task: PageTask, extracted: Extracted) -> None:
     if task.kind == "json":
         # Spacing, escapes and key order must not change the hash. Stored hashes depend on how msgspec
         # writes floats, and orjson writes some differently.
-        findings.version = msgspec.json.encode(data, order="sorted")
-        if "\\" in findings.text:  # so that `contains` finds what is written with escapes
-            findings.also_searched = findings.version.decode()
+        extracted.canonical_json = msgspec.json.encode(data, order="sorted")
+        if "\\" in extracted.text:
+            extracted.unescaped_json = extracted.canonical_json.decode()
     for rules in task.rules:
-        findings.by_selector |= {path: value_at(data, path) for path in rules.fields.values()}
+        extracted.values_by_selector |= {path: value_at(data, path) for path in rules.fields.values()}
         if rules.kind and isinstance(data, dict):
             read = article_from if rules.kind == "article" else product_from
-            findings.by_kind[rules.kind] = findings.by_kind.get(rules.kind, {}) | _present(read(data))
+            extracted.fields_by_kind.setdefault(rules.kind, {}).update(_without_blanks(read(data)))
 
 
-def _find_in_xml(text: str, task: PageTask, findings: Findings) -> None:
+def _extract_from_xml(text: str, task: PageTask, extracted: Extracted) -> None:
     if text.strip():
         tree = parse_xml(text)
         for rules in task.rules:
-            findings.by_selector |= {selector: select(tree, selector) for selector in rules.fields.values()}
+            for selector in rules.fields.values():
+                extracted.values_by_selector[selector] = select(tree, selector)
 
 
-def _format(name: str, text: str, task: PageTask) -> Any:
+def _make_format(name: str, text: str, task: PageTask) -> Any:
     if name == "data":
         return msgspec.Raw(msgspec.json.format(task.utf8, indent=-1))
     if name == "links":
@@ -102,5 +109,5 @@ def _format(name: str, text: str, task: PageTask) -> Any:
     return f"<pre>{escape(text, quote=False)}</pre>" if name == "clean_html" else text
 
 
-def _present(fields: Fields) -> Fields:
+def _without_blanks(fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if value}

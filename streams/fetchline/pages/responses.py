@@ -1,4 +1,4 @@
-"""Turns a response into the task of reading it, and describes the responses that need no reading."""
+"""Prepares a response for reading, and describes the error responses that need no reading."""
 
 import re
 from http import HTTPStatus
@@ -11,31 +11,32 @@ from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.pages.body import Body
-from fetchline.pages.content.formats import formats_to_make, judged_body
+from fetchline.pages.content.formats import body_to_judge, formats_to_make
 from fetchline.pages.identity import web_url
 from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.fast_check import find_title
 from fetchline.pages.verdict.signals import all_signals, codes_named_by, header_names
-from fetchline.pages.words import quote, title_lines
+from fetchline.pages.words import quote, title_variants
 from fetchline.settings import Policy
 
 _STATUS_NAMES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 _CANONICAL_LINK = re.compile(r"""<([^<>]*+)>[^<]{0,100}?rel\s*=\s*["']?canonical\b""", re.IGNORECASE)
 
 
-def task_for(call: Call, response: Response, policy: Policy, body: Body, page: Page) -> PageTask:
-    judged = judged_body(body, response.supplied)
+def build_task(call: Call, response: Response, policy: Policy, body: Body, page: Page) -> PageTask:
+    """The task of reading a response under the request's and the source's rules."""
+    judged = body_to_judge(body, response.supplied)
     data = response.supplied.get("data")
     headers = response.headers
-    # Each page of a site job was asked for as itself, not as the seed.
-    asked = page.final_url if call.request.crawl else web_url(call.request.url)
+    # In a site job the request's URL is the seed, so a page at another URL is not a redirect.
+    requested_url = page.final_url if call.request.crawl else web_url(call.request.url)
     link = _CANONICAL_LINK.search(headers["link"][:8192]) if "link" in headers else None
     return PageTask(
         kind=judged.kind,
         utf8=judged.utf8,
         media_type=body.media_type or judged.media_type,
         final_url=page.final_url,
-        requested_url=asked,
+        requested_url=requested_url,
         redirect_urls=tuple(filter(None, map(web_url, call.trail))),
         headers={name: headers[name][:200] for name in header_names() if name in headers},
         canonical_link=link[1] if link else None,
@@ -50,44 +51,44 @@ def task_for(call: Call, response: Response, policy: Policy, body: Body, page: P
 
 
 def describe_error(status: int, body: Body, headers: dict[str, str]) -> tuple[str | None, str]:
-    """The title of an error page, and a detail that says so if it is a challenge. There is no parse."""
+    """The title of an error page, and a detail that says whether it is a challenge. Nothing is parsed."""
     title = find_title(body.utf8)[0] if body.kind == "html" else None
     detail = _STATUS_NAMES.get(status, str(status))
     if status == 304:
         detail += ", to a request that was not conditional"
     elif status in (403, 405, 429, 503) and (
-        sign := _challenge_sign(title, body.utf8[:32_768].lower(), headers)
+        evidence := _challenge_evidence(title, body.utf8[:32_768].lower(), headers)
     ):
-        detail += f", with a challenge page: {sign}"
+        detail += f", with a challenge page: {evidence}"
     return title, detail
 
 
-def _challenge_sign(title: str | None, markup: bytes, headers: dict[str, str]) -> str | None:
+def _challenge_evidence(title: str | None, markup: bytes, headers: dict[str, str]) -> str | None:
     signals = next(signals for signals in all_signals() if signals.code is Code.CHALLENGE)
     for name, pattern in signals.headers.items():
         if pattern.search(headers.get(name, "")):
             return f"it has the header {name}"
     # A 429 that says "Too Many Requests" is only repeating its status.
-    lines = title_lines(title) if title else []
+    lines = title_variants(title) if title else []
     if title and any(
         Code.CHALLENGE in codes_named_by(line) and "many requests" not in line for line in lines
     ):
         return f"the title is {quote(title)}"
-    return next((f"its markup has {mark.decode()}" for mark in signals.markup if mark in markup), None)
+    return next((f"its markup has {marker.decode()}" for marker in signals.markup if marker in markup), None)
 
 
-def well_formed(supplied: dict[Format, Any]) -> dict[Format, Any]:
-    """A provider's JSON can spell half of a surrogate pair, which no record can hold."""
+def replace_lone_surrogates(supplied: dict[Format, Any]) -> dict[Format, Any]:
+    """Replaces lone surrogates in a provider's formats with U+FFFD, because UTF-8 cannot encode them."""
     try:
         msgspec.json.encode(supplied)
     except UnicodeEncodeError:
-        return {name: _mended(value) for name, value in supplied.items()}
+        return {name: _replace_in(value) for name, value in supplied.items()}
     return supplied
 
 
-def _mended(value: Any) -> Any:
+def _replace_in(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, dict):
-        return {_mended(key): _mended(item) for key, item in value.items()}
-    return [_mended(item) for item in value] if isinstance(value, list) else value
+        return {_replace_in(key): _replace_in(item) for key, item in value.items()}
+    return [_replace_in(item) for item in value] if isinstance(value, list) else value

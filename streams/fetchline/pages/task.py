@@ -1,4 +1,4 @@
-"""The question that is put about one page, and its answer. Both can cross to a helper process."""
+"""The input and the result of reading one page. Both can be pickled for a helper process."""
 
 from typing import Any
 
@@ -10,29 +10,33 @@ from fetchline.pages.body import Kind
 
 
 class PageTask(Struct, kw_only=True, gc=False):
+    """A decoded page, with the rules to apply to it and the formats to make from it."""
+
     kind: Kind
     utf8: bytes
     media_type: str | None = None
     final_url: str | None = None
-    """Where the page was found."""
+    """The URL at which the redirects ended."""
     requested_url: str | None = None
     redirect_urls: tuple[str, ...] = ()
     headers: dict[str, str] = {}
-    """Only those that a signal names."""
+    """The response headers that some signal looks at."""
     canonical_link: str | None = None
-    """From the Link header."""
+    """The canonical URL in the Link header."""
     is_page_rendering: bool = False
-    """The text is a provider's rendering of a page, so it is judged as one."""
+    """Whether the text is a provider's Markdown or text of a page, which is judged as a page is."""
     data: bytes | None = None
     """Structured data from a provider, as JSON."""
     skipped_codes: frozenset[Code] = frozenset()
+    """The checks that the source has switched off with `skip_checks`."""
     source_rules: Expect | None = None
     request_rules: Expect | None = None
     formats: tuple[Format, ...] = ()
     """The formats to make from the page."""
     hash_text: bool = False
+    """Whether to compute `text_sha256`."""
     is_clearly_good: bool | None = None
-    """What a glance found, once there has been one."""
+    """Whether the page passed the fast check. None until that check has run."""
 
     @property
     def rules(self) -> list[Expect]:
@@ -40,14 +44,20 @@ class PageTask(Struct, kw_only=True, gc=False):
 
 
 class PageRejection(Struct, frozen=True, gc=False):
+    """The reason why a page is not accepted."""
+
     code: Code
     detail: str
     own_rule: bool = False
+    """Whether the request's own rule failed, which does not count against the site's breaker."""
 
 
 class PageResult(Struct, kw_only=True, gc=False):
+    """What reading a page produced. The page is accepted if `rejection` is None."""
+
     title: str | None = None
     rejection: PageRejection | None = None
     fields: dict[str, Any] = {}
     content: dict[Format, Any] = {}
+    """The formats that were made from the page."""
     text_sha256: str | None = None

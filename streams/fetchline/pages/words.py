@@ -1,4 +1,4 @@
-"""Small measures of text that the rest of the package shares."""
+"""Text helpers that the rest of the package shares: cleaning, measuring and splitting headlines."""
 
 import re
 
@@ -6,47 +6,52 @@ from fetchline.pages.verdict.signals import fold, vocabulary
 
 MAX_TITLE_CHARS = 500
 
-_DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_CJK = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x9f]")
 _QUOTED = re.compile('"[^"]{1,100}"|[“„«「][^“”»」]{1,100}[“”»」]')
 _SITE_SEPARATOR = re.compile(r" [-–—/>»«•·~]+ | ?(?:[|｜]|::) ?|(?<=[^\x00-\u2e7f])[-_]|_")
 _CLAUSE_SEPARATOR = re.compile(r"[:：!！?。] ?|\. | [-–—|] ")
-_ASIDE_WORDS = 4
+_MAX_WORDS_OUTSIDE_CLAUSE = 4
 
 
-def squeeze(text: str) -> str:
+def collapse_spaces(text: str) -> str:
     return " ".join(text.split())
 
 
 def clean_title(text: str) -> str | None:
-    return squeeze(_CONTROL.sub("", text[: MAX_TITLE_CHARS * 8]))[:MAX_TITLE_CHARS] or None
+    """The title without control characters or extra spaces, cut to length. None if it is blank."""
+    return collapse_spaces(_CONTROL.sub("", text[: MAX_TITLE_CHARS * 8]))[:MAX_TITLE_CHARS] or None
 
 
-def weight(text: str) -> int:
-    """How much a text says, in Latin characters: a Chinese, Japanese or Korean one counts for three."""
-    return len(text) if text.isascii() else len(text) + 2 * len(_DENSE.findall(text, 0, 10_000))
+def weighted_length(text: str) -> int:
+    """The text's length, with each Chinese, Japanese or Korean character counted as three."""
+    return len(text) if text.isascii() else len(text) + 2 * len(_CJK.findall(text, 0, 10_000))
 
 
-def spoken(text: str) -> str:
-    """The folded text without its quotations: a page that quotes an error message is not giving it."""
+def fold_unquoted(text: str) -> str:
+    """Folds the text and drops its quotations, because a page that quotes an error is not showing one."""
     return fold(_QUOTED.sub(" x ", text))
 
 
-def demands_scripts(line: str) -> bool:
+def asks_for_javascript(line: str) -> bool:
     return "javascript" in line.lower() and vocabulary("needs_scripts").search(fold(line)) is not None
 
 
-def is_waiting(line: str) -> bool:
+def is_loading_message(line: str) -> bool:
     return vocabulary("waiting").match(fold(line)) is not None
 
 
-def title_lines(title: str) -> list[str]:
-    """What a title may be saying, apart from the site's name."""
-    return [line for part in _SITE_SEPARATOR.split(title[:200])[:5] for line in heading_lines(part)]
+def title_variants(title: str) -> list[str]:
+    """The `heading_variants` of each part of a title, so that a site's name does not prevent a match."""
+    return [line for part in _SITE_SEPARATOR.split(title[:200])[:5] for line in heading_variants(part)]
 
 
-def heading_lines(heading: str) -> list[str]:
-    """The folded heading, and each clause that is most of it. A how-to names no error of its own."""
+def heading_variants(heading: str) -> list[str]:
+    """The folded heading, followed by each of its clauses that makes up most of it.
+
+    The heading of an explanation, such as "How to fix a 404", gives one empty string, which matches no
+    signal.
+    """
     heading = _QUOTED.sub(" x ", heading[:200])
     whole = fold(heading)
     if vocabulary("explainers").search(f" {whole} "):
@@ -54,11 +59,11 @@ def heading_lines(heading: str) -> list[str]:
     clauses = _CLAUSE_SEPARATOR.split(heading)
     if len(clauses) == 1:
         return [whole]
-    most = whole.count(" ") - _ASIDE_WORDS
-    return [whole, *(line for line in map(fold, clauses[:4]) if line and line.count(" ") >= most)]
+    min_spaces = whole.count(" ") - _MAX_WORDS_OUTSIDE_CLAUSE
+    return [whole, *(line for line in map(fold, clauses[:4]) if line and line.count(" ") >= min_spaces)]
 
 
 def quote(text: str) -> str:
-    """A short excerpt for a reason's detail."""
-    text = squeeze(_CONTROL.sub("", text[:400]))
+    """A short excerpt in quotation marks, for a reason's detail."""
+    text = collapse_spaces(_CONTROL.sub("", text[:400]))
     return f'"{text[:79]}…"' if len(text) > 80 else f'"{text}"'

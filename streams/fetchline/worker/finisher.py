@@ -1,4 +1,4 @@
-"""Turns what a site answered into a verdict, and stores what will not travel in the record."""
+"""Turns a fetched response into an accepted or failed result, and stores content too large for a record."""
 
 import asyncio
 import hashlib
@@ -17,17 +17,17 @@ from fetchline.messages.reasons import Code, code_for_status
 from fetchline.messages.times import format_time
 from fetchline.pages import find_expect_error
 from fetchline.pages.body import Body, read_body
-from fetchline.pages.content.formats import Blob, Content, blob_of, gather, split
+from fetchline.pages.content.formats import Blob, Content, blob_of, collect_formats, split_by_size
 from fetchline.pages.helper_pool import HelperPool
 from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
 from fetchline.pages.reading import read_if_cheap
-from fetchline.pages.responses import describe_error, task_for, well_formed
-from fetchline.pages.verdict.signals import prepare as prepare_signals
+from fetchline.pages.responses import build_task, describe_error, replace_lone_surrogates
+from fetchline.pages.verdict.signals import precompile as precompile_signals
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
 
 ENVELOPE_BYTES = 16 * 1024
-"""Room in a record for the rest of an outcome: its names, history, refs and Kafka's own framing."""
+"""The space reserved in a record for the rest of an outcome: ids, history, refs and Kafka's framing."""
 THREAD_BYTES = 1024 * 1024
 """A larger body is decoded and hashed off the event loop."""
 
@@ -36,10 +36,14 @@ _encode = msgspec.json.Encoder().encode
 
 
 class BlobStore(Protocol):
+    """The part of `Store` that a `Finisher` needs. `put` returns the URL of the stored bytes."""
+
     async def put(self, data: bytes, media_type: str) -> str: ...
 
 
 class Finisher:
+    """Does the work between a response and its result: decoding, the verdict, the formats and storage."""
+
     def __init__(
         self,
         settings: Settings,
@@ -47,26 +51,27 @@ class Finisher:
         store: BlobStore | None = None,
         faults: Faults | None = None,
     ) -> None:
-        """`record_limit` gives the largest record, in bytes, that the outcome topics take."""
+        """`record_limit` returns the size in bytes of the largest record that the outcome topics accept."""
         check_rules(settings)
         self._settings = settings
         self._record_limit = record_limit
         self._store = store or Store(settings.store)
         self._faults = faults or Faults()
-        self._readers = HelperPool()
-        prepare_signals()
+        self._helpers = HelperPool()
+        precompile_signals()
 
     async def finish(self, call: Call, response: Response) -> Accepted | Failed:
+        """Judges a response. An accepted page has its content inline, or already written to the store."""
         policy = self._settings.policy_of(call.domain)
         result: Accepted | Failed
         if response.status == 304 and call.validators is not None:
-            page = self._facts(call, response, None)
+            page = self._describe(call, response, None)
             result = Accepted(page=page, validators=_validators(response, call.validators))
         else:
             if len(response.body) > THREAD_BYTES:
-                body, page = await asyncio.to_thread(self._open, call, response)
+                body, page = await asyncio.to_thread(self._decode, call, response)
             else:
-                body, page = self._open(call, response)
+                body, page = self._decode(call, response)
             result = await self._judge(call, response, policy, body, page)
             if policy.keep_raw:
                 result = await self._keep_raw(response, page, result)
@@ -75,15 +80,16 @@ class Finisher:
         return result
 
     async def aclose(self) -> None:
-        await self._readers.aclose()
+        await self._helpers.aclose()
 
-    def _open(self, call: Call, response: Response) -> tuple[Body, Page]:
+    def _decode(self, call: Call, response: Response) -> tuple[Body, Page]:
         if response.supplied:
-            response.supplied = well_formed(response.supplied)
+            response.supplied = replace_lone_surrogates(response.supplied)
         body = read_body(response.body, response.headers.get("content-type"), transcoded=response.transcoded)
-        return body, self._facts(call, response, body)
+        return body, self._describe(call, response, body)
 
-    def _facts(self, call: Call, response: Response, body: Body | None) -> Page:
+    def _describe(self, call: Call, response: Response, body: Body | None) -> Page:
+        """The page's metadata: its URLs, hash and record key. `body` is None for a 304."""
         # In a site job the call's URL is the seed's, which is not this page's.
         final = web_url(response.url) or (None if call.request.crawl else web_url(call.url))
         canonical = final and canonical_url(final)
@@ -112,10 +118,10 @@ class Finisher:
         if body.garbled and Code.UNDECODABLE not in policy.skipped_codes:
             detail = f"much of the body is not valid {body.encoding} text"
             return Failed(Code.UNDECODABLE, detail if body.encoding else "the text decoder failed", page)
-        task = task_for(call, response, policy, body, page)
-        reading = read_if_cheap(task) or await self._readers.read(task, call.domain, call.request.tenant)
+        task = build_task(call, response, policy, body, page)
+        reading = read_if_cheap(task) or await self._helpers.read(task, call.domain, call.request.tenant)
         page.title, page.fields = reading.title, reading.fields
-        content = reading.rejection or gather(call.formats, response, body, reading.content)
+        content = reading.rejection or collect_formats(call.formats, response, body, reading.content)
         if not isinstance(content, dict):
             return Failed(content.code, content.detail, page, None, response.retry_after_s, content.own_rule)
         if call.track_changes:
@@ -123,27 +129,28 @@ class Finisher:
         try:
             if response.files:
                 files = {f"file:{name}": blob_of(data) for name, data in response.files.items()}
-                page.refs = await self._write(files)
-            size = await self._place(content, call, page)
+                page.refs = await self._store_blobs(files)
+            size = await self._attach_content(content, call, page)
         except StoreError as error:
             return Failed(Code.STORE_FAILED, str(error), page)
         return Accepted(
             page=page, size=size, validators=_validators(response) if call.track_changes else None
         )
 
-    async def _place(self, content: Content, call: Call, page: Page) -> int:
-        """Puts each format in the page or in the store, and returns the page's size in a record."""
-        facts_size = len(_encode(page))
+    async def _attach_content(self, content: Content, call: Call, page: Page) -> int:
+        """Puts each format inline or in the store, and returns the page's encoded size."""
+        metadata_size = len(_encode(page))
         request = call.request
-        taken = facts_size + len(request.meta) + len(request.url or "") + ENVELOPE_BYTES
+        taken = metadata_size + len(request.meta) + len(request.url or "") + ENVELOPE_BYTES
         room = min(self._settings.store.inline_max_bytes, self._record_limit() - taken)
-        inline, blobs = split(content, room)
+        inline, blobs = split_by_size(content, room)
         if blobs:
-            page.refs |= await self._write(blobs)
+            page.refs |= await self._store_blobs(blobs)
         page.content = inline
-        return facts_size + sum(map(len, inline.values()))
+        return metadata_size + sum(map(len, inline.values()))
 
     async def _keep_raw(self, response: Response, page: Page, result: Accepted | Failed) -> Accepted | Failed:
+        """Stores the raw body and the provider's reply. If that fails, an accepted page becomes a failure."""
         if isinstance(result, Failed) and result.code is Code.STORE_FAILED:
             return result
         blobs: dict[str, Blob] = {}
@@ -152,20 +159,21 @@ class Finisher:
         if response.provider_reply:
             blobs["provider_reply"] = Blob(response.provider_reply, "application/json")
         try:
-            page.refs |= await self._write(blobs)
+            page.refs |= await self._store_blobs(blobs)
         except StoreError as error:
             page.content = {}
             if isinstance(result, Accepted):
                 return Failed(Code.STORE_FAILED, str(error), page)
-            # The site's refusal stands: to retry for the store's sake would ask a site that said no.
+            # Keep the original failure. A store failure would be retried, against a site that refused.
             result.detail += f"; the raw page was not kept: {error}"
         return result
 
-    async def _write(self, blobs: dict[str, Blob]) -> dict[str, str]:
-        urls = {blob: await self._put(blob) for blob in dict.fromkeys(blobs.values())}
+    async def _store_blobs(self, blobs: dict[str, Blob]) -> dict[str, str]:
+        """Stores each distinct blob once, and returns the URL for each name."""
+        urls = {blob: await self._store_blob(blob) for blob in dict.fromkeys(blobs.values())}
         return {name: urls[blob] for name, blob in blobs.items()}
 
-    async def _put(self, blob: Blob) -> str:
+    async def _store_blob(self, blob: Blob) -> str:
         began_at = time.monotonic()
         try:
             url = await self._store.put(*blob)
@@ -177,14 +185,15 @@ class Finisher:
 
 
 def check_rules(settings: Settings) -> None:
+    """Raises UsageError if any `expect` in the settings is invalid."""
     policies = {"defaults": settings.defaults} | {f"sources.{n}": s for n, s in settings.sources.items()}
     for key, policy in policies.items():
-        if policy.expect and (fault := find_expect_error(policy.expect)):
-            raise UsageError(f"settings: in `{key}`, {fault}")
+        if policy.expect and (error := find_expect_error(policy.expect)):
+            raise UsageError(f"settings: in `{key}`, {error}")
 
 
 def _validators(response: Response, known: Validators | None = None) -> Validators | None:
-    """The response's validators, where they can be sent back as they are; else the known ones."""
+    """The response's ETag and Last-Modified, if they are safe to send back. `known` fills in for either."""
 
     def usable(name: str) -> str | None:
         value = response.headers.get(name, "").strip()

@@ -6,7 +6,7 @@ import pytest
 from fetchline.messages.reasons import Code
 from fetchline.pages.body import read_body
 from fetchline.pages.verdict.fast_check import fast_check
-from fetchline.pages.verdict.signals import Finder
+from fetchline.pages.verdict.signals import WordMatcher
 from tests.support.pages import (
     APP,
     BANNER,
@@ -145,7 +145,7 @@ def test_only_the_page_on_cookies_may_be_all_about_them(path, expected):
     ],
     ids=range(8),
 )
-def test_a_glance_clears_only_a_page_with_text_of_its_own_and_no_sign(markup, is_clearly_good):
+def test_the_fast_check_clears_only_a_page_with_text_of_its_own_and_no_sign(markup, is_clearly_good):
     assert fast_check(markup.encode()).is_clearly_good == is_clearly_good
 
 
@@ -203,7 +203,7 @@ def test_other_kinds_are_not_judged_as_html(kind):
 @pytest.mark.parametrize(
     "wrapper", ["<script>{}</script>", "<!--{}-->", "<template>{}</template>", "<a b='>{}>'>"]
 )
-def test_a_glance_takes_no_unseen_text_for_prose(wrapper):
+def test_the_fast_check_takes_no_unseen_text_for_prose(wrapper):
     assert fast_check(page(SENTENCE * 40).encode()).is_clearly_good
     assert not fast_check(page(wrapper.format(SENTENCE * 40)).encode()).is_clearly_good
 
@@ -221,6 +221,6 @@ def test_real_pages_are_kept_and_stopped_at_the_documented_rates():
 
 
 def test_sorting_patterns_by_their_first_letter_changes_no_match():
-    finder = Finder(["(?:big|b?old) cat", "(?:a )?dog", "ox(?:en)?|yak", "e?mu", "猫", "héron"])
+    finder = WordMatcher(["(?:big|b?old) cat", "(?:a )?dog", "ox(?:en)?|yak", "e?mu", "猫", "héron"])
     text = "old cat big cat a dog yak mu emu bobcat foxes 白猫 heron"
     assert finder.find(text) == ["old cat", "big cat", "a dog", "yak", "mu", "emu", "heron", "猫"]

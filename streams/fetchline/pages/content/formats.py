@@ -1,4 +1,4 @@
-"""Gathers the formats that were asked for, and decides which of them travel in the record."""
+"""Collects the requested formats, and decides which go inline in the record and which to the store."""
 
 from typing import Any, NamedTuple
 
@@ -10,23 +10,25 @@ from fetchline.messages.request import Format
 from fetchline.pages.body import Body, read_body
 from fetchline.pages.task import PageRejection
 
-DERIVED = frozenset({"clean_html", "markdown", "text", "links"})
+DERIVED_FORMATS = frozenset({"clean_html", "markdown", "text", "links"})
 
 _TEXT_TYPES = {"html": "text/html", "clean_html": "text/html", "markdown": "text/markdown"}
 _encode = msgspec.json.Encoder().encode
 
 
 class Blob(NamedTuple):
+    """Bytes to write to the store."""
+
     data: bytes
     media_type: str
 
 
 Content = dict[str, Any]
-"""By format: a Blob, text or another JSON value."""
+"""Maps a format's name to a Blob, a string or another JSON value."""
 
 
-def judged_body(body: Body, supplied: dict[Format, Any]) -> Body:
-    """The body, or where a provider sent none, the nearest thing to it that the provider did send."""
+def body_to_judge(body: Body, supplied: dict[Format, Any]) -> Body:
+    """The response's body or, if a provider sent none, the supplied format that is closest to one."""
     if body.utf8 or body.kind == "binary" or not supplied:
         return body
     name: Format
@@ -42,23 +44,29 @@ def judged_body(body: Body, supplied: dict[Format, Any]) -> Body:
 def formats_to_make(
     formats: tuple[Format, ...], body: Body, supplied: dict[Format, Any]
 ) -> tuple[Format, ...]:
+    """The requested formats that must be made from the body, because no provider supplied them."""
     if body.kind == "binary":
         return ()
     return tuple(
         name
         for name in formats
-        if (name in DERIVED or (name == "data" and body.kind == "json")) and supplied.get(name) is None
+        if (name in DERIVED_FORMATS or (name == "data" and body.kind == "json"))
+        and supplied.get(name) is None
     )
 
 
-def gather(
+def collect_formats(
     formats: tuple[Format, ...], response: Response, body: Body, made: dict[Format, Any]
 ) -> Content | PageRejection:
-    """Where the body cannot give a text format, what there is comes under its own name."""
+    """The content for each requested format, or a rejection if a screenshot, PDF or data is missing.
+
+    If a text format cannot be made, the raw body or the provider's other formats are returned under their own
+    names.
+    """
     content: Content = {}
     for name in formats:
         if (value := response.supplied.get(name)) is not None:
-            content[name] = _supplied(value)
+            content[name] = _blob_if_bytes(value)
         elif name in made:
             content[name] = made[name]
         elif name == "html" and body.kind != "binary" and (response.body or not response.supplied):
@@ -67,18 +75,18 @@ def gather(
             return PageRejection(Code.MISSING_FIELD, f"the answer has no {name}", own_rule=True)
         elif response.body or not response.supplied:
             raw = Blob(response.body, body.media_type or "application/octet-stream")
-            content["raw" if name in DERIVED else name] = raw
+            content["raw" if name in DERIVED_FORMATS else name] = raw
             if name == "html":
                 content["raw"] = raw
         else:
             content |= {
-                key: _supplied(value) for key, value in response.supplied.items() if value is not None
+                key: _blob_if_bytes(value) for key, value in response.supplied.items() if value is not None
             }
     return content
 
 
-def split(content: Content, room: int) -> tuple[dict[str, msgspec.Raw], dict[str, Blob]]:
-    """What fits in `room` bytes of a record, as JSON, and what must be stored. The largest go first."""
+def split_by_size(content: Content, room: int) -> tuple[dict[str, msgspec.Raw], dict[str, Blob]]:
+    """Splits content into JSON that fits in `room` bytes, and blobs. The largest formats are stored."""
     inline, blobs = {}, {}
     for name, value in content.items():
         if isinstance(value, Blob):
@@ -95,10 +103,11 @@ def split(content: Content, room: int) -> tuple[dict[str, msgspec.Raw], dict[str
 
 
 def blob_of(data: bytes) -> Blob:
+    """A Blob whose media type is sniffed from its first bytes."""
     return Blob(data, read_body(data[:1024], None).media_type or "application/octet-stream")
 
 
-def _supplied(value: Any) -> Any:
+def _blob_if_bytes(value: Any) -> Any:
     return blob_of(value) if isinstance(value, bytes) else value
 
 

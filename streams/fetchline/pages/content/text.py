@@ -1,4 +1,4 @@
-"""A page's visible text and its links."""
+"""Extracts a page's visible text and its links."""
 
 import re
 
@@ -18,7 +18,7 @@ _CELL_GAP = re.compile(r" ?\0[ \0]*")
 
 
 def visible_text(root: LexborNode) -> str:
-    """A line for each block, a tab between cells, and preformatted text as it stands."""
+    """The text under a node, with a line for each block and a tab between cells. <pre> keeps its spacing."""
     lines: list[str] = []
     pieces: list[str] = []
 
@@ -27,7 +27,7 @@ def visible_text(root: LexborNode) -> str:
             lines.append(_CELL_GAP.sub("\t", line))
         pieces.clear()
 
-    # None marks the end of a block. The parser lets no NUL into text, so it can mark a cell.
+    # None marks the end of a block. NUL marks the start of a cell, since parsed text never holds one.
     pending: list[LexborNode | None] = [root]
     while pending:
         node = pending.pop()

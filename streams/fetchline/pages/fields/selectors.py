@@ -1,4 +1,4 @@
-"""Checks a caller's rules before any page is fetched, and follows paths into JSON."""
+"""Validates `expect` rules before any page is fetched, and evaluates paths into JSON."""
 
 import re
 from functools import lru_cache
@@ -22,7 +22,7 @@ _PATH_STEP = re.compile(r"\.([\w@$-]+)|\[(-?\d{1,9})\]")
 
 
 def find_expect_error(expect: Expect) -> str | None:
-    """Why the rules cannot be used, if they cannot."""
+    """A message that says why the rules are invalid, or None if they are valid."""
     if len(expect.fields) > MAX_FIELDS:
         return f"`expect.fields` has more than {MAX_FIELDS} fields"
     for key, texts in (("contains", expect.contains), ("not_contains", expect.not_contains)):
@@ -36,7 +36,7 @@ def find_expect_error(expect: Expect) -> str | None:
             return f"a name in `expect.fields` must have 1 to {MAX_NAME_CHARS} characters"
         if len(selector) > MAX_SELECTOR_CHARS:
             return f"`expect.fields.{name}` is longer than {MAX_SELECTOR_CHARS} characters"
-        # Nested, they take exponential time, even on the empty page that tests a selector.
+        # Nested parentheses take exponential time, even on the empty page that validates a selector.
         if selector.count("(") > MAX_PARENTHESES:
             return f"`expect.fields.{name}` has more than {MAX_PARENTHESES} pairs of parentheses"
         if not _is_usable(selector):
@@ -45,13 +45,13 @@ def find_expect_error(expect: Expect) -> str | None:
 
 
 def split_selector(selector: str) -> tuple[str, str | None]:
-    """The CSS, and the attribute that `@name` or `::attr(name)` asks for."""
+    """Splits a selector into its CSS and the attribute that a final `@name` or `::attr(name)` asks for."""
     suffix = _ATTRIBUTE_SUFFIX.search(selector)
     return (selector[: suffix.start()], suffix[1] or suffix[2]) if suffix else (selector, None)
 
 
 def value_at(data: Any, path: str) -> Any:
-    """What a dotted path (`items.0.id`, `$.items[0].id`) or a JMESPath expression finds, or None."""
+    """The value at a dotted path (`items.0.id`, `$.items[0].id`) or a JMESPath expression, or None."""
     steps = _plain_steps(path)
     if steps is None:
         try:
@@ -69,6 +69,7 @@ def value_at(data: Any, path: str) -> Any:
 
 
 def _plain_steps(path: str) -> list[str] | None:
+    """The keys and indexes of a dotted path, or None if the text is not one."""
     rest = (
         path[1:] if path == "$" or path.startswith(("$.", "$[")) else path if path[:1] == "[" else f".{path}"
     )

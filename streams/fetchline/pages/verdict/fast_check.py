@@ -1,7 +1,7 @@
-"""A bounded look at markup, without a parse, that clears most good pages. It never rejects one.
+"""A bounded scan of the markup that accepts most good pages without parsing them. It never rejects one.
 
-It reads from where the page's own part begins, and clears the page once it has seen more text than the judge
-would stop on the signs that are there.
+The scan begins at <main> or the first heading. A page passes if it has more text than `judge` would reject,
+given the signals that the scan found. Any other page is parsed and judged in full.
 """
 
 import re
@@ -10,48 +10,50 @@ from dataclasses import dataclass, field
 from html import unescape
 from typing import NamedTuple
 
-from fetchline.pages.verdict.outline import LEAD_CHARS, LINK_DISCOUNT, SHORT_CHARS, THIN_CHARS
+from fetchline.pages.verdict.features import LEAD_CHARS, LINK_DISCOUNT, SHORT_CHARS, THIN_CHARS
 from fetchline.pages.verdict.signals import any_hint, any_phrase, any_word, codes_named_by
 from fetchline.pages.words import (
+    asks_for_javascript,
     clean_title,
-    demands_scripts,
-    heading_lines,
-    spoken,
-    squeeze,
-    title_lines,
-    weight,
+    collapse_spaces,
+    fold_unquoted,
+    heading_variants,
+    title_variants,
+    weighted_length,
 )
 
 WINDOW_BYTES = 768 * 1024
-MAX_STOPS = 1500
+MAX_TOKENS = 1500
 MAX_HEADINGS = 6
 RICH_CHARS = 1800
-"""A page with this much text is not stopped without a sign in its headlines, headers or redirects."""
+"""A page with this much text is rejected only for a signal in its headlines, headers or redirects."""
 
-_UNREAD = b"script|style|noscript|template|svg|textarea|select|button|nav|footer|aside|dialog"
+_SKIPPED_TAGS = b"script|style|noscript|template|svg|textarea|select|button|nav|footer|aside|dialog"
 _HEADINGS = (b"h1", b"h2", b"h3")
-_STOPS = b"|".join((_UNREAD, b"title", *_HEADINGS))
-_PLAIN_TAG = rb"<(?:/(?!main)|div|span|a |li|p|img|meta|(?!!--|/|(?i:%b)[\s>]))[^>]*+>" % _STOPS
-# Passes over tags and short texts, and stops at a longer text, a comment, </main> or an element above.
-_NEXT_STOP = re.compile(
+_TOKEN_TAGS = b"|".join((_SKIPPED_TAGS, b"title", *_HEADINGS))
+_PLAIN_TAG = rb"<(?:/(?!main)|div|span|a |li|p|img|meta|(?!!--|/|(?i:%b)[\s>]))[^>]*+>" % _TOKEN_TAGS
+# Skips plain tags and short texts. A token is a longer text, a comment, </main> or one of `_TOKEN_TAGS`.
+_NEXT_TOKEN = re.compile(
     rb"((?>(?:\s*+[^<]{0,15}+\s*+(?>%b)){0,8000}))\s*+"
-    rb"(?:([^<]{16,}+)|[^<]*+<(?:(!--)|(/main|(?i:%b))(?=[\s>])[^>]*+>))" % (_PLAIN_TAG, _STOPS)
+    rb"(?:([^<]{16,}+)|[^<]*+<(?:(!--)|(/main|(?i:%b))(?=[\s>])[^>]*+>))" % (_PLAIN_TAG, _TOKEN_TAGS)
 )
-_CLOSING = {name: re.compile(rb"</(?i:%b)(?:[\s/][^>]{0,100}+)?>" % name) for name in _STOPS.split(b"|")}
+_CLOSING = {name: re.compile(rb"</(?i:%b)(?:[\s/][^>]{0,100}+)?>" % name) for name in _TOKEN_TAGS.split(b"|")}
 _CLOSING[b"!--"] = re.compile(b"-->")
 _LANDMARK = re.compile(rb"<(?:main|h1)[\s>]")
 _LOGO = re.compile(rb"<h1[^>]{0,300}+>\s*+<(?:a|img|svg|/h1)[\s>]")
 _TAG = re.compile(r"<[^<>]*+>")
 
 
-class Glance(NamedTuple):
+class FastCheckResult(NamedTuple):
+    """The page's title, and whether the page passed."""
+
     title: str | None
     is_clearly_good: bool
-    """The page has text of its own, and no sign of an error or a wall."""
+    """Whether the page has enough text of its own, and no signal of an error or a block page."""
 
 
 @dataclass(slots=True)
-class _Seen:
+class _Scanned:
     start: int
     end: int
     headings: list[bytes] = field(default_factory=list)
@@ -59,32 +61,33 @@ class _Seen:
     chars: int = 0
 
 
-def fast_check(markup: bytes) -> Glance:
+def fast_check(markup: bytes) -> FastCheckResult:
+    """Scans UTF-8 markup for its title, and for enough text to accept it without a parse."""
     title, position = find_title(markup)
-    headlines = title_lines(title) if title else []
+    headlines = title_variants(title) if title else []
     if any(map(codes_named_by, headlines)):
-        return Glance(title, False)
-    seen = _own_part(markup, _landmark(markup, position))
-    if seen.chars <= THIN_CHARS:
-        return Glance(title, False)
-    headings = [_lines_of(heading) for heading in seen.headings[:MAX_HEADINGS]]
-    has_subject = bool(headings) and " " in headings[0][0] and headings[0][0] in headlines
+        return FastCheckResult(title, False)
+    scanned = _scan_own_text(markup, _content_start(markup, position))
+    if scanned.chars <= THIN_CHARS:
+        return FastCheckResult(title, False)
+    headings = [_variants_of(heading) for heading in scanned.headings[:MAX_HEADINGS]]
+    heading_matches_title = bool(headings) and " " in headings[0][0] and headings[0][0] in headlines
     headlines += [line for lines in headings for line in lines]
-    if (seen.chars <= SHORT_CHARS and not has_subject) or any(map(codes_named_by, headlines)):
-        return Glance(title, False)
-    return Glance(title, seen.chars >= RICH_CHARS or not _has_sign(markup, headlines, seen))
+    if (scanned.chars <= SHORT_CHARS and not heading_matches_title) or any(map(codes_named_by, headlines)):
+        return FastCheckResult(title, False)
+    return FastCheckResult(title, scanned.chars >= RICH_CHARS or not _has_signal(markup, headlines, scanned))
 
 
 def find_title(markup: bytes) -> tuple[str | None, int]:
-    """The title and where it ends, or None and 0."""
-    for name, inside, _, end in _stops(markup, 0):
+    """The page's title and the offset at which it ends, or None and 0."""
+    for name, inside, _, end in _tokens(markup, 0):
         if name == b"title":
             return clean_title(unescape(inside.decode(errors="ignore"))), end
     return None, 0
 
 
-def _landmark(markup: bytes, position: int) -> int:
-    """Where <main> or the heading begins, if the page has one. What comes before is the site's."""
+def _content_start(markup: bytes, position: int) -> int:
+    """The offset of <main> or of the first <h1> that is not a logo. What comes before it is boilerplate."""
     best = position
     for _ in range(10):
         found = _LANDMARK.search(markup, position, WINDOW_BYTES)
@@ -102,46 +105,46 @@ def _landmark(markup: bytes, position: int) -> int:
     return best
 
 
-def _own_part(markup: bytes, start: int) -> _Seen:
-    """Reads to the end of <main>, or until the page is known to be rich."""
-    seen = _Seen(start, start)
+def _scan_own_text(markup: bytes, start: int) -> _Scanned:
+    """Collects headings and texts up to the end of <main>, or until there are `RICH_CHARS` of text."""
+    scanned = _Scanned(start, start)
     is_main = markup.startswith(b"<main", start)
     in_link = past_footer = False
-    # `in` is slow on bytes, hence `find`.
-    for name, inside, way, seen.end in _stops(markup, start):
+    # This loop uses `find`, because `in` is slower on bytes.
+    for name, inside, skipped, scanned.end in _tokens(markup, start):
         if not (is_main or past_footer):
-            has_begun = bool(seen.chars or seen.headings)
-            past_footer = has_begun and (name == b"footer" or way.find(b"footer") >= 0)
-        opened = way.rfind(b"<a ")
+            has_begun = bool(scanned.chars or scanned.headings)
+            past_footer = has_begun and (name == b"footer" or skipped.find(b"footer") >= 0)
+        opened = skipped.rfind(b"<a ")
         if opened >= 0 or in_link:
-            in_link = way.find(b"</a>", opened + 1) < 0
+            in_link = skipped.find(b"</a>", opened + 1) < 0
         if name in _HEADINGS:
-            seen.headings.append(inside)
+            scanned.headings.append(inside)
         elif name == b"text":
             text = inside.decode(errors="ignore")
-            # The tail of an attribute that holds a ">", a template's source, or a consent notice.
+            # Skip the tail of an attribute that holds a ">", a template's source, and consent notices.
             if ">" in text or "{" in text or "ookie" in text:
                 continue
             if "  " in text or "\t" in text:
-                text = squeeze(text)
-            size = max(0, weight(text) - 4 * text.count("&"))
-            seen.chars += size // LINK_DISCOUNT if in_link or past_footer else size
-            seen.texts.append(text)
-            if seen.chars >= RICH_CHARS:
+                text = collapse_spaces(text)
+            size = max(0, weighted_length(text) - 4 * text.count("&"))
+            scanned.chars += size // LINK_DISCOUNT if in_link or past_footer else size
+            scanned.texts.append(text)
+            if scanned.chars >= RICH_CHARS:
                 break
-    return seen
+    return scanned
 
 
-def _stops(markup: bytes, position: int) -> Iterator[tuple[bytes, bytes, bytes, int]]:
-    """Each stop's name (or `text`), what is inside it, the tags passed on the way, and where it ends."""
-    for _ in range(MAX_STOPS):
-        found = _NEXT_STOP.match(markup, position, WINDOW_BYTES)
+def _tokens(markup: bytes, position: int) -> Iterator[tuple[bytes, bytes, bytes, int]]:
+    """Yields each token's tag name (or `text`), its content, the markup skipped before it, and its end."""
+    for _ in range(MAX_TOKENS):
+        found = _NEXT_TOKEN.match(markup, position, WINDOW_BYTES)
         if found is None:
             return
         position = found.end()
-        way, text, comment, name = found.groups()
+        skipped, text, comment, name = found.groups()
         if text:
-            yield b"text", text[:8000], way, position
+            yield b"text", text[:8000], skipped, position
             continue
         if name == b"/main":
             return
@@ -153,20 +156,20 @@ def _stops(markup: bytes, position: int) -> Iterator[tuple[bytes, bytes, bytes, 
                 return
             inside = markup[position : min(closing.start(), position + 4000)]
             position = closing.end()
-        yield name, inside, way, position
+        yield name, inside, skipped, position
 
 
-def _lines_of(heading: bytes) -> list[str]:
-    return heading_lines(squeeze(unescape(_TAG.sub(" ", heading.decode(errors="ignore")))))
+def _variants_of(heading: bytes) -> list[str]:
+    return heading_variants(collapse_spaces(unescape(_TAG.sub(" ", heading.decode(errors="ignore")))))
 
 
-def _has_sign(markup: bytes, headlines: list[str], seen: _Seen) -> bool:
-    """A page of middling length can be stopped for its first lines, and a short one for single words."""
-    is_short = seen.chars <= SHORT_CHARS
-    text = " ".join(seen.texts)[: SHORT_CHARS if is_short else LEAD_CHARS + 100]
-    if markup.find(b"password", seen.start, seen.end) >= 0 or demands_scripts(text):
+def _has_signal(markup: bytes, headlines: list[str], scanned: _Scanned) -> bool:
+    """Whether the first lines have a hint or a phrase, or a short page has a signal word."""
+    is_short = scanned.chars <= SHORT_CHARS
+    text = " ".join(scanned.texts)[: SHORT_CHARS if is_short else LEAD_CHARS + 100]
+    if markup.find(b"password", scanned.start, scanned.end) >= 0 or asks_for_javascript(text):
         return True
-    lead = f"{' '.join(dict.fromkeys(headlines))} {spoken(unescape(text))}"
+    lead = f"{' '.join(dict.fromkeys(headlines))} {fold_unquoted(unescape(text))}"
     if any(map(any_hint().match, headlines)) or any_phrase().find(lead):
         return True
     return is_short and bool(any_word().find(lead))

@@ -1,4 +1,7 @@
-"""The signs of pages that stand in for the one asked for. The data is in the TOML files beside this one."""
+"""Compiles the signals: the patterns that identify block pages, error pages and placeholders.
+
+The patterns are in the TOML files in this package, and common.toml explains each key.
+"""
 
 import re
 import tomllib
@@ -11,7 +14,7 @@ from typing import Any
 
 from fetchline.messages.reasons import Code
 
-# Where two have the same weight of evidence, the earlier is given.
+# If two codes have the same number of points, the earlier one wins.
 CODES = (
     Code.CHALLENGE,
     Code.DENIED,
@@ -22,34 +25,40 @@ CODES = (
     Code.LOGIN,
 )
 
-_UNWRITTEN = re.compile("[\u0300-\u036f\u064b-\u0655'’‘`´\u00ad\u200b]")
+_IGNORED_MARKS = re.compile("[\u0300-\u036f\u064b-\u0655'’‘`´\u00ad\u200b]")
 _PUNCTUATION = re.compile(
     r"[\x00-/:-@\[-`{-¿×،؟\u2000-\u2bff\u3000-\u3004\u3008-\u303f・\U0001f000-\U0001faff]+"
 )
-# Past Latin, Greek and Cyrillic: scripts that put no space between words, or join small words to the next.
-_UNSPACED = re.compile("[\u0590-\uffff]")
+# Many scripts after Latin, Greek and Cyrillic put no space between words, or join small words to the next.
+_UNSPACED_SCRIPT = re.compile("[\u0590-\uffff]")
 _LEADING_CHOICE = re.compile(r"\(\?:([^()]+)\)(?![?*+{])(.*)")
-# With a bare "|" further on, the letter would start only one of the choices.
+# Matches a pattern whose every match starts with its first letter. A top-level "|" rules that out.
 _PLAIN_INITIAL = re.compile(r"\w(?![?*+{])(?:[^|()]|\((?:[^()]|\([^()]*\))*\))*$")
 _NEVER = "(?!)"
 
 
-class Finder:
-    """Finds patterns at the starts of words. A literal space is quicker to look for than a boundary."""
+class WordMatcher:
+    """Finds patterns at the starts of words in folded text.
+
+    It searches for a literal space, which is faster than a word boundary. Patterns in scripts without spaces
+    match anywhere.
+    """
 
     def __init__(self, patterns: list[str]) -> None:
-        self._spaced = re.compile(f" ({_by_initial(p for p in patterns if not _UNSPACED.search(p))})")
-        self._unspaced = re.compile(_any_words(filter(_UNSPACED.search, patterns)))
+        self._spaced = re.compile(
+            f" ({_grouped_alternation(p for p in patterns if not _UNSPACED_SCRIPT.search(p))})"
+        )
+        self._unspaced = re.compile(_alternation(filter(_UNSPACED_SCRIPT.search, patterns)))
 
     def find(self, folded: str) -> list[str]:
         found: list[str] = self._spaced.findall(f" {folded}")
-        if not folded.isascii() and _UNSPACED.search(folded):
+        if not folded.isascii() and _UNSPACED_SCRIPT.search(folded):
             found += self._unspaced.findall(folded)
         return found
 
 
 class CodeSignals:
-    """One code's signs. The large patterns are compiled when a page first needs them."""
+    """The signals of one content code. The large patterns are compiled when a page first needs them."""
 
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -70,16 +79,16 @@ class CodeSignals:
         return _whole_line(self._table["hints"], [], self._table.get("filler", []))
 
     @cached_property
-    def phrases(self) -> Finder:
-        return Finder(self._table["phrases"])
+    def phrases(self) -> WordMatcher:
+        return WordMatcher(self._table["phrases"])
 
     @cached_property
-    def words(self) -> Finder:
-        return _word_starts(self._table.get("words", []))
+    def words(self) -> WordMatcher:
+        return _prefix_matcher(self._table.get("words", []))
 
 
 def fold(text: str) -> str:
-    """The form in which text meets the signals."""
+    """Normalises text for matching: lower case, no accents or apostrophes, and spaces for punctuation."""
     return _PUNCTUATION.sub(" ", _unaccented(text)).strip()
 
 
@@ -88,41 +97,45 @@ def all_signals() -> tuple[CodeSignals, ...]:
     return tuple(map(CodeSignals, CODES))
 
 
-def prepare() -> None:
-    """Compiles what every glance needs, so that the first pages do not wait for it."""
+def precompile() -> None:
+    """Compiles the patterns of the fast check, so that the first pages do not wait for them."""
     for compiled in (all_signals, any_phrase, any_word, any_hint, _any_label):
         compiled()
 
 
 @cache
 def vocabulary(name: str) -> re.Pattern[str]:
-    """One of the lists in common.toml."""
-    return re.compile(_any_words(_read("common")[name]))
+    """A pattern that matches any entry of the named list in common.toml."""
+    return re.compile(_alternation(_read("common")[name]))
 
 
 @cache
-def trouble() -> Finder:
-    return _word_starts(_read("common")["trouble"])
+def trouble_words() -> WordMatcher:
+    """Matches the words that block pages and error pages of every kind use."""
+    return _prefix_matcher(_read("common")["trouble"])
 
 
 @cache
-def any_phrase() -> Finder:
-    return Finder(_of_all_codes("phrases"))
+def any_phrase() -> WordMatcher:
+    """Matches the `phrases` of every code."""
+    return WordMatcher(_of_all_codes("phrases"))
 
 
 @cache
-def any_word() -> Finder:
-    return _word_starts(_of_all_codes("words"))
+def any_word() -> WordMatcher:
+    """Matches the `words` of every code."""
+    return _prefix_matcher(_of_all_codes("words"))
 
 
 @cache
 def header_names() -> frozenset[str]:
+    """The names of the response headers that any signal looks at."""
     return frozenset(name for signals in all_signals() for name in signals.headers)
 
 
 @lru_cache(maxsize=4096)
 def codes_named_by(line: str) -> tuple[Code, ...]:
-    """The codes whose pages a folded line names."""
+    """The codes for which a folded line is a label, or starts with a phrase."""
     if not _any_label().match(line):
         return ()
     return tuple(signals.code for signals in all_signals() if signals.label.match(line))
@@ -130,6 +143,7 @@ def codes_named_by(line: str) -> tuple[Code, ...]:
 
 @cache
 def any_hint() -> re.Pattern[str]:
+    """Matches a line that is one of the `hints` of any code."""
     return _whole_line(_of_all_codes("hints"), [], _of_all_codes("filler"))
 
 
@@ -148,18 +162,18 @@ def _read(name: str) -> dict[str, Any]:
 
 
 def _whole_line(names: list[str], openings: list[str], more_filler: list[str]) -> re.Pattern[str]:
-    """Matches a line that is one of the names, or that starts with one of the openings, filler aside."""
-    filler = _by_initial(_read("common")["filler"] + more_filler)
+    """A pattern for a line that is one of `names` or starts with one of `openings`, ignoring filler words."""
+    filler = _grouped_alternation(_read("common")["filler"] + more_filler)
     before, after = f"(?:{filler}(?: |(?![a-zа-я]))){{0,4}}", f"(?: ?{filler}){{0,2}}$"
-    return re.compile(f"{before}(?:{_by_initial(names)}{after}|{_by_initial(openings)})")
+    return re.compile(f"{before}(?:{_grouped_alternation(names)}{after}|{_grouped_alternation(openings)})")
 
 
-def _word_starts(patterns: list[str]) -> Finder:
-    return Finder([pattern.replace("$", r"\b") for pattern in patterns])
+def _prefix_matcher(patterns: list[str]) -> WordMatcher:
+    return WordMatcher([pattern.replace("$", r"\b") for pattern in patterns])
 
 
-def _by_initial(patterns: Iterable[str]) -> str:
-    """The same as `_any_words`, sorted under first letters, so that a word meets few of the patterns."""
+def _grouped_alternation(patterns: Iterable[str]) -> str:
+    """Like `_alternation`, but grouped by first letter, so that each word is tried against few patterns."""
     groups: defaultdict[str, list[str]] = defaultdict(list)
     for pattern in map(_unaccented, patterns):
         choice = _LEADING_CHOICE.match(pattern)
@@ -170,12 +184,12 @@ def _by_initial(patterns: Iterable[str]) -> str:
     return f"(?:{choices or _NEVER})"
 
 
-def _any_words(patterns: Iterable[str]) -> str:
+def _alternation(patterns: Iterable[str]) -> str:
     return f"(?:{'|'.join(map(_unaccented, patterns)) or _NEVER})"
 
 
 def _unaccented(text: str) -> str:
     if text.isascii():
         return text.lower().replace("'", "")
-    bare = _UNWRITTEN.sub("", unicodedata.normalize("NFKD", text.replace("´", "").casefold()))
+    bare = _IGNORED_MARKS.sub("", unicodedata.normalize("NFKD", text.replace("´", "").casefold()))
     return unicodedata.normalize("NFC", bare)
