@@ -124,6 +124,7 @@ def test_lost_words_are_garbled_and_a_lost_accent_is_not():
         (b"<html>", "TEXT/PLAIN", "text", "text/plain"),
         (b"\n<html>", None, "html", "text/html"),
         (b"\x00\x01", None, "binary", "application/octet-stream"),
+        (codecs.BOM_UTF16_LE + b"\0\0\1\0", None, "binary", "application/octet-stream"),
         (b"{}", "application/ld+json", "json", "application/ld+json"),
         (b"RIFF", "image/webp", "binary", "image/webp"),
     ],

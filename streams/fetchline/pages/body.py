@@ -74,7 +74,7 @@ def read_body(data: bytes, content_type: str | None, *, transcoded: bool = False
     utf8 = data.removeprefix(codecs.BOM_UTF8) if is_valid_utf8 else text.encode()
     kind = _sniff_kind(media_type, (utf8 or data)[:SNIFF_BYTES])
     if kind == "binary":
-        return Body(kind, media_type)
+        return Body(kind, media_type or "application/octet-stream")
     media_type = media_type or (_TYPE_OF[kind] if data else None)
     return Body(kind, media_type, text, utf8, encoding, garbled=encoding is None or _is_garbled(text))
 
@@ -95,6 +95,8 @@ def _binary_type(data: bytes, media_type: str | None) -> str | None:
 def _sniff_kind(media_type: str | None, head: bytes) -> Kind:
     """The kind of a decoded body. Its first bytes overrule the media types that servers often get wrong."""
     if media_type is None or media_type in _UNTYPED:
+        if _BINARY_BYTE.search(head):
+            return "binary"
         if _HTML_START.match(head):
             return "html"
         return _json_or_feed(head) or (
