@@ -197,7 +197,7 @@ def test_bodies_beyond_the_shared_allowance_wait_on_disk_and_come_back_whole():
     assert budget.free_bytes == MEGABYTE
 
 
-async def test_spool_failed_for_a_large_body_is_the_operators_fault_and_not_the_sites(
+async def test_no_room_for_a_large_body_is_the_operators_fault_and_not_the_sites(
     sites, monkeypatch, tmp_path
 ):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))

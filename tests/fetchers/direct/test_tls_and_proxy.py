@@ -9,7 +9,7 @@ import trustme
 
 from fetchline.errors import UsageError
 from fetchline.fetchers.direct.proxy import Proxies
-from fetchline.fetchers.direct.target import Origin
+from fetchline.fetchers.direct.target import WebOrigin
 from fetchline.messages.reasons import Code
 from tests.support.fetching import fetching, until
 from tests.support.sites import Sites, article, hang, head, page, raw, status, tunnel_to
@@ -223,7 +223,7 @@ async def test_the_guard_judges_what_it_can_see_before_the_proxy_is_asked(sites,
 )
 def test_no_proxy_exempts_names_ports_and_networks(no_proxy, host, direct):
     proxies = Proxies({"http_proxy": "proxy.test:3128", "NO_PROXY": no_proxy})
-    assert (proxies.choose(Origin(False, host, 80)) is None) is direct
+    assert (proxies.choose(WebOrigin(False, host, 80)) is None) is direct
 
 
 @pytest.mark.parametrize("value", ["socks5://ann:hunter2@proxy.test", "http://ann:hunter2@[bad"])

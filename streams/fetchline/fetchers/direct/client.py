@@ -1,19 +1,19 @@
-"""One request, from a target and its header lines to a head and a whole, decoded body."""
+"""Sends one GET request, and returns its head and its whole, decompressed body."""
 
 import asyncio
 import os
 import re
 
 from fetchline.fetchers.direct.codings import MAX_CODINGS, codings_of
-from fetchline.fetchers.direct.connection import Connection, Exchange, Limits
+from fetchline.fetchers.direct.connection import Connection, FetchLimits, Transfer
 from fetchline.fetchers.direct.decoder import BodyDecoder
 from fetchline.fetchers.direct.dialer import Dialer
 from fetchline.fetchers.direct.failure import FetchError, UnsentError, too_large
-from fetchline.fetchers.direct.pool import Pool
+from fetchline.fetchers.direct.pool import ConnectionPool
 from fetchline.fetchers.direct.proxy import Proxies, Proxy
 from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
-from fetchline.fetchers.direct.target import Origin, Target
+from fetchline.fetchers.direct.target import Target, WebOrigin
 from fetchline.fetchers.direct.wire import ResponseHead
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
@@ -25,7 +25,7 @@ _HTML_START = re.compile(rb"<html[\s>]", re.IGNORECASE)
 _HTML_END = re.compile(rb"</html", re.IGNORECASE)
 
 
-class Client:
+class GuardedClient:
     """Without `guarded` it connects to any address, which is for origins that the operator has named."""
 
     def __init__(
@@ -33,7 +33,7 @@ class Client:
     ) -> None:
         self._proxies = Proxies(os.environ)
         self._dialer = Dialer(network, resolver, guarded=guarded)
-        self._pool = Pool()
+        self._pool = ConnectionPool()
         self._memory_budget = MemoryBudget()
         self._decoder = BodyDecoder()
 
@@ -41,7 +41,7 @@ class Client:
         self,
         target: Target,
         header_lines: bytes,
-        limits: Limits,
+        limits: FetchLimits,
         method: str = "GET",
         content: bytes = b"",
         *,
@@ -60,21 +60,21 @@ class Client:
         message = start.encode() + header_lines + b"\r\n" + content
         body = Spool(self._memory_budget)
         try:
-            idle = self._pool.take(origin, None if repeatable else SURELY_OPEN_S)
-            exchange = None if idle is None else await self._exchange(origin, idle, message, limits, body)
-            if exchange is None or (repeatable and exchange.met_closing_connection):
+            idle = self._pool.acquire(origin, None if repeatable else SURELY_OPEN_S)
+            transfer = None if idle is None else await self._transfer(origin, idle, message, limits, body)
+            if transfer is None or (repeatable and transfer.met_stale_connection):
                 if body.size:
                     body.close()
                     body = Spool(self._memory_budget)
                 fresh = await self._open(origin, proxy, limits)
-                exchange = await self._exchange(origin, fresh, message, limits, body)
-            head = exchange.reader.head
+                transfer = await self._transfer(origin, fresh, message, limits, body)
+            head = transfer.reader.head
             if head is None:
-                raise exchange.error or exchange.reader.cut_short("closed")
+                raise transfer.error or transfer.reader.incomplete("closed")
             if forwarded and head.status == 407:
                 raise UnsentError(Code.CONNECT, "the proxy wants other credentials: status 407")
             try:
-                return head, await self._whole_body(head, exchange, body, limits)
+                return head, await self._whole_body(head, transfer, body, limits)
             except FetchError:
                 if head.status < 300:
                     raise
@@ -87,40 +87,42 @@ class Client:
         self._dialer.close()
         await asyncio.sleep(0)  # Transports release their sockets on the loop's next turn.
 
-    async def _open(self, origin: Origin, proxy: Proxy | None, limits: Limits) -> Connection:
+    async def _open(self, origin: WebOrigin, proxy: Proxy | None, limits: FetchLimits) -> Connection:
         try:
             return await self._dialer.open(origin, proxy, limits)
         except FetchError as error:
             raise UnsentError(error.code, error.detail) from None
 
-    async def _exchange(
-        self, origin: Origin, connection: Connection, request: bytes, limits: Limits, body: Spool
-    ) -> Exchange:
+    async def _transfer(
+        self, origin: WebOrigin, connection: Connection, request: bytes, limits: FetchLimits, body: Spool
+    ) -> Transfer:
         try:
-            exchange = await connection.exchange(request, limits, body)
+            transfer = await connection.transfer(request, limits, body)
         except BaseException:
             connection.close()
             raise
-        if exchange.error is None and exchange.reader.reusable and not connection.closed:
-            self._pool.keep(origin, connection)
+        if transfer.error is None and transfer.reader.reusable and not connection.closed:
+            self._pool.release(origin, connection)
         else:
             connection.close()
-        return exchange
+        return transfer
 
-    async def _whole_body(self, head: ResponseHead, exchange: Exchange, body: Spool, limits: Limits) -> bytes:
-        error = exchange.error
-        cut = error is not None and error.code is Code.CONTENT_TOO_LARGE and limits.truncate_body
-        if error is not None and not cut:
+    async def _whole_body(
+        self, head: ResponseHead, transfer: Transfer, body: Spool, limits: FetchLimits
+    ) -> bytes:
+        error = transfer.error
+        truncated = error is not None and error.code is Code.CONTENT_TOO_LARGE and limits.truncate_body
+        if error is not None and not truncated:
             raise error
         codings = codings_of(head.headers)
         if len(codings) > MAX_CODINGS:
             raise FetchError(Code.UNDECODABLE, f"the body is compressed {len(codings)} times over")
-        data = await self._decoder.decode(codings, body, limits, cut) if codings else body.read()
+        data = await self._decoder.decode(codings, body, limits, truncated) if codings else body.read()
         if len(data) > limits.max_body_bytes and not limits.truncate_body:
             raise too_large(limits.max_body_bytes)
         # Too many servers leave out TLS's closure alert for that alone to prove a cut (RFC 9112 §9.8).
         if (
-            exchange.ended_abruptly
+            transfer.ended_abruptly
             and not codings
             and _HTML_START.search(data, 0, 1024)
             and not _HTML_END.search(data)

@@ -1,4 +1,4 @@
-"""One socket, and one request at a time on it, within limits of size and time."""
+"""Runs one request at a time on a connection, within its size and time limits."""
 
 import asyncio
 import ssl
@@ -8,66 +8,70 @@ from msgspec import Struct
 
 from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
-from fetchline.fetchers.direct.tls import in_words
+from fetchline.fetchers.direct.tls import describe_error
 from fetchline.fetchers.direct.wire import ResponseReader
 from fetchline.messages.reasons import Code
 
-# Once the status is known, these bodies are worth only a short wait.
+# Once the status is known, the body of a redirect or of an error is worth only a short wait.
 REDIRECT_BODY_S = 0.1
 ERROR_BODY_S = 2.0
 
 
-class Limits(Struct, gc=False):
+class FetchLimits(Struct, gc=False):
+    """The limits that the settings and the attempt's remaining time put on one request."""
+
     deadline: float
-    """On the loop's clock."""
+    """The time on the event loop's clock at which the attempt ends."""
     connect_timeout_s: float
     read_timeout_s: float
     max_body_bytes: int
     truncate_body: bool = False
-    """A body over the limit is cut there instead of refused."""
+    """Whether a body over the limit is truncated instead of refused."""
 
     @property
     def max_encoded_bytes(self) -> int:
-        """Compression makes random bytes a little longer."""
+        """The limit before decompression. It is higher, because compression enlarges random bytes."""
         return self.max_body_bytes + self.max_body_bytes // 100 + 1024
 
 
 class Connection(asyncio.Protocol):
+    """An HTTP/1.1 connection, which passes what it receives to its current transfer."""
+
     transport: asyncio.Transport
 
     def __init__(self) -> None:
         self.closed = False
-        self._exchange: Exchange | None = None
+        self._transfer: Transfer | None = None
 
-    async def exchange(
-        self, request: bytes, limits: Limits, body: Spool, *, head_only: bool = False
-    ) -> "Exchange":
-        """Returns when the response is whole or has failed. The caller keeps or closes the connection."""
-        exchange = self._exchange = Exchange(limits, body, head_only)
+    async def transfer(
+        self, request: bytes, limits: FetchLimits, body: Spool, *, head_only: bool = False
+    ) -> "Transfer":
+        """Sends a request, and returns when its response is complete or has failed."""
+        transfer = self._transfer = Transfer(limits, body, head_only)
         try:
             if self.closed:
-                exchange.lost(None)
+                transfer.lost(None)
             else:
                 self.transport.write(request)
-            await exchange.ended
+            await transfer.ended
         finally:
-            self._exchange = None
-            exchange.timer.cancel()
-        return exchange
+            self._transfer = None
+            transfer.timer.cancel()
+        return transfer
 
     def close(self) -> None:
         self.closed = True
-        # Not close(), which under TLS keeps the socket until the peer answers.
+        # Under TLS, close() would keep the socket open until the peer answers.
         self.transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        if self._exchange is None or self._exchange.ended.done():
-            self.close()  # Bytes that nobody asked for must not pass for the next response.
+        if self._transfer is None or self._transfer.ended.done():
+            self.close()  # Unsolicited bytes must not be taken for the next response.
         else:
-            self._exchange.received(data)
+            self._transfer.received(data)
 
     def eof_received(self) -> None:
         self._lost(None, abruptly=False)
@@ -78,19 +82,19 @@ class Connection(asyncio.Protocol):
 
     def _lost(self, cause: Exception | None, *, abruptly: bool) -> None:
         self.closed = True
-        if self._exchange is not None and not self._exchange.ended.done():
-            self._exchange.ended_abruptly = abruptly
-            self._exchange.lost(cause)
+        if self._transfer is not None and not self._transfer.ended.done():
+            self._transfer.ended_abruptly = abruptly
+            self._transfer.lost(cause)
 
 
-class Exchange:
-    """A response on its way in."""
+class Transfer:
+    """A response that is being received. It ends with a complete response or with an `error`."""
 
     __slots__ = (
         "_body",
         "_deadline",
         "_head_only",
-        "_heard_at",
+        "_last_read_at",
         "_limits",
         "_loop",
         "ended",
@@ -100,13 +104,13 @@ class Exchange:
         "timer",
     )
 
-    def __init__(self, limits: Limits, body: Spool, head_only: bool) -> None:
+    def __init__(self, limits: FetchLimits, body: Spool, head_only: bool) -> None:
         self._loop = asyncio.get_running_loop()
         self._limits = limits
         self._body = body
         self._head_only = head_only
         self._deadline = limits.deadline
-        self._heard_at = self._loop.time()
+        self._last_read_at = self._loop.time()
         self.reader = ResponseReader(body.write)
         self.error: FetchError | None = None
         self.ended_abruptly = False
@@ -114,8 +118,8 @@ class Exchange:
         self.timer = self._loop.call_at(self._due_at(), self._check_time)
 
     @property
-    def met_closing_connection(self) -> bool:
-        """On a kept connection: the server may have given it up just as we wrote (RFC 9112 §9.3.1)."""
+    def met_stale_connection(self) -> bool:
+        """Whether the server may have closed a reused connection as the request left (RFC 9112 §9.3.1)."""
         if self.reader.head is not None:
             return self.reader.head.status == 408
         return not self.reader.started and not (self.error and self.error.code is Code.TIMEOUT)
@@ -134,20 +138,20 @@ class Exchange:
         elif reader.done or (self._head_only and reader.head is not None):
             self._end(None)
         else:
-            self._heard_at = self._loop.time()
+            self._last_read_at = self._loop.time()
             if not had_head and reader.head is not None and reader.head.status >= 300:
                 grace_s = REDIRECT_BODY_S if reader.head.status < 400 else ERROR_BODY_S
-                self._deadline = min(self._deadline, self._heard_at + grace_s)
+                self._deadline = min(self._deadline, self._last_read_at + grace_s)
                 self.timer.cancel()
                 self.timer = self._loop.call_at(self._due_at(), self._check_time)
 
     def lost(self, cause: Exception | None) -> None:
         if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or "") and not self.reader.started:
             # In TLS 1.3 a server refuses the client only after the handshake has ended on our side.
-            self._end(FetchError(Code.TLS, f"the server refused the TLS session: {in_words(cause)}"))
+            self._end(FetchError(Code.TLS, f"the server refused the TLS session: {describe_error(cause)}"))
             return
         if cause is not None:
-            self._end(self.reader.cut_short("reset" if isinstance(cause, ConnectionError) else "broken"))
+            self._end(self.reader.incomplete("reset" if isinstance(cause, ConnectionError) else "broken"))
             return
         try:
             self.reader.feed_eof()
@@ -157,10 +161,10 @@ class Exchange:
             self._end(None)
 
     def _due_at(self) -> float:
-        return min(self._deadline, self._heard_at + self._limits.read_timeout_s)
+        return min(self._deadline, self._last_read_at + self._limits.read_timeout_s)
 
     def _check_time(self) -> None:
-        """One timer serves both limits, and is moved only when it fires."""
+        """Ends the transfer if a time limit has passed. To save CPU, reads do not move the timer."""
         if self.ended.done():
             return
         due_at = self._due_at()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from io import BytesIO
 
 from fetchline.fetchers.direct.codings import decode
-from fetchline.fetchers.direct.connection import Limits
+from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
 from fetchline.messages.reasons import Code
@@ -24,7 +24,7 @@ class BodyDecoder:
     def __init__(self) -> None:
         self._decode_slots = asyncio.Semaphore(MAX_QUEUED_DECODES)
 
-    async def decode(self, codings: list[str], body: Spool, limits: Limits, truncated: bool) -> bytes:
+    async def decode(self, codings: list[str], body: Spool, limits: FetchLimits, truncated: bool) -> bytes:
         """Returns the decompressed body. If we `truncated` it ourselves, its stream may end early."""
         if body.size <= INLINE_BYTES:
             with suppress(_NeedsQueueError):
@@ -41,7 +41,7 @@ class _NeedsQueueError(Exception):
 
 
 async def _decompress(
-    codings: list[str], data: bytes, limits: Limits, truncated: bool, *, inline: bool
+    codings: list[str], data: bytes, limits: FetchLimits, truncated: bool, *, inline: bool
 ) -> bytes:
     slice_ends_at = time.monotonic() + TIME_SLICE_S
     limit = limits.max_encoded_bytes

@@ -1,34 +1,36 @@
-"""Opens connections. Every socket goes to an address that the guard has just judged, or to the proxy."""
+"""Opens connections, either to an address that the guard has just permitted or to the egress proxy."""
 
 import asyncio
 import os
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
-from fetchline.fetchers.direct.connection import Connection, Limits
+from fetchline.fetchers.direct.connection import Connection, FetchLimits
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.guard import AddressGuard, address_refused
 from fetchline.fetchers.direct.proxy import Proxy
 from fetchline.fetchers.direct.resolver import CachingResolver, Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
-from fetchline.fetchers.direct.target import Origin
+from fetchline.fetchers.direct.target import WebOrigin
 from fetchline.fetchers.direct.tls import client_context, handshake_failure
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
 
 NEXT_ADDRESS_S = 0.25
-"""The head start of each address over the next (RFC 8305)."""
+"""How long an address is tried before the next one is tried as well (RFC 8305)."""
 MAX_ADDRESSES = 6
 PROXIED_LOOKUP_S = 2.0
 
 
 class Dialer:
+    """Resolves a host, applies the address guard, connects, and sets up TLS and the proxy tunnel."""
+
     def __init__(self, network: NetworkSettings, resolver: Resolver | None, *, guarded: bool) -> None:
         self._guard = AddressGuard(network.allow_private) if guarded else None
         self._resolver = CachingResolver(network.addresses, resolver)
         self._tls = client_context(network.ca_file)
 
-    async def open(self, origin: Origin, proxy: Proxy | None, limits: Limits) -> Connection:
+    async def open(self, origin: WebOrigin, proxy: Proxy | None, limits: FetchLimits) -> Connection:
         if proxy is not None and self._guard is not None:
             await self._check_proxied(self._guard, origin.host, limits)
         peer = origin if proxy is None else proxy.origin
@@ -64,8 +66,11 @@ class Dialer:
     def close(self) -> None:
         self._resolver.close()
 
-    async def _check_proxied(self, guard: AddressGuard, host: str, limits: Limits) -> None:
-        """The proxy picks the address, so all must pass. Behind one, outside names often do not resolve."""
+    async def _check_proxied(self, guard: AddressGuard, host: str, limits: FetchLimits) -> None:
+        """Refuses a host if any of its addresses is refused, because the proxy may choose any of them.
+
+        A name that does not resolve is allowed: behind a proxy, outside names often do not.
+        """
         left_s = limits.deadline - asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(min(PROXIED_LOOKUP_S, left_s / 2)):
@@ -76,7 +81,7 @@ class Dialer:
             if not guard.permits(address):
                 raise address_refused(host, address)
 
-    async def _start_tls(self, connection: Connection, peer: Origin, name: str, timeout_s: float) -> None:
+    async def _start_tls(self, connection: Connection, peer: WebOrigin, name: str, timeout_s: float) -> None:
         try:
             if connection.closed:
                 raise ConnectionResetError
@@ -110,7 +115,7 @@ async def _connect_to(address: str, port: int) -> Connection:
 
 
 async def _race(addresses: list[str], port: int) -> Connection:
-    """The first to connect wins, so a dead address or a broken IPv6 route costs only a moment."""
+    """Tries the addresses with staggered starts, and returns the first connection (Happy Eyeballs)."""
     running: set[asyncio.Task[Connection]] = set()
     error: BaseException = OSError("no address")
     try:
@@ -143,10 +148,11 @@ def _alternate_families(addresses: Sequence[str]) -> list[str]:
     return [address for address in chain.from_iterable(zip_longest(first, second)) if address]
 
 
-async def _tunnel(connection: Connection, origin: Origin, proxy: Proxy, limits: Limits) -> None:
+async def _tunnel(connection: Connection, origin: WebOrigin, proxy: Proxy, limits: FetchLimits) -> None:
+    """Asks the proxy for a tunnel to the origin with CONNECT."""
     request = f"CONNECT {origin} HTTP/1.1\r\nHost: {origin}\r\n{proxy.authorization}\r\n"
-    exchange = await connection.exchange(request.encode(), limits, Spool(MemoryBudget()), head_only=True)
-    head = exchange.reader.head
+    transfer = await connection.transfer(request.encode(), limits, Spool(MemoryBudget()), head_only=True)
+    head = transfer.reader.head
     if head is None or head.status >= 300:
-        answer = exchange.error if head is None else f"status {head.status}"
+        answer = transfer.error if head is None else f"status {head.status}"
         raise FetchError(Code.CONNECT, f"the proxy {proxy.origin} opened no tunnel to {origin}: {answer}")

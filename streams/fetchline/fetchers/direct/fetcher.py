@@ -6,8 +6,8 @@ import time
 
 from fetchline.core.calls import Call, CallKind, Failed, Redirected, Response, RobotsRead
 from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for
-from fetchline.fetchers.direct.client import Client
-from fetchline.fetchers.direct.connection import Limits
+from fetchline.fetchers.direct.client import GuardedClient
+from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.direct.cookies import CookieJar
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.headers import RequestHeaders
@@ -35,7 +35,7 @@ class DirectFetcher:
         self._settings = settings
         self._loop = asyncio.get_running_loop()
         self._headers = RequestHeaders(settings)
-        self._client = Client(settings.network, resolver)
+        self._client = GuardedClient(settings.network, resolver)
 
     async def fetch(self, call: Call) -> Response | Redirected | RobotsRead | Failed:
         """Runs one call within `call.timeout_s`. Any fault of the site is returned as `Failed`."""
@@ -57,7 +57,7 @@ class DirectFetcher:
         started_at = self._loop.time()
         policy = self._settings.policy_of(call.hop_domain)
         job_policy = policy if call.domain == call.hop_domain else self._settings.policy_of(call.domain)
-        limits = Limits(
+        limits = FetchLimits(
             started_at + call.timeout_s,
             policy.connect_timeout_s,
             policy.read_timeout_s,
@@ -94,7 +94,7 @@ class DirectFetcher:
         """
         policy = self._settings.policy_of(call.hop_domain)
         deadline = self._loop.time() + call.timeout_s
-        limits = Limits(
+        limits = FetchLimits(
             deadline, policy.connect_timeout_s, policy.read_timeout_s, MAX_ROBOTS_BYTES, truncate_body=True
         )
         headers, jar = self._headers.for_policy(policy), CookieJar()

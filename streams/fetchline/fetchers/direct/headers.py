@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from fetchline.core.calls import Validators
 from fetchline.errors import UsageError
 from fetchline.fetchers.direct.codings import ACCEPT_ENCODING
-from fetchline.fetchers.direct.target import Origin, Target, basic_credentials
+from fetchline.fetchers.direct.target import Target, WebOrigin, basic_credentials
 from fetchline.settings import Policy, Settings, secret
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
@@ -92,7 +92,7 @@ class RequestHeaders:
         return any(value in text or value in plain for value in self._secrets)
 
 
-def _keeps_credentials(here: Origin, there: Origin) -> bool:
+def _keeps_credentials(here: WebOrigin, there: WebOrigin) -> bool:
     """Whether a redirect stays in its origin, or only upgrades it to https on the standard ports."""
     return here == there or (here == (False, there.host, 80) and there == (True, here.host, 443))
 

@@ -1,4 +1,4 @@
-"""Idle connections, kept for a short while and bounded in number over all sites."""
+"""Keeps idle connections for reuse."""
 
 import asyncio
 import resource
@@ -7,22 +7,24 @@ from collections import OrderedDict
 from contextlib import suppress
 
 from fetchline.fetchers.direct.connection import Connection
-from fetchline.fetchers.direct.target import Origin
+from fetchline.fetchers.direct.target import WebOrigin
 
 MAX_IDLE = 512
 IDLE_S = 15.0
 _WANTED_FILES = 65_536
 
 
-class Pool:
+class ConnectionPool:
+    """The idle connections of all sites, bounded in number and in age."""
+
     def __init__(self) -> None:
         self._max_idle = min(MAX_IDLE, _raise_file_limit() // 4)
-        self._by_origin: dict[Origin, list[Connection]] = {}
-        self._by_age: OrderedDict[Connection, tuple[Origin, float]] = OrderedDict()
+        self._by_origin: dict[WebOrigin, list[Connection]] = {}
+        self._by_age: OrderedDict[Connection, tuple[WebOrigin, float]] = OrderedDict()
         self._sweep: asyncio.TimerHandle | None = None
 
-    def take(self, origin: Origin, max_idle_s: float | None = None) -> Connection | None:
-        """The one used last, which the server is least likely to have closed."""
+    def acquire(self, origin: WebOrigin, max_idle_s: float | None = None) -> Connection | None:
+        """Returns the origin's most recently used connection, which is the least likely to be stale."""
         while idle := self._by_origin.get(origin):
             if max_idle_s is not None and time.monotonic() - self._by_age[idle[-1]][1] > max_idle_s:
                 return None
@@ -34,7 +36,7 @@ class Pool:
                 return connection
         return None
 
-    def keep(self, origin: Origin, connection: Connection) -> None:
+    def release(self, origin: WebOrigin, connection: Connection) -> None:
         self._by_origin.setdefault(origin, []).append(connection)
         self._by_age[connection] = (origin, time.monotonic())
         if len(self._by_age) > self._max_idle:
@@ -52,8 +54,8 @@ class Pool:
     def _close_expired(self) -> None:
         self._sweep = None
         while self._by_age:
-            _, kept_at = next(iter(self._by_age.values()))
-            if (left_s := kept_at + IDLE_S - time.monotonic()) > 0:
+            _, idle_since = next(iter(self._by_age.values()))
+            if (left_s := idle_since + IDLE_S - time.monotonic()) > 0:
                 self._sweep = asyncio.get_running_loop().call_later(left_s + IDLE_S / 10, self._close_expired)
                 return
             self._close_oldest()
@@ -67,7 +69,7 @@ class Pool:
 
 
 def _raise_file_limit() -> int:
-    """The usual soft limit, 256 or 1,024, is less than a worker's sockets. Returns the limit in force."""
+    """Raises the limit on open files, which is usually too low for a worker, and returns the new limit."""
     soft, hard = (
         _WANTED_FILES if limit == resource.RLIM_INFINITY else limit
         for limit in resource.getrlimit(resource.RLIMIT_NOFILE)

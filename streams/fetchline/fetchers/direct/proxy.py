@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from fetchline.errors import UsageError
 from fetchline.fetchers.direct.resolver import is_address
-from fetchline.fetchers.direct.target import Origin, basic_credentials, target_of
+from fetchline.fetchers.direct.target import WebOrigin, basic_credentials, target_of
 from fetchline.messages.urls import parse_url
 
 
 class Proxy(NamedTuple):
     """An egress proxy's address and credentials."""
 
-    origin: Origin
+    origin: WebOrigin
     authorization: str
     """The whole Proxy-Authorization header line, or an empty string."""
 
@@ -32,12 +32,12 @@ class Proxies:
             except ValueError:
                 self._exempt_names.add(entry.removeprefix("*.").strip("."))
 
-    def choose(self, origin: Origin) -> Proxy | None:
+    def choose(self, origin: WebOrigin) -> Proxy | None:
         """Returns the proxy for an origin, or None if the origin is reached directly."""
         proxy = self._for_https if origin.secure else self._for_http
         return None if proxy is None or self._exempt(origin) else proxy
 
-    def _exempt(self, origin: Origin) -> bool:
+    def _exempt(self, origin: WebOrigin) -> bool:
         names, name = self._exempt_names, origin.host.removesuffix(".")
         if "*" in names or str(origin) in names:
             return True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 
-class Origin(NamedTuple):
+class WebOrigin(NamedTuple):
     """A URL's scheme, host and port."""
 
     secure: bool
@@ -20,7 +20,7 @@ class Origin(NamedTuple):
 class Target(NamedTuple):
     """The parts of the URL that a request is sent to."""
 
-    origin: Origin
+    origin: WebOrigin
     authority: str
     """The value of the Host header."""
     path: str
@@ -46,7 +46,7 @@ def target_of(href: str) -> Target:
         port = int(digits)
     else:
         host, port = authority, 443 if secure else 80
-    return Target(Origin(secure, host.strip("[]"), port), authority, "/" + path, userinfo, mark + fragment)
+    return Target(WebOrigin(secure, host.strip("[]"), port), authority, "/" + path, userinfo, mark + fragment)
 
 
 def basic_credentials(userinfo: str) -> str:

@@ -1,4 +1,4 @@
-"""Whom TLS trusts, and its failures in words."""
+"""Configures TLS for direct fetches, and explains its failures."""
 
 import ssl
 
@@ -8,17 +8,17 @@ from fetchline.errors import UsageError
 from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
-# OpenSSL's X509_V_ERR codes for a chain that ends at no trusted root.
+# These are OpenSSL's X509_V_ERR codes for a chain that ends at no trusted root.
 _UNTRUSTED = frozenset({2, 18, 19, 20, 21})
 _NOT_TLS = frozenset({"WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG"})
 _OP_LEGACY_SERVER_CONNECT = 0x4
-# What browsers offer in TLS 1.2. Python's own list lacks the suites of older servers, and its DHE lets a
-# server choose a group that is then refused as too small.
+# These are the ciphers that browsers offer in TLS 1.2. Python's list lacks the suites of older servers, and
+# its DHE lets a server choose a group that is then refused as too small.
 _CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:kRSA+AESGCM:kRSA+AES:!AESCCM"
 
 
 def client_context(ca_file: str | None) -> ssl.SSLContext:
-    """Trusts the system's roots (Mozilla's where it has none), and those in `ca_file`."""
+    """Returns a TLS context that reaches the servers that browsers reach."""
     context = ssl.create_default_context()
     if not context.cert_store_stats()["x509_ca"]:
         context.load_verify_locations(certifi.where())
@@ -38,6 +38,7 @@ def client_context(ca_file: str | None) -> ssl.SSLContext:
 
 
 def handshake_failure(peer: str, error: OSError) -> FetchError:
+    """Translates an error in the TLS handshake into a reason code and a detail."""
     if isinstance(error, ssl.SSLCertVerificationError):
         hint = "; a private CA goes in `network.ca_file`" if error.verify_code in _UNTRUSTED else ""
         cause = error.verify_message.rstrip(".")
@@ -47,8 +48,8 @@ def handshake_failure(peer: str, error: OSError) -> FetchError:
         return FetchError(Code.CONNECT, f"{peer} closed the connection during the TLS handshake")
     if error.reason in _NOT_TLS:
         return FetchError(Code.TLS, f"{peer} does not answer in TLS; it may speak plain http")
-    return FetchError(Code.TLS, f"the TLS handshake with {peer} failed: {in_words(error)}")
+    return FetchError(Code.TLS, f"the TLS handshake with {peer} failed: {describe_error(error)}")
 
 
-def in_words(error: ssl.SSLError) -> str:
+def describe_error(error: ssl.SSLError) -> str:
     return (error.reason or str(error)).lower().replace("_", " ")

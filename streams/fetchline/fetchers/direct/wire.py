@@ -1,6 +1,6 @@
-"""Reads an HTTP/1 response from bytes (RFC 9112). No I/O.
+"""Parses an HTTP/1 response from bytes (RFC 9112).
 
-It is as forgiving as a browser about header lines, and strict about where the body ends.
+The parser is as lenient as a browser about header lines, and strict about where the body ends.
 """
 
 import re
@@ -12,38 +12,40 @@ from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
 MAX_HEAD_BYTES = 256 * 1024
-"""Of all the heads of one response, the interim ones included."""
+"""This covers all the heads of one response, including interim (1xx) ones."""
 MAX_HEADER_LINES = 2000
 MAX_CHUNK_LINE_BYTES = 16 * 1024
 MAX_CHUNKS = 250_000
-"""Each costs the loop a microsecond or two, however small it is."""
+"""Each chunk costs the event loop a microsecond or two, however small it is."""
 
 _HEAD_END = re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(r"HTTP/([0-9](?:\.[0-9])?)[ \t]+([1-9][0-9][0-9])(?![0-9])", re.IGNORECASE)
 _FOLD = re.compile(r"\r?\n[ \t]+")
 _CHUNK_SIZE = re.compile(rb"[ \t]*([0-9A-Fa-f]{1,32})[ \t]*(?:;.*)?\r?")
 _LENGTH = re.compile(r"\+?[0-9]{1,30}")
-# These are no lists, so a repeat is not joined to the first.
+# These headers hold a single value, so a repeat is ignored instead of being joined to the first.
 _FIRST_WINS = frozenset({"location", "refresh", "etag", "last-modified", "date", "retry-after"})
 
 
 class ResponseHead(Struct, gc=False):
+    """A response's status and headers."""
+
     status: int
     headers: dict[str, str]
-    """Names in lower case; each byte of a value is one character. Without Set-Cookie."""
+    """All headers but Set-Cookie. Names are in lower case, and each byte of a value is one character."""
     set_cookies: list[str]
     version: str
 
 
 class ResponseReader:
-    """Give it what arrives. It passes the body to `sink`, or raises FetchError."""
+    """An incremental parser for one response. It passes the body to `sink`, or raises FetchError."""
 
     __slots__ = (
         "_after_chunk",
+        "_bytes_left",
         "_chunked",
         "_chunks",
         "_head_bytes",
-        "_left",
         "_pending",
         "_sink",
         "done",
@@ -60,14 +62,14 @@ class ResponseReader:
         self.started = False
         self.done = False
         self.reusable = False
-        """Once done: whether the connection is fit for another request."""
+        """Whether the connection can carry another request once the response is done."""
         self._sink = sink
         self._pending = b""
         self._head_bytes = 0
         self._chunked = False
         self._chunks = 0
         self._after_chunk = False
-        self._left = 0
+        self._bytes_left = 0
 
     def feed(self, data: bytes) -> None:
         self.started = True
@@ -81,20 +83,21 @@ class ResponseReader:
         elif self.length is None:
             self._sink(memoryview(data)[start:])
         else:
-            piece = memoryview(data)[start : start + self._left]
-            self._left -= len(piece)
-            if not self._left:
+            piece = memoryview(data)[start : start + self._bytes_left]
+            self._bytes_left -= len(piece)
+            if not self._bytes_left:
                 self.done = True
                 self.reusable &= start + len(piece) == len(data)
             self._sink(piece)
 
     def feed_eof(self) -> None:
-        """The server closed the connection in good order."""
+        """Handles an orderly close by the server, which completes only a body that has no framing."""
         if self.head is None or self._chunked or self.length is not None:
-            raise self.cut_short("closed")
+            raise self.incomplete("closed")
         self.done = True
 
-    def cut_short(self, how: str) -> FetchError:
+    def incomplete(self, how: str) -> FetchError:
+        """Returns the error for a connection that ended early. `how` is a word such as "closed"."""
         if self.head is None:
             where = "in the middle of the headers" if self.started else "with no response"
         elif self._chunked:
@@ -102,11 +105,11 @@ class ResponseReader:
         elif self.length is None:
             where = "in the middle of the body"
         else:
-            where = f"after {self.length - self._left:,} of {self.length:,} bytes"
+            where = f"after {self.length - self._bytes_left:,} of {self.length:,} bytes"
         return FetchError(Code.INCOMPLETE, f"the connection was {how} {where}")
 
     def _read_head(self, data: bytes) -> tuple[bytes, int]:
-        """Returns the bytes at hand, and where in them the body starts."""
+        """Parses the head once it is complete. Returns the buffered bytes and the body's offset in them."""
         searched = max(0, len(self._pending) - 2)
         data, self._pending = self._pending + data, b""
         while True:
@@ -120,7 +123,7 @@ class ResponseReader:
                 return data, 0
             head = parse_head(data[: end.start()])
             if head.status >= 200:
-                self._frame(head)
+                self._set_framing(head)
                 return data, end.end()
             if head.status == 101:
                 raise FetchError(Code.PROTOCOL, "the server switched protocols unasked")
@@ -134,7 +137,7 @@ class ResponseReader:
             raise FetchError(Code.PROTOCOL, f"the reply is not HTTP: it starts with {rest[:24]!r}")
         return rest
 
-    def _frame(self, head: ResponseHead) -> None:
+    def _set_framing(self, head: ResponseHead) -> None:
         """Decides where the body ends (RFC 9112 §6.3)."""
         headers = head.headers
         transfer = headers.get("transfer-encoding", "").lower()
@@ -144,32 +147,32 @@ class ResponseReader:
             self._chunked = True
         elif "content-length" in headers:
             self.length = _declared_length(headers["content-length"])
-        self._left = self.length or 0
+        self._bytes_left = self.length or 0
         connection = headers.get("connection", "").lower()
         persistent = "close" not in connection and (head.version == "1.1" or "keep-alive" in connection)
-        # A message framed both ways may have been framed the other way by a proxy.
+        # If a response has both a length and chunks, a proxy may disagree with us on where it ends.
         self.reusable = persistent and (
             "content-length" not in headers if self._chunked else self.length is not None and not transfer
         )
         self.head = head
 
     def _read_chunks(self, data: bytes) -> None:
-        view, at = memoryview(data), 0
+        view, offset = memoryview(data), 0
         self._pending = b""
-        while at < len(data):
-            if self._left:
-                piece = view[at : at + self._left]
+        while offset < len(data):
+            if self._bytes_left:
+                piece = view[offset : offset + self._bytes_left]
                 self._sink(piece)
-                self._left -= len(piece)
-                at += len(piece)
+                self._bytes_left -= len(piece)
+                offset += len(piece)
                 continue
-            end = data.find(b"\n", at, at + MAX_CHUNK_LINE_BYTES)
+            end = data.find(b"\n", offset, offset + MAX_CHUNK_LINE_BYTES)
             if end < 0:
-                if len(data) - at >= MAX_CHUNK_LINE_BYTES:
+                if len(data) - offset >= MAX_CHUNK_LINE_BYTES:
                     raise FetchError(Code.PROTOCOL, "a chunk's size line does not end")
-                self._pending = data[at:]
+                self._pending = data[offset:]
                 return
-            line, at = data[at:end], end + 1
+            line, offset = data[offset:end], end + 1
             if self._after_chunk:
                 if line not in (b"\r", b""):
                     raise FetchError(Code.PROTOCOL, "a chunk is longer than its size says")
@@ -181,16 +184,16 @@ class ResponseReader:
             self._chunks += 1
             if self._chunks > MAX_CHUNKS:
                 raise FetchError(Code.PROTOCOL, f"the body comes in over {MAX_CHUNKS:,} chunks")
-            self._left, self._after_chunk = int(size[1], 16), True
-            if not self._left:
-                # The body is whole. Trailers are not waited for, at the price of the connection.
+            self._bytes_left, self._after_chunk = int(size[1], 16), True
+            if not self._bytes_left:
+                # The body is complete. We do not wait for trailers, and drop the connection instead.
                 self.done = True
-                self.reusable &= data[at:] == b"\r\n"
+                self.reusable &= data[offset:] == b"\r\n"
                 return
 
 
 def parse_head(block: bytes) -> ResponseHead:
-    """A line that is no header is skipped, and a NUL or a stray CR becomes a space."""
+    """Parses a head. A line that is not a header is skipped, and a NUL or a stray CR becomes a space."""
     text = block.decode("latin-1")
     status = _STATUS_LINE.match(text)
     if status is None:
@@ -213,7 +216,7 @@ def parse_head(block: bytes) -> ResponseHead:
         elif not headers.get(name):
             headers[name] = value
         elif name == "content-type":
-            # As in browsers, the last type wins, and a bare repeat does not take away the charset.
+            # As in browsers, the last type wins, but repeating a type does not remove its charset.
             if "/" in value and not headers[name].lower().startswith(value.lower() + ";"):
                 headers[name] = value
         elif name not in _FIRST_WINS:
@@ -222,7 +225,7 @@ def parse_head(block: bytes) -> ResponseHead:
 
 
 def _declared_length(value: str) -> int | None:
-    """None if it is not a number: the body then runs until the connection closes."""
+    """Parses Content-Length. Returns None if it is not a number, and the body then ends at the close."""
     parts = (part.strip(" \t") for part in value.split(","))
     lengths = {int(part) for part in parts if _LENGTH.fullmatch(part)}
     if len(lengths) > 1:
