@@ -8,9 +8,9 @@ from fetchline.fetchers.direct.codings import MAX_CODINGS, codings_of
 from fetchline.fetchers.direct.connection import Connection, FetchLimits, Transfer
 from fetchline.fetchers.direct.decoder import BodyDecoder
 from fetchline.fetchers.direct.dialer import Dialer
-from fetchline.fetchers.direct.failure import FetchError, UnsentError, too_large
+from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.pool import ConnectionPool
-from fetchline.fetchers.direct.proxy import Proxies, Proxy
+from fetchline.fetchers.direct.proxy import Proxies
 from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import Target, WebOrigin
@@ -18,61 +18,47 @@ from fetchline.fetchers.direct.wire import ResponseHead
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
 
-# A request that cannot be sent twice must not meet a closing connection. Gunicorn closes one after 2 s.
-SURELY_OPEN_S = 1.5
-
 _HTML_START = re.compile(rb"<html[\s>]", re.IGNORECASE)
 _HTML_END = re.compile(rb"</html", re.IGNORECASE)
 
 
 class GuardedClient:
-    """Without `guarded` it connects to any address, which is for origins that the operator has named."""
+    """An HTTP client that connects only to addresses that the guard permits, or to the egress proxy."""
 
-    def __init__(
-        self, network: NetworkSettings, resolver: Resolver | None = None, *, guarded: bool = True
-    ) -> None:
+    def __init__(self, network: NetworkSettings, resolver: Resolver | None = None) -> None:
         self._proxies = Proxies(os.environ)
-        self._dialer = Dialer(network, resolver, guarded=guarded)
+        self._dialer = Dialer(network, resolver)
         self._pool = ConnectionPool()
         self._memory_budget = MemoryBudget()
         self._decoder = BodyDecoder()
 
-    async def request(
-        self,
-        target: Target,
-        header_lines: bytes,
-        limits: FetchLimits,
-        method: str = "GET",
-        content: bytes = b"",
-        *,
-        repeatable: bool = True,
+    async def get(
+        self, target: Target, header_lines: bytes, limits: FetchLimits
     ) -> tuple[ResponseHead, bytes]:
-        """Raises FetchError. Only a success needs its body: otherwise a bad one comes back empty."""
+        """Fetches the target, or raises FetchError. If the status is 300 or more, a bad body is dropped."""
         origin = target.origin
         proxy = self._proxies.choose(origin)
         forwarded = proxy is not None and not origin.secure
         if proxy is not None and forwarded:
-            start = (
-                f"{method} {target.resource} HTTP/1.1\r\nHost: {target.authority}\r\n{proxy.authorization}"
-            )
+            start = f"GET {target.resource} HTTP/1.1\r\nHost: {target.authority}\r\n{proxy.authorization}"
         else:
-            start = f"{method} {target.path} HTTP/1.1\r\nHost: {target.authority}\r\n"
-        message = start.encode() + header_lines + b"\r\n" + content
+            start = f"GET {target.path} HTTP/1.1\r\nHost: {target.authority}\r\n"
+        message = start.encode() + header_lines + b"\r\n"
         body = Spool(self._memory_budget)
         try:
-            idle = self._pool.acquire(origin, None if repeatable else SURELY_OPEN_S)
+            idle = self._pool.acquire(origin)
             transfer = None if idle is None else await self._transfer(origin, idle, message, limits, body)
-            if transfer is None or (repeatable and transfer.met_stale_connection):
+            if transfer is None or transfer.met_stale_connection:
                 if body.size:
                     body.close()
                     body = Spool(self._memory_budget)
-                fresh = await self._open(origin, proxy, limits)
+                fresh = await self._dialer.open(origin, proxy, limits)
                 transfer = await self._transfer(origin, fresh, message, limits, body)
             head = transfer.reader.head
             if head is None:
                 raise transfer.error or transfer.reader.incomplete("closed")
             if forwarded and head.status == 407:
-                raise UnsentError(Code.CONNECT, "the proxy wants other credentials: status 407")
+                raise FetchError(Code.CONNECT, "the proxy wants other credentials: status 407")
             try:
                 return head, await self._whole_body(head, transfer, body, limits)
             except FetchError:
@@ -85,13 +71,7 @@ class GuardedClient:
     async def aclose(self) -> None:
         self._pool.close()
         self._dialer.close()
-        await asyncio.sleep(0)  # Transports release their sockets on the loop's next turn.
-
-    async def _open(self, origin: WebOrigin, proxy: Proxy | None, limits: FetchLimits) -> Connection:
-        try:
-            return await self._dialer.open(origin, proxy, limits)
-        except FetchError as error:
-            raise UnsentError(error.code, error.detail) from None
+        await asyncio.sleep(0)  # Transports release their sockets in the loop's next iteration.
 
     async def _transfer(
         self, origin: WebOrigin, connection: Connection, request: bytes, limits: FetchLimits, body: Spool
@@ -120,7 +100,7 @@ class GuardedClient:
         data = await self._decoder.decode(codings, body, limits, truncated) if codings else body.read()
         if len(data) > limits.max_body_bytes and not limits.truncate_body:
             raise too_large(limits.max_body_bytes)
-        # Too many servers leave out TLS's closure alert for that alone to prove a cut (RFC 9112 §9.8).
+        # Many servers omit TLS's closure alert, so its absence alone proves no truncation (RFC 9112 §9.8).
         if (
             transfer.ended_abruptly
             and not codings

@@ -12,13 +12,5 @@ class FetchError(Exception):
         self.detail = detail
 
 
-class UnsentError(FetchError):
-    """No connection was made, so the server cannot have had the request."""
-
-
-class CodingError(FetchError):
-    """The response came whole, and its compression is cut or corrupt."""
-
-
 def too_large(limit: int) -> FetchError:
     return FetchError(Code.CONTENT_TOO_LARGE, f"the body is over `max_body_bytes` ({limit:,})")

@@ -66,7 +66,7 @@ class DirectFetcher:
         chain = [*map(target_of, call.trail), target]
         cookies = CookieJar(call.cookies).header_for(target) if call.cookies else ""
         lines = self._headers.for_policy(policy).lines(chain, cookies, call.validators)
-        head, body = await self._client.request(target, lines, limits)
+        head, body = await self._client.get(target, lines, limits)
 
         if head.status == 200:
             next_url = refresh_of(head, body, target)
@@ -109,7 +109,7 @@ class DirectFetcher:
                 max_wait_s = (deadline - now) / 2
                 await asyncio.sleep(min(requested_at[target.origin.host] + call.spacing_s - now, max_wait_s))
             lines = headers.lines(chain, jar.header_for(target))
-            head, body = await self._client.request(target, lines, limits)
+            head, body = await self._client.get(target, lines, limits)
             requested_at[target.origin.host] = self._loop.time()
             if not is_redirect(head.status):
                 break

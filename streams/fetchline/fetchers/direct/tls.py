@@ -2,10 +2,8 @@
 
 import ssl
 
-import certifi
-
-from fetchline.errors import UsageError
 from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.egress import tls_context
 from fetchline.messages.reasons import Code
 
 # These are OpenSSL's X509_V_ERR codes for a chain that ends at no trusted root.
@@ -19,18 +17,8 @@ _CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:kRSA+AESGCM:kRSA+AES:!AESCCM"
 
 def client_context(ca_file: str | None) -> ssl.SSLContext:
     """Returns a TLS context that reaches the servers that browsers reach."""
-    context = ssl.create_default_context()
-    if not context.cert_store_stats()["x509_ca"]:
-        context.load_verify_locations(certifi.where())
-    if ca_file is not None:
-        try:
-            context.load_verify_locations(ca_file)
-        except ssl.SSLError:
-            raise UsageError(f"`network.ca_file`: {ca_file} holds no PEM certificate") from None
-        except OSError as error:
-            raise UsageError(f"`network.ca_file`: cannot read {ca_file}: {error.strerror}") from None
-    # Browsers ask for neither RFC 5280's formalities nor secure renegotiation. We never renegotiate.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context = tls_context(ca_file)
+    # Browsers do not require secure renegotiation either, and we never renegotiate.
     context.options |= _OP_LEGACY_SERVER_CONNECT | ssl.OP_NO_RENEGOTIATION
     context.set_ciphers(_CIPHERS)
     context.set_alpn_protocols(["http/1.1"])
