@@ -8,7 +8,7 @@ import pytest
 from fetchline.core.calls import ProviderTraits
 from fetchline.core.context import Shared
 from fetchline.core.engine import Engine
-from fetchline.core.state.rows import decode_row
+from fetchline.core.state.decoding import decode_row
 from fetchline.core.step import Finished, Received, TopicSeen
 from fetchline.messages.stored import encode
 from fetchline.settings import settings_from

@@ -8,9 +8,9 @@ from structlog.testing import capture_logs
 
 from fetchline.core.calls import ProviderTraits, Redirected
 from fetchline.core.jobs import routing
-from fetchline.core.providers.accounts import OUTAGE_FAILURES
+from fetchline.core.providers.account_breaker import OUTAGE_FAILURES
 from fetchline.core.state.handoffs import JobMessage
-from fetchline.core.state.rows import Job
+from fetchline.core.state.job_rows import Job
 from fetchline.core.state.table import all_rows
 from fetchline.core.step import Received
 from fetchline.messages.reasons import Code

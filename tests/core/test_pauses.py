@@ -2,7 +2,7 @@
 
 import pytest
 
-from fetchline.core.state.rows import Pause
+from fetchline.core.state.command_rows import Pause
 from fetchline.core.state.table import all_rows
 from fetchline.messages.reasons import Code
 from tests.simulation.answers import accepted

@@ -9,8 +9,8 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from fetchline.core.jobs.states import TRANSITIONS
+from fetchline.core.state.decoding import _DECODERS
 from fetchline.core.state.handoffs import JobMessage
-from fetchline.core.state.rows import _DECODERS
 from fetchline.demo.providers import GenericMock
 from fetchline.demo.providers.script import MockJob, Script
 from fetchline.kafka.cluster import Cluster

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 import pytest
 from confluent_kafka import Producer
 
-from fetchline.core.state.rows import Progress
-from fetchline.core.state.table import PROGRESS_KEY, read_progress
+from fetchline.core.state.progress import PROGRESS_KEY, Progress
+from fetchline.core.state.table import read_progress
 from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.markers import MarkerRepair
 from fetchline.kafka.reader import KafkaReader

@@ -9,7 +9,8 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from msgspec import structs
 
 from fetchline.core.state.handoffs import JobMessage
-from fetchline.core.state.rows import Job, Progress
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.progress import Progress
 from fetchline.kafka.topics import ensure_topics
 from fetchline.messages.outcome import Origin
 from fetchline.messages.request import Request

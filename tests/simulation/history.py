@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fetchline.core.calls import Call
+from fetchline.core.state.decoding import decode_row
 from fetchline.core.state.handoffs import decode_job_message
-from fetchline.core.state.rows import Job, Progress, decode_row
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.progress import Progress
 from fetchline.messages.events import BreakerRow, Event
 from fetchline.messages.outcome import Outcome
 

@@ -5,16 +5,17 @@ import textwrap
 
 import pytest
 
-from fetchline.core.active_commands import ActiveCommands
+from fetchline.core import reconciler
 from fetchline.core.domains.pace import Pace
+from fetchline.core.domains.pause_index import PauseIndex
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.engine import Engine
+from fetchline.core.jobs import endings, starting
 from fetchline.core.jobs.intake import Admission
-from fetchline.core.jobs.lifecycle import Jobs
 from fetchline.core.jobs.poll_events import PollEvents
 from fetchline.core.jobs.scheduler import Scheduler
 from fetchline.core.jobs.timers import Timers
-from fetchline.core.reconciler import Reconciler
+from fetchline.core.providers import provider_jobs
 from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.ledger import Ledger
 from fetchline.ledger.replay import _replay_if_consistent, catch_up
@@ -67,18 +68,23 @@ MUTATIONS = {
         THE_PROMISE | {"nothing left"},
     ),
     "lost leases are not reissued": (
-        Engine.step,
-        "self._results.lose_lease(job)",
+        Engine._recover_lost_leases,
+        "results.recover_lost_lease(self._context, job)",
         "pass",
         {"nothing lost"},
     ),
     "a job waits for ever for a lost poll event": (
-        PollEvents.come_due,
+        PollEvents.on_timer,
         "now + min(wait_s, (job.deadline - now) / 3)",
         "job.deadline",
         {"nothing lost"},
     ),
-    "a submit in doubt is sent again": (Jobs.may_resubmit, "return ", "return True or ", {"paid once"}),
+    "a submit in doubt is sent again": (
+        provider_jobs.may_resubmit,
+        "return ",
+        "return True or ",
+        {"paid once"},
+    ),
     "a handover does not wait for submits": (
         Partitions.drain_submits,
         "await _until(drained, SUBMIT_DRAIN_S)",
@@ -87,21 +93,21 @@ MUTATIONS = {
     ),
     "an open breaker stops nothing": (
         Domains.opens_at,
-        "if domain.breaker.stops(route.render):",
+        "if domain.breaker.blocks(route.render):",
         "if False:",
         {"breaker", "review"},
     ),
     "one attempt too many": (
-        Jobs.end_if_out_of_attempts,
-        ">= self.policy_of",
-        "> self.policy_of",
+        endings.end_if_out_of_attempts,
+        ">= context.policy_of",
+        "> context.policy_of",
         {"budget"},
     ),
-    "one poll too many": (Jobs.end_if_out_of_polls, ">= max_polls and", "> max_polls and", {"budget"}),
-    "twice the pace": (Pace.take, "1 / rate if rate", "0.5 / rate if rate", {"pace"}),
+    "one poll too many": (endings.end_if_out_of_polls, ">= max_polls and", "> max_polls and", {"budget"}),
+    "twice the pace": (Pace.reserve, "1 / rate if rate", "0.5 / rate if rate", {"pace"}),
     "Retry-After holds no domain": (Pace.hold, "min(seconds, MAX_HOLD_S)", "0", {"Retry-After"}),
     "a tenant keeps its turn": (Scheduler._next_job, "if not alone:", "if False:", {"turns"}),
-    "a repeat runs again": (Admission.receive, "not self._is_repeat(transit.new)", "True", {"repeats"}),
+    "a repeat runs again": (Admission.receive, "not self._is_repeat(message.new)", "True", {"repeats"}),
     "a corrected rate waits out the old delay": (
         Domains._apply_settings,
         "domain.pace.apply_limit(rate_limit(domain, policy), context.now)",
@@ -109,9 +115,9 @@ MUTATIONS = {
         {"nothing lost"},
     ),
     "a corrected backoff waits out the old delay": (
-        Reconciler.update_job,
-        "self._shortened(job, job.due_at)",
-        "job.due_at",
+        reconciler.update_job,
+        "_shorten_wait(context, job)",
+        "pass",
         {"nothing lost"},
     ),
     "an open breaker keeps its old settings": (
@@ -121,17 +127,17 @@ MUTATIONS = {
         {"settings"},
     ),
     "a new user agent keeps the old one's rules": (
-        Scheduler._start,
+        starting.start_fetch_or_submit,
         " or known.agent != robots.agent_of(policy)",
         "",
         {"robots"},
     ),
-    "a changed source escapes its pause": (ActiveCommands._has_domain, "row.scope", "None", {"pause"}),
-    "a held job stays held": (Reconciler.update_job, "jobs.end_hold(job)", "pass", {"held"}),
+    "a changed source escapes its pause": (PauseIndex._covers, "pause.scope", "None", {"pause"}),
+    "a held job stays held": (reconciler.update_job, "waiting.end_hold(context, job)", "pass", {"held"}),
     "nothing is forgotten": (
-        Timers._forget,
-        "self._context.table.delete(row)",
-        "row.expires_at = None; self._context.table.put(row)",
+        Timers._delete_stale,
+        "context.table.delete(row)",
+        "row.expires_at = None; context.table.put(row)",
         {"nothing left"},
     ),
 }

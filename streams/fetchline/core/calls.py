@@ -1,4 +1,4 @@
-"""What the core asks of the outside world, and what it is told in return."""
+"""The calls that the core asks the worker to make, and the results that it gets back."""
 
 from enum import StrEnum
 from typing import Any
@@ -11,6 +11,8 @@ from fetchline.messages.request import Format, Request
 
 
 class CallKind(StrEnum):
+    """What a call does. ROBOTS and FETCH go to the site, and the others to a provider."""
+
     ROBOTS = "robots"
     FETCH = "fetch"
     SUBMIT = "submit"
@@ -19,7 +21,7 @@ class CallKind(StrEnum):
 
 
 class Validators(Struct, frozen=True, omit_defaults=True):
-    """What a conditional request sends back."""
+    """The values that a conditional request sends back to the site."""
 
     etag: str | None = None
     last_modified: str | None = None
@@ -67,7 +69,7 @@ class Response(Struct, kw_only=True, gc=False):
 
     url: str | None
     status: int | None
-    """None when a provider does not tell."""
+    """None if a provider does not report it."""
     headers: dict[str, str] = {}
     """Names are in lower case."""
     body: bytes = b""
@@ -97,6 +99,8 @@ class Accepted(Struct, kw_only=True, gc=False):
 
 
 class Failed(Struct, gc=False):
+    """The call failed, or its page was judged to be bad."""
+
     code: Code
     detail: str
     page: Page | None = None
@@ -110,6 +114,8 @@ class Failed(Struct, gc=False):
 
 
 class Redirected(Struct, gc=False):
+    """The site answered with a redirect."""
+
     url: str
     """The serialised http or https URL of the next hop."""
     cookies: tuple[str, ...] = ()
@@ -117,6 +123,8 @@ class Redirected(Struct, gc=False):
 
 
 class RobotsRead(Struct, gc=False):
+    """The origin's robots.txt was read, or was found to be absent."""
+
     rules: str
     """The part of robots.txt that applies to us, at most 500 KiB as JSON. Empty allows everything."""
 
@@ -131,6 +139,8 @@ class Running(Struct, gc=False):
 
 
 class SitePage(Struct, gc=False):
+    """One page of a site job."""
+
     url: str | None
     result: Response | Accepted | Failed
     """A fetcher gives a Response or a failure; the core gets it judged."""
@@ -154,22 +164,24 @@ class Released(Struct, gc=False):
 
 
 Result = Accepted | Failed | Redirected | RobotsRead | Running | SitePages | Released
-"""What the core is told. A fetcher may also return a Response, which is judged on the way."""
+"""The result of a call. A fetcher may also return a Response, which is judged before the core gets it."""
 
 
 class ProviderTraits(Struct, frozen=True, kw_only=True):
     """What the core needs to know of a provider: its description, with the settings laid over it."""
 
     replays_keys: bool = False
+    """A submit with a known idempotency key returns the first job, and is not charged again."""
     resubmit_unknown: bool = False
+    """The operator accepts that repeating a submit whose fate is unknown may be charged twice."""
     can_cancel: bool = False
+    # For the three limits below, 0 is no limit.
     submits_per_min: float = 0
     polls_per_min: float = 0
     max_jobs: int = 0
-    """For these three, 0 is no limit."""
+    # The timing keys below apply where the policy does not set them.
     first_poll_s: float | None = None
     poll_cap_s: float | None = None
     max_polls: int | None = None
     max_elapsed_s: float | None = None
-    """For these four, a provider's own value stands where the policy does not set the key."""
     adaptive_polling: bool = False

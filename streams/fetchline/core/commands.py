@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from fetchline.core.active_commands import ActiveCommands
 from fetchline.core.calls import CallKind
-from fetchline.core.context import Context
-from fetchline.core.domains.breaker_transitions import BreakerTransitions
-from fetchline.core.domains.queueing import Domains
-from fetchline.core.jobs.lifecycle import Jobs
-from fetchline.core.state.positions import requests_mark
-from fetchline.core.state.rows import Domain, Job, StoredCommand
+from fetchline.core.domains import scopes
+from fetchline.core.jobs import endings
+from fetchline.core.jobs.context import JobContext
+from fetchline.core.jobs.guard import JobGuard
+from fetchline.core.state.command_rows import StoredCommand
+from fetchline.core.state.domain_rows import Domain
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.positions import requests_topic_hash
 from fetchline.core.step import Received
 from fetchline.messages.command import Command
 from fetchline.messages.events import EventType
@@ -24,11 +25,11 @@ from fetchline.settings import Settings
 
 SWEEP_ROWS = 500
 CANCEL_KEPT_S = 7 * 86_400
-_DONE: dict[str, EventType] = {"pause": "paused", "resume": "resumed", "cancel": "cancelled"}
+_CONFIRMATIONS: dict[str, EventType] = {"pause": "paused", "resume": "resumed", "cancel": "cancelled"}
 
 
 def unknown_name(command: Command, settings: Settings) -> str | None:
-    """Says which of the command's source and provider the settings do not have, if either."""
+    """An error message if the command names a source or a provider that the settings lack, else None."""
     if command.provider not in (None, DIRECT, *settings.providers):
         return f"`provider`: there is no provider {command.provider!r}"
     # A domain that no source matches is its own source.
@@ -38,7 +39,7 @@ def unknown_name(command: Command, settings: Settings) -> str | None:
 
 
 def checked_command(command: Command, settings: Settings) -> Command:
-    """The command with its selectors normalised. Raises Refusal."""
+    """Validates a command, and returns it with its selectors normalised. Raises Refusal."""
     job_selectors = (command.tenant, command.batch, command.id)
     if command.type != "cancel" and (
         job_selectors != (None, None, None) or command.before_offsets is not None
@@ -48,7 +49,7 @@ def checked_command(command: Command, settings: Settings) -> Command:
         selector is None for selector in (command.domain, command.source, command.provider, *job_selectors)
     ):
         raise Refusal(Code.INVALID, "the command has no selector")
-    # A pause or a job can outlast its source or provider, and must not become out of reach.
+    # A pause or a job can outlast its source or provider, and an operator must still be able to name it.
     may_name_former = command.type == "resume" or (command.type == "cancel" and command.source is None)
     if not may_name_former and (fault := unknown_name(command, settings)):
         raise Refusal(Code.INVALID, fault)
@@ -62,27 +63,18 @@ def checked_command(command: Command, settings: Settings) -> Command:
 
 
 class Commands:
-    def __init__(
-        self,
-        context: Context,
-        jobs: Jobs,
-        domains: Domains,
-        active_commands: ActiveCommands,
-        breakers: BreakerTransitions,
-        orders: Iterable[StoredCommand],
-    ) -> None:
+    """Applies the records of the control topic. One that affects many rows is swept over several steps."""
+
+    def __init__(self, context: JobContext, commands: Iterable[StoredCommand]) -> None:
         self._context = context
-        self._jobs = jobs
-        self._domains = domains
-        self._active_commands = active_commands
-        self._breakers = breakers
-        self._sweeping = [order.name for order in orders if order.cursor is not None]
+        self._sweeping = [stored.name for stored in commands if stored.cursor is not None]
 
     @property
-    def busy(self) -> bool:
+    def is_sweeping(self) -> bool:
         return bool(self._sweeping)
 
     def receive(self, record: Received) -> None:
+        """Applies a command for one domain at once, and starts a sweep for any other."""
         context = self._context
         origin = Origin(record.topic, record.partition, record.offset)
         try:
@@ -93,85 +85,88 @@ class Commands:
             return
         sent_at = context.now if record.sent_at is None else record.sent_at
         progress = context.table.progress
-        order = StoredCommand(
+        stored = StoredCommand(
             name=f"{sent_at:017.3f}-{record.partition}-{record.offset}",
             command=command,
             origin=origin,
             sent_at=sent_at,
-            requests_topic_hash=requests_mark(progress) if sent_at > progress.replaced_at else None,
+            requests_topic_hash=requests_topic_hash(progress) if sent_at > progress.replaced_at else None,
         )
         if command.type == "resume" and command.provider in context.shared.accounts:
-            context.shared.accounts[command.provider or ""].resume(order.name)
+            context.shared.accounts[command.provider or ""].breaker.resume(stored.name)
         if command.type == "resume":
-            order.count = self._active_commands.lift(command)
+            stored.count = context.pauses.lift(command)
         if command.type != "cancel" and command.domain and not context.owns(command.domain):
             return
         if command.type == "pause":
-            self._active_commands.pause(command)
+            context.pauses.pause(command)
         if command.type != "cancel" and command.domain:
-            self._visit_domain(order, command.domain)
-            self._confirm(order, by_all=False)
+            self._apply_to_domain(stored, command.domain)
+            self._confirm(stored, by_every_partition=False)
         else:
-            self._active_commands.record_scope(order)
-            self._active_commands.register(order)
-            context.table.put(order)
-            self._sweeping.append(order.name)
+            if command.type == "cancel":
+                context.cancels.register(stored)
+            context.table.put(stored)
+            self._sweeping.append(stored.name)
 
-    def sweep(self) -> None:
+    def continue_sweep(self) -> None:
         """Applies the oldest unfinished command to the next rows. Call it before the step changes any."""
         if not self._sweeping:
             return
         context = self._context
-        order = context.table.require(StoredCommand, self._sweeping[0])
-        cancelling = order.command.type == "cancel"
-        names = context.table.names(Job if cancelling else Domain, order.cursor, SWEEP_ROWS)
+        stored = context.table.require(StoredCommand, self._sweeping[0])
+        cancelling = stored.command.type == "cancel"
+        names = context.table.names(Job if cancelling else Domain, stored.cursor, SWEEP_ROWS)
         for name in names:
-            (self._visit_job if cancelling else self._visit_domain)(order, name)
-        order.cursor = names[-1] if len(names) == SWEEP_ROWS else None
-        if order.cursor is None:
+            (self._apply_to_job if cancelling else self._apply_to_domain)(stored, name)
+        stored.cursor = names[-1] if len(names) == SWEEP_ROWS else None
+        if stored.cursor is None:
             self._sweeping.pop(0)
-            self._confirm(order, by_all=True)
-            order.expires_at = context.now + (CANCEL_KEPT_S if cancelling else 0)
-        context.table.put(order)
+            self._confirm(stored, by_every_partition=True)
+            stored.expires_at = context.now + (CANCEL_KEPT_S if cancelling else 0)
+        context.table.put(stored)
 
-    def _visit_job(self, order: StoredCommand, name: str) -> None:
-        job = self._context.subject = self._context.table.get(Job, name)
-        if job is not None and self._active_commands.covers(order, job):
-            # A submit is left to return, so that the provider's job can be cancelled by its id.
-            if job.call is CallKind.SUBMIT:
-                order.count += 1
-            else:
-                self._jobs.cancel(job, order)
-
-    def _visit_domain(self, order: StoredCommand, name: str) -> None:
-        command = order.command
-        if not self._active_commands.selects(command, name):
-            # A pause that was lifted may have held domains that its source no longer has.
-            stored = self._context.table.get(Domain, name) if command.type == "resume" else None
-            if stored and stored.blocked:
-                self._domains.touch(name)
+    def _apply_to_job(self, cancel: StoredCommand, name: str) -> None:
+        context = self._context
+        job = context.table.get(Job, name)
+        if job is None or not context.cancels.covers(cancel, job):
             return
-        domain = self._domains.touch(name)
-        if command.type == "pause":
-            order.count += domain.jobs
-        elif domain.breaker.state == "open" and (command.domain or command.source):
-            domain.breaker.resume(command.by, command.note, self._context.now)
-            self._breakers.publish_row(domain)
-            order.count += 1
+        if job.call is CallKind.SUBMIT:
+            # The job ends when its submit returns, so that the provider's job can be cancelled by its id.
+            cancel.count += 1
+        else:
+            with JobGuard(job):
+                endings.cancel(context, job, cancel)
 
-    def _confirm(self, order: StoredCommand, *, by_all: bool) -> None:
-        """`count` is the jobs cancelled, the jobs on paused domains, or the pauses and breakers lifted."""
-        context, command = self._context, order.command
+    def _apply_to_domain(self, stored: StoredCommand, name: str) -> None:
+        context, command = self._context, stored.command
+        if not scopes.covers(command, None, name, context.settings.source_of):
+            # A pause that was lifted may have blocked domains that its source no longer has.
+            row = context.table.get(Domain, name) if command.type == "resume" else None
+            if row and row.blocked:
+                context.domains.touch(name)
+            return
+        domain = context.domains.touch(name)
+        if command.type == "pause":
+            stored.count += domain.jobs
+        elif domain.breaker.state == "open" and (command.domain or command.source):
+            domain.breaker.resume(command.by, command.note, context.now)
+            context.breakers.publish_row(domain)
+            stored.count += 1
+
+    def _confirm(self, stored: StoredCommand, *, by_every_partition: bool) -> None:
+        """Publishes the event that tells the operator that this partition has applied the command."""
+        context, command = self._context, stored.command
         if command.type == "pause" and command.domain:
             context.batch.stopped_domains.add(command.domain)
         elif command.type == "pause":
             context.batch.stops_all_domains = True
         detail = None
         resumed_domain = command.domain if command.type == "resume" else None
-        if resumed_domain and (pause := self._active_commands.pause_of(resumed_domain, command.provider)):
+        if resumed_domain and (pause := context.pauses.pause_of(resumed_domain, command.provider)):
             detail = f"still paused as part of {pause.command.source or pause.command.provider}"
         context.event(
-            _DONE[command.type],
+            _CONFIRMATIONS[command.type],
             command.domain,
             source=command.source,
             provider=command.provider,
@@ -181,8 +176,8 @@ class Commands:
             by=command.by,
             note=command.note,
             detail=detail,
-            origin=order.origin,
-            count=order.count,
+            origin=stored.origin,
+            count=stored.count,
             partition=context.partition,
-            partitions=context.shared.partitions if by_all else 1,
+            partitions=context.shared.partitions if by_every_partition else 1,
         )

@@ -1,4 +1,4 @@
-"""What the parts of the core share."""
+"""What the parts of the core share: one `Shared` for each worker, and one `Context` for each partition."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -13,14 +13,14 @@ from fetchline.core.domains import robots
 from fetchline.core.jobs.slots import Slots
 from fetchline.core.providers.accounts import Account
 from fetchline.core.state.handoffs import JobMessage
+from fetchline.core.state.job_rows import Job
 from fetchline.core.state.partitioning import partition_of
 from fetchline.core.state.queues import digest
-from fetchline.core.state.rows import Job
 from fetchline.core.state.table import Table
 from fetchline.core.step import Batch
 from fetchline.messages.events import Event, EventType
 from fetchline.messages.records import Record
-from fetchline.messages.request import Format, Request
+from fetchline.messages.request import DIRECT, Format, Request
 from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time
 from fetchline.settings import Policy, Settings
@@ -33,13 +33,13 @@ _READ_AT_EACH_USE = frozenset(
     | {"connect_timeout_s", "read_timeout_s", "attempt_timeout_s", "max_attempts", "retry_statuses"}
 )
 
-# Why a request cannot be served as it stands by the provider named, or None.
 RequestCheck = Callable[[str, Request, tuple[Format, ...]], str | None]
+"""Says why the named provider cannot serve a request in these formats, or returns None if it can."""
 
 
 @dataclass
 class Shared:
-    """One for each worker."""
+    """The settings, call slots and provider accounts that all of a worker's partitions share."""
 
     settings: Settings
     partitions: int
@@ -55,7 +55,7 @@ class Shared:
 
     @cached_property
     def settings_digest(self) -> str:
-        """Changes with any setting that stored rows derive from."""
+        """A digest that changes with any setting that stored rows derive from."""
         settings = self.settings
         return digest(
             _stored_part(settings.defaults),
@@ -66,7 +66,7 @@ class Shared:
 
     def set_owned_partitions(self, partitions: Collection[int]) -> None:
         for account in self.accounts.values():
-            account.share(partitions, self.partitions)
+            account.set_owned_partitions(partitions, self.partitions)
 
     def record_limit(self, topic: str) -> int:
         return self.record_limits.get(topic, KAFKA_RECORD_LIMIT)
@@ -78,7 +78,7 @@ def _stored_part(policy: Policy) -> tuple[str, dict[str, Any]]:
 
 
 class Context:
-    """One for each takeover of a partition."""
+    """A partition's table, and the time and the batch of the step in progress. It lasts for one takeover."""
 
     def __init__(self, shared: Shared, partition: int, table: Table, rng: Random) -> None:
         self.shared = shared
@@ -90,24 +90,39 @@ class Context:
         self.rng = rng
         self.now = 0.0
         self.batch = Batch()
-        self.subject: Job | None = None
-        """The job being handled, which is to blame if the core raises."""
         self._last_turn = 0.0
 
     def owns(self, domain: str) -> bool:
+        """Whether the domain belongs to this partition."""
         return partition_of(domain, self.shared.partitions) == self.partition
 
+    def policy_of(self, job: Job) -> Policy:
+        """The policy of the job's own domain, which sets its budgets wherever it is redirected."""
+        return self.settings.policy_of(job.domain)
+
+    def limit_of(self, name: str, job: Job) -> float:
+        """One of the job's timing limits. The provider's own value applies unless the policy sets the key."""
+        policy = self.policy_of(job)
+        value: float = getattr(policy, name)
+        providers_value: float | None = getattr(self.shared.traits.get(job.provider), name, None)
+        return value if providers_value is None or policy.is_set(name) else providers_value
+
+    def lacks_provider(self, job: Job) -> bool:
+        """Whether the job's provider is missing from the settings."""
+        return job.provider != DIRECT and job.provider not in self.shared.traits
+
     def next_turn(self) -> float:
-        """A place at the back of a line: the time, but never the same twice."""
+        """A position at the back of a round robin. It is the time, but never the same twice."""
         self._last_turn = max(self.now, self._last_turn + 1e-6)
         return self._last_turn
 
     def new_token(self) -> int:
         return self.rng.getrandbits(53) or 1
 
-    def send_to(self, domain: str, transit: JobMessage) -> None:
+    def send_to(self, domain: str, message: JobMessage) -> None:
+        """Sends a record through the jobs topic to the partition that owns the domain."""
         partition = partition_of(domain, self.shared.partitions)
-        self.batch.send(Record(self.names.jobs, partition, domain.encode(), encode(transit)))
+        self.batch.send(Record(self.names.jobs, partition, domain.encode(), encode(message)))
 
     def publish(self, event: Event) -> None:
         key = event.domain.encode() if event.domain else None

@@ -5,44 +5,37 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from random import Random
 from typing import Literal, NamedTuple
 
-from fetchline.core.active_commands import ActiveCommands
+from fetchline.core import reconciler
 from fetchline.core.commands import Commands
-from fetchline.core.context import Context, Shared
-from fetchline.core.domains.breaker_transitions import BreakerTransitions
-from fetchline.core.domains.queueing import Domains
+from fetchline.core.context import Shared
+from fetchline.core.jobs import results
+from fetchline.core.jobs.context import JobContext
+from fetchline.core.jobs.guard import JobGuard
 from fetchline.core.jobs.intake import Admission
-from fetchline.core.jobs.lifecycle import Jobs
 from fetchline.core.jobs.poll_events import PollEvents
-from fetchline.core.jobs.results import Results
 from fetchline.core.jobs.routing import route
 from fetchline.core.jobs.scheduler import Scheduler
 from fetchline.core.jobs.states import State
 from fetchline.core.jobs.timers import Timers
-from fetchline.core.providers.account_alerts import announce_accounts
+from fetchline.core.providers.account_alerts import publish_account_alerts
 from fetchline.core.providers.accounts import AccountReply
-from fetchline.core.providers.polling import Polling
-from fetchline.core.reconciler import Reconciler
 from fetchline.core.state import positions, queues
+from fetchline.core.state.command_rows import StoredCommand
+from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.handoffs import decode_job_message
 from fetchline.core.state.index import Disk
-from fetchline.core.state.rows import Domain, Job, JobKey, Pause, StoredCommand
-from fetchline.core.state.table import Table, all_rows
+from fetchline.core.state.job_rows import Job, JobKey
+from fetchline.core.state.table import all_rows
 from fetchline.core.step import Batch, Finished, Gap, Input, Position, Received, TopicSeen
-from fetchline.errors import FetchlineError
 from fetchline.messages.events import AlertKind, Event
 
 Starting = Literal["all", "no_submits", "nothing"]
-
-
-class JobFault(Exception):
-    """The core raised over one job. The engine is spoilt; its successor is told to end that job."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__(f"the core failed on job {job.name}")
-        self.job, self.key = job.name, job.key
+"""Which calls a step may start. A worker stops its submits before it hands a partition over."""
 
 
 class Backlog(NamedTuple):
+    """A partition's open jobs and firing alerts, for metrics."""
+
     states: dict[State, int]
     oldest_created_at: float | None
     alerts: Mapping[AlertKind, int] = {}
@@ -59,29 +52,20 @@ class Engine:
     def __init__(
         self, shared: Shared, partition: int, disk: Disk, rng: Random, faulty: Collection[JobKey] = ()
     ) -> None:
-        self._context = context = Context(shared, partition, Table(disk), rng)
+        self._context = context = JobContext(shared, partition, disk, rng)
         self.progress = context.table.progress
-        orders = list(all_rows(disk, StoredCommand))
-        active_commands = ActiveCommands(context, all_rows(disk, Pause), orders)
-        breakers = BreakerTransitions(context)
-        self._domains = domains = Domains(context, active_commands, breakers)
-        self._jobs = jobs = Jobs(context, domains, active_commands, breakers)
-        polling = Polling(context, jobs)
-        self._reconciler = reconciler = Reconciler(context, jobs, domains, active_commands, polling)
-        self._admission = Admission(context, jobs, reconciler, faulty)
-        self._results = Results(context, jobs, domains, breakers, polling)
-        self._poll_events = PollEvents(context, jobs)
-        self._timers = Timers(
-            context, jobs, domains, active_commands, breakers, self._poll_events, reconciler
-        )
-        self._scheduler = Scheduler(context, jobs, domains, active_commands, breakers, reconciler)
-        self._commands = Commands(context, jobs, domains, active_commands, breakers, orders)
-        self._orphans = self._leases(disk)
-        self._unwanted: list[int] = []
+        self._admission = Admission(context, faulty)
+        self._poll_events = PollEvents(context)
+        self._timers = Timers(context, self._poll_events)
+        self._scheduler = Scheduler(context)
+        self._commands = Commands(context, all_rows(disk, StoredCommand))
+        self._lost_leases = self._stored_leases(disk)
+        self._calls_to_abort: list[int] = []
         self.backlog = Backlog({}, None)
         self.wake_at = 0.0
+        """When the next step is due, if no input arrives before then."""
         for domain in self._offering_domains(disk):
-            domains.note_offers(domain)
+            context.domains.register_tenants(domain)
         for name, account in shared.accounts.items():
             account.recover(partition, self.progress.provider_jobs.get(name, 0), self._was_committed)
             account.alerting.discard(partition)
@@ -89,10 +73,10 @@ class Engine:
                 account.alerting.add(partition)
 
     def keep_leases(self, tokens: Collection[int]) -> None:
-        """Names the calls that this process still answers for. The first step reissues all others."""
-        leased = set(self._orphans.values())
-        self._unwanted = [token for token in tokens if token not in leased]
-        self._orphans = {name: token for name, token in self._orphans.items() if token not in tokens}
+        """Takes the tokens of the calls that this process still runs. The first step reissues all others."""
+        leased = set(self._lost_leases.values())
+        self._calls_to_abort = [token for token in tokens if token not in leased]
+        self._lost_leases = {name: token for name, token in self._lost_leases.items() if token not in tokens}
 
     def has_job(self, job: str) -> bool:
         return self._context.table.get(Job, job) is not None
@@ -105,37 +89,34 @@ class Engine:
         due: Iterable[tuple[str, int]] = (),
         starting: Starting = "all",
     ) -> Batch:
+        """Applies new records, finished calls, returned poll events and due timers, and then leases calls.
+
+        Raises JobFault if the core fails on one job.
+        """
         self.committed()
         context = self._context
-        context.now, context.batch, context.subject = now, Batch(aborts=self._unwanted), None
-        self._unwanted = []
-        try:
-            self._reconciler.notice_settings()
-            self._admission.end_faulty_jobs()
-            self._reconciler.sweep()
-            self._commands.sweep()
-            orphans, self._orphans = self._orphans, {}
-            for name, token in orphans.items():
-                if job := self._job(name, token):
-                    self._results.lose_lease(job)
-            for item in inputs:
-                context.subject = None
-                self._receive(item)
-            for name, token, result in finished:
-                if (job := self._job(name, token)) and job.call is not None:
-                    self._reconciler.update_job(job)
-                    self._results.apply(job, result)
-            for name, token in due:
-                self._poll_events.receive(token, self._job(name, token))
-            self._timers.fire()
-            self._start_calls(starting)
-            self._timers.end_breaker_waits()
-        except (FetchlineError, OSError):
-            raise
-        except Exception as error:
-            if context.subject is None:
-                raise
-            raise JobFault(context.subject) from error
+        context.now, context.batch = now, Batch(aborts=self._calls_to_abort)
+        self._calls_to_abort = []
+        reconciler.start_sweep_if_needed(context)
+        self._admission.end_faulty_jobs()
+        reconciler.continue_sweep(context)
+        self._commands.continue_sweep()
+        self._recover_lost_leases()
+        for item in inputs:
+            self._receive(item)
+        for name, token, result in finished:
+            if (job := self._job(name, token)) and job.call is not None:
+                with JobGuard(job):
+                    reconciler.update_job(context, job)
+                    results.apply_result(context, job, result)
+        for name, token in due:
+            self._poll_events.note_arrival(token)
+            if job := self._job(name, token):
+                with JobGuard(job):
+                    self._poll_events.on_event(job)
+        self._timers.fire()
+        self._start_calls(starting)
+        self._timers.end_breaker_waits()
         return self._close_step()
 
     def committed(self) -> None:
@@ -151,14 +132,21 @@ class Engine:
                 self.wake_at = context.now  # to publish the alert
 
     def _was_committed(self, reply: AccountReply) -> bool:
-        """A result that was not committed has left its lease in place, and the ledger hands it in again."""
+        """Whether the step that took this reply committed. If not, its job still has the same lease."""
         job = self._context.table.get(Job, reply.job)
         return job is None or job.call is None or job.token != reply.token
 
     def _job(self, name: str, token: int) -> Job | None:
-        """The job, unless the token is stale."""
-        job = self._context.subject = self._context.table.get(Job, name)
+        """The job of that name, unless it has ended or the token is stale."""
+        job = self._context.table.get(Job, name)
         return job if job is not None and job.token == token else None
+
+    def _recover_lost_leases(self) -> None:
+        lost, self._lost_leases = self._lost_leases, {}
+        for name, token in lost.items():
+            if job := self._job(name, token):
+                with JobGuard(job):
+                    results.recover_lost_lease(self._context, job)
 
     def _receive(self, item: Input) -> None:
         context, names = self._context, self._context.names
@@ -174,22 +162,21 @@ class Engine:
             case Position(topic, partition, offset):
                 positions.advance(context, topic, partition, offset)
             case Gap():
-                positions.skip(context, item)
+                positions.skip_gap(context, item)
             case TopicSeen():
-                positions.follow(context, item)
+                positions.record_topic_id(context, item)
             case Event():
                 context.publish(item)
 
     def _start_calls(self, starting: Starting) -> None:
         context, slots = self._context, self._context.shared.slots
-        context.subject = None
-        self._domains.refile()
+        context.domains.save_touched()
         room = slots.room(context.partition, self._leased)
         waiting_for_slot = starting != "nothing" and self._scheduler.start_calls(
             room, submits=starting == "all"
         )
         slots.report(context.partition, self._leased, waiting_for_slot=waiting_for_slot)
-        self.wake_at = self._scheduler.ask_again_at if starting != "nothing" else float("inf")
+        self.wake_at = self._scheduler.run_again_at if starting != "nothing" else float("inf")
 
     @property
     def _leased(self) -> int:
@@ -197,9 +184,9 @@ class Engine:
 
     def _close_step(self) -> Batch:
         context = self._context
-        self._domains.refile()
-        announce_accounts(context)
-        sweeping = self._commands.busy or self._reconciler.busy
+        context.domains.save_touched()
+        publish_account_alerts(context)
+        sweeping = self._commands.is_sweeping or self.progress.sweep is not None
         self.wake_at = context.now if sweeping else min(self.wake_at, self._timers.next_at())
         oldest = context.index.first(queues.AGE)
         oldest_at = queues.time_of(oldest) if oldest else None
@@ -209,15 +196,18 @@ class Engine:
         batch.changes = context.table.take_changes(committing=bool(batch.records))
         return batch
 
-    def _leases(self, disk: Disk) -> dict[str, int]:
+    def _stored_leases(self, disk: Disk) -> dict[str, int]:
+        """The token of each leased job, by name."""
         keys = disk.keys(queues.LEASED, queues.LEASED + b"\xff", self._leased + 1)
         names = [key.removeprefix(queues.LEASED).decode() for key in keys]
         return {name: self._context.table.require(Job, name).token for name in names}
 
     def _offering_domains(self, disk: Disk) -> Iterator[Domain]:
-        """One domain from each tenant's queue of offers."""
+        """Yields one domain from each tenant's queue of offers, which is enough to find every tenant."""
         queue_bytes = len(queues.offers("", ""))
         start = queues.OFFERS
         while keys := disk.keys(start, queues.OFFERS + b"\xff", 1):
-            yield self._context.table.require(Domain, queues.name_of(keys[0][queue_bytes:], queues.RANKED))
+            yield self._context.table.require(
+                Domain, queues.name_of(keys[0][queue_bytes:], queues.DOMAIN_ORDER)
+            )
             start = keys[0][:queue_bytes] + b"\xff"

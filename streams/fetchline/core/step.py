@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fetchline.core.calls import Call, Result
-from fetchline.core.state.rows import JobKey
+from fetchline.core.state.job_rows import JobKey
 from fetchline.core.state.table import Changes
 from fetchline.messages.due import Due
 from fetchline.messages.events import Event
@@ -24,7 +24,7 @@ class Received(NamedTuple):
 
 
 class Position(NamedTuple):
-    """Everything before this offset has been handed over, or will never be: markers, aborted records."""
+    """Moves an input position past offsets that hold nothing to read, such as markers and aborted records."""
 
     topic: str
     partition: int
@@ -32,7 +32,7 @@ class Position(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """Kafka deleted offsets [start, end) before they were read."""
+    """Reports that Kafka deleted offsets [start, end) before they were read."""
 
     topic: str
     partition: int
@@ -41,7 +41,7 @@ class Gap(NamedTuple):
 
 
 class TopicSeen(NamedTuple):
-    """The id that an input topic has now."""
+    """Reports the id that an input topic has now, which changes if the topic is created again."""
 
     topic: str
     topic_id: str
@@ -49,6 +49,8 @@ class TopicSeen(NamedTuple):
 
 
 class Finished(NamedTuple):
+    """The result of a call, with the job and the lease that it belongs to."""
+
     job: str
     token: int
     result: Result
@@ -73,6 +75,7 @@ class Batch:
     stops_all_domains: bool = False
     """A source or a provider was paused. Every unstarted call must be given back, to be scheduled anew."""
     due: list[Due] = field(default_factory=list)
+    """The poll events to send."""
     unanswered_poll_events: int = 0
     """How many jobs this step made ready without their poll event."""
     ended_faulty: set[JobKey] = field(default_factory=set)

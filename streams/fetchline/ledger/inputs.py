@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from fetchline.core.state.positions import positions_in
-from fetchline.core.state.rows import Progress
+from fetchline.core.state.progress import Progress
 from fetchline.core.step import Gap, Input, Position, Received, TopicSeen
 from fetchline.faults import FaultKind, Faults
 from fetchline.kafka.errors import OutOfRange, RetriableError

@@ -13,8 +13,9 @@ import structlog
 
 from fetchline.core.calls import Call, CallKind, Released
 from fetchline.core.context import Shared
-from fetchline.core.engine import Backlog, Engine, JobFault, Starting
-from fetchline.core.state.rows import JobKey
+from fetchline.core.engine import Backlog, Engine, Starting
+from fetchline.core.jobs.guard import JobFault
+from fetchline.core.state.job_rows import JobKey
 from fetchline.core.step import Batch, Finished
 from fetchline.faults import Faults
 from fetchline.kafka.errors import RetriableError

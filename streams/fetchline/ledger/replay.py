@@ -6,7 +6,8 @@ from typing import Protocol
 import msgspec
 
 from fetchline.core.state.index import Disk, Writes
-from fetchline.core.state.table import PROGRESS_KEY, read_progress, replay_writes
+from fetchline.core.state.progress import PROGRESS_KEY
+from fetchline.core.state.table import read_progress, replay_writes
 from fetchline.errors import FetchlineError
 from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.log import Reader

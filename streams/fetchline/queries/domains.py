@@ -7,7 +7,8 @@ from itertools import islice
 import msgspec
 
 from fetchline.core.domains.queueing import rate_limit
-from fetchline.core.state.rows import Domain, Pause
+from fetchline.core.state.command_rows import Pause
+from fetchline.core.state.domain_rows import Domain
 from fetchline.messages.command import Command
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin

@@ -174,7 +174,7 @@ def _waiting_for(view: View, job: sqlite3.Row, particulars: OpenJobDetails) -> t
         return "its next poll", due_at or job["idle_since"]
     if pause := view.pause_of(particulars.at, particulars.provider):
         return f"a resume: {pause.command.by or 'someone'} paused {describe_selectors(pause.command)}", None
-    if (domain := find_domain(view, particulars.at)) and domain.breaker.stops(particulars.render):
+    if (domain := find_domain(view, particulars.at)) and domain.breaker.blocks(particulars.render):
         if domain.breaker.needs_review:
             return f"a resume: the breaker of {domain.name} needs a review ({domain.breaker.code})", None
         probe_at = domain.breaker.next_probe_at

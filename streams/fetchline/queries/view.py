@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from fetchline.core.domains.scopes import covers
+from fetchline.core.state.command_rows import Pause
 from fetchline.core.state.partitioning import partition_of
-from fetchline.core.state.rows import Pause, Progress
+from fetchline.core.state.progress import Progress
 from fetchline.errors import UsageError
 from fetchline.messages.command import Command
 from fetchline.messages.times import format_time

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from fetchline.core.calls import CallKind
-from fetchline.core.domains.pace import RETRY_FLOOR, RETRY_TRICKLE_S
+from fetchline.core.domains.retry_budget import RETRY_FLOOR, RETRY_TRICKLE_S
 from fetchline.core.jobs.states import State
 from fetchline.messages.times import parse_time
 from tests.simulation.checks.base import Check, require

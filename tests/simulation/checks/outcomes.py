@@ -3,7 +3,7 @@
 import re
 
 from fetchline.core.calls import Accepted, SitePages
-from fetchline.core.engine import JobFault
+from fetchline.core.jobs.guard import JobFault
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import parse_time
 from tests.simulation.checks.base import Check, require

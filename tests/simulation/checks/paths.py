@@ -1,7 +1,7 @@
 """Counts what happened, so that a test can tell that the rare paths ran."""
 
 from fetchline.core.calls import CallKind
-from fetchline.core.engine import JobFault
+from fetchline.core.jobs.guard import JobFault
 from tests.simulation.checks.base import Check
 
 

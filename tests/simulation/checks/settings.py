@@ -1,6 +1,6 @@
 """Once a partition's sweep has ended, its rows agree with the settings of the worker that has it."""
 
-from fetchline.core.state.rows import decode_row
+from fetchline.core.state.decoding import decode_row
 from fetchline.messages.reasons import Code
 from tests.simulation.checks.base import Check, require
 from tests.simulation.scenario import SETTINGS

@@ -1,4 +1,4 @@
-"""A domain's circuit breaker."""
+"""A domain's circuit breaker. `providers/account_breaker.py` says why an account needs a different one."""
 
 from msgspec import Struct
 
@@ -10,7 +10,14 @@ from fetchline.settings import Policy
 MAX_COOLOFF_S = 3600
 
 
+def doubled_cooloff_s(cooloff_s: float, shortest_s: float, cap_s: float) -> float:
+    """The cool-off after a failed probe. The cap does not cut it below `shortest_s`."""
+    return max(shortest_s, min(cooloff_s * 2, cap_s))
+
+
 class Breaker(Struct, omit_defaults=True, gc=False):
+    """Opens after several jobs in a row have failed, and closes when a single probe gets its page."""
+
     state: BreakerState = "closed"
     failures: int = 0
     code: Code | None = None
@@ -22,21 +29,24 @@ class Breaker(Struct, omit_defaults=True, gc=False):
     probe: str | None = None
     """The job that holds the probe slot."""
     needs_review: bool = False
+    """No probe goes until an operator resumes the domain."""
     resumed_by: str | None = None
     resumed_at: float = 0
     note: str | None = None
     published: bool = False
+    """The breakers topic has a record for the domain."""
 
-    def stops(self, render: bool) -> bool:
-        """An empty shell is what a browser cures, so jobs that ask for one still go."""
+    def blocks(self, render: bool) -> bool:
+        """Whether it blocks a job. If it opened because pages needed JavaScript, `render` jobs still run."""
         return self.state != "closed" and not (render and self.code is Code.JS_SHELL)
 
     @property
     def next_probe_at(self) -> float | None:
+        """When the next probe may start. None while one is running, or while a review is needed."""
         return None if self.needs_review or self.probe else self.probe_at
 
-    def count(self, code: Code, detail: str, policy: Policy, now: float) -> None:
-        """A job's first failure while closed."""
+    def count_failure(self, code: Code, detail: str, policy: Policy, now: float) -> None:
+        """Counts a job's first failure while the breaker is closed, and opens it at the policy's limit."""
         self.failures += 1
         self.code, self.detail = code, detail
         if self.failures >= policy.breaker_failures:
@@ -45,12 +55,13 @@ class Breaker(Struct, omit_defaults=True, gc=False):
             self._open(policy.breaker_cooloff_s, policy, now)
 
     def fail_probe(self, code: Code, detail: str, policy: Policy, now: float) -> None:
+        """Opens the breaker again, for twice as long."""
         self.failures += 1
         self.code, self.detail = code, detail
-        self._open(max(self.cooloff_s, min(self.cooloff_s * 2, MAX_COOLOFF_S)), policy, now)
+        self._open(doubled_cooloff_s(self.cooloff_s, self.cooloff_s, MAX_COOLOFF_S), policy, now)
 
-    def await_elsewhere(self, policy: Policy, now: float) -> None:
-        """The probe was redirected to another domain, where it may be held up, so its slot is not kept."""
+    def schedule_next_probe(self, policy: Policy, now: float) -> None:
+        """Allows another probe soon, because the last was redirected to a domain where it may be held up."""
         self.probe_at = now + min(self.cooloff_s, policy.attempt_timeout_s)
 
     def close(self) -> None:

@@ -1,11 +1,12 @@
-"""Tells a domain's breaker how jobs fare, and tells the world what the breaker does."""
+"""Reports jobs' results to their domains' breakers, and publishes the events, alerts and breaker records."""
 
 from msgspec import structs
 
 from fetchline.core.context import Context
 from fetchline.core.domains.yields import AlertChange
+from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.handoffs import Ending
-from fetchline.core.state.rows import Domain, Job
+from fetchline.core.state.job_rows import Job
 from fetchline.messages.events import BreakerRow
 from fetchline.messages.reasons import Code
 from fetchline.messages.records import Record
@@ -14,19 +15,47 @@ from fetchline.messages.times import format_time
 
 
 class BreakerTransitions:
+    """Changes the breakers of one partition's domains. It also tracks which job is a breaker's probe."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def start_probe(self, domain: Domain, job: Job) -> None:
+    def record_start(self, domain: Domain, job: Job) -> None:
+        """Notes that a job's call is starting. If the breaker blocks such jobs, this one is its probe."""
         breaker = domain.breaker
-        breaker.probe, job.probing = job.name, True
-        if breaker.state == "open":
-            breaker.state = "half_open"
-            self._context.job_event("breaker_probing", job, reason=breaker.code)
-            self.publish_row(domain)
+        job.probing = breaker.blocks(job.request.render)
+        if job.probing:
+            breaker.probe = job.name
+            if breaker.state == "open":
+                breaker.state = "half_open"
+                self._context.job_event("breaker_probing", job, reason=breaker.code)
+                self.publish_row(domain)
 
-    def succeeded(self, domain: Domain, *, probing: bool) -> None:
-        """Only a probe closes the breaker: a call from before it opened proves nothing about now."""
+    def free_probe_slot(self, domain: Domain, job: Job) -> None:
+        """Lets another job be the probe, if this one was and its call has decided nothing."""
+        if job.probing and domain.breaker.probe == job.name:
+            domain.breaker.probe = None
+
+    def end_probe(self, domain: Domain, job: Job) -> None:
+        self.free_probe_slot(domain, job)
+        job.probing = False
+
+    def end_attempt(self, domain: Domain, job: Job) -> None:
+        """Notes that the job will be retried, so it is no longer any domain's probe."""
+        self.end_probe(domain, job)
+        job.probing_own_domain = False
+
+    def leave_domain(self, domain: Domain, job: Job) -> None:
+        """Notes that the job is moving to another domain. Its result still counts for its own domain."""
+        if job.probing and job.hop_domain is None:
+            domain.breaker.schedule_next_probe(
+                self._context.settings.policy_of(domain.name), self._context.now
+            )
+            job.probing_own_domain = True
+        job.probing = False
+
+    def record_success(self, domain: Domain, *, probing: bool) -> None:
+        """Resets the count of failures. Only a probe closes the breaker: an older call proves nothing."""
         breaker = domain.breaker
         if breaker.state == "half_open" and probing:
             self.close(domain, "the probe got its page")
@@ -34,42 +63,26 @@ class BreakerTransitions:
             breaker.failures = 0
             self.publish_row(domain)
 
-    def failed(self, domain: Domain, code: Code, detail: str, *, probing: bool, first: bool) -> bool:
-        """Takes a failure that the breaker counts. Returns whether it was counted."""
-        context, breaker = self._context, domain.breaker
-        policy = context.settings.policy_of(domain.name)
-        was_closed = breaker.state == "closed"
-        if breaker.state == "half_open" and probing:
-            breaker.fail_probe(code, detail, policy, context.now)
-        elif was_closed and first and policy.breaker_failures:
-            breaker.count(code, detail, policy, context.now)
-        else:
-            return False
-        if breaker.state == "open":
-            context.batch.stopped_domains.add(domain.name)
-            until = None if breaker.needs_review else format_time(breaker.probe_at)
-            context.event("breaker_opened", domain.name, reason=code, detail=detail, until=until)
-            if was_closed:
-                wait = (
-                    "until an operator resumes it" if breaker.needs_review else f"for {breaker.cooloff_s:g} s"
-                )
-                story = f"{breaker.failures} jobs failed in a row; open {wait}: {detail}"
-                self._alert(domain, AlertChange("breaker_open", "firing", code, story))
-        self.publish_row(domain)
-        return True
+    def record_job_failure(self, domain: Domain, job: Job, code: Code, detail: str) -> None:
+        """Reports a failure that the site is to blame for. A closed breaker counts each job only once."""
+        on_hop = job.hop_domain is not None
+        first = not (job.counted_by_hop_breaker if on_hop else job.counted_by_breaker)
+        if self._count_failure(domain, code, detail, probing=job.probing, first=first):
+            job.counted_by_hop_breaker |= on_hop
+            job.counted_by_breaker |= not on_hop
 
-    def ended(self, domain: Domain, code: Code | None) -> None:
-        """Watches the yield. While the breaker is open, its own alert covers the incident."""
-        if domain.breaker.state == "closed":
-            for notice in domain.yields.count(code, self._context.now):
-                self._alert(domain, notice)
-
-    def ended_elsewhere(self, domain: Domain, ending: Ending) -> None:
-        """One of the domain's jobs ended on the domain that it was redirected to."""
+    def record_ending(self, domain: Domain, ending: Ending) -> None:
+        """Counts an outcome in its domain's yield, and in its breaker if the job ended on another domain."""
+        if domain.breaker.state == "closed":  # an open breaker's own alert already covers the incident
+            for change in domain.yields.count(ending.reason, self._context.now):
+                self._alert(domain, change)
+        if not ending.redirected:
+            return
         if ending.accepted_at is not None:
-            self.succeeded(domain, probing=ending.probing)
+            self.record_success(domain, probing=ending.probing)
         elif ending.code:
-            self.failed(domain, ending.code, ending.detail, probing=ending.probing, first=not ending.counted)
+            first = not ending.counted
+            self._count_failure(domain, ending.code, ending.detail, probing=ending.probing, first=first)
         elif ending.probing and domain.breaker.state == "half_open":
             domain.breaker.probe_at = self._context.now
 
@@ -94,14 +107,16 @@ class BreakerTransitions:
             self.publish_row(domain)
 
     def forget(self, domain: Domain) -> None:
+        """Clears the alerts and the breaker record of a domain whose row is being deleted."""
         if domain.breaker.state != "closed":
             self.close(domain, "the domain has had no jobs for a day")
-        for notice in domain.yields.forget():
-            self._alert(domain, notice)
+        for change in domain.yields.forget():
+            self._alert(domain, change)
         if domain.breaker.published:
             self._send_row(domain, None)
 
     def publish_row(self, domain: Domain) -> None:
+        """Writes the breaker's state to the breakers topic."""
         breaker = domain.breaker
         breaker.published = True
         waiting = breaker.state == "open" and not breaker.needs_review
@@ -123,19 +138,43 @@ class BreakerTransitions:
         )
         self._send_row(domain, encode(row))
 
+    def _count_failure(self, domain: Domain, code: Code, detail: str, *, probing: bool, first: bool) -> bool:
+        """Counts a failed probe, or a first failure while closed. Returns whether it counted this one."""
+        context, breaker = self._context, domain.breaker
+        policy = context.settings.policy_of(domain.name)
+        was_closed = breaker.state == "closed"
+        if breaker.state == "half_open" and probing:
+            breaker.fail_probe(code, detail, policy, context.now)
+        elif was_closed and first and policy.breaker_failures:
+            breaker.count_failure(code, detail, policy, context.now)
+        else:
+            return False
+        if breaker.state == "open":
+            context.batch.stopped_domains.add(domain.name)
+            until = None if breaker.needs_review else format_time(breaker.probe_at)
+            context.event("breaker_opened", domain.name, reason=code, detail=detail, until=until)
+            if was_closed:
+                wait = (
+                    "until an operator resumes it" if breaker.needs_review else f"for {breaker.cooloff_s:g} s"
+                )
+                summary = f"{breaker.failures} jobs failed in a row; open {wait}: {detail}"
+                self._alert(domain, AlertChange("breaker_open", "firing", code, summary))
+        self.publish_row(domain)
+        return True
+
     def _send_row(self, domain: Domain, value: bytes | None) -> None:
         self._context.batch.send(Record(self._context.names.breakers, None, domain.name.encode(), value))
 
-    def _alert(self, domain: Domain, notice: AlertChange) -> None:
+    def _alert(self, domain: Domain, change: AlertChange) -> None:
         settings, firing = self._context.settings, self._context.table.progress.alerts
-        firing[notice.alert] = firing.get(notice.alert, 0) + (1 if notice.status == "firing" else -1)
+        firing[change.alert] = firing.get(change.alert, 0) + (1 if change.status == "firing" else -1)
         self._context.event(
             "alert",
             domain.name,
-            alert=notice.alert,
-            status=notice.status,
+            alert=change.alert,
+            status=change.status,
             source=settings.source_of(domain.name),
             owner=settings.policy_of(domain.name).owner,
-            reason=notice.reason,
-            detail=notice.detail,
+            reason=change.reason,
+            detail=change.detail,
         )

@@ -1,34 +1,33 @@
-"""How often a domain or an account may be called, and how much of that may be retries."""
+"""A rate limiter that spaces calls evenly, obeys Retry-After, and slows down after a 429."""
 
 from msgspec import Struct
 
-# A call is leased this long before its start, so that the commit in between costs no pace.
+# A call is leased this long before its start, so that the commit in between does not lower the rate.
 LOOKAHEAD_S = 0.08
-# Calls are planned a little further apart than the limit, so that one that started late is made up for
-# without two coming too close.
+# Calls are planned a little further apart than the limit, so that a call which starts late does not come
+# too close to the next.
 HEADROOM = 1.02
 MAX_HOLD_S = 3600
 
 RECOVERY_DOUBLING_S = 20
 LOWEST_RATE_PER_S = 0.1
-# Where there is no limit, a 429 halves the rate seen, or this if it is more.
+# Where there is no limit, a 429 halves the observed rate, or this rate if it is higher.
 ASSUMED_RATE_PER_S = 8
 UNLIMITED_RECOVERY_S = 300
 
-RETRY_FLOOR = 10
-RETRY_TRICKLE_S = 5
-MAX_RETRY_TOKENS = 100
-
 
 class Pace(Struct, omit_defaults=True, gc=False):
-    """Even spacing, with no bursts. A limit of 0 is no limit."""
+    """The rate limiter of a domain or an account. It allows no bursts. A limit of 0 is no limit."""
 
     next_at: float = 0
     spaced_from: float = 0
     """The moment that `next_at` was counted from; 0 if that is unknown."""
     hold_until: float = 0
+    """The end of a Retry-After."""
     lowered_rate: float = 0
+    """The rate that the last 429 left; 0 once it has recovered."""
     lowered_at: float = 0
+    # The starts in one second and in the second before it, which give the observed rate.
     second: int = 0
     starts: int = 0
     earlier_starts: int = 0
@@ -38,6 +37,7 @@ class Pace(Struct, omit_defaults=True, gc=False):
         return max(self.next_at, self.hold_until)
 
     def rate(self, limit: float, now: float) -> float:
+        """The calls a second that are allowed now. A lowered rate doubles steadily, up to the limit."""
         if not self.lowered_rate:
             return limit
         recovering_s = max(0.0, now - max(self.lowered_at, self.hold_until))
@@ -45,8 +45,8 @@ class Pace(Struct, omit_defaults=True, gc=False):
         recovered = rate >= limit if limit else recovering_s >= UNLIMITED_RECOVERY_S
         return limit if recovered else rate
 
-    def take(self, start_at: float, limit: float) -> float:
-        """Books a start, and returns the spacing that the next must keep."""
+    def reserve(self, start_at: float, limit: float) -> float:
+        """Reserves a start, and returns the spacing that the next call must keep."""
         rate = self.rate(limit, start_at)
         if rate == limit:
             self.lowered_rate = 0
@@ -77,8 +77,8 @@ class Pace(Struct, omit_defaults=True, gc=False):
             # The last call came between the start of that second and now.
             self.next_at = max(self.second + HEADROOM / rate, min(self.next_at, now + HEADROOM / rate))
 
-    def lower(self, limit: float, leased_at: float, now: float) -> None:
-        """Halves the rate, unless the call set out before the last halving: one burst is one step."""
+    def halve(self, limit: float, leased_at: float, now: float) -> None:
+        """Halves the rate after a 429. Calls leased before the last halving do not halve it again."""
         if leased_at < self.lowered_at:
             return
         current = self.rate(limit, now) or max(self.starts, self.earlier_starts, ASSUMED_RATE_PER_S)
@@ -87,32 +87,5 @@ class Pace(Struct, omit_defaults=True, gc=False):
         self.space_from(now, limit)
 
     def hold(self, seconds: float, now: float) -> None:
+        """Stops all calls for the time that a Retry-After asked for."""
         self.hold_until = max(self.hold_until, now + min(seconds, MAX_HOLD_S))
-
-
-class RetryBudget(Struct, omit_defaults=True, gc=False):
-    """Tokens for retries. First attempts earn them, and a retry that works earns back more than it cost."""
-
-    tokens: float = RETRY_FLOOR
-    spent_at: float = 0
-
-    @property
-    def opens_at(self) -> float:
-        """Without tokens a retry still trickles out, so that a domain's recovery is noticed."""
-        return 0 if self.tokens >= 1 else self.spent_at + RETRY_TRICKLE_S
-
-    def earn(self, ratio: float) -> None:
-        self.tokens += ratio
-        self.apply_cap(ratio)
-
-    def apply_cap(self, ratio: float) -> None:
-        """The cap keeps a long healthy run from paying for a storm. A generous ratio raises it."""
-        self.tokens = min(self.tokens, MAX_RETRY_TOKENS * max(1, 5 * ratio))
-
-    def spend(self, now: float) -> None:
-        if self.tokens >= 1:
-            self.tokens -= 1
-        self.spent_at = now
-
-    def refund(self) -> None:
-        self.tokens = max(self.tokens, min(self.tokens + 2, MAX_RETRY_TOKENS))

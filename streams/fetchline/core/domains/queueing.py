@@ -1,17 +1,21 @@
-"""Domain rows: when each may next go, and which tenant's turn it is there."""
+"""Keeps each domain's row in the right queues: offered to the scheduler, waiting for a time, or idle."""
 
-from fetchline.core.active_commands import ActiveCommands
+import math
+from typing import NamedTuple
+
 from fetchline.core.context import Context
 from fetchline.core.domains import robots
 from fetchline.core.domains.breaker_transitions import BreakerTransitions
-from fetchline.core.domains.pace import LOOKAHEAD_S, RETRY_FLOOR
+from fetchline.core.domains.pace import LOOKAHEAD_S
+from fetchline.core.domains.retry_budget import RETRY_FLOOR
+from fetchline.core.pauses import Pauses
 from fetchline.core.state import queues
+from fetchline.core.state.domain_rows import Domain, Lane, Robots
 from fetchline.core.state.queues import Route
-from fetchline.core.state.rows import Domain, Lane, Robots
 from fetchline.messages.request import DIRECT
 from fetchline.settings import Policy
 
-# A domain is offered to its next few tenants only, so that a start costs the same with thousands of them.
+# A domain is offered only to its next few tenants, so that a start costs the same with thousands of them.
 OFFERED_TENANTS = 4
 IDLE_S = 3600
 TROUBLED_IDLE_S = 86_400
@@ -19,11 +23,11 @@ MAX_CRAWL_DELAY_S = 3600
 
 
 def rate_limit(domain: Domain, policy: Policy) -> float:
-    """Requests a second, by the policy and Crawl-delay; 0 for no limit."""
+    """The domain's requests a second, by the policy and its Crawl-delay; 0 for no limit."""
     if not (domain.crawl_delay_s and policy.robots):
         return policy.rate_per_s
-    asked = 1 / min(domain.crawl_delay_s, MAX_CRAWL_DELAY_S)
-    return min(policy.rate_per_s, asked) if policy.rate_per_s else asked
+    requested = 1 / min(domain.crawl_delay_s, MAX_CRAWL_DELAY_S)
+    return min(policy.rate_per_s, requested) if policy.rate_per_s else requested
 
 
 def set_crawl_delay(domain: Domain, rules: Robots) -> None:
@@ -31,19 +35,26 @@ def set_crawl_delay(domain: Domain, rules: Robots) -> None:
     domain.crawl_delay_agent = rules.agent if domain.crawl_delay_s else None
 
 
+class BreakerWait(NamedTuple):
+    """When a job will have waited `max_breaker_wait_s`."""
+
+    ends_at: float
+    job: str
+
+
 class Domains:
-    def __init__(
-        self, context: Context, active_commands: ActiveCommands, breakers: BreakerTransitions
-    ) -> None:
+    """One partition's domain rows. A step touches the rows that it changes, and then saves them together."""
+
+    def __init__(self, context: Context, pauses: Pauses, breakers: BreakerTransitions) -> None:
         self._context = context
-        self._active_commands = active_commands
+        self._pauses = pauses
         self._breakers = breakers
         self._touched: dict[str, Domain] = {}
         self.tenants: dict[str, dict[str, None]] = {}
         """By provider, the tenants that some domain may have an offer for, in the order of their turns."""
 
     def touch(self, name: str) -> Domain:
-        """The domain's row, about to be changed. `refile` saves it."""
+        """Returns the domain's row for changing, and creates it if needed. `save_touched` then saves it."""
         domain = self._touched.get(name)
         if domain is None:
             domain = self._context.table.get(Domain, name)
@@ -52,10 +63,11 @@ class Domains:
             elif self._context.table.progress.sweep:
                 self._apply_settings(domain)
             self._touched[name] = domain
-            self._run_held_clock(domain)
+            self._advance_blocked_clock(domain)
         return domain
 
-    def join_line(self, domain: Domain, route: Route, tenant: str) -> None:
+    def join_lane(self, domain: Domain, route: Route, tenant: str) -> None:
+        """Creates the lane for a job that has become ready, unless it exists."""
         context = self._context
         name = queues.lane_name(domain.name, route, tenant)
         if context.table.get(Lane, name) is None:
@@ -64,7 +76,8 @@ class Domains:
             if route not in domain.routes:
                 domain.routes += (route,)
 
-    def leave_line_if_done(self, domain: Domain, route: Route, tenant: str) -> None:
+    def close_lane_if_empty(self, domain: Domain, route: Route, tenant: str) -> None:
+        """Deletes the lane after its last job has left, and the route after its last lane."""
         context = self._context
         name = queues.lane_name(domain.name, route, tenant)
         if context.index.first(queues.ready(name)) is None:
@@ -72,49 +85,52 @@ class Domains:
             if context.index.first(queues.lanes(domain.name, route)) is None:
                 domain.routes = tuple(other for other in domain.routes if other != route)
 
-    def opens_at(self, domain: Domain, route: Route, policy: Policy) -> float | None:
-        """When a job on this route may be leased; None until something other than time changes."""
+    def opens_at(self, domain: Domain, route: Route, policy: Policy) -> float:
+        """When a job on this route may be leased. Infinite if something other than time must change first."""
         if 0 < policy.max_in_flight <= domain.in_flight:
-            return None
+            return math.inf
         if domain.reading_robots and route.provider == DIRECT:
-            return None
-        if self._active_commands.pause_of(domain.name, route.provider):
-            return None
+            return math.inf
+        if self._pauses.pause_of(domain.name, route.provider):
+            return math.inf
         opens_at = domain.pace.opens_at - LOOKAHEAD_S
-        if domain.breaker.stops(route.render):
+        if domain.breaker.blocks(route.render):
             probe_at = domain.breaker.next_probe_at
-            return None if probe_at is None else max(opens_at, probe_at)
+            return math.inf if probe_at is None else max(opens_at, probe_at)
         return max(opens_at, domain.budget.opens_at) if route.retry else opens_at
 
-    def patience_ends_at(self, domain: Domain, render: bool) -> tuple[float, str] | None:
-        """The job that will be the first to have waited `max_breaker_wait_s`, and when."""
+    def first_breaker_wait(self, domain: Domain, render: bool) -> BreakerWait | None:
+        """The job that will be the first to have waited `max_breaker_wait_s`, if there is one."""
         context = self._context
-        if not domain.breaker.stops(render):
+        if not domain.breaker.blocks(render):
             return None
         max_wait_s = context.settings.policy_of(domain.name).max_breaker_wait_s
-        item = context.index.first(queues.impatient(domain.name, render))
+        item = context.index.first(queues.breaker_waits(domain.name, render))
         if item is None or max_wait_s is None:
             return None
-        return max(queues.time_of(item), domain.breaker.opened_at) + max_wait_s, queues.name_of(item)
+        return BreakerWait(
+            max(queues.time_of(item), domain.breaker.opened_at) + max_wait_s, queues.name_of(item)
+        )
 
-    def refile(self) -> None:
+    def save_touched(self) -> None:
         """Saves the touched domains, each in the queues that fit it now."""
         touched, self._touched = self._touched, {}
         for domain in touched.values():
-            self._refile(domain)
+            self._update_queues(domain)
             self._context.table.put(domain)
 
-    def note_offers(self, domain: Domain) -> None:
+    def register_tenants(self, domain: Domain) -> None:
+        """Adds the tenants in the domain's offers to the scheduler's round robin."""
         for provider, tenant, _ in domain.offers:
             self.tenants.setdefault(provider, {}).setdefault(tenant)
 
     def _apply_settings(self, domain: Domain) -> None:
-        """Updates what the row derived from earlier settings. `refile` then updates its queue entries."""
+        """Updates what the row derived from earlier settings."""
         context = self._context
         policy, source = context.settings.policy_of(domain.name), self._source_matching(domain.name)
         source_changed = domain.source != source
         if source_changed and domain.blocked:
-            self._active_commands.keep_paused(domain, is_paused=self._is_paused(domain, policy))
+            self._pauses.keep_paused(domain, is_paused=self._is_paused(domain, policy))
         domain.source = source
         if domain.crawl_delay_agent != robots.agent_of(policy):
             domain.crawl_delay_s, domain.crawl_delay_agent = 0, None
@@ -126,30 +142,34 @@ class Domains:
         source = self._context.settings.source_of(name)
         return "" if source == name else source
 
-    def _refile(self, domain: Domain) -> None:
+    def _update_queues(self, domain: Domain) -> None:
+        """Works out the domain's offers and its wake time, from which its index entries derive."""
         context = self._context
         policy = context.settings.policy_of(domain.name)
         ranks: dict[tuple[str, str], int] = {}
         wakes = []
         for route in domain.routes:
             opens_at = self.opens_at(domain, route, policy)
-            if opens_at is not None and opens_at > context.now:
-                wakes.append(opens_at)
-            elif opens_at is not None:
+            if opens_at <= context.now:
                 self._rank_next_tenants(domain, route, ranks)
+            elif opens_at < math.inf:
+                wakes.append(opens_at)
         if domain.breaker.state != "closed":
-            wakes += [ends[0] for render in (False, True) if (ends := self.patience_ends_at(domain, render))]
+            wakes += [
+                wait.ends_at for render in (False, True) if (wait := self.first_breaker_wait(domain, render))
+            ]
         if ranks and not domain.offers:
             domain.turn = context.next_turn()
         domain.offers = tuple([(provider, tenant, rank) for (provider, tenant), rank in ranks.items()])
         domain.wake_at = min(wakes) if wakes else None
-        self.note_offers(domain)
+        self.register_tenants(domain)
         domain.blocked = domain.breaker.state != "closed" or self._is_paused(domain, policy)
         if domain.blocked or domain.pace.hold_until > context.now:
             domain.blocked_time_at = context.now
         domain.expires_at = None if domain.jobs else self._idle_until(domain)
 
     def _rank_next_tenants(self, domain: Domain, route: Route, ranks: dict[tuple[str, str], int]) -> None:
+        """Adds the route's next few tenants to `ranks`, each with the priority rank of its best job."""
         context = self._context
         for item in context.index.head(queues.lanes(domain.name, route), OFFERED_TENANTS):
             lane = context.table.require(Lane, queues.name_of(item))
@@ -159,12 +179,9 @@ class Domains:
             ranks[key] = min(best[0], ranks.get(key, best[0]))
 
     def _is_paused(self, domain: Domain, policy: Policy) -> bool:
-        pause_of = self._active_commands.pause_of
-        return bool(pause_of(domain.name, policy.provider)) or any(
-            pause_of(domain.name, route.provider) for route in domain.routes
-        )
+        return self._pauses.pause_of_domain(domain, policy) is not None
 
-    def _run_held_clock(self, domain: Domain) -> None:
+    def _advance_blocked_clock(self, domain: Domain) -> None:
         now = self._context.now
         until = now if domain.blocked else min(now, domain.pace.hold_until)
         if domain.blocked_time_at and until > domain.blocked_time_at:
@@ -172,7 +189,7 @@ class Domains:
             domain.blocked_time_at = until
 
     def _idle_until(self, domain: Domain) -> float | None:
-        """A domain without jobs is kept while it remembers anything that its next job must obey."""
+        """When to delete a domain without jobs. It is kept while it has a limit that new jobs must obey."""
         breaker = domain.breaker
         if breaker.needs_review:
             return None

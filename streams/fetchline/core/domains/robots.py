@@ -14,19 +14,19 @@ MAX_ROBOTS_BYTES = 500 * 1024
 MAX_CRAWL_DELAY_S = 86_400.0
 # Matching runs on the worker's loop. A URL that would cost more than these allow is refused.
 MAX_MATCH_STEPS = 20_000_000
-"""Wildcards times the URL's length."""
+"""The limit on the number of wildcards times the length of the URL."""
 MAX_PARSED_RULES = 1000
 """Of a longer file, only the rules that can match the URL are parsed."""
 
 CACHE_BYTES = 24 * 1024 * 1024
-# What Protego's objects weigh, roughly.
+# Roughly how much memory Protego's objects take.
 _BYTES_PER_FILE = 1500
 _BYTES_PER_RULE = 450
 _BYTES_PER_WILDCARD = 80
 
 _EVERYONE = "User-agent: *\n"
 _LINE_END = re.compile(rb"[\r\n]+")
-# With the misspellings that the large crawlers forgive, and their optional colon.
+# This accepts the misspellings and the missing colon that the large crawlers accept.
 _LINE = re.compile(
     rb"(?:(?P<agent>user[- ]?agent)|(?P<allow>allow)|(?P<disallow>diss?all?ow|diasllow|disallaw)"
     rb"|(?P<delay>crawl[- ]delay))(?=\s*:|\s)",
@@ -35,12 +35,12 @@ _LINE = re.compile(
 _TOKEN = re.compile(r"[a-z_-][a-z0-9_-]*")
 _COMPATIBLE = re.compile(r"compatible; *([a-z0-9_-]+)")
 _DELAY = re.compile(rb"[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}")
-_WRITTEN_DELAY = re.compile(r"\nCrawl-delay: ([0-9]+(?:\.[0-9]+)?)")
+_SERIALISED_DELAY = re.compile(r"\nCrawl-delay: ([0-9]+(?:\.[0-9]+)?)")
 _PRINTABLE = bytes(byte for byte in range(0x20, 0x7F) if byte not in b'"\\')
 
 
 def agent_of(policy: Policy) -> str:
-    """Stands for the name that robots.txt knows us by. A header that is a secret goes by its variable."""
+    """The name that the policy's rules are chosen for. A secret User-Agent goes by its variable's name."""
     for name, variable in policy.headers_env.items():
         if name.lower() == "user-agent":
             return f"${variable}"
@@ -53,7 +53,7 @@ def agent_of(policy: Policy) -> str:
 
 @lru_cache(maxsize=256)
 def product_token(user_agent: str) -> str:
-    """`acmebot`, for "AcmeBot/2.1" and for "Mozilla/5.0 (compatible; AcmeBot/2.1)"."""
+    """The name to look for in robots.txt: `acmebot` for "Mozilla/5.0 (compatible; AcmeBot/2.1)"."""
     user_agent = user_agent.lower()
     if named := _COMPATIBLE.search(user_agent):
         return named[1]
@@ -62,7 +62,7 @@ def product_token(user_agent: str) -> str:
 
 
 def rules_for(body: bytes, user_agent: str) -> str:
-    """The groups that name our product, else those for `*`, as one group in plain ASCII."""
+    """Extracts the groups that name our product, or else those for `*`, as one group in plain ASCII."""
     token = product_token(user_agent)
     groups: dict[str, list[tuple[str, bytes]]] = {}
     agents: set[str] = set()
@@ -86,10 +86,11 @@ def rules_for(body: bytes, user_agent: str) -> str:
         if agent in ("*", token):
             agents.add(agent)
             groups.setdefault(agent, [])
-    return _written(groups.get(token, groups.get("*", [])))
+    return _serialise(groups.get(token, groups.get("*", [])))
 
 
 def allows(rules: str, url: str) -> bool:
+    """Whether rules from `rules_for` allow the URL. A URL that would be too costly to match is refused."""
     if not rules:
         return True
     path = "/" + url.partition("#")[0].split("/", 3)[3]
@@ -106,8 +107,8 @@ def allows(rules: str, url: str) -> bool:
 
 
 def crawl_delay(rules: str) -> float | None:
-    """The seconds to leave between requests: finite, and not negative."""
-    found = _WRITTEN_DELAY.search(rules)
+    """The rules' Crawl-delay in seconds, if they have one. It is finite, and not negative."""
+    found = _SERIALISED_DELAY.search(rules)
     return min(float(found[1]), MAX_CRAWL_DELAY_S) if found else None
 
 
@@ -130,12 +131,12 @@ def _lines(body: bytes) -> list[bytes]:
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         body = body.decode("utf-16", "replace").encode()
     lines = _LINE_END.split(body.removeprefix(codecs.BOM_UTF8))
-    # Half a rule is another rule: "Allow: /" for "Allow: /public".
+    # A truncated last line is dropped, because it could turn "Allow: /public" into "Allow: /".
     return lines[:-1] if cut else lines
 
 
-def _written(group: list[tuple[str, bytes]]) -> str:
-    """Within MAX_ROBOTS_BYTES as JSON, where a line's end takes two bytes. The longest delay stands."""
+def _serialise(group: list[tuple[str, bytes]]) -> str:
+    """Writes a group as robots.txt text that fits MAX_ROBOTS_BYTES as JSON. The longest delay wins."""
     delays = [
         float(found[0]) for field, value in group if field == "delay" and (found := _DELAY.match(value))
     ]
@@ -150,8 +151,8 @@ def _written(group: list[tuple[str, bytes]]) -> str:
     return _EVERYONE + "".join(lines) if lines else ""
 
 
-class _Cache:
-    """Parsed rules, the least recently used first. It changes no answer, only what one costs."""
+class _ParsedRulesCache:
+    """An LRU cache of parsed rules, limited by their memory."""
 
     def __init__(self) -> None:
         self.entries: OrderedDict[str, Protego] = OrderedDict()
@@ -163,16 +164,16 @@ class _Cache:
             self.entries.move_to_end(rules)
             return entry
         entry = self.entries[rules] = Protego.parse(rules)
-        self.bytes += _weight(rules)
+        self.bytes += _memory_bytes(rules)
         while self.bytes > CACHE_BYTES and len(self.entries) > 1:
-            self.bytes -= _weight(self.entries.popitem(last=False)[0])
+            self.bytes -= _memory_bytes(self.entries.popitem(last=False)[0])
         return entry
 
 
-def _weight(rules: str) -> int:
+def _memory_bytes(rules: str) -> int:
     once = 2 * len(rules) + _BYTES_PER_RULE * rules.count("\n") + _BYTES_PER_WILDCARD * rules.count("*")
     # Protego keeps a pattern with a "$" in two readings.
     return _BYTES_PER_FILE + len(rules) + once * (2 if "$" in rules else 1)
 
 
-_parsed = _Cache()
+_parsed = _ParsedRulesCache()

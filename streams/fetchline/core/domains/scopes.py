@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from fetchline.core.state.rows import Scope
+from fetchline.core.state.command_rows import Scope
 from fetchline.messages.command import Command
 from fetchline.settings import Settings
 from fetchline.settings.model import best_match
@@ -46,6 +46,7 @@ def storable(scope: Scope) -> Scope | None:
 
 
 def _has(scope: Scope, domain: str) -> bool:
+    """Whether the scope includes the domain, by its most specific matching pattern."""
     return bool(best_match(scope, domain))
 
 

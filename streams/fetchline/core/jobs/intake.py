@@ -1,13 +1,15 @@
-"""Takes in what other partitions send: new jobs, handed-off jobs and word of endings."""
+"""Takes in the records of the jobs topic: new jobs, handed-off jobs, and the endings of handed-off jobs."""
 
 from collections.abc import Collection
 
-from fetchline.core.context import Context
-from fetchline.core.jobs.lifecycle import Jobs
+from fetchline.core import reconciler
+from fetchline.core.jobs import dispatch, endings, lifecycle, waiting
+from fetchline.core.jobs.context import JobContext
+from fetchline.core.jobs.guard import JobGuard
 from fetchline.core.jobs.states import Trigger
-from fetchline.core.reconciler import Reconciler
+from fetchline.core.providers import provider_jobs
 from fetchline.core.state.handoffs import JobMessage
-from fetchline.core.state.rows import Job, JobKey, Marker
+from fetchline.core.state.job_rows import Job, JobKey, Marker
 from fetchline.messages.events import FirstJob, OutcomePointer
 from fetchline.messages.outcome import Reason, outcome_key
 from fetchline.messages.reasons import Code
@@ -17,38 +19,40 @@ _FAULT = Reason.of(Code.INTERNAL, "fetchline failed on this job; the worker's lo
 
 
 class Admission:
-    def __init__(
-        self, context: Context, jobs: Jobs, reconciler: Reconciler, faulty: Collection[JobKey]
-    ) -> None:
+    """Admits jobs to a partition, drops repeats, and ends the `faulty` jobs that made an engine fail."""
+
+    def __init__(self, context: JobContext, faulty: Collection[JobKey]) -> None:
         self._context = context
-        self._jobs = jobs
-        self._reconciler = reconciler
         self._faulty = faulty
         self._unchecked = sorted(faulty, key=lambda key: key[0])
 
     def end_faulty_jobs(self) -> None:
-        """Ends the stored jobs that the last engine failed on. Those not yet stored end as they arrive."""
+        """Ends the faulty jobs that are stored. Those that are not stored yet end as they arrive."""
         while self._unchecked:
             name, origin = self._unchecked.pop()
-            job = self._context.subject = self._context.table.get(Job, name)
+            job = self._context.table.get(Job, name)
             if job is not None and job.origin == origin:
-                self._end_faulty(job)
+                with JobGuard(job):
+                    self._end_faulty(job)
+
+    def receive(self, message: JobMessage) -> None:
+        if message.ending:
+            endings.record_ending(self._context, message.ending)
+        elif message.handoff:
+            # Only a fenced ledger, whose commit will fail, can still hold a job that is handed to it.
+            if self._context.table.get(Job, message.handoff.name) is None:
+                with JobGuard(message.handoff):
+                    self._admit(message.handoff)
+        elif message.new and not self._is_repeat(message.new):
+            with JobGuard(message.new):
+                self._admit(message.new)
 
     def _end_faulty(self, job: Job) -> None:
-        self._jobs.reject(job, _FAULT)
+        endings.reject(self._context, job, _FAULT)
         self._context.batch.ended_faulty.add(job.key)
 
-    def receive(self, transit: JobMessage) -> None:
-        if transit.ending:
-            self._jobs.hear_ending(transit.ending)
-        elif transit.handoff:
-            # Only a fenced ledger, whose commit will fail, can still hold a job that is handed to it.
-            if self._context.table.get(Job, transit.handoff.name) is None:
-                self._admit(transit.handoff)
-        elif transit.new and not self._is_repeat(transit.new):
-            self._admit(transit.new)
-
     def _is_repeat(self, job: Job) -> bool:
+        """Whether the job repeats one that is running or was accepted. If so, it publishes `duplicate`."""
         context = self._context
         first = context.table.get(Job, job.name) or context.table.get(Marker, job.name)
         if first is None:
@@ -66,26 +70,24 @@ class Admission:
         return True
 
     def _admit(self, job: Job) -> None:
-        context, jobs = self._context, self._jobs
-        context.subject = job
-        if job.key not in self._faulty:
-            self._reconciler.update_arrival(job)
-        due_at, job.due_at = job.due_at, None
-        is_new = job.started_at is None
+        context, is_faulty = self._context, job.key in self._faulty
+        if not is_faulty:
+            reconciler.update_arrival(context, job)
+        due_at, is_new = job.due_at, job.started_at is None
+        waiting.set_due_time(job, None)
         if is_new and due_at is not None and due_at <= context.now:
             due_at = None
-        jobs.enter(job)
-        if job.key in self._faulty:
+        lifecycle.enter(context, job)
+        if is_faulty:
             self._end_faulty(job)
         elif job.deadline <= context.now:
-            jobs.exhaust(job, "deadline", "the deadline passed")
+            endings.exhaust(context, job, "deadline", "the deadline passed")
         elif due_at is not None and due_at >= job.deadline:
-            jobs.exhaust(job, "deadline", f"`not_before` is after the deadline, {format_time(job.deadline)}")
-        elif is_new and job.request.provider_job_id:
-            # It has been running for who knows how long, so the first poll does not wait.
-            job.provider_job_id = job.request.provider_job_id
-            jobs.set_at_provider(job, True)
-            jobs.move(job, Trigger.AWAIT_PROVIDER)
-            jobs.queue(job, due_at)
+            detail = f"`not_before` is after the deadline, {format_time(job.deadline)}"
+            endings.exhaust(context, job, "deadline", detail)
         else:
-            jobs.queue(job, due_at)
+            if is_new and job.request.provider_job_id:
+                # The provider's job may have finished long ago, so the first poll does not wait.
+                provider_jobs.adopt(context, job)
+                lifecycle.transition(context, job, Trigger.AWAIT_PROVIDER)
+            dispatch.queue(context, job, due_at)

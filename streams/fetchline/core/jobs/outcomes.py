@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Raw, structs
 
 from fetchline.core.context import Context
-from fetchline.core.state.rows import Job
+from fetchline.core.state.job_rows import Job
 from fetchline.messages.outcome import Outcome, OutcomeState, Page, Reason, outcome_key
 from fetchline.messages.reasons import Code
 from fetchline.messages.records import Headers, Record
@@ -25,6 +25,7 @@ def state_for(reason: Reason | None) -> OutcomeState:
 
 
 def outcome_of(context: Context, job: Job, page: Page | None, reason: Reason | None) -> Outcome:
+    """Builds the outcome of a job that is ending now. It is accepted if there is no reason."""
     request = job.request
     outcome = Outcome(
         v=1,
@@ -55,11 +56,15 @@ def outcome_of(context: Context, job: Job, page: Page | None, reason: Reason | N
 
 
 def request_of(job: Job) -> Raw:
+    """The job's request with its id filled in, for a rejection to carry so that it can be redriven."""
     return Raw(encode(structs.replace(job.request, id=job.id)))
 
 
 def publish_outcome(context: Context, outcome: Outcome, headers: Headers, request: Callable[[], Raw]) -> bool:
-    """Returns whether it went out as accepted. One that does not fit becomes a rejection that does."""
+    """Sends an outcome, and returns whether it went out as accepted.
+
+    An outcome that is too large for its topic becomes a rejection that fits.
+    """
     key = outcome_key(outcome.tenant, outcome.id).encode()
     topic = context.names.rejected if outcome.reason else context.names.accepted
     value = encode(outcome)
@@ -78,6 +83,7 @@ def publish_outcome(context: Context, outcome: Outcome, headers: Headers, reques
 
 
 def _room(context: Context, topic: str, key: bytes, headers: Headers) -> int:
+    """How many bytes the topic allows for the value of a record with this key and these headers."""
     used = _BATCH_OVERHEAD_BYTES + len(key)
     for name, value in headers:
         used += len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD_BYTES
@@ -85,7 +91,7 @@ def _room(context: Context, topic: str, key: bytes, headers: Headers) -> int:
 
 
 def _shrunk(outcome: Outcome, room: int) -> bytes:
-    """Drops the parts that matter least, until it fits."""
+    """Encodes the outcome, dropping the parts that matter least until it fits."""
     cuts: list[tuple[str, object]] = [
         ("page", outcome.page and structs.replace(outcome.page, content={})),
         ("page", None),

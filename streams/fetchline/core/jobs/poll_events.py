@@ -2,11 +2,11 @@
 
 from collections import OrderedDict
 
-from fetchline.core.context import Context
+from fetchline.core.jobs import elapsed_budget, waiting
 from fetchline.core.jobs.backoff import backoff_s
-from fetchline.core.jobs.lifecycle import Jobs
+from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.states import State
-from fetchline.core.state.rows import Job
+from fetchline.core.state.job_rows import Job
 from fetchline.messages.due import Due
 from fetchline.messages.times import format_time
 
@@ -16,68 +16,67 @@ MAX_SENDS = 2
 
 
 class PollEvents:
-    """Once a job has waited in vain, the partition's later jobs do not wait at all.
+    """Tracks whether a partition's poll events come back through the polls topic.
 
-    Their events are still sent, and the first that comes back in good time ends that.
+    After one job has waited in vain, later jobs do not wait for their events. The events are still sent, and
+    jobs wait for them again as soon as one comes back in time.
     """
 
-    def __init__(self, context: Context, jobs: Jobs) -> None:
+    def __init__(self, context: JobContext) -> None:
         self._context = context
-        self._jobs = jobs
         self._arriving = True
         self._not_awaited: OrderedDict[int, float] = OrderedDict()
         """When each recent event that no job waits for was sent, by token."""
 
-    def come_due(self, job: Job) -> None:
-        """A first attempt becomes ready here. A poll or a retry does when its event comes back."""
+    def on_timer(self, job: Job) -> None:
+        """Handles a job whose timer fired. A first attempt is ready now; any other waits for its event."""
         context, now = self._context, self._context.now
         if job.state is State.PENDING or job.deadline <= now:
-            self._jobs.make_ready(job, now)
-            return
-        if not job.poll_events_sent:
-            job.ready_at = job.due_at
-        if job.poll_events_sent >= MAX_SENDS:
+            waiting.make_ready(context, job, now)
+        elif job.poll_events_sent >= MAX_SENDS:
             # A job near its deadline waits so briefly that it proves nothing about the events.
-            self._arriving &= now - (job.ready_at or now) < RESEND_S
-            self._go_on_unanswered(job)
+            self._arriving &= now - self._due_since(job) < RESEND_S
+            self._continue_without_event(job)
         elif not self._arriving:
             self._send(job)
             self._forget_old_events()
             self._not_awaited[job.token] = now
-            self._go_on_unanswered(job)
+            self._continue_without_event(job)
         else:
             self._send(job)
             wait_s = backoff_s(RESEND_S, 2 * RESEND_S, job.poll_events_sent, context.rng)
-            job.due_at = now + min(wait_s, (job.deadline - now) / 3)
-            job.poll_events_sent += 1
+            waiting.record_poll_event(job, now + min(wait_s, (job.deadline - now) / 3))
             context.table.put(job)
 
-    def receive(self, token: int, job: Job | None) -> None:
-        """Takes an event that came back. `job` is None if the token is stale."""
+    def note_arrival(self, token: int) -> None:
+        """Notes that an event came back, whether or not a job still waits for it."""
         if not self._arriving:
             self._forget_old_events()
             self._arriving = token in self._not_awaited
-        if job is not None and job.poll_events_sent:
+
+    def on_event(self, job: Job) -> None:
+        """Makes a job ready, if it was waiting for the event that came back."""
+        if job.poll_events_sent:
             self._make_ready(job, delayed=job.poll_events_sent > 1)
 
-    def _go_on_unanswered(self, job: Job) -> None:
+    def _continue_without_event(self, job: Job) -> None:
         self._context.batch.unanswered_poll_events += 1
         self._make_ready(job, delayed=job.poll_events_sent > 0)
 
     def _make_ready(self, job: Job, *, delayed: bool) -> None:
-        """The wait for a lost event is our fault, so it does not count towards `max_elapsed_s`."""
-        now = self._context.now
-        due_at = job.ready_at or now
-        if delayed and job.started_at is not None:
-            job.paused_time_s += max(0.0, now - due_at)
-        self._jobs.make_ready(job, due_at)
+        due_since = self._due_since(job)
+        if delayed:  # the wait for a lost event is our fault, so it does not count towards `max_elapsed_s`
+            elapsed_budget.exclude(job, max(0.0, self._context.now - due_since))
+        waiting.make_ready(self._context, job, due_since)
+
+    def _due_since(self, job: Job) -> float:
+        return (job.ready_at if job.poll_events_sent else job.due_at) or self._context.now
 
     def _send(self, job: Job) -> None:
-        context = self._context
         due = Due(
             v=1,
             type="poll" if job.state is State.POLLING else "retry",
-            at=format_time(job.ready_at or context.now),
+            at=format_time(self._due_since(job)),
             domain=job.current_domain,
             id=job.id,
             tenant=job.request.tenant,
@@ -86,7 +85,7 @@ class PollEvents:
             job=job.name,
             token=job.token,
         )
-        context.batch.due.append(due)
+        self._context.batch.due.append(due)
 
     def _forget_old_events(self) -> None:
         sent = self._not_awaited

@@ -6,9 +6,9 @@ from msgspec import Raw
 from fetchline.core.context import Context, Shared
 from fetchline.core.jobs.outcomes import publish_outcome
 from fetchline.core.state.handoffs import JobMessage
-from fetchline.core.state.positions import requests_mark
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.positions import requests_topic_hash
 from fetchline.core.state.queues import digest
-from fetchline.core.state.rows import Job
 from fetchline.core.step import Received
 from fetchline.messages.outcome import Origin, Outcome, Reason
 from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
@@ -26,6 +26,7 @@ _PROVIDER_FORMATS = ("screenshot", "pdf", "data")
 
 
 def route(context: Context, record: Received) -> None:
+    """Sends the record's job to the partition that owns its domain, or publishes its rejection."""
     try:
         job = job_from(context.shared, record, context.now)
     except Refusal as refusal:
@@ -35,12 +36,12 @@ def route(context: Context, record: Received) -> None:
         detail = f"reading the request raised {type(error).__name__}; the worker's log has the traceback"
         _reject(context, record, Code.INTERNAL, detail)
     else:
-        job.requests_topic_hash = requests_mark(context.table.progress)
+        job.requests_topic_hash = requests_topic_hash(context.table.progress)
         context.send_to(job.domain, JobMessage(new=job))
 
 
 def job_from(shared: Shared, record: Received, now: float) -> Job:
-    """Raises Refusal."""
+    """Parses and validates a request, and builds its job. Raises Refusal."""
     if (size := _header_bytes(record.headers)) > MAX_REQUEST_BYTES:
         raise Refusal(
             Code.REQUEST_TOO_LARGE, f"the headers have {size} bytes; the limit is {MAX_REQUEST_BYTES}"
@@ -69,6 +70,12 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
     )
 
 
+def apply_default_deadline(job: Job, policy: Policy) -> None:
+    """Applies a changed `deadline_s` to a job whose request gave no deadline of its own."""
+    if job.request.deadline is None and job.request.deadline_s is None:
+        job.deadline = job.created_at + policy.deadline_s
+
+
 def default_id(record: Received) -> str:
     return f"{record.partition}-{record.offset}"
 
@@ -78,6 +85,7 @@ def _header_bytes(headers: Headers) -> int:
 
 
 def _address(request: Request, defaults: Policy) -> tuple[str | None, str]:
+    """The request's normalised URL and its domain. Raises Refusal."""
     if request.url is None:
         provider = request.provider or defaults.provider
         if provider == DIRECT or (request.params is None and request.provider_job_id is None):
@@ -110,6 +118,7 @@ def check_provider(shared: Shared, request: Request, provider: str, policy: Poli
 
 
 def _needs_provider(request: Request, formats: tuple[str, ...]) -> str | None:
+    """Says why a direct fetch cannot serve the request, or returns None if it can."""
     if request.render:
         return "`render` needs a provider; a direct fetch has no browser"
     for name in ("crawl", "params", "provider_job_id"):
@@ -137,7 +146,7 @@ def _time(text: str, name: str) -> float:
 
 
 def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
-    """Keeps whatever can be read of the record, so that its sender can recognise the outcome."""
+    """Publishes a rejection with whatever can be read of the record, so that its sender can recognise it."""
     fields = readable_fields(record.value)
     job_id = readable_field(fields, "id", Name | int)
     url = readable_field(fields, "url", str)

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class State(StrEnum):
+    """A job's state. The last three are final, and appear only in outcomes."""
+
     PENDING = "pending"
     LEASED = "leased"
     POLLING = "polling"
@@ -14,8 +16,10 @@ class State(StrEnum):
 
 
 class Trigger(StrEnum):
+    """What changes a job's state. The values label the diagram in the docs."""
+
     CALL = "call starts"
-    GO_ON = "redirect, robots.txt or lost lease"
+    CONTINUE = "redirect, robots.txt or lost lease"
     AWAIT_PROVIDER = "provider has the job"
     RETRY = "attempt failed"
     ACCEPT = "page is good"
@@ -30,7 +34,7 @@ TRANSITIONS: dict[tuple[State, Trigger], State] = {
     (State.PENDING,       Trigger.REJECT):         State.REJECTED,
     (State.PENDING,       Trigger.EXHAUST):        State.FAILED_TERMINAL,
 
-    (State.LEASED,        Trigger.GO_ON):          State.PENDING,
+    (State.LEASED,        Trigger.CONTINUE):       State.PENDING,
     (State.LEASED,        Trigger.AWAIT_PROVIDER): State.POLLING,
     (State.LEASED,        Trigger.RETRY):          State.RETRY_PENDING,
     (State.LEASED,        Trigger.ACCEPT):         State.ACCEPTED,
@@ -49,10 +53,11 @@ TRANSITIONS: dict[tuple[State, Trigger], State] = {
 
 
 class IllegalTransition(Exception):
-    pass
+    """The table has no such transition, which is a fault in the core."""
 
 
 def advance(state: State, trigger: Trigger) -> State:
+    """The state that the trigger leads to. Raises IllegalTransition."""
     try:
         return TRANSITIONS[state, trigger]
     except KeyError:

@@ -1,24 +1,28 @@
-"""Whether a page changed since this tenant last got it."""
+"""Change tracking: compares a page with the version that the same tenant last got."""
 
 from fetchline.core.calls import Accepted, Validators
 from fetchline.core.context import Context
+from fetchline.core.state.job_rows import Job, Version
 from fetchline.core.state.queues import digest
-from fetchline.core.state.rows import Job, Version
 
 NOT_MODIFIED = 304
 
 
 def tracks_changes(context: Context, job: Job) -> bool:
     wanted = job.request.track_changes
-    return context.settings.policy_of(job.domain).track_changes if wanted is None else wanted
+    return context.policy_of(job).track_changes if wanted is None else wanted
 
 
-def last_version(context: Context, job: Job) -> Version | None:
-    """On the job's first partition. The job then carries it wherever it is redirected."""
-    return context.table.get(Version, _name(job))
+def attach_last_version(context: Context, job: Job, *, tracked: bool) -> None:
+    """Copies the page's last version into the job, which then carries it wherever it is redirected."""
+    if not tracked:
+        job.version = None
+    elif job.started_at is None or job.version is None:
+        job.version = context.table.get(Version, _name(job))
 
 
 def validators_for(job: Job) -> Validators | None:
+    """The validators for a conditional request, if the last version came from the URL about to be fetched."""
     version = job.version
     return version.validators if version and version.url_digest == digest(job.url) else None
 

@@ -4,8 +4,8 @@ from fetchline.core.context import Context
 from fetchline.messages.reasons import Code
 
 
-def announce_accounts(context: Context) -> None:
-    """Publishes an alert for each account whose breaker differs from what was last announced.
+def publish_account_alerts(context: Context) -> None:
+    """Publishes an alert for each account whose breaker differs from what was last published.
 
     One of a worker's partitions raises the alert and records it in its progress row. The alert is therefore
     committed exactly once, and whichever worker has that partition later can clear it.
@@ -14,14 +14,14 @@ def announce_accounts(context: Context) -> None:
     for name in [name for name in firing if name not in accounts]:
         _alert(context, name, firing.pop(name), "cleared", "the provider is no longer in the settings")
     for name, account in accounts.items():
-        announced = firing.get(name)
-        if announced and account.works:
+        published = firing.get(name)
+        if published and account.breaker.is_healthy:
             account.alerting.discard(context.partition)
             _alert(context, name, firing.pop(name), "cleared", "the account works again")
-        elif account.open_for and account.open_for != announced and (announced or not account.has_alert):
+        elif account.open_for and account.open_for != published and (published or not account.has_alert):
             account.alerting.add(context.partition)
             firing[name] = account.open_for
-            _alert(context, name, account.open_for, "firing", account.detail)
+            _alert(context, name, account.open_for, "firing", account.breaker.detail)
 
 
 def _alert(context: Context, provider: str, code: Code, status: str, detail: str) -> None:

@@ -11,9 +11,9 @@ from itertools import accumulate
 from random import Random
 
 POLLS_PER_JOB = 2.4
-"""The budget, before exploring, which adds about a tenth of a poll."""
+"""The average number of polls that a plan may use. Exploring adds about a tenth of a poll."""
 MAX_POLLS = 40
-"""A job's limit, in place of the default: the rare slow job is followed more closely, so it needs more."""
+"""The default `max_polls` with adaptive polling, which polls the rare slow job more often."""
 MIN_OBSERVATIONS = 20
 
 _WINDOW = 1000
@@ -24,32 +24,35 @@ _BINS = 128
 # Bin i holds the times from edge i to edge i + 1. The last edge is at about an hour.
 _EDGES = [0.0, *(_FIRST_EDGE_S * _GROWTH**step for step in range(_BINS))]
 _MAX_GAP_S = 60
-# What one poll is worth, in seconds of delay. The floor stops it spending polls on a gain that nobody sees.
+# What one poll is worth, in seconds of delay. The floor keeps polls from being spent on tiny gains.
 _MIN_PRICE_S, _MAX_PRICE_S = 0.5, 256.0
 _EXPLORE = 0.08
 _JITTER = 0.04
 
 
 def _edge_near(age_s: float) -> int:
+    """The index of the bin edge that is nearest to this age."""
     if age_s < _FIRST_EDGE_S / 2:
         return 0
     return min(max(1 + round(math.log(age_s / _FIRST_EDGE_S, _GROWTH)), 1), _BINS)
 
 
 class CompletionTimes:
+    """Plans one provider's polls from the times that its recent jobs took."""
+
     def __init__(self) -> None:
         self._seen: deque[tuple[int, int]] = deque(maxlen=_WINDOW)
         self._unplanned = 0
         self._next_edge: list[int] = []
 
     def observe(self, pending_at_s: float, done_at_s: float) -> None:
-        """Takes a job's age at its last pending poll (0 if none), and at the poll that found it done."""
+        """Records a job's age at its last pending poll (0 if none), and at the poll that found it done."""
         end = max(_edge_near(done_at_s), 1)
         self._seen.append((min(_edge_near(pending_at_s), end - 1), end))
         self._unplanned += 1
 
     def next_poll_age(self, age_s: float, rng: Random) -> float | None:
-        """The age at which to poll next. None while it knows too little, or past what it knows."""
+        """The age at which to poll next. None with too few observations, or for an age beyond them all."""
         seen = len(self._seen)
         if seen >= MIN_OBSERVATIONS and self._unplanned >= min(seen / 4, _MAX_REPLAN_GAP):
             self._next_edge, self._unplanned = _plan(_estimate(Counter(self._seen))), 0

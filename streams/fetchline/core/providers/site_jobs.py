@@ -1,11 +1,11 @@
-"""The pages of a site job, each of which gets an outcome of its own."""
+"""Publishes the pages of a site job, which is a provider's crawl. Each page gets an outcome of its own."""
 
 from msgspec import Raw, structs
 
 from fetchline.core.calls import Accepted, Failed, SitePage, SitePages
 from fetchline.core.context import Context
 from fetchline.core.jobs.outcomes import outcome_of, publish_outcome
-from fetchline.core.state.rows import Job
+from fetchline.core.state.job_rows import Job
 from fetchline.messages.outcome import CrawlCounts, Reason
 from fetchline.messages.stored import encode
 from fetchline.messages.urls import mask_password, parse_url
@@ -13,20 +13,25 @@ from fetchline.messages.urls import mask_password, parse_url
 
 def publish_pages(context: Context, job: Job, result: SitePages) -> None:
     """Sends the pages' outcomes, and brings the job's counts up to date."""
-    ours = job.crawl or CrawlCounts()
-    counts = structs.replace(result.counts, pages=ours.pages, accepted=ours.accepted, rejected=ours.rejected)
+    before = job.crawl or CrawlCounts()
+    counts = structs.replace(
+        result.counts, pages=before.pages, accepted=before.accepted, rejected=before.rejected
+    )
     for page in result.pages:
         counts.pages += 1
         if _publish_page(context, job, page, f"{job.id}/{counts.pages}"):
             counts.accepted += 1
         else:
             counts.rejected += 1
-    theirs = None if counts.completed is None else counts.completed + (counts.failed or 0)
-    counts.reconciled = result.done and not counts.pending and counts.pages + counts.duplicates == theirs
+    provider_total = None if counts.completed is None else counts.completed + (counts.failed or 0)
+    counts.reconciled = (
+        result.done and not counts.pending and counts.pages + counts.duplicates == provider_total
+    )
     job.crawl = counts
 
 
 def _publish_page(context: Context, job: Job, page: SitePage, page_id: str) -> bool:
+    """Sends the outcome of one page, and returns whether it was accepted."""
     result = page.result
     assert isinstance(result, Accepted | Failed), "a page reached the core unjudged"
     reason = Reason.of(result.code, result.detail) if isinstance(result, Failed) else None

@@ -3,14 +3,14 @@
 import msgspec
 from msgspec import Struct
 
-from fetchline.core.state.rows import Job, Version
+from fetchline.core.state.job_rows import Job, Version
 from fetchline.messages.outcome import Origin
 from fetchline.messages.reasons import Code
 from fetchline.messages.stored import Stored, decode_stored
 
 
 class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """How a job ended, for its first partition, which keeps the repeat marker and the versions."""
+    """How a job ended. It goes to the partition of the job's own domain, which keeps markers and versions."""
 
     job: str
     domain: str
@@ -18,8 +18,8 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
     accepted_at: float | None = None
     version: Version | None = None
     reason: Code | None = None
-    # What a job that ended on another domain tells its own domain's breaker.
     redirected: bool = False
+    """The job ended on another domain. The fields below then tell its own domain's breaker how."""
     code: Code | None = None
     detail: str = ""
     probing: bool = False
@@ -27,7 +27,7 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class JobMessage(Stored):
-    """Exactly one field is set. Only `new` can be a repeat."""
+    """A record on the jobs topic. Exactly one field is set, and only `new` can be a repeat."""
 
     new: Job | None = None
     handoff: Job | None = None

@@ -12,19 +12,19 @@ _MAX_CACHED_ITEMS = 10_000
 
 
 class Disk(Protocol):
-    """An ordered map that holds only what is committed."""
+    """The local store: an ordered map that holds only what is committed."""
 
     def get(self, key: bytes) -> bytes | None: ...
 
     def keys(self, start: bytes, end: bytes, limit: int) -> list[bytes]:
-        """The first keys in [start, end)."""
+        """Returns the first `limit` keys in [start, end)."""
 
     def write(self, writes: Writes) -> None:
-        """All or nothing. None deletes."""
+        """Applies all of the writes or none. A value of None deletes its key."""
 
 
 class _Head:
-    """Every item of a queue below `bound`; with no bound, the whole queue."""
+    """The cached start of a queue: every item below `bound`, or the whole queue if that is None."""
 
     __slots__ = ("bound", "items")
 
@@ -34,10 +34,10 @@ class _Head:
 
 
 class Index:
-    """Keeps the head of each busy queue in memory.
+    """Reads and changes the queues, and keeps the head of each busy queue in memory.
 
-    That saves most seeks, and a refill starts at the head's bound, so it does not wade through the
-    tombstones of everything that the queue has already served.
+    That saves most seeks. A refill starts at the end of the cached head, so it does not scan the tombstones
+    of everything that the queue has already served.
     """
 
     def __init__(self, disk: Disk) -> None:
@@ -47,7 +47,7 @@ class Index:
         self._pending: dict[bytes, dict[bytes, bool]] = {}
 
     def add(self, queue: bytes, item: bytes) -> None:
-        self._note(queue, item, True)
+        self._record_change(queue, item, True)
         head = self._heads.get(queue)
         if head is not None and (head.bound is None or item < head.bound):
             items = head.items
@@ -58,7 +58,7 @@ class Index:
                 del items[_TIMER_HEAD:]
 
     def remove(self, queue: bytes, item: bytes) -> None:
-        self._note(queue, item, False)
+        self._record_change(queue, item, False)
         head = self._heads.get(queue)
         if head is not None and (head.bound is None or item < head.bound):
             del head.items[bisect_left(head.items, item)]
@@ -72,6 +72,7 @@ class Index:
         return items[0] if items else None
 
     def head(self, queue: bytes, count: int) -> list[bytes]:
+        """The first `count` items of a queue."""
         head = self._heads.get(queue)
         if head is None:
             head = self._heads[queue] = _Head()
@@ -93,7 +94,7 @@ class Index:
             self._cached_items = 0
         return writes
 
-    def _note(self, queue: bytes, item: bytes, present: bool) -> None:
+    def _record_change(self, queue: bytes, item: bytes, present: bool) -> None:
         changes = self._pending.get(queue)
         if changes is None:
             self._pending[queue] = {item: present}

@@ -13,7 +13,7 @@ def _suffixes() -> PublicSuffixList:
 
 @lru_cache(maxsize=8192)
 def partition_of(domain: str, partitions: int) -> int:
-    """By registrable domain, so that example.com and www.example.com share an owner."""
+    """Hashes the registrable domain, so that example.com and www.example.com share a partition."""
     is_name = ":" not in domain and not domain.rpartition(".")[2].isdecimal()
     site = (_suffixes().privatesuffix(domain) if is_name else None) or domain
     return crc32(site.encode()) % partitions

@@ -3,20 +3,21 @@
 from zlib import crc32
 
 from fetchline.core.context import Context
-from fetchline.core.state.rows import Progress
+from fetchline.core.state.progress import Progress
 from fetchline.core.step import Gap, TopicSeen
 
 _FORMER_TOPICS_KEPT = 4
 
 
 def positions_in(progress: Progress, role: str, topic_id: str) -> dict[int, int]:
+    """The next offsets to read in the topic with this id, by partition. Empty if it was never read."""
     if progress.topic_ids.get(role) == topic_id:
         return progress.positions.get(role, {})
     return progress.former.get(topic_id, {})
 
 
-def requests_mark(progress: Progress) -> int:
-    """Tells the requests topic from others that had its name, whose offsets meant other records."""
+def requests_topic_hash(progress: Progress) -> int:
+    """Identifies the requests topic among others that had its name, whose offsets meant other records."""
     return crc32(progress.topic_ids.get("requests", "").encode())
 
 
@@ -24,7 +25,8 @@ def advance(context: Context, topic: str, partition: int, offset: int) -> None:
     context.table.progress.positions.setdefault(context.names.role(topic), {})[partition] = offset
 
 
-def skip(context: Context, gap: Gap) -> None:
+def skip_gap(context: Context, gap: Gap) -> None:
+    """Moves past records that expired unread, and raises an alert."""
     topic, partition, start, end = gap
     if topic != context.names.control or context.partition == 0:
         detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
@@ -32,7 +34,8 @@ def skip(context: Context, gap: Gap) -> None:
     advance(context, topic, partition, end)
 
 
-def follow(context: Context, seen: TopicSeen) -> None:
+def record_topic_id(context: Context, seen: TopicSeen) -> None:
+    """Notes an input topic's id. If the topic was created again, switches to the new one's positions."""
     progress, role = context.table.progress, context.names.role(seen.topic)
     known_id = progress.topic_ids.setdefault(role, seen.topic_id)
     if known_id != seen.topic_id:

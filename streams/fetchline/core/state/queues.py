@@ -14,19 +14,20 @@ Entry = tuple[bytes, bytes]
 
 DUE = b"D"  # jobs, by when their wait ends
 EXPIRING = b"X"  # jobs, by when a time budget ends
-AGE = b"A"  # jobs, by intake
+AGE = b"A"  # jobs, by time of intake
 LEASED = b"C"  # jobs with a call in flight
 WAKING = b"W"  # domains, by when they may next go
-STALE = b"S"  # other rows, by when they are forgotten
+STALE = b"S"  # other rows, by when they are deleted
 OFFERS = b"O"  # the start of every `offers` queue's name
 
+# The sort keys that come before the name in an item.
 TIME = struct.Struct(">d")
-RANKED = struct.Struct(">Bd")
-PLACE = struct.Struct(">BdQ")
+DOMAIN_ORDER = struct.Struct(">Bd")  # priority rank, turn
+JOB_ORDER = struct.Struct(">BdQ")  # priority rank, time of intake, offset
 
 
 class Route(NamedTuple):
-    """Jobs of one domain that the same things can hold up."""
+    """A class of a domain's jobs that the same limits block, and that can therefore share queues."""
 
     provider: str
     render: bool
@@ -34,10 +35,12 @@ class Route(NamedTuple):
 
 
 def digest(*parts: object) -> str:
+    """A short hash of the values that is the same in every process."""
     return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
 
 
 def timed(moment: float, name: str) -> bytes:
+    """An item that sorts by time."""
     return TIME.pack(moment if moment > 0 else 0) + name.encode()
 
 
@@ -79,6 +82,6 @@ def polls(provider: str) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def impatient(domain: str, render: bool) -> bytes:
+def breaker_waits(domain: str, render: bool) -> bytes:
     """Ready jobs that have a `max_breaker_wait_s`, by when they began to wait."""
     return b"I" + digest(domain, render).encode()

@@ -1,25 +1,32 @@
-"""A partition's rows: what is committed, on disk, under the changes of the step in progress."""
+"""A partition's table: the committed rows on disk, with the changes of the current step laid over them."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
+from fetchline.core.state.decoding import decode_row
 from fetchline.core.state.index import Disk, Index, Writes
+from fetchline.core.state.progress import PROGRESS_KEY, Progress
 from fetchline.core.state.queues import Entry
-from fetchline.core.state.rows import Progress, R, Row, decode_row
+from fetchline.core.state.row import Row
 from fetchline.messages.stored import encode
 
-PROGRESS_KEY = b"progress/"
+R = TypeVar("R", bound=Row)
+
 _MAX_CACHED_BYTES = 512 * 1024
 
 
 class Changes(NamedTuple):
+    """The writes of one step."""
+
     rows: Writes
-    """For the changelog and the disk. Progress is the last."""
+    """These go to the changelog and the disk. The progress row is the last."""
     entries: Writes
-    """For the disk alone."""
+    """The index entries, which go only to the disk."""
 
 
 class _CachedRow:
+    """A decoded row, with its committed bytes and its current index entries."""
+
     __slots__ = ("entries", "row", "stored")
 
     def __init__(self, stored: bytes | None, row: Row | None) -> None:
@@ -29,29 +36,33 @@ class _CachedRow:
 
 
 class Table:
-    """Rows are changed in place and then `put`. After a failed commit, the whole table is thrown away."""
+    """Reads, caches and saves rows.
+
+    Change a row in place and then `put` it. After a failed commit, throw the whole table away.
+    """
 
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self.index = Index(disk)
-        self._slots: dict[str, _CachedRow] = {}
+        self._cache: dict[str, _CachedRow] = {}
         self._dirty: dict[str, _CachedRow] = {}
         self._cached_bytes = 0
         self.progress = read_progress(disk)
         self._stored_progress = encode(self.progress)
         self.touched_bytes = 0
-        """How much has been read from disk in this step: a measure of the transaction to come."""
+        """How much has been read from disk in this step, which estimates the size of its transaction."""
 
     def get(self, kind: type[R], name: str) -> R | None:
-        return cast("R | None", self._slot(f"{kind.kind}/{name}").row)
+        return cast("R | None", self._cached(f"{kind.kind}/{name}").row)
 
     def require(self, kind: type[R], name: str) -> R:
+        """Returns a row that an index entry names, and that must therefore exist."""
         row = self.get(kind, name)
         assert row is not None, f"a queue names {kind.kind}/{name}, which is gone"
         return row
 
     def by_key(self, key: str) -> Row | None:
-        return self._slot(key).row
+        return self._cached(key).row
 
     def put(self, row: Row) -> None:
         self._set(f"{row.kind}/{row.name}", row, row.entries())
@@ -66,34 +77,36 @@ class Table:
     def take_changes(self, *, committing: bool) -> Changes:
         """What this step changed. It must reach the disk before the table is used again."""
         rows: Writes = {}
-        for key, slot in self._dirty.items():
-            value = None if slot.row is None else encode(slot.row)
-            if value != slot.stored:
-                self.progress.rows += (value is not None) - (slot.stored is not None)
-                self._cached_bytes += len(value or b"") - len(slot.stored or b"")
-                rows[key.encode()] = slot.stored = value
+        for key, cached in self._dirty.items():
+            value = None if cached.row is None else encode(cached.row)
+            if value != cached.stored:
+                self.progress.rows += (value is not None) - (cached.stored is not None)
+                self._cached_bytes += len(value or b"") - len(cached.stored or b"")
+                rows[key.encode()] = cached.stored = value
         progress = encode(self.progress)
         if committing or rows or progress != self._stored_progress:
             rows[PROGRESS_KEY] = self._stored_progress = progress
         self._dirty = {}
         self.touched_bytes = 0
         if self._cached_bytes > _MAX_CACHED_BYTES:
-            self._slots, self._cached_bytes = {}, 0
+            self._cache, self._cached_bytes = {}, 0
         return Changes(rows, self.index.take_writes())
 
-    def _slot(self, key: str) -> _CachedRow:
-        slot = self._slots.get(key)
-        if slot is None:
+    def _cached(self, key: str) -> _CachedRow:
+        cached = self._cache.get(key)
+        if cached is None:
             stored = self._disk.get(key.encode())
-            slot = self._slots[key] = _CachedRow(stored, None if stored is None else decode_row(key, stored))
+            cached = self._cache[key] = _CachedRow(
+                stored, None if stored is None else decode_row(key, stored)
+            )
             size = len(stored or b"") + 100
             self._cached_bytes += size
             self.touched_bytes += size
-        return slot
+        return cached
 
     def _set(self, key: str, row: Row | None, entries: tuple[Entry, ...]) -> None:
-        slot = self._dirty[key] = self._slot(key)
-        before = slot.entries
+        cached = self._dirty[key] = self._cached(key)
+        before = cached.entries
         if entries != before:
             for entry in before:
                 if entry not in entries:
@@ -101,7 +114,7 @@ class Table:
             for entry in entries:
                 if entry not in before:
                     self.index.add(*entry)
-        slot.row, slot.entries = row, entries
+        cached.row, cached.entries = row, entries
 
 
 def read_progress(disk: Disk) -> Progress:

@@ -4,9 +4,11 @@ from typing import Any, cast
 
 import msgspec
 
+from fetchline.core.state.decoding import decode_row
+from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.handoffs import decode_job_message
-from fetchline.core.state.rows import Domain, Job, decode_row
-from fetchline.core.state.table import PROGRESS_KEY
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.progress import PROGRESS_KEY
 from fetchline.kafka.records import Message
 from fetchline.messages.urls import mask_password
 from fetchline.queries.cache.tables import TRANSIT, Cache, OpenJobDetails

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from fetchline.core.state.rows import Progress
-from fetchline.core.state.table import PROGRESS_KEY
+from fetchline.core.state.progress import PROGRESS_KEY, Progress
 from fetchline.messages.outcome import Failure, Origin
 from fetchline.settings import Settings
 

@@ -1,0 +1,48 @@
+"""Counts a job's attempts and records their failures. With redirects, one attempt takes several calls."""
+
+from msgspec import structs
+
+from fetchline.core.state.job_rows import Job
+from fetchline.messages.outcome import Failure, Page
+from fetchline.messages.reasons import Code
+from fetchline.messages.times import format_time
+from fetchline.messages.urls import mask_password
+from fetchline.settings import Policy
+
+MAX_HISTORY = 10
+MAX_DETAIL_CHARS = 600
+
+
+def start_attempt(job: Job) -> None:
+    """Counts a new attempt, unless one is under way."""
+    if not job.in_attempt:
+        job.in_attempt = True
+        job.attempts += 1
+
+
+def undo_attempt(job: Job) -> None:
+    """Takes back an attempt whose first call never started."""
+    job.attempts, job.in_attempt = job.attempts - 1, False
+
+
+def end_attempt(job: Job) -> None:
+    job.in_attempt = False
+
+
+def count_failed_robots_read(job: Job) -> None:
+    """Counts a failure to read robots.txt as an attempt, so that `max_attempts` limits those too."""
+    if not job.in_attempt:
+        job.attempts += 1
+
+
+def record_failure(job: Job, code: Code, detail: str, page: Page | None, now: float) -> Failure:
+    """Adds a failure to the job's history, and returns it as it was stored."""
+    failure = Failure(format_time(now), code, mask_password(detail)[:MAX_DETAIL_CHARS])
+    job.history = (*job.history[1 - MAX_HISTORY :], failure)
+    job.last_page = page and structs.replace(page, content={})
+    return failure
+
+
+def retry_schedule(job: Job, policy: Policy) -> tuple[float, float, int]:
+    """The first delay, the cap and the step of the backoff before the job's next attempt."""
+    return policy.retry_base_s, policy.retry_cap_s, max(job.attempts - 1, 0)

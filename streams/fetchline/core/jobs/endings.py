@@ -1,0 +1,115 @@
+"""Ends jobs. Every job ends in `_end`, which publishes its one outcome."""
+
+from fetchline.core.calls import CallKind
+from fetchline.core.jobs import leases, lifecycle
+from fetchline.core.jobs.context import JobContext
+from fetchline.core.jobs.outcomes import outcome_of, publish_outcome, request_of
+from fetchline.core.jobs.states import Trigger, advance
+from fetchline.core.providers import provider_jobs
+from fetchline.core.state.command_rows import StoredCommand
+from fetchline.core.state.handoffs import Ending, JobMessage
+from fetchline.core.state.job_rows import Job, Marker, Version
+from fetchline.messages.outcome import Budget, Page, Reason
+from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
+
+
+def accept(context: JobContext, job: Job, page: Page | None, version: Version | None = None) -> None:
+    _end(context, job, Trigger.ACCEPT, page, None, version)
+
+
+def reject(context: JobContext, job: Job, reason: Reason, *, blame_site: bool = False) -> None:
+    """Ends a job without a page. `blame_site` says that the failure is one that a breaker counts."""
+    trigger = Trigger.EXHAUST if reason.exhausted else Trigger.REJECT
+    _end(context, job, trigger, job.last_page, reason, blame_site=blame_site)
+
+
+def cancel(context: JobContext, job: Job, stored: StoredCommand) -> None:
+    """Ends a job that an operator's cancel covers."""
+    command = stored.command
+    detail = f"cancelled by {command.by or 'an operator'}" + (f": {command.note}" if command.note else "")
+    reject(context, job, Reason.of(Code.CANCELLED, detail))
+    context.cancels.count_cancelled(stored, job)
+
+
+def exhaust(context: JobContext, job: Job, budget: Budget, detail: str, *, blame_site: bool = False) -> None:
+    """Ends a job whose budget ran out. The reason is its last failure, or else what it was waiting for."""
+    breaker = context.domains.touch(job.current_domain).breaker
+    polling = job.provider_job_id is not None and job.at_provider
+    if job.hold:
+        detail += f" while the provider {job.provider!r} was missing from the settings"
+    if polling and (job.hold or not job.poll_failed):
+        progress = "not collected" if job.hold else "still running"
+        reason = Reason.of(Code.UNFINISHED, f"{progress} after {job.polls} polls; {detail}", budget)
+    elif job.history:
+        last = job.history[-1]
+        reason = Reason.of(last.code, f"{last.detail}; {detail}", budget)
+    elif breaker.blocks(job.request.render) and job.call is None and not job.hold:
+        detail = f"{detail} while the breaker of {job.current_domain} was open: {breaker.detail}"
+        reason = Reason.of(Code.BREAKER_OPEN, detail, budget, breaker.code)
+    else:
+        cause = Code.SUBMIT_UNKNOWN if job.call is CallKind.SUBMIT or job.submit_in_doubt else None
+        reason = Reason.of(Code.DEADLINE, detail + (" during the call" if job.call else ""), budget, cause)
+    reject(context, job, reason, blame_site=blame_site)
+
+
+def end_if_out_of_attempts(context: JobContext, job: Job, *, blame_site: bool = False) -> bool:
+    """Ends the job if it has used `max_attempts`, and returns whether it did."""
+    spent = max(job.attempts, 1) >= context.policy_of(job).max_attempts
+    if spent:
+        tried = f"gave up after {job.attempts} attempt{'' if job.attempts == 1 else 's'}"
+        exhaust(context, job, "attempts", tried, blame_site=blame_site)
+    return spent
+
+
+def end_if_out_of_polls(context: JobContext, job: Job) -> bool:
+    """Ends the job if it has used `max_polls`, and returns whether it did. A site job has no such limit."""
+    max_polls = context.limit_of("max_polls", job)
+    spent = job.polls_of_submit >= max_polls and job.request.crawl is None
+    if spent:
+        exhaust(context, job, "polls", f"the limit is {max_polls:g} polls")
+    return spent
+
+
+def record_ending(context: JobContext, ending: Ending) -> None:
+    """Updates the repeat marker, the page's version and the domain, on the job's original partition."""
+    remember_s = context.settings.worker.remember_s
+    marker = Marker(name=ending.job, origin=ending.origin, accepted_at=ending.accepted_at)
+    if ending.accepted_at is None or not remember_s:
+        context.table.delete(marker)
+    else:
+        marker.expires_at = ending.accepted_at + remember_s
+        context.table.put(marker)
+    if ending.version:
+        context.table.put(ending.version)
+    context.breakers.record_ending(context.domains.touch(ending.domain), ending)
+
+
+def _end(
+    context: JobContext,
+    job: Job,
+    trigger: Trigger,
+    page: Page | None,
+    reason: Reason | None,
+    version: Version | None = None,
+    *,
+    blame_site: bool = False,
+) -> None:
+    advance(job.state, trigger)  # only checks the transition, because a final state is never stored
+    if job.call is not None:
+        context.batch.aborts.append(job.token)
+        leases.release_lease(context, job)
+    provider_jobs.abandon(context, job)
+    lifecycle.leave(context, job)
+    outcome = outcome_of(context, job, page, reason)
+    ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probing_own_domain)
+    if publish_outcome(context, outcome, job.headers, lambda: request_of(job)):
+        ending.accepted_at, ending.version = context.now, version
+    ending.reason = outcome.reason.code if outcome.reason else None
+    ending.redirected = job.hop_domain is not None
+    # A redirect to a block page on another domain, such as a sign-on page, is a refusal by the first domain.
+    if reason and blame_site and reason.code.boundary == "content" and reason.code in COUNTED_BY_BREAKER:
+        ending.code, ending.detail, ending.counted = reason.code, reason.detail, job.counted_by_breaker
+    if context.owns(job.domain):
+        record_ending(context, ending)
+    else:
+        context.send_to(job.domain, JobMessage(ending=ending))

@@ -1,0 +1,125 @@
+"""Starts the call of a job that the scheduler has chosen, after a last check that the job may still run."""
+
+from fetchline.core import reconciler
+from fetchline.core.calls import Call, CallKind
+from fetchline.core.domains import robots
+from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
+from fetchline.core.jobs import attempts, elapsed_budget, endings, leases, versions
+from fetchline.core.jobs.context import JobContext
+from fetchline.core.jobs.routing import check_provider
+from fetchline.core.providers import provider_jobs
+from fetchline.core.state.domain_rows import Domain, Robots
+from fetchline.core.state.job_rows import Job
+from fetchline.messages.outcome import Reason
+from fetchline.messages.parsing import Refusal
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import DIRECT
+from fetchline.messages.urls import origin_of
+
+
+def start_poll(context: JobContext, job: Job) -> None:
+    """Leases a poll, unless the job must be ended or held instead."""
+    if _may_run(context, job) and not endings.end_if_out_of_polls(context, job):
+        provider_jobs.record_poll(job)
+        account = context.shared.accounts[job.provider]
+        start_at = account.reserve_call(CallKind.POLL, context.partition, context.now, context.now)
+        _lease_call(context, job, CallKind.POLL, start_at, 0)
+
+
+def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None:
+    """Leases a fetch, a submit or a read of robots.txt, unless the job must be ended or held instead."""
+    if not (_may_run(context, job) and _may_attempt(context, job)):
+        return
+    policy = context.settings.policy_of(domain.name)
+    kind = CallKind.FETCH if job.provider == DIRECT else CallKind.SUBMIT
+    if kind is CallKind.FETCH and policy.robots:
+        known = context.table.get(Robots, origin_of(job.url or ""))
+        if known is None or known.agent != robots.agent_of(policy):
+            kind = CallKind.ROBOTS
+        elif not robots.allows(known.rules, job.url or ""):
+            endings.reject(
+                context, job, Reason.of(Code.ROBOTS, f"{known.name}/robots.txt disallows this URL")
+            )
+            return
+        else:
+            set_crawl_delay(domain, known)
+    assert job.route is not None
+    context.breakers.record_start(domain, job)
+    if job.route.retry and not job.probing:
+        domain.budget.spend(context.now)
+    if not job.history and (job.started_at is None or (job.hop_domain and kind is CallKind.FETCH)):
+        domain.budget.earn(policy.retry_ratio)
+    if not job.attempts and not job.history:
+        # Time runs from the first attempt, however long ago the job read robots.txt or gave a lease back.
+        elapsed_budget.reset(job)
+    if kind is not CallKind.ROBOTS:
+        attempts.start_attempt(job)
+    start_at = max(context.now, domain.pace.opens_at)
+    if kind is CallKind.SUBMIT:
+        provider_jobs.record_submit(context, job)
+        account = context.shared.accounts[job.provider]
+        start_at = account.reserve_call(kind, context.partition, start_at, context.now)
+    _lease_call(context, job, kind, start_at, domain.pace.reserve(start_at, rate_limit(domain, policy)))
+
+
+def _may_run(context: JobContext, job: Job) -> bool:
+    """Ends or holds a job that a lagging timer or sweep has not reached yet. Returns whether it may run."""
+    reconciler.update_job(context, job)
+    if cancel := context.cancels.covering(job):
+        endings.cancel(context, job, cancel)
+    elif job.deadline <= context.now:
+        endings.exhaust(context, job, "deadline", "the deadline passed")
+    else:
+        return not job.hold
+    return False
+
+
+def _may_attempt(context: JobContext, job: Job) -> bool:
+    """Ends a job that is out of time or attempts, or that the settings no longer allow."""
+    if job.history and elapsed_budget.time_left_s(context, job) <= 0:
+        endings.exhaust(context, job, "elapsed", "max_elapsed_s ran out")
+        return False
+    if job.submit_in_doubt and not provider_jobs.may_resubmit(context, job):
+        detail = "the provider may or may not have the job, and the settings allow no second submit"
+        endings.reject(context, job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
+        return False
+    try:
+        check_provider(context.shared, job.request, job.provider, context.policy_of(job))
+    except Refusal as refusal:
+        detail = f"under the settings now in force, {refusal.detail}"
+        endings.reject(context, job, Reason.of(refusal.code, detail))
+        return False
+    is_retry = bool(job.history) and not job.in_attempt
+    return not (is_retry and endings.end_if_out_of_attempts(context, job))
+
+
+def _lease_call(context: JobContext, job: Job, kind: CallKind, start_at: float, spacing_s: float) -> None:
+    request, policy = job.request, context.policy_of(job)
+    tracked = versions.tracks_changes(context, job)
+    versions.attach_last_version(context, job, tracked=tracked)
+    if job.started_at is None:
+        elapsed_budget.start(job, context.domains.touch(job.current_domain), context.now)
+    leases.take_lease(context, job, kind)
+    call = Call(
+        kind=kind,
+        request=request,
+        domain=job.domain,
+        url=job.url,
+        hop_domain=job.current_domain,
+        formats=policy.formats if request.formats is None else request.formats,
+        track_changes=tracked,
+        timeout_s=policy.attempt_timeout_s - job.redirect_time_s,
+        attempt=max(job.attempts, 1),
+        trail=job.redirect_chain,
+        cookies=job.cookies,
+        validators=versions.validators_for(job) if kind is CallKind.FETCH else None,
+        provider=job.provider,
+        idempotency_key=provider_jobs.idempotency_key(job) if kind is CallKind.SUBMIT else "",
+        provider_job_id=job.provider_job_id,
+        captured=job.captured,
+        job=job.name,
+        token=job.token,
+        start_at=start_at,
+        spacing_s=spacing_s,
+    )
+    context.batch.calls.append(call)

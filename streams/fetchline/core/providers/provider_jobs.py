@@ -1,0 +1,117 @@
+"""Tracks the job that a provider runs for one of ours: its submits, its polls and its cost."""
+
+from typing import Any
+from uuid import UUID
+
+from fetchline.core.calls import Call, CallKind, Failed, Result, Running
+from fetchline.core.context import Context
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.queues import digest
+
+
+def honours_idempotency_keys(context: Context, job: Job) -> bool:
+    """Whether the provider answers a repeated key with the job that it already has."""
+    traits = context.shared.traits.get(job.provider)
+    return traits is not None and traits.replays_keys
+
+
+def may_resubmit(context: Context, job: Job) -> bool:
+    """Whether a submit that may have been paid for can be sent again."""
+    traits = context.shared.traits.get(job.provider)
+    return traits is not None and (traits.replays_keys or traits.resubmit_unknown)
+
+
+def idempotency_key(job: Job) -> str:
+    origin = job.origin
+    name = digest(job.name, origin.topic, origin.partition, origin.offset, job.created_at, job.key_generation)
+    return str(UUID(hex=name, version=4))
+
+
+def record_submit(context: Context, job: Job) -> None:
+    """Notes that a submit is about to be sent. The provider's job has no id until it replies."""
+    job.provider_job_id = None
+    _set_at_provider(context, job, True)
+
+
+def adopt(context: Context, job: Job) -> None:
+    """Takes over the provider's job that the request names, instead of submitting a new one."""
+    job.provider_job_id = job.request.provider_job_id
+    _set_at_provider(context, job, True)
+
+
+def mark_submit_in_doubt(job: Job) -> None:
+    job.submit_in_doubt = True
+
+
+def record_poll(job: Job) -> None:
+    job.polls += 1
+    job.polls_of_submit += 1
+
+
+def undo_poll(job: Job, *, started: bool) -> None:
+    """Keeps an abandoned poll from counting towards `max_polls`. If it started, the outcome counts it."""
+    job.polls -= not started
+    job.polls_of_submit -= 1
+
+
+def record_reply(context: Context, job: Job, kind: CallKind, result: Result) -> None:
+    """Keeps the cost and the job id from the result of a submit or a poll."""
+    if (cost := getattr(result, "cost", None)) is not None:
+        job.cost = cost
+    provider_job_id = getattr(result, "provider_job_id", None)
+    if kind is CallKind.SUBMIT and provider_job_id:
+        job.provider_job_id, job.submitted_at = provider_job_id, context.now
+        job.submit_in_doubt = False
+        context.job_event("submitted", job, provider=job.provider, provider_job_id=provider_job_id)
+    job.poll_failed = isinstance(result, Failed)
+
+
+def record_still_running(job: Job, result: Running) -> None:
+    job.captured, job.last_pending_poll_at = result.captured, job.leased_at
+
+
+def record_cursor(job: Job, captured: dict[str, Any]) -> None:
+    """Keeps a site job's position in its pages."""
+    job.captured = captured
+
+
+def prepare_retry(job: Job, *, same_key: bool) -> None:
+    """Forgets the provider's job, but not its cost, before a new attempt."""
+    job.key_generation += not same_key
+    job.earlier_cost += job.cost or 0
+    job.captured, job.cost, job.polls_of_submit, job.last_pending_poll_at = {}, None, 0, 0
+
+
+def release(context: Context, job: Job) -> None:
+    """Stops counting the job towards the account's `max_jobs`."""
+    _set_at_provider(context, job, False)
+
+
+def abandon(context: Context, job: Job) -> None:
+    """Releases a job that is ending, and cancels the provider's job if that may still be running."""
+    if not job.at_provider:
+        return
+    traits = context.shared.traits.get(job.provider)
+    if job.provider_job_id and traits and traits.can_cancel:
+        call = Call(
+            kind=CallKind.CANCEL,
+            request=job.request,
+            domain=job.domain,
+            url=job.url,
+            hop_domain=job.current_domain,
+            provider=job.provider,
+            provider_job_id=job.provider_job_id,
+            captured=job.captured,
+            job=job.name,
+        )
+        context.batch.calls.append(call)
+    release(context, job)
+
+
+def _set_at_provider(context: Context, job: Job, at_provider: bool) -> None:
+    if job.at_provider != at_provider:
+        job.at_provider = at_provider
+        counts = context.table.progress.provider_jobs
+        counts[job.provider] = count = counts.get(job.provider, 0) + (1 if at_provider else -1)
+        if account := context.shared.accounts.get(job.provider):
+            account.reserve_jobs(context.partition, count)

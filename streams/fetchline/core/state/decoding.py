@@ -1,0 +1,26 @@
+"""Decodes stored rows of every kind."""
+
+from typing import Any
+
+import msgspec
+
+from fetchline.core.state.command_rows import Pause, StoredCommand
+from fetchline.core.state.domain_rows import Domain, Lane, Robots
+from fetchline.core.state.job_rows import Job, Marker, Version
+from fetchline.core.state.progress import Progress
+from fetchline.core.state.row import Row
+from fetchline.messages.stored import UnknownFormat, decode_stored
+
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
+    kind.kind: msgspec.json.Decoder(kind)
+    for kind in (Job, Marker, Lane, Domain, Version, Robots, Pause, StoredCommand, Progress)
+}
+
+
+def decode_row(key: str, value: bytes) -> Row:
+    """Raises UnknownFormat if the row's kind or format version is not one that this release knows."""
+    decoder = _DECODERS.get(key.partition("/")[0])
+    if decoder is None:
+        raise UnknownFormat(f"the state has a record of an unknown kind, {key[:80]!r}; upgrade fetchline")
+    row: Row = decode_stored(decoder, value)
+    return row

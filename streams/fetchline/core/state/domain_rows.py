@@ -1,0 +1,78 @@
+"""The rows that describe domains: their limits, their tenants' turns and their robots.txt rules."""
+
+from msgspec import field
+
+from fetchline.core.domains.breaker import Breaker
+from fetchline.core.domains.pace import Pace
+from fetchline.core.domains.retry_budget import RetryBudget
+from fetchline.core.domains.yields import Yields
+from fetchline.core.state import queues
+from fetchline.core.state.queues import Entry, Route, timed
+from fetchline.core.state.row import Expiring, Row
+
+
+class Lane(Row, kw_only=True):
+    """One tenant's queue of ready jobs on one route of a domain. It exists while that queue is not empty."""
+
+    kind = "lane"
+    domain: str
+    route: Route
+    tenant: str
+    turn: float
+    """The lane's position in the domain's round robin. The lowest goes first."""
+
+    def entries(self) -> tuple[Entry, ...]:
+        return ((queues.lanes(self.domain, self.route), timed(self.turn, self.name)),)
+
+
+class Domain(Expiring, kw_only=True):
+    """One domain's limits and scheduling state. It expires some time after its last job has ended."""
+
+    kind = "domain"
+    source: str | None = None
+    """The source that matches it; "" if none does, and None if that is unknown."""
+    jobs: int = 0
+    in_flight: int = 0
+    reading_robots: bool = False
+    crawl_delay_s: float = 0
+    crawl_delay_agent: str | None = None
+    """The user agent that the Crawl-delay was read for."""
+    pace: Pace = field(default_factory=Pace)
+    budget: RetryBudget = field(default_factory=RetryBudget)
+    breaker: Breaker = field(default_factory=Breaker)
+    yields: Yields = field(default_factory=Yields)
+
+    routes: tuple[Route, ...] = ()
+    """The routes that have ready jobs."""
+    offers: tuple[tuple[str, str, int], ...] = ()
+    """What the scheduler may start now: a provider, a tenant, and the priority rank of its best job."""
+    turn: float = 0
+    """The domain's position in each tenant's round robin. The lowest goes first."""
+    wake_at: float | None = None
+    """When a limit that blocks a ready job will next end."""
+
+    blocked_time_s: float = field(default=0, name="held_s")
+    """A clock that runs only while the breaker, a pause or a Retry-After blocks the domain."""
+    blocked_time_at: float = field(default=0, name="held_at")
+    """When that clock was last advanced."""
+    blocked: bool = False
+    """The domain is paused, or its breaker is not closed."""
+
+    def entries(self) -> tuple[Entry, ...]:
+        name = self.name.encode()
+        entries = [
+            (queues.offers(provider, tenant), queues.DOMAIN_ORDER.pack(rank, self.turn) + name)
+            for provider, tenant, rank in self.offers
+        ]
+        if self.wake_at is not None:
+            entries.append((queues.WAKING, timed(self.wake_at, self.name)))
+        return (*entries, *super().entries())
+
+
+class Robots(Expiring, kw_only=True):
+    """An origin's robots.txt, cut down to the rules that apply to us."""
+
+    kind = "robots"
+    rules: str = ""
+    agent: str | None = None
+    """The user agent that the rules were chosen for."""

@@ -1,0 +1,211 @@
+"""The rows that describe jobs: open jobs, markers that catch repeats, and the last versions of pages."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from fetchline.core.calls import CallKind, Validators
+from fetchline.core.jobs.states import State
+from fetchline.core.state import queues
+from fetchline.core.state.queues import Entry, Route, timed
+from fetchline.core.state.row import Expiring, Row
+from fetchline.messages.outcome import CrawlCounts, Failure, Origin, Page
+from fetchline.messages.records import Headers
+from fetchline.messages.request import Request
+
+JobKey = tuple[str, Origin]
+"""Identifies one job. The origin distinguishes it from a later job of the same name, such as its redrive."""
+
+
+class Version(Expiring, kw_only=True):
+    """The last accepted version of a page, for one tenant."""
+
+    kind = "version"
+    url_digest: str
+    """A digest of the URL after redirects, which is the URL that the validators belong to."""
+    sha256: str | None = None
+    text_sha256: str | None = None
+    title: str | None = None
+    content_type: str | None = None
+    validators: Validators | None = None
+
+
+class Hold(Struct, omit_defaults=True, gc=False):
+    """A job's wait for a provider that the settings no longer have."""
+
+    since: float
+    due_at: float | None = None
+    """The time that the job was waiting for, if any."""
+
+
+class Job(Row, kw_only=True):
+    """A request that has no outcome yet. Two requests are repeats of each other if their jobs' names match.
+
+    Any module may read a field, but only the module named above it may assign it. That module has the named
+    operations, such as `attempts.start_attempt`. `tests/core/test_field_owners.py` enforces the comments.
+    """
+
+    kind = "job"
+
+    # Assigned in jobs/routing.py.
+    request: Request
+    id: str
+    origin: Origin
+    requests_topic_hash: int = field(default=0, name="topic_mark")
+    """Identifies the requests topic that `origin` refers to, in case that topic is created again."""
+    headers: Headers = ()
+    domain: str
+    href: str | None = None
+    """The request's URL in its normalised form."""
+    provider: str
+    sent_at: float
+    created_at: float
+    deadline: float
+
+    # Assigned in jobs/lifecycle.py.
+    state: State = State.PENDING
+
+    # Assigned in jobs/waiting.py.
+    due_at: float | None = None
+    """When the job's timer fires. After its poll event was sent, this is when to send that again."""
+    poll_events_sent: int = field(default=0, name="signals")
+    ready_at: float | None = None
+    """When the job became due."""
+    route: Route | None = None
+    """Set only while the job is in a domain's ready queue."""
+    has_breaker_wait_limit: bool = field(default=False, name="impatient")
+
+    # Assigned in jobs/elapsed_budget.py.
+    elapsed_check_at: float | None = field(default=None, name="elapses_at")
+    """The earliest time at which `max_elapsed_s` could run out, if that is before the deadline."""
+
+    # Assigned in jobs/waiting.py.
+    requested_wait_until: float | None = field(default=None, name="asked_until")
+    """The end of the wait that the site or provider asked for; 0 for no wait, and None if unknown."""
+    hold: Hold | None = None
+    token: int = 0
+    """Identifies the current lease or timer. A result or a poll event with another token is stale."""
+
+    # Assigned in jobs/leases.py.
+    call: CallKind | None = None
+    leased_at: float = 0
+    lost_leases: int = 0
+    """How many times in a row a worker was lost during this job's call."""
+
+    # Assigned in domains/breaker_transitions.py.
+    probing: bool = False
+    """The job is the probe of its current domain's breaker."""
+    probing_own_domain: bool = field(default=False, name="probes_home")
+    """The job was its own domain's probe when a redirect took it to another domain."""
+
+    # Assigned in jobs/attempts.py.
+    attempts: int = 0
+    in_attempt: bool = False
+    """An attempt has been counted and has not ended, so the job's next call belongs to it."""
+
+    # Assigned in jobs/elapsed_budget.py.
+    started_at: float | None = None
+    paused_time_s: float = field(default=0, name="excused_s")
+    """The time since `started_at` that does not count towards `max_elapsed_s`."""
+    outage_counted_until: float = field(default=0, name="excused_until")
+    """Up to when `paused_time_s` includes the time that the provider account's breaker was open."""
+    domain_clock_mark_s: float = field(default=0, name="held_mark_s")
+    """The current domain's `blocked_time_s` when this job began to follow that clock."""
+
+    # Assigned in jobs/attempts.py.
+    history: tuple[Failure, ...] = ()
+    last_page: Page | None = None
+    """The page of the last failure, without its content."""
+
+    # Assigned in domains/breaker_transitions.py.
+    counted_by_breaker: bool = field(default=False, name="counted")
+    """The job's own domain has counted one of its failures. A breaker counts each job only once."""
+    counted_by_hop_breaker: bool = field(default=False, name="counted_on_hop")
+
+    # Assigned in jobs/versions.py.
+    version: Version | None = None
+
+    # Assigned in jobs/redirects.py.
+    hop_url: str | None = None
+    hop_domain: str | None = None
+    """Set only while a redirect has taken the job away from its own domain."""
+    redirect_chain: tuple[str, ...] = field(default=(), name="trail")
+    cookies: tuple[str, ...] = ()
+    redirect_time_s: float = field(default=0, name="spent_s")
+
+    # Assigned in providers/provider_jobs.py.
+    at_provider: bool = False
+    """The job counts towards the account's `max_jobs`."""
+    provider_job_id: str | None = None
+    key_generation: int = 0
+    """Part of the idempotency key. It rises when the provider should start a new job."""
+    submit_in_doubt: bool = False
+    """An earlier submit may have been paid for, so another may go only while that is safe or allowed."""
+    captured: dict[str, Any] = {}
+    """The values from the provider's replies that later calls need, such as a cursor."""
+    submitted_at: float = 0
+    last_pending_poll_at: float = field(default=0, name="pending_at")
+    polls: int = 0
+    polls_of_submit: int = 0
+    poll_failed: bool = False
+    cost: float | None = None
+    earlier_cost: float = 0
+    """The cost of the job's earlier attempts."""
+
+    # Assigned in providers/site_jobs.py.
+    crawl: CrawlCounts | None = None
+
+    @property
+    def key(self) -> JobKey:
+        return self.name, self.origin
+
+    @property
+    def current_domain(self) -> str:
+        """The domain whose pace and breaker the job obeys now."""
+        return self.hop_domain or self.domain
+
+    @property
+    def url(self) -> str | None:
+        """The URL of the job's next request."""
+        return self.hop_url or self.href
+
+    @property
+    def scheduled_at(self) -> float | None:
+        """When the job's start, retry or poll is due. None if that time has already come."""
+        return None if self.poll_events_sent else self.due_at
+
+    def requested_wait_end(self, due_at: float) -> float:
+        """`requested_wait_until`, or a safe guess for an older row that lacks it."""
+        if self.requested_wait_until is not None:
+            return self.requested_wait_until
+        # A Retry-After either blocks the whole domain, or has added paused time to the job.
+        return due_at if self.paused_time_s else 0
+
+    def entries(self) -> tuple[Entry, ...]:
+        name = self.name
+        entries = [
+            (queues.EXPIRING, timed(self.elapsed_check_at or self.deadline, name)),
+            (queues.AGE, timed(self.created_at, name)),
+        ]
+        if self.call is not None:
+            entries.append((queues.LEASED, name.encode()))
+        elif self.due_at is not None:
+            entries.append((queues.DUE, timed(self.due_at, name)))
+        elif self.ready_at is not None and self.route is None:
+            entries.append((queues.polls(self.provider), timed(self.ready_at, name)))
+        elif self.ready_at is not None and self.route is not None:
+            domain = self.current_domain
+            lane = queues.lane_name(domain, self.route, self.request.tenant)
+            order = queues.JOB_ORDER.pack(10 - self.request.priority, self.created_at, self.origin.offset)
+            entries.append((queues.ready(lane), order + name.encode()))
+            if self.has_breaker_wait_limit:
+                entries.append((queues.breaker_waits(domain, self.route.render), timed(self.ready_at, name)))
+        return tuple(entries)
+
+
+class Marker(Expiring, kw_only=True):
+    """Catches the repeats of a job that was accepted, or that is running on another partition."""
+
+    kind = "marker"
+    origin: Origin
+    accepted_at: float | None = None
