@@ -239,3 +239,8 @@ async def test_a_refused_tunnel_sent_nothing_and_an_open_one_hides_both_secrets(
         {"proxy-authorization"},
         {"authorization"},
     ]
+
+
+async def test_a_repeated_retry_after_header_still_gives_its_wait(sites):
+    async with api(sites, status(429, [("Retry-After", 7), ("Retry-After", 7)])) as driver:
+        assert (await driver.submit()).retry_after_s == 7

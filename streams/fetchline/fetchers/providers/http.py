@@ -3,7 +3,7 @@
 import logging
 import re
 from functools import lru_cache
-from http.cookiejar import CookieJar
+from typing import cast
 
 import httpx
 from msgspec import Struct
@@ -15,6 +15,8 @@ from fetchline.settings.network import NetworkSettings
 logging.getLogger("httpx").setLevel(logging.WARNING)
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+# A repeat of one of these headers is ignored, because its value cannot be a list.
+_SINGLE_VALUED = frozenset({"location", "etag", "last-modified", "date", "retry-after"})
 # Submits repeat their URL, and so do the polls of one job.
 _parse_url = lru_cache(maxsize=4096)(httpx.URL)
 
@@ -38,9 +40,13 @@ class Reply(Struct, gc=False):
     body: bytes
 
 
-class _NoCookies(CookieJar):
-    def extract_cookies(self, response: object, request: object) -> None:
-        """Keeps nothing."""
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """Keeps nothing. Looking for cookies would take a tenth of a call's CPU."""
+
+
+class _CookielessClient(httpx.AsyncClient):
+    cookies = _NoCookies()  # type: ignore[override]
 
 
 class ProviderClient:
@@ -49,7 +55,7 @@ class ProviderClient:
     def __init__(self, origin: str, network: NetworkSettings) -> None:
         self._origin = origin
         transport = AiohttpTransport(httpx.URL(origin), network)
-        self._client = httpx.AsyncClient(transport=transport, cookies=_NoCookies(), trust_env=False)
+        self._client = _CookielessClient(transport=transport, trust_env=False)
 
     async def send(self, outgoing: Outgoing, limits: RequestLimits) -> Reply:
         """Returns the reply, or raises an error of httpx whose text quotes neither request nor reply.
@@ -59,12 +65,13 @@ class ProviderClient:
         """
         request = self._build_request(outgoing, limits)
         try:
-            response = await self._client.send(request)
+            response = await self._client.send(request, stream=True)
         except (httpx.RemoteProtocolError, httpx.InvalidURL, ValueError):
             # httpx parses a redirect's Location although it does not follow it, and its error quotes it.
             raise httpx.DecodingError("it is a redirect, which is never followed") from None
-        response.headers.encoding = "latin-1"
-        return Reply(response.status_code, dict(response.headers.items()), response.content)
+        # The transport has read and decompressed the body, so it need not pass through httpx's decoders.
+        body = b"".join([chunk async for chunk in cast(httpx.AsyncByteStream, response.stream)])
+        return Reply(response.status_code, _merge_headers(response.headers.raw), body)
 
     async def aclose(self) -> None:
         await self._client.aclose()
@@ -85,3 +92,16 @@ class ProviderClient:
         if _CONTROL_CHARACTER.search(b"".join([name + value for name, value in request.headers.raw])):
             raise httpx.LocalProtocolError("a header has a line break or another control character")
         return request
+
+
+def _merge_headers(fields: list[tuple[bytes, bytes]]) -> dict[str, str]:
+    """Returns the headers by lower-case name, with repeats joined by commas and cookies left out."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in fields:
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
+        if not headers.get(name):
+            headers[name] = value
+        elif name not in _SINGLE_VALUED:
+            headers[name] += f", {value}"
+    headers.pop("set-cookie", None)
+    return headers

@@ -1,6 +1,6 @@
 """The httpx transport for provider calls, on aiohttp's connections.
 
-httpx's default transport takes about twice the CPU for each call. The httpx-aiohttp package is not used
+httpx's default transport takes 1.4 to 1.8 times the CPU for each call. The httpx-aiohttp package is not used
 because it reports a connection that was dropped after the request as `ConnectTimeout`, and lets aiohttp
 resend a request. Either could make us pay for a job twice.
 """
@@ -183,15 +183,17 @@ class _HostsResolver(aiohttp.ThreadedResolver):
 
 
 async def _read_response(response: aiohttp.ClientResponse, max_bytes: int) -> httpx.Response:
-    headers = httpx.Headers(response.raw_headers, encoding="latin-1")
-    content_encoding = headers.pop("content-encoding", "")
+    content_encoding = ",".join(response.headers.getall("content-encoding", ()))
     try:
-        body = await decompress(await _read_body(response, max_bytes), content_encoding, max_bytes)
+        body = await _read_body(response, max_bytes)
+        if content_encoding:
+            body = await decompress(body, content_encoding, max_bytes)
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError):
         if response.status < 300:
             raise
         # An error status says enough without its body.
         body = b""
+    headers = [field for field in response.raw_headers if field[0].lower() != b"content-encoding"]
     return httpx.Response(response.status, headers=headers, stream=httpx.ByteStream(body))
 
 
