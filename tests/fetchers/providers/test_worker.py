@@ -159,7 +159,8 @@ def test_an_accounts_429_slows_the_account_and_not_the_domain(crawl):
 def test_a_refused_account_alerts_once_and_its_backlog_waits_for_a_resume(crawl, fault, code):
     mock = crawl.mocks[fault]
     mock.constant_fault = fault
-    first, *backlog = (Job(crawl, fault, "guarded") for _ in range(12))
+    # Requests keep their order only within a partition, and `first` must be the one that is submitted.
+    first, *backlog = (Job(crawl, fault, "guarded", partition=0) for _ in range(12))
     assert (first.code, first.outcome["reason"]["owner"]) == (code, "operator")
     assert Job(crawl, "inner", "guarded", scripts=[{"takes_s": 1.2}]).code is None
     assert len(mock.calls) == 1
