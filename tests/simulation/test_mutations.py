@@ -10,7 +10,7 @@ from fetchline.core.domains.pace import Pace
 from fetchline.core.domains.pause_index import PauseIndex
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.engine import Engine
-from fetchline.core.jobs import endings, starting
+from fetchline.core.jobs import blockers, endings, starting
 from fetchline.core.jobs.intake import Admission
 from fetchline.core.jobs.poll_events import PollEvents
 from fetchline.core.jobs.scheduler import Scheduler
@@ -63,7 +63,7 @@ MUTATIONS = {
     ),
     "a stale store is trusted": (
         catch_up,
-        " and checkpoint.rows == read_progress(disk).rows:",
+        " and holds_every_row(checkpoint.rows, read_progress(disk)):",
         ":",
         THE_PROMISE | {"nothing left"},
     ),
@@ -92,9 +92,9 @@ MUTATIONS = {
         {"drained handover"},
     ),
     "an open breaker stops nothing": (
-        Domains.opens_at,
-        "if domain.breaker.blocks(route.render):",
-        "if False:",
+        blockers.domain_blocker,
+        "breaker.blocks(route.render)",
+        "False",
         {"breaker", "review"},
     ),
     "one attempt too many": (

@@ -7,7 +7,8 @@ import msgspec
 
 from fetchline.core.state.index import Disk, Writes
 from fetchline.core.state.progress import PROGRESS_KEY
-from fetchline.core.state.table import read_progress, replay_writes
+from fetchline.core.state.replay import can_resume, holds_every_row, replay_writes
+from fetchline.core.state.table import read_progress
 from fetchline.errors import FetchlineError
 from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.log import Reader
@@ -82,11 +83,11 @@ async def catch_up(
         if finding:  # only now is it certain that no later owner changed the changelog while it was read
             on_lost_commit(finding)
         start = await _require_readable(changelog, barrier)
-        if checkpoint is None or checkpoint.position < start:
+        if checkpoint is None or not can_resume(checkpoint.position, start):
             disk.wipe()
             checkpoint = Checkpoint(identity, start)
         finding = await _replay_if_consistent(disk, changelog, checkpoint, start, barrier)
-        if finding is None and checkpoint.rows == read_progress(disk).rows:
+        if finding is None and holds_every_row(checkpoint.rows, read_progress(disk)):
             checkpoint.position = barrier + 1
             return checkpoint
         checkpoint = None

@@ -27,7 +27,7 @@ def list_domains(
     """Open breakers first, then domains that are paused, failing or slowed, then the largest backlogs."""
 
     def is_paused(domain: str) -> bool:
-        return any(not _by_provider(pause) for pause in view.pauses_of(domain))
+        return any(not _by_provider(pause) for pause in view.pauses_for(domain).covering(domain))
 
     view.db.create_function("is_paused", 1, is_paused)
     paused = "is_paused(domain)" if view.pauses else "0"
@@ -51,7 +51,8 @@ def find_domain(view: View, name: str) -> Domain | None:
 def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
     """The pauses in force, including those of domains that have no jobs."""
     if selection.domain:
-        return [_pause_status(pause) for pause in view.pauses_of(selection.domain) if not _by_provider(pause)]
+        pauses = view.pauses_for(selection.domain).covering(selection.domain)
+        return [_pause_status(pause) for pause in pauses if not _by_provider(pause)]
     return [_pause_status(pause) for pause in view.pauses if _concerns(view, pause.command, selection)]
 
 
@@ -73,8 +74,7 @@ def describe_selectors(selecting: Command | Event | PauseStatus) -> str:
 
 def _status(view: View, domain: Domain) -> DomainStatus:
     breaker, policy = domain.breaker, view.settings.policy_of(domain.name)
-    providers = [route.provider for route in domain.routes] or [policy.provider]
-    pause = next(filter(None, (view.pause_of(domain.name, provider) for provider in providers)), None)
+    pause = view.pauses_for(domain.name).pause_of_domain(domain, policy)
     limit = rate_limit(domain, policy)
     is_closed = breaker.state == "closed"
     return DomainStatus(

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import msgspec
 
-from fetchline.core.jobs.states import State
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import format_time
 from fetchline.queries.answers import JobState, JobStatus, Pointer, Redrive
@@ -19,8 +18,8 @@ from fetchline.queries.cache.tables import (
     unpack,
     unplaced,
 )
-from fetchline.queries.domains import describe_selectors, find_domain
 from fetchline.queries.view import Selection, View, require_text, time_or_none
+from fetchline.queries.waits import waiting_for
 
 ALL_STATES: tuple[JobState, ...] = get_args(JobState)
 IN_LEDGER: tuple[JobState, ...] = ("pending", "leased", "polling", "retry_pending")
@@ -34,7 +33,6 @@ SUSPECT_STATE = (
 # `:reason` is a code or a boundary.
 HAS_REASON = "(code = :reason OR (code > :reason || '.' AND code < :reason || '/'))"
 _BLOCKED = "(SELECT *, 'not_read' AS state FROM blocked)"
-_CALLS = {"fetch": "the site's answer", "robots": "robots.txt", "submit": "the provider to take it"}
 
 
 def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStatus]:
@@ -132,12 +130,12 @@ def _why_not_read(view: View, request: sqlite3.Row) -> str:
 
 
 def ended_story(view: View, answer: sqlite3.Row) -> JobStatus:
-    particulars = msgspec.msgpack.decode(answer["particulars"], type=OutcomeDetails)
+    details = msgspec.msgpack.decode(answer["details"], type=OutcomeDetails)
     story = _story(view, answer)
-    _add_effort(story, answer, particulars)
+    _add_effort(story, answer, details)
     story.finished_at = format_time(answer["finished_at"])
-    story.reason, story.detail = answer["code"] or None, particulars.detail
-    story.parent_id, story.repeat_of = particulars.parent_id, particulars.repeat_of
+    story.reason, story.detail = answer["code"] or None, details.detail
+    story.parent_id, story.repeat_of = details.parent_id, details.repeat_of
     if answer["record"] is not None:
         names = view.settings.names
         story.outcome_at = Pointer(
@@ -155,35 +153,14 @@ def _open_stories(
         if job["origin"] is not None and job["origin"] in seen:
             continue
         seen.add(job["origin"])
-        particulars = msgspec.msgpack.decode(job["particulars"], type=OpenJobDetails)
+        details = msgspec.msgpack.decode(job["details"], type=OpenJobDetails)
         story = _story(view, job)
-        _add_effort(story, job, particulars)
-        story.deadline = format_time(particulars.deadline)
-        story.waiting_for, next_at = _waiting_for(view, job, particulars)
+        _add_effort(story, job, details)
+        story.deadline = format_time(details.deadline)
+        story.waiting_for, next_at = waiting_for(view, details, in_transit=job["key"].startswith(TRANSIT))
         story.next_at = time_or_none(next_at)
         story.waiting_since = time_or_none(job["idle_since"]) if job["idle_since"] <= view.now else None
         yield story
-
-
-def _waiting_for(view: View, job: sqlite3.Row, particulars: OpenJobDetails) -> tuple[str, float | None]:
-    """What holds the job, and until when if that is known."""
-    due_at = particulars.due_at or 0
-    if particulars.call:
-        return _CALLS.get(particulars.call, "the provider's answer"), None
-    if job["state"] == State.POLLING:
-        return "its next poll", due_at or job["idle_since"]
-    if pause := view.pause_of(particulars.at, particulars.provider):
-        return f"a resume: {pause.command.by or 'someone'} paused {describe_selectors(pause.command)}", None
-    if (domain := find_domain(view, particulars.at)) and domain.breaker.blocks(particulars.render):
-        if domain.breaker.needs_review:
-            return f"a resume: the breaker of {domain.name} needs a review ({domain.breaker.code})", None
-        probe_at = domain.breaker.next_probe_at
-        return f"the breaker of {domain.name} ({domain.breaker.code})", probe_at and max(probe_at, due_at)
-    if domain and domain.pace.hold_until > max(view.now, due_at):
-        return f"the end of {domain.name}'s Retry-After", domain.pace.hold_until
-    if due_at:
-        return "its retry" if job["state"] == State.RETRY_PENDING else "its `not_before` time", due_at
-    return "its partition to take it" if job["key"].startswith(TRANSIT) else "its turn", None
 
 
 def _story(view: View, row: sqlite3.Row) -> JobStatus:
@@ -212,7 +189,7 @@ def _story(view: View, row: sqlite3.Row) -> JobStatus:
     )
 
 
-def _add_effort(story: JobStatus, row: sqlite3.Row, particulars: OpenJobDetails | OutcomeDetails) -> None:
+def _add_effort(story: JobStatus, row: sqlite3.Row, details: OpenJobDetails | OutcomeDetails) -> None:
     story.attempts, story.polls = row["attempts"], row["polls"]
-    story.provider, story.provider_job_id = particulars.provider, particulars.provider_job_id
-    story.history = list(particulars.history)
+    story.provider, story.provider_job_id = details.provider, details.provider_job_id
+    story.history = list(details.history)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fetchline.core.domains.scopes import covers
+from fetchline.core.domains.pause_index import PauseIndex
 from fetchline.core.state.command_rows import Pause
 from fetchline.core.state.partitioning import partition_of
 from fetchline.core.state.progress import Progress
@@ -94,21 +94,11 @@ class View:
     @cached_property
     def pauses(self) -> list[Pause]:
         """A pause of a source or a provider is on every partition, and is here once."""
-        groups = (group for by_domain in self._pauses_by_partition for group in by_domain.values())
-        return list({pause.name: pause for group in groups for pause in group}.values())
+        return list({pause.name: pause for index in self._pause_indexes for pause in index.all()}.values())
 
-    def pauses_of(self, domain: str) -> list[Pause]:
-        """The pauses that hold any of the domain's jobs, as the partition that owns it has them."""
-        if not self.pauses:
-            return []
-        by_domain = self._pauses_by_partition[partition_of(domain, self.ledgers)]
-        stored = (*by_domain.get(domain, ()), *by_domain.get(None, ()))
-        return [pause for pause in stored if covers(pause.command, pause.scope, domain, self.source_of)]
-
-    def pause_of(self, domain: str, provider: str | None = None) -> Pause | None:
-        """With no provider, any pause that holds some of the domain's jobs."""
-        pauses = self.pauses_of(domain)
-        return next((p for p in pauses if provider is None or p.command.provider in (None, provider)), None)
+    def pauses_for(self, domain: str) -> PauseIndex:
+        """The pauses as the partition that owns the domain has them."""
+        return self._pause_indexes[partition_of(domain, self.ledgers) if self.pauses else 0]
 
     def is_missing(self, provider: str) -> bool:
         """Whether the workers hold this provider's jobs, because their settings no longer have it."""
@@ -124,7 +114,7 @@ class View:
             return True
         return command.source is None and any(
             msgspec.msgpack.decode(packed, type=OpenJobDetails).provider == command.provider
-            for (packed,) in self.db.execute("SELECT particulars FROM jobs")
+            for (packed,) in self.db.execute("SELECT details FROM jobs")
         )
 
     def source_of(self, domain: str) -> str:
@@ -133,15 +123,15 @@ class View:
         return known or self.settings.source_of(domain)
 
     @cached_property
-    def _pauses_by_partition(self) -> list[dict[str | None, list[Pause]]]:
-        """Each partition's pauses, by the domain that they name."""
+    def _pause_indexes(self) -> list[PauseIndex]:
         query = "SELECT value FROM rows WHERE partition = ? AND key >= 'pause/' AND key < 'pause0'"
-        found: list[dict[str | None, list[Pause]]] = [{} for _ in range(self.ledgers)]
-        for partition, by_domain in enumerate(found):
-            for (value,) in self.db.execute(query, (partition,)):
-                pause = msgspec.json.decode(value, type=Pause)
-                by_domain.setdefault(pause.command.domain, []).append(pause)
-        return found
+        indexes = []
+        for partition in range(self.ledgers):
+            pauses = [
+                msgspec.json.decode(value, type=Pause) for (value,) in self.db.execute(query, (partition,))
+            ]
+            indexes.append(PauseIndex(pauses, self.source_of))
+        return indexes
 
     def unread_origins(self) -> Iterator[tuple[int, int]]:
         """For each partition of the requests, the first and last origin that no ledger had read."""

@@ -6,13 +6,12 @@ from typing import NamedTuple
 from fetchline.core.context import Context
 from fetchline.core.domains import robots
 from fetchline.core.domains.breaker_transitions import BreakerTransitions
-from fetchline.core.domains.pace import LOOKAHEAD_S
 from fetchline.core.domains.retry_budget import RETRY_FLOOR
+from fetchline.core.jobs.blockers import domain_blocker
 from fetchline.core.pauses import Pauses
 from fetchline.core.state import queues
 from fetchline.core.state.domain_rows import Domain, Lane, Robots
 from fetchline.core.state.queues import Route
-from fetchline.messages.request import DIRECT
 from fetchline.settings import Policy
 
 # A domain is offered only to its next few tenants, so that a start costs the same with thousands of them.
@@ -87,17 +86,9 @@ class Domains:
 
     def opens_at(self, domain: Domain, route: Route, policy: Policy) -> float:
         """When a job on this route may be leased. Infinite if something other than time must change first."""
-        if 0 < policy.max_in_flight <= domain.in_flight:
-            return math.inf
-        if domain.reading_robots and route.provider == DIRECT:
-            return math.inf
-        if self._pauses.pause_of(domain.name, route.provider):
-            return math.inf
-        opens_at = domain.pace.opens_at - LOOKAHEAD_S
-        if domain.breaker.blocks(route.render):
-            probe_at = domain.breaker.next_probe_at
-            return math.inf if probe_at is None else max(opens_at, probe_at)
-        return max(opens_at, domain.budget.opens_at) if route.retry else opens_at
+        is_paused = self._pauses.pause_of(domain.name, route.provider) is not None
+        is_full = 0 < policy.max_in_flight <= domain.in_flight
+        return domain_blocker(domain, route, is_paused=is_paused, is_full=is_full)[1]
 
     def first_breaker_wait(self, domain: Domain, render: bool) -> BreakerWait | None:
         """The job that will be the first to have waited `max_breaker_wait_s`, if there is one."""

@@ -51,7 +51,7 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
     policy = shared.settings.policy_of(domain)
     provider = request.provider or policy.provider
     check_provider(shared, request, provider, policy)
-    job_id = default_id(record) if request.id is None else str(request.id)
+    job_id = id_of(request, record.partition, record.offset)
     sent_at = now if record.sent_at is None else record.sent_at
     params = None if request.params is None else msgspec.json.encode(request.params, order="sorted")
     return Job(
@@ -76,8 +76,34 @@ def apply_default_deadline(job: Job, policy: Policy) -> None:
         job.deadline = job.created_at + policy.deadline_s
 
 
-def default_id(record: Received) -> str:
-    return f"{record.partition}-{record.offset}"
+def id_of(request: Request, partition: int, offset: int) -> str:
+    """The request's id. A request without one is known by its place in the requests topic."""
+    return f"{partition}-{offset}" if request.id is None else str(request.id)
+
+
+def domain_of(request: Request, defaults: Policy) -> str | None:
+    """The domain that a request is counted under. None if it has no valid address."""
+    if request.url is not None:
+        try:
+            return parse_url(request.url).domain
+        except ValueError:
+            return None
+    # A provider can work from `params` or from a job id alone, and then stands in for the domain.
+    provider = request.provider or defaults.provider
+    if provider == DIRECT or (request.params is None and request.provider_job_id is None):
+        return None
+    return f"provider:{provider}"
+
+
+def readable_request(fields: dict[str, Raw] | None) -> Request:
+    """The fields of a refused record that its rejection carries, as far as each can be read."""
+    return Request(
+        url=readable_field(fields, "url", str),
+        id=readable_field(fields, "id", Name | int),
+        tenant=readable_field(fields, "tenant", Name) or DEFAULT_TENANT,
+        batch=readable_field(fields, "batch", Name),
+        provider=readable_field(fields, "provider", Name),
+    )
 
 
 def _header_bytes(headers: Headers) -> int:
@@ -87,10 +113,9 @@ def _header_bytes(headers: Headers) -> int:
 def _address(request: Request, defaults: Policy) -> tuple[str | None, str]:
     """The request's normalised URL and its domain. Raises Refusal."""
     if request.url is None:
-        provider = request.provider or defaults.provider
-        if provider == DIRECT or (request.params is None and request.provider_job_id is None):
+        if (domain := domain_of(request, defaults)) is None:
             raise Refusal(Code.INVALID, "`url` is missing")
-        return None, f"provider:{provider}"
+        return None, domain
     try:
         href, domain = parse_url(request.url)
     except ValueError as error:
@@ -148,24 +173,20 @@ def _time(text: str, name: str) -> float:
 def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
     """Publishes a rejection with whatever can be read of the record, so that its sender can recognise it."""
     fields = readable_fields(record.value)
-    job_id = readable_field(fields, "id", Name | int)
-    url = readable_field(fields, "url", str)
-    try:
-        domain = parse_url(url).domain if url else None
-    except ValueError:
-        domain = None
+    request = readable_request(fields)
+    domain = domain_of(request, context.settings.defaults)
     excerpt = record.value and mask_password(record.value[:EXCERPT_BYTES].decode(errors="replace"))
     now = format_time(context.now)
     outcome = Outcome(
         v=1,
-        id=default_id(record) if job_id is None else str(job_id),
+        id=id_of(request, record.partition, record.offset),
         state="rejected",
-        tenant=readable_field(fields, "tenant", Name) or DEFAULT_TENANT,
-        batch=readable_field(fields, "batch", Name),
+        tenant=request.tenant,
+        batch=request.batch,
         source=domain and context.settings.source_of(domain),
         domain=domain,
-        url=url and mask_password(url),
-        provider=readable_field(fields, "provider", Name),
+        url=request.url and mask_password(request.url),
+        provider=request.provider,
         provider_job_id=None,
         attempts=0,
         polls=0,

@@ -5,6 +5,7 @@ from fetchline.core.calls import Call, CallKind
 from fetchline.core.domains import robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
 from fetchline.core.jobs import attempts, elapsed_budget, endings, leases, versions
+from fetchline.core.jobs.blockers import job_blocker
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.routing import check_provider
 from fetchline.core.providers import provider_jobs
@@ -70,7 +71,7 @@ def _may_run(context: JobContext, job: Job) -> bool:
     elif job.deadline <= context.now:
         endings.exhaust(context, job, "deadline", "the deadline passed")
     else:
-        return not job.hold
+        return job_blocker(job) is None
     return False
 
 

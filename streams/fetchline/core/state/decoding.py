@@ -17,10 +17,15 @@ _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
 }
 
 
+def kind_of(key: str) -> str:
+    """The kind of the row with this key. Raises UnknownFormat if this release does not know it."""
+    kind = key.partition("/")[0]
+    if kind not in _DECODERS:
+        raise UnknownFormat(f"the state has a record of an unknown kind, {key[:80]!r}; upgrade fetchline")
+    return kind
+
+
 def decode_row(key: str, value: bytes) -> Row:
     """Raises UnknownFormat if the row's kind or format version is not one that this release knows."""
-    decoder = _DECODERS.get(key.partition("/")[0])
-    if decoder is None:
-        raise UnknownFormat(f"the state has a record of an unknown kind, {key[:80]!r}; upgrade fetchline")
-    row: Row = decode_stored(decoder, value)
+    row: Row = decode_stored(_DECODERS[kind_of(key)], value)
     return row

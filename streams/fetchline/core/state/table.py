@@ -1,6 +1,6 @@
 """A partition's table: the committed rows on disk, with the changes of the current step laid over them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple, TypeVar, cast
 
 from fetchline.core.state.decoding import decode_row
@@ -136,21 +136,3 @@ def all_rows(disk: Disk, kind: type[R]) -> Iterator[R]:
             key = f"{kind.kind}/{name}"
             yield cast(R, decode_row(key, disk.get(key.encode()) or b""))
         after = names[-1]
-
-
-def replay_writes(disk: Disk, records: Mapping[bytes, bytes | None]) -> tuple[Writes, int]:
-    """The writes that bring the disk up to these changelog records, and by how many rows it grows."""
-    writes: Writes = {}
-    growth = 0
-    for key, value in records.items():
-        before = disk.get(key)
-        if before == value:
-            continue
-        writes[key] = value
-        if key != PROGRESS_KEY:
-            growth += (value is not None) - (before is not None)
-        for stored, mark in ((before, None), (value, b"")):
-            if stored is not None:
-                for queue, item in decode_row(key.decode(errors="replace"), stored).entries():
-                    writes[queue + item] = mark
-    return writes, growth

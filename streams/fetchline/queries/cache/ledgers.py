@@ -4,7 +4,10 @@ from typing import Any, cast
 
 import msgspec
 
-from fetchline.core.state.decoding import decode_row
+from fetchline.core.jobs.blockers import job_blocker
+from fetchline.core.jobs.states import State
+from fetchline.core.jobs.waiting import route_of
+from fetchline.core.state.decoding import decode_row, kind_of
 from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.handoffs import decode_job_message
 from fetchline.core.state.job_rows import Job
@@ -32,7 +35,7 @@ def file_changelog(cache: Cache, partition: int, messages: list[Message]) -> Non
             domain = cast(Domain, decode_row(key, value))
             domains.append((name, partition, _trouble(domain), domain.jobs, value))
             cache.guess_source(name)
-        elif kind in _WITH_VALUES:
+        elif kind_of(key) in _WITH_VALUES:
             decode_row(key, value)  # refuses a newer format
             rows.append((partition, key, value))
         else:
@@ -46,8 +49,8 @@ def file_changelog(cache: Cache, partition: int, messages: list[Message]) -> Non
     _file_jobs(cache, jobs)
 
 
-def holds_every_row(cache: Cache, partition: int) -> bool:
-    """Compaction drops a tombstone after a while, so a cache that was left alone can miss a deletion."""
+def count_rows(cache: Cache, partition: int) -> int:
+    """How many of the partition's changelog rows the cache holds, besides the progress row."""
     count: int = cache.one(
         """SELECT (SELECT count(*) FROM jobs WHERE partition = ?1 AND key < ?2)
                 + (SELECT count(*) FROM domains WHERE partition = ?1)
@@ -57,7 +60,7 @@ def holds_every_row(cache: Cache, partition: int) -> bool:
         TRANSIT,
         PROGRESS_KEY.decode(),
     )
-    return count == cache.progress(partition).rows
+    return count
 
 
 def forget_partition(cache: Cache, partition: int) -> None:
@@ -99,17 +102,17 @@ def _file_jobs(cache: Cache, rows: list[tuple[Any, ...]]) -> None:
 
 def _job_row(cache: Cache, partition: int, key: str, job: Job) -> tuple[Any, ...]:
     request = job.request
-    # While its poll event is on the way, `due_at` is only when the event would be sent again.
-    due_at = None if job.poll_events_sent else job.due_at
-    particulars = OpenJobDetails(
-        job.provider,
-        job.provider_job_id,
-        job.history,
-        job.current_domain,
-        request.render,
-        job.call,
-        due_at,
-        job.deadline,
+    details = OpenJobDetails(
+        provider=job.provider,
+        provider_job_id=job.provider_job_id,
+        history=job.history,
+        current_domain=job.current_domain,
+        blocker=job_blocker(job),
+        route=None if job.state is State.POLLING else route_of(job),
+        is_in_lane=job.route is not None,
+        ready_at=job.ready_at,
+        call=job.call,
+        deadline=job.deadline,
     )
     return (
         partition,
@@ -117,13 +120,13 @@ def _job_row(cache: Cache, partition: int, key: str, job: Job) -> tuple[Any, ...
         cache.origin(job.origin, job.created_at),
         cache.scope(request.tenant, request.batch, job.domain),
         job.created_at,
-        job.leased_at if job.call else due_at or job.ready_at or job.created_at,
+        job.leased_at if job.call else job.scheduled_at or job.ready_at or job.created_at,
         job.state.value,
         job.attempts,
         job.polls,
         job.id,
         request.url and mask_password(request.url),
-        _pack(particulars),
+        _pack(details),
     )
 
 

@@ -7,18 +7,18 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from fetchline.core.jobs.routing import domain_of, id_of, readable_request
 from fetchline.kafka.records import Message
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import CrawlCounts, Failure, Origin, OutcomeState
-from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
+from fetchline.messages.parsing import Refusal, parse_request, readable_fields
 from fetchline.messages.records import Headers
-from fetchline.messages.request import DEFAULT_TENANT, Name, Request
+from fetchline.messages.request import DEFAULT_TENANT, Request
 from fetchline.messages.times import parse_time
-from fetchline.messages.urls import mask_password, parse_url
+from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import Redrive
 from fetchline.queries.cache import sums
 from fetchline.queries.cache.tables import MAX_OFFSET, OFFSET_BITS, Cache, OutcomeDetails, pack
-from fetchline.settings import Policy
 
 REDRIVE_HEADER = "fetchline-redrive"
 MAX_TITLE_CHARS = 100
@@ -75,9 +75,9 @@ def request_row(cache: Cache, partition: int, message: Message) -> tuple[Any, ..
     url = request.url and mask_password(request.url)
     return (
         pack(partition, message.offset),
-        cache.scope(request.tenant, request.batch, _domain_of(request, cache.settings.defaults)),
+        cache.scope(request.tenant, request.batch, domain_of(request, cache.settings.defaults)),
         time.time() if message.sent_at is None else message.sent_at,
-        f"{partition}-{message.offset}" if request.id is None else str(request.id),
+        id_of(request, partition, message.offset),
         url,
         _digest(request.tenant, request.batch, url),
         None if request.params is None else _digest(request.params),
@@ -228,19 +228,4 @@ def _read_request(value: bytes | None) -> Request:
     try:
         return parse_request(value)
     except (Refusal, RecursionError):
-        fields = readable_fields(value)
-        return Request(
-            url=readable_field(fields, "url", str),
-            id=readable_field(fields, "id", Name | int),
-            tenant=readable_field(fields, "tenant", Name) or DEFAULT_TENANT,
-            batch=readable_field(fields, "batch", Name),
-        )
-
-
-def _domain_of(request: Request, defaults: Policy) -> str | None:
-    if request.url is None and (request.params is not None or request.provider_job_id):
-        return f"provider:{request.provider or defaults.provider}"
-    try:
-        return parse_url(request.url or "").domain
-    except ValueError:
-        return None
+        return readable_request(readable_fields(value))

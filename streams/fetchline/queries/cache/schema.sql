@@ -23,7 +23,7 @@ CREATE INDEX requests_by_time ON requests (sent_at);
 CREATE TABLE answers (
     answer INTEGER PRIMARY KEY AUTOINCREMENT, origin INTEGER, page TEXT, scope INTEGER, finished_at REAL,
     state TEXT, code TEXT, attempts INTEGER, polls INTEGER, cost REAL, id TEXT, url TEXT, name INTEGER,
-    record INTEGER, redriven INTEGER, particulars BLOB, fault TEXT
+    record INTEGER, redriven INTEGER, details BLOB, fault TEXT
 );
 CREATE INDEX answers_by_origin ON answers (origin, page);
 CREATE INDEX answers_by_id ON answers (id, name);
@@ -33,7 +33,7 @@ CREATE INDEX answers_at_fault ON answers (fault) WHERE fault IS NOT NULL;
 -- Open jobs: a ledger's rows, and records on the jobs topic that no ledger has taken yet.
 CREATE TABLE jobs (
     partition INTEGER, key TEXT, origin INTEGER, scope INTEGER, created_at REAL, idle_since REAL, state TEXT,
-    attempts INTEGER, polls INTEGER, id TEXT, url TEXT, particulars BLOB, UNIQUE (partition, key)
+    attempts INTEGER, polls INTEGER, id TEXT, url TEXT, details BLOB, UNIQUE (partition, key)
 );
 CREATE INDEX jobs_by_origin ON jobs (origin);
 CREATE INDEX jobs_by_id ON jobs (id);

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from fetchline.core.state.positions import positions_in
+from fetchline.core.state.replay import can_resume, holds_every_row
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.offsets import read_bounds
@@ -81,9 +83,13 @@ class Snapshot:
         cache, follower = self._cache, self._follower
         checked = f"changelog {partition} checked at"
         for tries in range(4):
-            follower.skip_to("state", partition, bounds.start)
+            if not can_resume(follower.position("state", partition), bounds.start):
+                ledgers.forget_partition(cache, partition)
+                follower.skip_to("state", partition, bounds.start)
             await follower.read("state", partition, bounds, ledgers.file_changelog)
-            if cache.fact(checked) == bounds.stable or ledgers.holds_every_row(cache, partition):
+            if cache.fact(checked) == bounds.stable or holds_every_row(
+                ledgers.count_rows(cache, partition), cache.progress(partition)
+            ):
                 cache.set_fact(checked, bounds.stable)
                 return True
             # At first it may only be that compaction replaced a row with one beyond the end that we took.
@@ -124,9 +130,7 @@ class Snapshot:
         cache = self._cache
         routed: dict[int, int] = {}
         for ledger in self._ledgers:
-            progress = cache.progress(ledger)
-            if progress.topic_ids.get("requests") == cache.requests.id:
-                routed |= progress.positions.get("requests", {})
+            routed |= positions_in(cache.progress(ledger), "requests", cache.requests.id)
         for partition, offset in routed.items():
             if (checked := cache.fact(f"routed {partition}") or 0) < offset:
                 cache.db.execute(

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from fetchline.core.jobs.blockers import Blocker
 from fetchline.core.state.progress import PROGRESS_KEY, Progress
+from fetchline.core.state.queues import Route
 from fetchline.messages.outcome import Failure, Origin
 from fetchline.settings import Settings
 
@@ -39,10 +41,13 @@ class OpenJobDetails(Struct, array_like=True, gc=False):
     provider: str
     provider_job_id: str | None
     history: tuple[Failure, ...]
-    at: str
-    render: bool
+    current_domain: str
+    blocker: Blocker | None
+    route: Route | None
+    """The route of the job's next call. None if that is a poll."""
+    is_in_lane: bool
+    ready_at: float | None
     call: str | None
-    due_at: float | None
     deadline: float
 
 

@@ -1,0 +1,95 @@
+"""Says why a job cannot start. The scheduler and `fetchline job` both use these functions, so they agree.
+
+They go only by stored rows. A job that nothing here blocks may still wait for its turn, for a free call slot,
+or for its provider's account, which are all kept in a worker's memory.
+"""
+
+import math
+from enum import StrEnum, auto
+
+from fetchline.core.domains.pace import LOOKAHEAD_S
+from fetchline.core.jobs.states import State
+from fetchline.core.state.domain_rows import Domain
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.queues import Route
+from fetchline.messages.request import DIRECT
+
+
+class Cause(StrEnum):
+    """What a job waits for."""
+
+    # These concern the job alone.
+    CALL_IN_FLIGHT = auto()
+    MISSING_PROVIDER = auto()
+    NOT_BEFORE = auto()
+    LOST_LEASE_DELAY = auto()
+    RETRY_DELAY = auto()
+    POLL_DELAY = auto()
+    POLL_EVENT = auto()
+
+    # These concern its domain. They block fetches and submits, but not polls.
+    PAUSE = auto()
+    BREAKER_REVIEW = auto()
+    BREAKER_PROBE = auto()
+    BREAKER_COOLOFF = auto()
+    ROBOTS_TXT = auto()
+    MAX_IN_FLIGHT = auto()
+    RETRY_AFTER = auto()
+    RATE_LIMIT = auto()
+    RETRY_BUDGET = auto()
+
+
+Blocker = tuple[Cause, float]
+"""A cause, and when it ends. The time is infinite if something other than time must change first."""
+
+
+def job_blocker(job: Job) -> Blocker | None:
+    """What keeps the job out of the ready queues. None if it is ready."""
+    if job.call is not None:
+        return Cause.CALL_IN_FLIGHT, math.inf
+    if job.hold:
+        return Cause.MISSING_PROVIDER, math.inf
+    if job.due_at is None:
+        return None
+    if job.poll_events_sent:
+        return Cause.POLL_EVENT, job.due_at
+    if job.lost_leases:
+        return Cause.LOST_LEASE_DELAY, job.due_at
+    if job.state is State.POLLING:
+        return Cause.POLL_DELAY, job.due_at
+    return Cause.RETRY_DELAY if job.state is State.RETRY_PENDING else Cause.NOT_BEFORE, job.due_at
+
+
+def domain_blocker(domain: Domain, route: Route, *, is_paused: bool, is_full: bool) -> Blocker:
+    """The domain's limit that blocks this route for longest. The route is open if its time has passed.
+
+    `is_full` says that the domain has `max_in_flight` calls in flight.
+    """
+    if is_paused:
+        return Cause.PAUSE, math.inf
+    breaker, pace = domain.breaker, domain.pace
+    breaker_blocks = breaker.blocks(route.render)
+    if breaker_blocks and breaker.next_probe_at is None:
+        return Cause.BREAKER_REVIEW if breaker.needs_review else Cause.BREAKER_PROBE, math.inf
+    if domain.reading_robots and route.provider == DIRECT:
+        return Cause.ROBOTS_TXT, math.inf
+    if is_full:
+        return Cause.MAX_IN_FLIGHT, math.inf
+    pace_opens_at = pace.opens_at - LOOKAHEAD_S
+    if breaker_blocks:  # a probe needs no token from the retry budget
+        if breaker.probe_at > pace_opens_at:
+            return Cause.BREAKER_COOLOFF, breaker.probe_at
+    elif route.retry and domain.budget.opens_at > pace_opens_at:
+        return Cause.RETRY_BUDGET, domain.budget.opens_at
+    return Cause.RETRY_AFTER if pace.hold_until > pace.next_at else Cause.RATE_LIMIT, pace_opens_at
+
+
+def main_blocker(of_job: Blocker | None, of_domain: Blocker | None, now: float) -> Blocker | None:
+    """Of a job's own blocker and its domain's, the one that will last longer. None if the job could start."""
+    if of_domain is None or of_domain[1] <= now:
+        return of_job
+    if of_job is None:
+        return of_domain
+    # These two have no end time, but they last only for one call.
+    is_brief = of_domain[0] in (Cause.ROBOTS_TXT, Cause.MAX_IN_FLIGHT)
+    return of_job if is_brief or of_job[1] >= of_domain[1] else of_domain

@@ -1,0 +1,97 @@
+"""Queries give the answer that the core's own rules give."""
+
+import json
+import time
+
+import pytest
+
+from fetchline.core.domains.pace import Pace
+from fetchline.core.domains.retry_budget import RetryBudget
+from fetchline.core.jobs.states import State
+from fetchline.core.state.command_rows import Pause
+from fetchline.core.state.domain_rows import Domain
+from fetchline.core.state.job_rows import Hold
+from fetchline.core.state.queues import Route
+from fetchline.messages.command import Command
+from fetchline.messages.outcome import Failure
+from fetchline.messages.reasons import Code
+from fetchline.messages.stored import encode
+from fetchline.messages.times import format_time
+from tests.queries.operating import has
+
+FIRST, RETRY = Route("direct", False, False), Route("direct", False, True)
+
+
+def store(forger, row):
+    forger.rows.add(key := f"{row.kind}/{row.name}")
+    forger.deployment.produce("state", encode(row), key=key, partition=0)
+
+
+def test_job_gives_the_cause_that_holds_the_scheduler_back(forger, operator):
+    now = time.time()
+    later = now + 900
+    ready = {"ready_at": now, "route": FIRST}
+    history = (Failure(format_time(now), Code.TIMEOUT, "no answer"),)
+    retry = {"ready_at": now, "route": RETRY, "state": State.RETRY_PENDING, "history": history}
+    polling = {"state": State.POLLING, "provider": "api"}
+    missing = "its provider: the workers' settings have no [providers.api]"
+    cases = [
+        (missing, {"provider": "api", "hold": Hold(now)}, {}),
+        (missing, polling | {"hold": Hold(now, later)}, {}),
+        ("a delay, because workers were lost during its calls", {"due_at": later, "lost_leases": 3}, {}),
+        ("robots.txt", ready, {"reading_robots": True}),
+        ("its `not_before` time", {"due_at": later}, {"reading_robots": True}),
+        ("its turn under {}'s `max_in_flight`", ready, {"in_flight": 1}),
+        ("its turn under {}'s rate limit", ready, {"pace": Pace(next_at=later), "wake_at": later}),
+        ("its turn under {}'s retry budget", retry, {"budget": RetryBudget(0, later), "wake_at": later}),
+        ("the end of {}'s Retry-After", ready, {"pace": Pace(hold_until=later), "wake_at": later}),
+        ("its next poll", polling | {"due_at": now + 300}, {"pace": Pace(hold_until=later)}),
+        # The workers allow more calls in flight than this machine's settings do.
+        ("its turn", ready, {"in_flight": 50, "offers": (("direct", "default", 5),)}),
+    ]
+    for offset, (_, job, domain) in zip(forger.requests(len(cases)), cases, strict=True):
+        forger.hold(offset, domain=f"site-{offset}.test", **job)
+        store(forger, Domain(name=f"site-{offset}.test", jobs=1, **domain))
+    forger.progress()
+    assert {job["id"]: job["waiting_for"] for job in operator.json("jobs")} == {
+        f"job-{offset}": words.format(f"site-{offset}.test") for offset, (words, _, _) in enumerate(cases)
+    }
+
+
+def test_a_domain_is_paused_for_its_default_provider_while_its_jobs_use_another(forger, operator):
+    store(forger, Domain(name="shop.test", jobs=1, routes=(Route("api", False, False),), blocked=True))
+    command = Command(type="pause", domain="shop.test", provider="direct")
+    store(forger, Pause(name="pause", command=command, at=time.time()))
+    forger.progress()
+    (domain,) = operator.json("domains")
+    assert has(domain["paused"], domain="shop.test", provider="direct")
+
+
+@pytest.mark.parametrize(("provider", "domain"), [(None, None), ("direct", None), ("api", "provider:api")])
+def test_an_unread_request_without_a_url_has_the_domain_that_a_worker_gives_it(
+    forger, operator, provider, domain
+):
+    forger.deployment.produce("requests", json.dumps({"params": {"q": 1}, "provider": provider}), partition=0)
+    (job,) = operator.json("job", "0-0")
+    assert has(job, state="not_read", domain=domain)
+
+
+def test_a_row_of_an_unknown_kind_stops_a_query_as_it_stops_a_worker(forger, operator):
+    forger.rows.add("newer")
+    forger.deployment.produce("state", '{"v": 1, "name": "x"}', key="newer/x", partition=0)
+    forger.progress()
+    assert "unknown kind, 'newer/x'; upgrade fetchline" in operator.run("jobs", status=1).err
+
+
+def test_rows_are_not_kept_from_before_changelog_records_that_were_deleted_unread(forger, operator):
+    """One row went and another came, so the count alone would not show that the cached row is stale."""
+    first, second = forger.requests(2)
+    forger.hold(first)
+    forger.progress()
+    assert operator.states("job-0") == ["pending"]
+    forger.release(first)
+    forger.hold(second)
+    forger.progress()
+    forger.allow_deletion("state")
+    forger.expire("state", 4)
+    assert "does not hold the rows" in operator.run("job", "job-0", status=1).err
