@@ -1,4 +1,7 @@
-"""What has ended lately, and what is waiting. These go by when a job ended, and count site jobs' pages."""
+"""The dashboard's figures: throughput, backlog, yields and reasons.
+
+They go by when a job ended, and they count each page of a site job.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -14,7 +17,7 @@ _OWNERS = {code.value: code.owner for code in Code}
 
 
 def throughput(view: View, since: float, step_s: int) -> list[ThroughputPoint]:
-    """A step for each multiple of `step_s` from `since` to now. The last is not over yet."""
+    """The outcomes in each interval of `step_s` from `since` to now. The last interval is not over yet."""
     start = int(since // step_s * step_s)
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     query = "SELECT at / ?1 * ?1, state, sum(count) FROM throughput WHERE at >= ?2 GROUP BY 1, 2"
@@ -32,6 +35,7 @@ def throughput(view: View, since: float, step_s: int) -> list[ThroughputPoint]:
 
 
 def backlog(view: View) -> BacklogSummary:
+    """Counts the unread requests and the open jobs, and finds the oldest of them."""
     one = view.cache.one
     states: Counter[str] = Counter()
     for partition, progress in enumerate(view.progress):
@@ -53,7 +57,7 @@ def backlog(view: View) -> BacklogSummary:
 
 
 def yields(view: View, since: float | None, limit: int) -> list[DomainYield]:
-    """The domains with the most outcomes."""
+    """The outcomes of the domains that have the most."""
     states: dict[str, Counter[str]] = defaultdict(Counter)
     codes: dict[str, Counter[str]] = defaultdict(Counter)
     for domain, state, code, count in view.db.execute(
@@ -76,12 +80,12 @@ def yields(view: View, since: float | None, limit: int) -> list[DomainYield]:
 
 
 def owner_of(code: str) -> str:
-    """A newer worker may give codes that we do not know."""
+    """Who should act on a reason code. A newer worker may give a code that this release does not know."""
     return _OWNERS.get(code, "unknown")
 
 
 def reasons(view: View, selection: Selection) -> list[ReasonCount]:
-    """The commonest first."""
+    """Counts rejections by reason code, the commonest first."""
     rows = view.db.execute(
         f"""SELECT code, sum(count) FROM ({sums.since(selection.since, sums.ENDINGS)})
             WHERE code != '' AND {selection.in_scope} GROUP BY code ORDER BY 2 DESC, 1""",

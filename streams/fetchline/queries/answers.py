@@ -1,4 +1,4 @@
-"""What queries return. Each is printed as it stands by `--json`, and none holds a password."""
+"""The results of queries. `--json` prints each as it is, and none holds a password."""
 
 from typing import Literal
 
@@ -39,7 +39,7 @@ class OpenTransaction(Struct):
 
 
 class Freshness(Struct, kw_only=True):
-    """What an answer rests on."""
+    """How recent and how complete the data behind an answer is."""
 
     at: Time
     workers: int | None
@@ -57,7 +57,7 @@ class Freshness(Struct, kw_only=True):
 
 
 class Redrive(Struct, kw_only=True):
-    """Travels as a header of each request that a redrive sends, and so of its outcome."""
+    """Who redrove a request, and why. It travels as a header of the request, and so of its outcome."""
 
     at: Time
     by: str
@@ -66,7 +66,7 @@ class Redrive(Struct, kw_only=True):
 
 
 class Pointer(Struct, frozen=True):
-    """Where an outcome stands in Kafka."""
+    """An outcome's place in Kafka."""
 
     topic: str
     partition: int
@@ -74,6 +74,8 @@ class Pointer(Struct, frozen=True):
 
 
 class JobStatus(Struct, kw_only=True):
+    """One request: its state, its attempts, and what it waits for or how it ended."""
+
     id: str
     state: JobState
     tenant: str
@@ -107,6 +109,8 @@ class JobStatus(Struct, kw_only=True):
 
 
 class PauseStatus(Struct, kw_only=True):
+    """A pause that is in force."""
+
     domain: str | None
     source: str | None
     provider: str | None
@@ -116,6 +120,8 @@ class PauseStatus(Struct, kw_only=True):
 
 
 class DomainStatus(Struct, kw_only=True):
+    """One domain's breaker, rate and backlog."""
+
     domain: str
     source: str
     breaker: BreakerState
@@ -130,11 +136,11 @@ class DomainStatus(Struct, kw_only=True):
     note: str | None
     paused: PauseStatus | None
     held_until: Time | None
-    """By Retry-After."""
+    """The end of a Retry-After."""
     rate_per_s: float
-    """What it may do now; 0 is no limit."""
+    """The rate that is allowed now, which a 429 may have lowered; 0 is no limit."""
     limit_per_s: float
-    """What it may do at best, by these settings and its Crawl-delay."""
+    """The highest rate that this machine's settings and the Crawl-delay allow."""
     backlog: int
     in_flight: int
 
@@ -155,6 +161,8 @@ class HistoryEntry(Struct, kw_only=True):
 
 
 class ThroughputPoint(Struct, kw_only=True):
+    """The outcomes in one interval of time."""
+
     at: Time
     accepted: int = 0
     rejected: int = 0
@@ -162,6 +170,8 @@ class ThroughputPoint(Struct, kw_only=True):
 
 
 class BacklogSummary(Struct, kw_only=True):
+    """The requests that have no outcome yet."""
+
     not_read: int
     states: dict[str, int]
     """Jobs that workers have read, by state."""
@@ -169,6 +179,8 @@ class BacklogSummary(Struct, kw_only=True):
 
 
 class DomainYield(Struct, kw_only=True):
+    """One domain's outcomes, and its commonest reason for a rejection."""
+
     domain: str
     accepted: int
     rejected: int
@@ -177,6 +189,8 @@ class DomainYield(Struct, kw_only=True):
 
 
 class ReasonCount(Struct, kw_only=True):
+    """How many jobs ended with one reason code."""
+
     code: str
     owner: str
     count: int

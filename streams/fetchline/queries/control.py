@@ -28,6 +28,8 @@ _RECOUNT_WORKERS_S = 1
 
 
 class Confirmation(Struct, kw_only=True):
+    """What the ledgers have said about a command that was sent."""
+
     command: Command
     origin: Origin
     status: Literal["applied", "no_worker", "unconfirmed"] = "unconfirmed"
@@ -45,18 +47,18 @@ class Confirmation(Struct, kw_only=True):
 
 
 def validate_command(command: Command, settings: Settings) -> Command:
-    """Checks it as a worker would. `issue` checks the names that a resume or a cancel may have outlasted."""
+    """Validates a command as a worker would, and returns it normalised. Raises UsageError."""
     try:
         parsed = parse_object(msgspec.json.encode(command), Command)
-        return checked_command(parsed, _assuming_names(command, settings))
+        return checked_command(parsed, _with_command_names(command, settings))
     except Refusal as refusal:
         raise UsageError(refusal.detail) from None
     except UnicodeEncodeError:
         raise UsageError("an argument is not valid UTF-8") from None
 
 
-def _assuming_names(command: Command, settings: Settings) -> Settings:
-    """Settings that name no source or provider leave those to the workers."""
+def _with_command_names(command: Command, settings: Settings) -> Settings:
+    """Adds the command's source or provider to settings that have none, leaving that check to the workers."""
     if command.source and not settings.sources:
         settings = structs.replace(settings, sources={command.source: Source()})
     if command.provider and not settings.providers:
@@ -65,8 +67,12 @@ def _assuming_names(command: Command, settings: Settings) -> Settings:
 
 
 async def send_command(queries: Queries, command: Command, wait_s: float) -> Confirmation:
-    """Raises UsageError if the workers refuse it, or it names what neither the settings nor the state has."""
-    fault = unknown_name(command, _assuming_names(command, queries.settings))
+    """Writes the command to the control topic, and waits up to `wait_s` for its confirmations.
+
+    Raises UsageError if the workers refuse it, or if it names a source or a provider that neither the
+    settings nor the stored state has.
+    """
+    fault = unknown_name(command, _with_command_names(command, queries.settings))
     if fault and not await queries.ask(lambda view: view.still_has(command)):
         raise UsageError(fault)
     cluster, names = queries.cluster, queries.settings.names
@@ -105,6 +111,7 @@ async def send_command(queries: Queries, command: Command, wait_s: float) -> Con
 async def _collect(
     queries: Queries, confirmation: Confirmation, answers: asyncio.Queue[Event], wait_s: float
 ) -> Confirmation:
+    """Adds up confirmations until every partition has sent one, no worker is left, or the time is up."""
     give_up_at = time.monotonic() + wait_s
     while confirmation.confirmed != confirmation.partitions:
         if answers.empty() and await queries.count_workers() == 0:

@@ -1,4 +1,4 @@
-"""Each domain's breaker, pace and backlog, and who did what to it."""
+"""Lists domains with their breakers, rates and backlogs, the pauses in force, and their history."""
 
 import contextlib
 from collections.abc import Iterator
@@ -24,10 +24,10 @@ SELECTORS = ("domain", "source", "provider", "tenant", "batch", "id")
 def list_domains(
     view: View, selection: Selection, *, troubled: bool = False, limit: int | None = None
 ) -> list[DomainStatus]:
-    """Open breakers first, then domains that are paused, failing or slowed, then the largest backlogs."""
+    """Lists open breakers first, then paused, failing or slowed domains, then the largest backlogs."""
 
     def is_paused(domain: str) -> bool:
-        return any(not _by_provider(pause) for pause in view.pauses_for(domain).covering(domain))
+        return any(not _selects_only_provider(pause) for pause in view.pauses_for(domain).covering(domain))
 
     view.db.create_function("is_paused", 1, is_paused)
     paused = "is_paused(domain)" if view.pauses else "0"
@@ -52,22 +52,22 @@ def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
     """The pauses in force, including those of domains that have no jobs."""
     if selection.domain:
         pauses = view.pauses_for(selection.domain).covering(selection.domain)
-        return [_pause_status(pause) for pause in pauses if not _by_provider(pause)]
-    return [_pause_status(pause) for pause in view.pauses if _concerns(view, pause.command, selection)]
+        return [_pause_status(pause) for pause in pauses if not _selects_only_provider(pause)]
+    return [_pause_status(pause) for pause in view.pauses if _matches(view, pause.command, selection)]
 
 
 def history(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
-    """The newest first."""
-    happenings = [
+    """Lists breaker changes, alerts and operators' actions, the newest first."""
+    entries = [
         *_unapplied(view, selection),
         *islice(_redrives(view, selection), limit),
         *_events(view, selection, limit),
     ]
-    return sorted(happenings, key=lambda happening: happening.at, reverse=True)[:limit]
+    return sorted(entries, key=lambda entry: entry.at, reverse=True)[:limit]
 
 
 def describe_selectors(selecting: Command | Event | PauseStatus) -> str:
-    """Its selectors, as in `shop.example, tenant acme`."""
+    """Writes out the selectors, as in `shop.example, tenant acme`."""
     given = [(name, value) for name in SELECTORS if (value := getattr(selecting, name, None)) is not None]
     return ", ".join(str(value) if name == "domain" else f"{name} {value}" for name, value in given)
 
@@ -99,7 +99,7 @@ def _status(view: View, domain: Domain) -> DomainStatus:
     )
 
 
-def _by_provider(pause: Pause) -> bool:
+def _selects_only_provider(pause: Pause) -> bool:
     """Whether it selects by provider alone, and so covers every domain."""
     return not (pause.command.domain or pause.command.source)
 
@@ -116,7 +116,7 @@ def _pause_status(pause: Pause) -> PauseStatus:
     )
 
 
-def _concerns(view: View, selecting: Command | Event, selection: Selection) -> bool:
+def _matches(view: View, selecting: Command | Event, selection: Selection) -> bool:
     source = selecting.source or (selecting.domain and view.source_of(selecting.domain))
     if selection.domain and selecting.domain:
         return selection.domain == selecting.domain
@@ -126,12 +126,12 @@ def _concerns(view: View, selecting: Command | Event, selection: Selection) -> b
 
 
 def _events(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
-    """The partitions' answers to one command become one happening."""
+    """History entries from the events topic. All confirmations of one command become one entry."""
     found: dict[Origin | int, HistoryEntry] = {}
     query = "SELECT rowid, value FROM events WHERE at >= ? ORDER BY at DESC, rowid DESC"
     for rowid, value in view.db.execute(query, (selection.since or 0,)):
         event = msgspec.json.decode(value, type=Event)
-        if event.alert == "breaker_open" or not _concerns(view, event, selection):
+        if event.alert == "breaker_open" or not _matches(view, event, selection):
             continue  # the breaker's own event says the same
         if known := found.get(event.origin or rowid):
             # A pause of a source is on every partition, and so is lifted on every one.
@@ -162,6 +162,7 @@ def _redrives(view: View, selection: Selection) -> Iterator[HistoryEntry]:
 
 
 def _unapplied(view: View, selection: Selection) -> Iterator[HistoryEntry]:
+    """History entries for the commands that some ledger has not read yet."""
     for partition, offset, at, value in view.db.execute("SELECT * FROM commands"):
         if all(
             progress.positions.get("control", {}).get(partition, 0) > offset for progress in view.progress
@@ -169,7 +170,7 @@ def _unapplied(view: View, selection: Selection) -> Iterator[HistoryEntry]:
             continue
         with contextlib.suppress(Refusal):
             command = parse_object(value, Command)
-            if _concerns(view, command, selection):
+            if _matches(view, command, selection):
                 yield HistoryEntry(
                     at=format_time(at),
                     type=command.type,

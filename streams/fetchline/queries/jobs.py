@@ -1,4 +1,4 @@
-"""Finds jobs, wherever each stands, and tells their stories."""
+"""Finds jobs at any stage, from an unread request to an outcome, and builds their statuses."""
 
 import heapq
 import sqlite3
@@ -25,8 +25,9 @@ ALL_STATES: tuple[JobState, ...] = get_args(JobState)
 IN_LEDGER: tuple[JobState, ...] = ("pending", "leased", "polling", "retry_pending")
 OPEN: tuple[JobState, ...] = ("not_read", *IN_LEDGER, "ending")
 ANSWERED: tuple[JobState, ...] = ("accepted", "rejected", "failed_terminal", "repeat")
-MAX_STORIES = 100
+MAX_JOBS_WITH_ONE_ID = 100
 
+# The state of a request that a ledger has read, but that has neither an open job nor an answer.
 SUSPECT_STATE = (
     "CASE WHEN NOT sure THEN 'ending' WHEN sent_at <= :lost_until THEN 'expired' ELSE 'missing' END"
 )
@@ -36,25 +37,27 @@ _BLOCKED = "(SELECT *, 'not_read' AS state FROM blocked)"
 
 
 def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStatus]:
-    """Every request with this id, the newest first. None means that it is unknown."""
+    """Every request with this id, the newest first. The list is empty if the id is unknown."""
     require_text(job_id, "the id")
     selection = Selection(tenant=tenant)
     values = selection.values | {"id": job_id, "lost_until": view.answers_lost_until}
 
     def rows(table: str, condition: str, order: str, more: str = "") -> sqlite3.Cursor:
         matches = f"id = :id AND {selection.in_scope} AND {condition}"
-        query = f"SELECT *{more} FROM {table} WHERE {matches} ORDER BY {order} DESC LIMIT {MAX_STORIES}"
+        query = (
+            f"SELECT *{more} FROM {table} WHERE {matches} ORDER BY {order} DESC LIMIT {MAX_JOBS_WITH_ONE_ID}"
+        )
         return view.db.execute(query, values)
 
     state = f", CASE WHEN sure IS NULL THEN 'not_read' ELSE {SUSPECT_STATE} END AS state"
     requests = rows("requests LEFT JOIN suspects USING (origin)", unplaced("requests"), "+sent_at", state)
-    stories = [
-        *(unplaced_story(view, row) for row in requests),
-        *(unplaced_story(view, row) for row in rows(_BLOCKED, "1", "sent_at")),
-        *_open_stories(view, rows("jobs", unanswered("jobs"), "+created_at")),
-        *(ended_story(view, row) for row in rows("answers", "1", "+finished_at")),
+    statuses = [
+        *(unplaced_status(view, row) for row in requests),
+        *(unplaced_status(view, row) for row in rows(_BLOCKED, "1", "sent_at")),
+        *_open_statuses(view, rows("jobs", unanswered("jobs"), "+created_at")),
+        *(ended_status(view, row) for row in rows("answers", "1", "+finished_at")),
     ]
-    return sorted(stories, key=lambda story: story.sent_at or story.finished_at or "", reverse=True)
+    return sorted(statuses, key=lambda status: status.sent_at or status.finished_at or "", reverse=True)
 
 
 def list_jobs(
@@ -65,9 +68,9 @@ def list_jobs(
     reason: str | None = None,
     idle_s: float | None = None,
 ) -> Iterator[JobStatus]:
-    """The newest first: by when it ended, or else by when it came.
+    """Lists jobs, the newest first: by when each ended, or else by when it arrived.
 
-    `reason` is a code or a boundary. With `idle_s`, only open jobs that could have moved that long ago.
+    `reason` is a code or a boundary. With `idle_s`, it lists only open jobs that have been idle that long.
     """
     values = selection.values | {
         "lost_until": view.answers_lost_until,
@@ -101,21 +104,21 @@ def list_jobs(
     seen: set[int] = set()
     for row in heapq.merge(*found, key=lambda row: row["listed_at"], reverse=True):
         if row["state"] in ANSWERED:
-            yield ended_story(view, row)
+            yield ended_status(view, row)
         elif row["state"] in IN_LEDGER:
-            yield from _open_stories(view, [row], seen)
+            yield from _open_statuses(view, [row], seen)
         else:
-            yield unplaced_story(view, row)
+            yield unplaced_status(view, row)
 
 
-def unplaced_story(view: View, request: sqlite3.Row) -> JobStatus:
-    """Of a request that has neither a job nor an answer."""
-    story = _story(view, request)
-    if story.state == "not_read":
-        story.waiting_for, story.waiting_since = _why_not_read(view, request), story.sent_at
-    elif story.state == "ending":
-        story.waiting_for = "a transaction to close"
-    return story
+def unplaced_status(view: View, request: sqlite3.Row) -> JobStatus:
+    """The status of a request that has neither an open job nor an answer."""
+    status = _common_status(view, request)
+    if status.state == "not_read":
+        status.waiting_for, status.waiting_since = _why_not_read(view, request), status.sent_at
+    elif status.state == "ending":
+        status.waiting_for = "a transaction to close"
+    return status
 
 
 def _why_not_read(view: View, request: sqlite3.Row) -> str:
@@ -129,41 +132,42 @@ def _why_not_read(view: View, request: sqlite3.Row) -> str:
     return f"the end of the open transaction at {where}"
 
 
-def ended_story(view: View, answer: sqlite3.Row) -> JobStatus:
+def ended_status(view: View, answer: sqlite3.Row) -> JobStatus:
+    """The status of a request that has an outcome, or that was a repeat."""
     details = msgspec.msgpack.decode(answer["details"], type=OutcomeDetails)
-    story = _story(view, answer)
-    _add_effort(story, answer, details)
-    story.finished_at = format_time(answer["finished_at"])
-    story.reason, story.detail = answer["code"] or None, details.detail
-    story.parent_id, story.repeat_of = details.parent_id, details.repeat_of
+    status = _common_status(view, answer)
+    _add_attempts(status, answer, details)
+    status.finished_at = format_time(answer["finished_at"])
+    status.reason, status.detail = answer["code"] or None, details.detail
+    status.parent_id, status.repeat_of = details.parent_id, details.repeat_of
     if answer["record"] is not None:
         names = view.settings.names
-        story.outcome_at = Pointer(
-            names.rejected if story.reason else names.accepted, *unpack(answer["record"])
+        status.outcome_at = Pointer(
+            names.rejected if status.reason else names.accepted, *unpack(answer["record"])
         )
-    return story
+    return status
 
 
-def _open_stories(
+def _open_statuses(
     view: View, jobs: Iterable[sqlite3.Row], seen: set[int] | None = None
 ) -> Iterator[JobStatus]:
-    """A job that changed partition while we read is on both, and is told once."""
+    """The statuses of open jobs. One that changed partition while the cache was read is listed once."""
     seen = set() if seen is None else seen
     for job in jobs:
         if job["origin"] is not None and job["origin"] in seen:
             continue
         seen.add(job["origin"])
         details = msgspec.msgpack.decode(job["details"], type=OpenJobDetails)
-        story = _story(view, job)
-        _add_effort(story, job, details)
-        story.deadline = format_time(details.deadline)
-        story.waiting_for, next_at = waiting_for(view, details, in_transit=job["key"].startswith(TRANSIT))
-        story.next_at = time_or_none(next_at)
-        story.waiting_since = time_or_none(job["idle_since"]) if job["idle_since"] <= view.now else None
-        yield story
+        status = _common_status(view, job)
+        _add_attempts(status, job, details)
+        status.deadline = format_time(details.deadline)
+        status.waiting_for, next_at = waiting_for(view, details, in_transit=job["key"].startswith(TRANSIT))
+        status.next_at = time_or_none(next_at)
+        status.waiting_since = time_or_none(job["idle_since"]) if job["idle_since"] <= view.now else None
+        yield status
 
 
-def _story(view: View, row: sqlite3.Row) -> JobStatus:
+def _common_status(view: View, row: sqlite3.Row) -> JobStatus:
     tenant, batch, domain, source = view.db.execute(
         "SELECT tenant, batch, domain, source FROM scopes JOIN sources USING (domain) WHERE scope = ?",
         (row["scope"],),
@@ -189,7 +193,7 @@ def _story(view: View, row: sqlite3.Row) -> JobStatus:
     )
 
 
-def _add_effort(story: JobStatus, row: sqlite3.Row, details: OpenJobDetails | OutcomeDetails) -> None:
-    story.attempts, story.polls = row["attempts"], row["polls"]
-    story.provider, story.provider_job_id = details.provider, details.provider_job_id
-    story.history = list(details.history)
+def _add_attempts(status: JobStatus, row: sqlite3.Row, details: OpenJobDetails | OutcomeDetails) -> None:
+    status.attempts, status.polls = row["attempts"], row["polls"]
+    status.provider, status.provider_job_id = details.provider, details.provider_job_id
+    status.history = list(details.history)

@@ -1,4 +1,4 @@
-"""Questions about a deployment, from any machine that reaches Kafka. Nothing here writes to it or fences."""
+"""Runs queries about a deployment from any machine that reaches Kafka. It never writes or fences."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.layout import Layout, read_layout
 from fetchline.kafka.retry import retry
-from fetchline.queries.cache.blocked import file_blocked, wait_for_transactions
+from fetchline.queries.cache.blocked import store_blocked, wait_for_transactions
 from fetchline.queries.cache.files import CacheFiles, default_folder
 from fetchline.queries.cache.snapshot import Rewound, Snapshot
 from fetchline.queries.cache.tables import Cache, RequestsTopic
@@ -35,7 +35,10 @@ _NOT_DAMAGE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONL
 
 
 class Queries:
-    """An async context manager. SQLite blocks its loop, so a worker runs it in another process."""
+    """An async context manager that keeps the cache up to date and runs queries on it.
+
+    SQLite blocks the event loop, so a worker runs this in another process.
+    """
 
     def __init__(
         self,
@@ -44,25 +47,25 @@ class Queries:
         notify: Callable[[str], object] = lambda message: None,
         max_jobs: int = MAX_JOBS,
     ) -> None:
-        """`notify` is told why an answer is slow in coming, or lacks something."""
+        """`notify` receives messages that say why an answer is slow, or what it lacks."""
         self.settings = settings
         self.cluster = Cluster(settings.kafka, f"{settings.names.prefix}.query")
         self._folder, self._notify, self._max_jobs = folder or default_folder(), notify, max_jobs
-        self._held = contextlib.AsyncExitStack()
+        self._exit_stack = contextlib.AsyncExitStack()
         self._files: dict[str, CacheFiles] = {}
         self._records = 0
         self._notify_at = 0.0
         self._has_failed_to_count = False
 
     async def __aenter__(self) -> Self:
-        await self._held.enter_async_context(self.cluster)
+        await self._exit_stack.enter_async_context(self.cluster)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
     async def ask(self, question: Callable[[View], T], *, patience_s: float = 1) -> T:
-        """Brings the cache up to date, and asks.
+        """Brings the cache up to date, and calls `question` with a view of it.
 
         `patience_s` is how long to wait for an open transaction that hides an outcome or a request.
         """
@@ -94,6 +97,7 @@ class Queries:
         return layout
 
     async def count_workers(self) -> int | None:
+        """The number of members in the workers' group, or None if Kafka does not say."""
         try:
             async with asyncio.timeout(2):
                 return len(await self.cluster.assignments(self.settings.names.workers_group))
@@ -109,16 +113,18 @@ class Queries:
         topic_ids = [self.cluster.topics[f"{self.settings.names.prefix}.{role}"].id for role in ROLES]
         files = self._files_of(layout)
         inputs = [self.settings.names.requests, self.settings.names.control]
-        stalls = await wait_for_transactions(self.cluster, inputs, patience_s)
+        blocked = await wait_for_transactions(self.cluster, inputs, patience_s)
         with contextlib.ExitStack() as opened:
-            async with files.locked(lambda: self._say("waiting for another query to update the cache")):
+            async with files.locked(
+                lambda: self._notify_if_slow("waiting for another query to update the cache")
+            ):
                 if rebuild:
                     files.delete()
                 db = opened.enter_context(contextlib.closing(files.open(f"{topic_ids}{requests.read_from}")))
                 cache = Cache(db, self.settings, requests)
                 try:
                     await Snapshot(self.cluster, cache, self._max_jobs, self._on_progress).take(patience_s)
-                    open_transactions = await file_blocked(self.cluster, cache, stalls)
+                    open_transactions = await store_blocked(self.cluster, cache, blocked)
                 finally:
                     db.rollback()
                 # The first read pins the snapshot, so the next writer need not wait for the question.
@@ -141,22 +147,22 @@ class Queries:
                 self._files[name] = CacheFiles(self._folder, name)
             except OSError as error:
                 self._notify(f"cannot keep a cache in {self._folder} ({error.strerror}); set XDG_CACHE_HOME")
-                self._folder = Path(self._held.enter_context(tempfile.TemporaryDirectory()))
+                self._folder = Path(self._exit_stack.enter_context(tempfile.TemporaryDirectory()))
                 self._files[name] = CacheFiles(self._folder, name)
         return self._files[name]
 
     def _on_progress(self, records: int) -> None:
         self._records += records
         if records:
-            self._say(
+            self._notify_if_slow(
                 f"catching up with Kafka: {self._records:,} records read; the next query starts from here"
             )
         else:
-            self._say(
+            self._notify_if_slow(
                 "waiting for a transaction that is still open, as one is for a while after a worker dies"
             )
 
-    def _say(self, message: str) -> None:
+    def _notify_if_slow(self, message: str) -> None:
         if time.monotonic() > self._notify_at:
             self._notify(message)
             self._notify_at = time.monotonic() + _NOTIFY_EVERY_S

@@ -56,11 +56,15 @@ _SENT_AGAIN = f"""
 
 
 class RedrivePlan(NamedTuple):
+    """The rejections to send again, and how many were skipped for each cause."""
+
     pointers: list[Pointer]
     skipped: Counter[Skip]
 
 
 class Resent(Struct, kw_only=True):
+    """One request that a redrive has sent, or would send."""
+
     id: str
     tenant: str
     batch: str | None
@@ -74,6 +78,8 @@ class Resent(Struct, kw_only=True):
 
 
 class RedriveOptions(NamedTuple):
+    """When, by whom and why the redrive is made, and the deadline for its requests."""
+
     at: str
     by: str
     note: str | None
@@ -90,7 +96,10 @@ def make_plan(
     again: bool = False,
     limit: int | None = None,
 ) -> RedrivePlan:
-    """The oldest first. Only a job's latest run counts; if that was a redrive, only with `again`."""
+    """Chooses the rejections to send again, the oldest first.
+
+    Only a job's latest run counts. If that run was itself a redrive, the job is chosen only with `again`.
+    """
     has_id = "id IN (SELECT value FROM json_each(:ids))"
     rows = view.db.execute(
         f"""SELECT record, redriven, {_SENT_AGAIN} FROM answers AS old
@@ -111,10 +120,10 @@ def make_plan(
 
 
 async def resend(
-    queries: Queries, plan: RedrivePlan, order: RedriveOptions, *, dry_run: bool
+    queries: Queries, plan: RedrivePlan, options: RedriveOptions, *, dry_run: bool
 ) -> AsyncGenerator[Resent, None]:
-    """Yields each request once Kafka has it, and adds those that cannot be sent to the plan's skips."""
-    chunks = _prepare(queries, plan, order)
+    """Sends the plan's requests, and yields each once Kafka has it. Adds any that it cannot to `skipped`."""
+    chunks = _prepare(queries, plan, options)
     if dry_run or not plan.pointers:
         async for chunk in chunks:
             for resent, _ in chunk:
@@ -129,9 +138,9 @@ async def resend(
 
 
 async def _prepare(
-    queries: Queries, plan: RedrivePlan, order: RedriveOptions
+    queries: Queries, plan: RedrivePlan, options: RedriveOptions
 ) -> AsyncIterator[list[tuple[Resent, tuple[bytes, Headers]]]]:
-    rewriter = _Rewriter(queries.settings, order)
+    rewriter = _Rewriter(queries.settings, options)
     chunk, found = [], 0
     async for _, message in read_records(queries.cluster, plan.pointers):
         found += 1
@@ -147,29 +156,31 @@ async def _prepare(
 
 
 class _Rewriter:
-    def __init__(self, settings: Settings, order: RedriveOptions) -> None:
-        self._settings, self._order = settings, order
+    """Turns a rejection back into a request."""
+
+    def __init__(self, settings: Settings, options: RedriveOptions) -> None:
+        self._settings, self._options = settings, options
         self._cancels = cache(self._cancels_unfinished_jobs)
 
     def rewrite(self, message: Message) -> tuple[Resent, tuple[bytes, Headers]] | None:
-        """None if the outcome holds only an excerpt of its request."""
+        """Returns a summary and the new record. None if the outcome holds only an excerpt of its request."""
         try:
             outcome = msgspec.json.decode(message.value or b"", type=Outcome)
             # Raw, so that `meta` goes back byte for byte.
             fields: dict[str, object] = {**msgspec.json.decode(outcome.request, type=dict[str, Raw])}
         except msgspec.DecodeError:
             return None
-        order = self._order
+        options = self._options
         fields["id"] = outcome.id
         fields.pop("deadline", None)
-        if order.deadline_s:
-            fields["deadline_s"] = order.deadline_s
+        if options.deadline_s:
+            fields["deadline_s"] = options.deadline_s
         polled = outcome.provider_job_id if self._is_worth_polling(outcome, "crawl" in fields) else None
         if polled:
             fields |= {"provider": outcome.provider, "provider_job_id": polled}
         elif outcome.provider_job_id and fields.keys() & {"url", "params"}:
             fields.pop("provider_job_id", None)
-        note = Redrive(at=order.at, by=order.by, note=order.note, of=outcome.origin)
+        note = Redrive(at=options.at, by=options.by, note=options.note, of=outcome.origin)
         kept = [header for header in message.headers if header[0] != REDRIVE_HEADER]
         resent = Resent(
             id=outcome.id,
@@ -183,6 +194,7 @@ class _Rewriter:
         return resent, (msgspec.json.encode(fields), (*kept, (REDRIVE_HEADER, msgspec.json.encode(note))))
 
     def _is_worth_polling(self, outcome: Outcome, is_site_job: bool) -> bool:
+        """Whether the provider's old job may still give the page, which saves paying for a new one."""
         reason = outcome.reason
         if not (outcome.provider_job_id and reason and reason.code in _WORTH_POLLING) or outcome.parent_id:
             return False

@@ -20,9 +20,11 @@ MAX_EXAMPLES = 5
 
 
 class ReportRow(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
+    """The counts for one group of requests, or for all of them."""
+
     name: str | None = None
 
-    # Of the requests that were sent in the period.
+    # These count the requests that were sent in the period.
     received: int = 0
     accepted: int = 0
     rejected: int = 0
@@ -31,7 +33,7 @@ class ReportRow(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
     open: int = 0
     yield_: float | None = None
 
-    # What keeps it from adding up.
+    # These are the discrepancies that keep the counts from adding up.
     missing: int = 0
     doubled: int = 0
     unasked: int = 0
@@ -42,7 +44,7 @@ class ReportRow(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
     """Requests behind another producer's open transaction. They are not counted as received yet."""
     adds_up: bool = True
 
-    # Of the jobs that ended in the period or are running, whenever they were sent.
+    # These count the jobs that ended in the period or are running, whenever they were sent.
     retries: int = 0
     polls: int = 0
     pages: int = 0
@@ -51,12 +53,16 @@ class ReportRow(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
 
 
 class Discrepancy(Struct, kw_only=True):
+    """An example of a request or an outcome that keeps the report from adding up."""
+
     kind: str
     id: str
     origin: Origin
 
 
 class Report(Struct, kw_only=True):
+    """What became of the requests that were sent in a period."""
+
     since: Time | None
     since_is_forced: bool
     """No start was asked for, but earlier requests have outcomes that Kafka has expired."""
@@ -68,7 +74,7 @@ class Report(Struct, kw_only=True):
 
 
 def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
-    """`received` counts records of the requests topic, and each is looked for by its partition and offset."""
+    """Counts the records of the requests topic, and matches each to its job or outcome by its offset."""
     forced = _start_after_expiry(view, selection)
     selection = structs.replace(selection, since=selection.since or forced)
     values = selection.values | {"lost_until": view.answers_lost_until}
@@ -163,7 +169,10 @@ def _finish(tally: ReportRow, name: str) -> None:
 
 
 def _start_after_expiry(view: View, selection: Selection) -> float | None:
-    """Outcomes often expire before their requests. A batch, or a period asked for, is never cut short."""
+    """A start time that leaves out the requests whose outcomes have expired, if there are any.
+
+    A batch, or a period that the user asked for, is never cut short.
+    """
     if selection.since is not None or selection.batch is not None or not view.answers_lost_until:
         return None
     last: float | None = view.cache.one(
@@ -176,6 +185,7 @@ def _start_after_expiry(view: View, selection: Selection) -> float | None:
 
 
 def _earlier_open(view: View, selection: Selection, total: ReportRow) -> int:
+    """Counts the open jobs whose requests were sent before the period."""
     if not selection.since:
         return 0
     ever, lost = (

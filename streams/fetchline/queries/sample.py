@@ -13,7 +13,7 @@ from fetchline.kafka.cluster import Cluster
 from fetchline.messages.outcome import Outcome, Page
 from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import JobState, JobStatus
-from fetchline.queries.jobs import HAS_REASON, ended_story
+from fetchline.queries.jobs import HAS_REASON, ended_status
 from fetchline.queries.records import read_records
 from fetchline.queries.view import Selection, View
 
@@ -22,6 +22,8 @@ EXCERPT_CHARS = 400
 
 
 class Sample(Struct, kw_only=True):
+    """A job that has ended, with its page and an excerpt of the text."""
+
     job: JobStatus
     page: Page | None
     """Without its content. None if there was no response, or if Kafka has expired the outcome."""
@@ -36,7 +38,7 @@ def pick_sample(
     count: int,
     rng: Random,
 ) -> list[JobStatus]:
-    """From the newest outcomes, one of each domain and reason before a second of any."""
+    """Picks from the newest outcomes, taking one of each domain and reason before a second of any."""
     rows = view.db.execute(
         f"""SELECT answer, domain, code
             FROM answers INDEXED BY answers_by_time CROSS JOIN scopes USING (scope)
@@ -49,13 +51,14 @@ def pick_sample(
     by_code: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for answer, domain, code in rows:
         by_code[code][domain].append(answer)
-    answers = _in_turns([_in_turns(by_domain.values()) for by_domain in by_code.values()])[:count]
+    answers = _interleave([_interleave(by_domain.values()) for by_domain in by_code.values()])[:count]
     query = "SELECT * FROM answers WHERE answer = ?"
-    return [ended_story(view, view.db.execute(query, (answer,)).fetchone()) for answer in answers]
+    return [ended_status(view, view.db.execute(query, (answer,)).fetchone()) for answer in answers]
 
 
-async def with_pages(cluster: Cluster, stories: list[JobStatus]) -> list[Sample]:
-    samples = {story.outcome_at: Sample(job=story, page=None, excerpt=None) for story in stories}
+async def with_pages(cluster: Cluster, statuses: list[JobStatus]) -> list[Sample]:
+    """Reads each job's page from its outcome in Kafka."""
+    samples = {status.outcome_at: Sample(job=status, page=None, excerpt=None) for status in statuses}
     async for pointer, message in read_records(cluster, filter(None, samples)):
         try:
             page = msgspec.json.decode(message.value or b"", type=Outcome).page
@@ -72,7 +75,7 @@ async def with_pages(cluster: Cluster, stories: list[JobStatus]) -> list[Sample]
     return list(samples.values())
 
 
-def _in_turns(groups: Collection[list[int]]) -> list[int]:
+def _interleave(groups: Collection[list[int]]) -> list[int]:
     return [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]
 
 

@@ -1,4 +1,4 @@
-"""One consistent look at a deployment, and the filters that queries share."""
+"""A consistent view of the cache, and the filters that queries share."""
 
 import time
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ DOMAINS_SOURCE = """(SELECT CASE WHEN stored = '' THEN domain ELSE coalesce(stor
 
 
 class Selection(Struct, frozen=True, kw_only=True):
-    """All that are given must match."""
+    """The filters of a query. All that are given must match."""
 
     tenant: str | None = None
     batch: str | None = None
@@ -43,7 +43,7 @@ class Selection(Struct, frozen=True, kw_only=True):
 
     @property
     def in_scope(self) -> str:
-        """A condition on `scope`, which takes `values`."""
+        """An SQL condition on the column `scope`. Its parameters are in `values`."""
         if not self.names:
             return "1"
         matches = " AND ".join(f"{name} = :{name}" for name in self.names)
@@ -55,7 +55,7 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 
 class View:
-    """Good only during the call that it was handed to."""
+    """One snapshot of a deployment. It is valid only during the call that it was passed to."""
 
     def __init__(
         self, cache: Cache, ledgers: int, workers: int | None, open_transactions: list[OpenTransaction]
@@ -93,7 +93,7 @@ class View:
 
     @cached_property
     def pauses(self) -> list[Pause]:
-        """A pause of a source or a provider is on every partition, and is here once."""
+        """All pauses. A source's or a provider's pause is stored on every partition, but is listed once."""
         return list({pause.name: pause for index in self._pause_indexes for pause in index.all()}.values())
 
     def pauses_for(self, domain: str) -> PauseIndex:
@@ -118,6 +118,7 @@ class View:
         )
 
     def source_of(self, domain: str) -> str:
+        """The domain's source: as the workers recorded it, or else by this machine's settings."""
         tables = "sources LEFT JOIN domains USING (domain)"
         known: str | None = self.cache.one(f"SELECT {DOMAINS_SOURCE} FROM {tables} WHERE domain = ?", domain)
         return known or self.settings.source_of(domain)
@@ -144,7 +145,7 @@ def time_or_none(seconds: float | None) -> str | None:
 
 
 def require_text(value: str, name: str) -> None:
-    """Python hands over bytes of the command line that are not UTF-8 as halves of surrogate pairs."""
+    """Raises UsageError for an argument that is not UTF-8, which Python decodes to lone surrogates."""
     try:
         value.encode()
     except UnicodeEncodeError:

@@ -29,32 +29,32 @@ _FETCH_BYTES = 2**20
 _TABLE = """CREATE TEMP TABLE blocked (
     origin INTEGER PRIMARY KEY, scope, sent_at, id, url, name, params, redrive, behind, is_committed)"""
 
-Stalls = dict[tuple[str, int], Bounds]
+BlockedPartitions = dict[tuple[str, int], Bounds]
 """By topic and partition, where an open transaction begins and where the partition ended."""
 
 
-async def wait_for_transactions(cluster: Cluster, topics: list[str], patience_s: float) -> Stalls:
+async def wait_for_transactions(cluster: Cluster, topics: list[str], patience_s: float) -> BlockedPartitions:
     """Gives the transactions that are open now a moment to end, and returns the partitions of the rest."""
     give_up_at = time.monotonic() + min(patience_s, _GRACE_S)
     first = latest = await read_bounds(cluster, *topics)
     while True:
-        stalls = {
+        blocked = {
             (topic, number): now._replace(end=before.end)
             for topic in topics
             for number, (before, now) in enumerate(zip(first[topic], latest[topic], strict=False))
             if now.stable < before.end
         }
-        if not stalls or time.monotonic() > give_up_at:
-            return stalls
+        if not blocked or time.monotonic() > give_up_at:
+            return blocked
         await asyncio.sleep(0.1)
         latest = await read_bounds(cluster, *topics)
 
 
-async def file_blocked(cluster: Cluster, cache: Cache, stalls: Stalls) -> list[OpenTransaction]:
-    """Call it after the cache has been brought up to date. Raises RetriableError."""
+async def store_blocked(cluster: Cluster, cache: Cache, blocked: BlockedPartitions) -> list[OpenTransaction]:
+    """Fills the table `blocked`. Call it after the cache is up to date. Raises RetriableError."""
     cache.db.execute(_TABLE)
     found = []
-    for (topic, partition), bounds in stalls.items():
+    for (topic, partition), bounds in blocked.items():
         role = cache.settings.names.role(topic)
         position = cache.one("SELECT next FROM positions WHERE role = ? AND partition = ?", role, partition)
         start = max(bounds.stable, position or 0)
@@ -105,7 +105,7 @@ async def _read_uncommitted(
 
 
 async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> bytes:
-    """Empty if the broker holds its answer back, as it does for a client that is over its quota."""
+    """Fetches uncommitted records. The result is empty if the broker is throttling this client."""
     wanted = Partition(topic, partition)
     epoch = cluster.leader(wanted).epoch
     request = Fetch(topic, partition, epoch, offset, _FETCH_BYTES, wait_s=0, committed=False)

@@ -23,8 +23,10 @@ def default_folder() -> Path:
 
 
 class CacheFiles:
+    """One deployment's cache folder, with its database and its lock."""
+
     def __init__(self, parent: Path, deployment: str) -> None:
-        """Raises OSError."""
+        """Creates the folder, and deletes the caches that have long been unused. Raises OSError."""
         self.folder = parent / deployment
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.folder / "lock").touch()
@@ -35,7 +37,7 @@ class CacheFiles:
 
     @contextlib.asynccontextmanager
     async def locked(self, on_wait: Callable[[], None]) -> AsyncIterator[None]:
-        """The lock ends with its process, however that ends."""
+        """Holds the writer's lock. The system releases it if the process dies."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.folder / "lock").open("wb") as lock:
             while True:
@@ -48,7 +50,7 @@ class CacheFiles:
             yield
 
     def open(self, identity: str) -> sqlite3.Connection:
-        """A cache of other topics, or with another schema, is replaced. Call it under the lock."""
+        """Opens the database, replacing one for other topics or another schema. Call it under the lock."""
         stamp = crc32(f"{identity}{_SCHEMA}".encode()) >> 1 or 1
         db = self._connect()
         if db.execute("PRAGMA user_version").fetchone()[0] != stamp:

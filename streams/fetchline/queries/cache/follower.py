@@ -1,4 +1,4 @@
-"""Reads partitions into the cache, each from where it was left."""
+"""Reads partitions into the cache, each from where the last query stopped."""
 
 import asyncio
 import contextlib
@@ -10,16 +10,18 @@ from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Bounds, Message
 from fetchline.queries.cache.tables import Cache
 
-Filer = Callable[[Cache, int, list[Message]], None]
+StoreMessages = Callable[[Cache, int, list[Message]], None]
 
 _READERS = 4
 _COMMIT_EVERY_S = 2
 _FETCH_WAIT_S = 0.1
 # Outcomes from several workers are not quite in the order of their times.
-_DISORDER_S = 5
+_MAX_CLOCK_SKEW_S = 5
 
 
 class Follower:
+    """Reads records into the cache, and stores the position in each partition with them."""
+
     def __init__(self, cluster: Cluster, cache: Cache, on_progress: Callable[[int], None]) -> None:
         self._cluster, self._cache, self._on_progress = cluster, cache, on_progress
         self._readers = asyncio.Semaphore(_READERS)
@@ -30,13 +32,13 @@ class Follower:
         return self._cache.one(query, role, partition) or 0
 
     def skip_to(self, role: str, partition: int, offset: int) -> bool:
-        """Returns whether that left anything out."""
+        """Moves the position forward to this offset, and returns whether that skipped anything."""
         if skipping := offset > self.position(role, partition):
             self._cache.db.execute("REPLACE INTO positions VALUES (?, ?, ?3, ?3)", (role, partition, offset))
         return skipping
 
     async def read(
-        self, role: str, partition: int, bounds: Bounds, file: Filer, wait_until: float | None = None
+        self, role: str, partition: int, bounds: Bounds, store: StoreMessages, wait_until: float | None = None
     ) -> bool:
         """Reads what is committed. With `wait_until`, it also waits for the transactions that were open.
 
@@ -50,7 +52,7 @@ class Follower:
                 if wait_until is not None and offset >= bounds.stable and time.monotonic() > wait_until:
                     return False
                 messages, offset = await reader.fetch(offset, _FETCH_WAIT_S)
-                self._file(role, partition, [m for m in messages if m.offset < end], min(offset, end), file)
+                self._store(role, partition, [m for m in messages if m.offset < end], min(offset, end), store)
         return True
 
     async def time_of_first(self, role: str, partition: int, start: int, end: int) -> float:
@@ -59,23 +61,25 @@ class Follower:
             while start < end:
                 messages, start = await reader.fetch(start, _FETCH_WAIT_S)
                 if messages and messages[0].sent_at is not None:
-                    return min(messages[0].sent_at + _DISORDER_S, time.time())
+                    return min(messages[0].sent_at + _MAX_CLOCK_SKEW_S, time.time())
         return time.time()
 
-    def _file(self, role: str, partition: int, messages: list[Message], offset: int, file: Filer) -> None:
-        """Nothing here awaits, so records and their position are always committed together."""
+    def _store(
+        self, role: str, partition: int, messages: list[Message], offset: int, store: StoreMessages
+    ) -> None:
+        """Stores records and their position. Nothing here awaits, so both are always committed together."""
         db = self._cache.db
         if not db.in_transaction:
             db.execute("BEGIN")
         try:
             if messages:
-                file(self._cache, partition, messages)
+                store(self._cache, partition, messages)
             db.execute(
                 "INSERT INTO positions VALUES (?, ?, 0, ?) ON CONFLICT DO UPDATE SET next = excluded.next",
                 (role, partition, offset),
             )
         except BaseException:
-            self._committed_at = float("inf")  # half a fetch is filed, which no other reader may commit
+            self._committed_at = float("inf")  # half a fetch is stored, which no other reader may commit
             raise
         if time.monotonic() > self._committed_at + _COMMIT_EVERY_S:
             db.commit()
@@ -92,7 +96,7 @@ class Follower:
 
 
 async def all_of(reads: Iterable[Awaitable[bool]]) -> bool:
-    """Runs them together. The first error ends the others, and is raised as it is."""
+    """Runs the reads concurrently, and returns whether all gave True. The first error cancels the rest."""
     tasks = [asyncio.ensure_future(read) for read in reads]
     try:
         return all(await asyncio.gather(*tasks))

@@ -1,4 +1,4 @@
-"""Files the ledgers' own records: the changelog, and the jobs that are between partitions."""
+"""Stores the ledgers' own records in the cache: the changelog, and the jobs between partitions."""
 
 from typing import Any, cast
 
@@ -20,7 +20,8 @@ _WITH_VALUES = ("pause", "progress")
 _pack = msgspec.msgpack.Encoder().encode
 
 
-def file_changelog(cache: Cache, partition: int, messages: list[Message]) -> None:
+def store_changelog(cache: Cache, partition: int, messages: list[Message]) -> None:
+    """Applies changelog records to the cache. Raises UnknownFormat, as a worker would."""
     jobs, domains, rows = [], [], []
     gone: dict[str, list[tuple[int, str]]] = {"jobs": [], "domains": [], "rows": []}
     for raw_key, value in {message.key or b"": message.value for message in messages}.items():
@@ -33,8 +34,8 @@ def file_changelog(cache: Cache, partition: int, messages: list[Message]) -> Non
             jobs.append(_job_row(cache, partition, key, cast(Job, decode_row(key, value))))
         elif kind == Domain.kind:
             domain = cast(Domain, decode_row(key, value))
-            domains.append((name, partition, _trouble(domain), domain.jobs, value))
-            cache.guess_source(name)
+            domains.append((name, partition, _severity(domain), domain.jobs, value))
+            cache.set_default_source(name)
         elif kind_of(key) in _WITH_VALUES:
             decode_row(key, value)  # refuses a newer format
             rows.append((partition, key, value))
@@ -46,7 +47,7 @@ def file_changelog(cache: Cache, partition: int, messages: list[Message]) -> Non
     db.executemany("DELETE FROM rows WHERE partition = ? AND key = ?", gone["rows"])
     db.executemany("REPLACE INTO domains VALUES (?, ?, ?, ?, ?)", domains)
     db.executemany("REPLACE INTO rows VALUES (?, ?, ?)", rows)
-    _file_jobs(cache, jobs)
+    _store_jobs(cache, jobs)
 
 
 def count_rows(cache: Cache, partition: int) -> int:
@@ -64,19 +65,21 @@ def count_rows(cache: Cache, partition: int) -> int:
 
 
 def forget_partition(cache: Cache, partition: int) -> None:
+    """Deletes a partition's cached rows, so that its changelog is read again from the start."""
     for table in ("jobs", "domains", "rows"):
         cache.db.execute(f"DELETE FROM {table} WHERE partition = ?", (partition,))
     cache.db.execute("DELETE FROM positions WHERE role IN ('state', 'jobs') AND partition = ?", (partition,))
 
 
-def file_transit(cache: Cache, partition: int, messages: list[Message]) -> None:
+def store_in_transit(cache: Cache, partition: int, messages: list[Message]) -> None:
+    """Stores the jobs on the jobs topic that their ledger has not taken yet."""
     transits = ((message.offset, decode_job_message(message.value)) for message in messages)
     rows = [
         _job_row(cache, partition, _transit_key(offset), job)
         for offset, transit in transits
         if (job := transit.new or transit.handoff)
     ]
-    _file_jobs(cache, rows)
+    _store_jobs(cache, rows)
 
 
 def drop_transit_before(cache: Cache, partition: int, offset: int) -> None:
@@ -90,7 +93,7 @@ def _transit_key(offset: int) -> str:
     return f"{TRANSIT}{offset:020}"
 
 
-def _file_jobs(cache: Cache, rows: list[tuple[Any, ...]]) -> None:
+def _store_jobs(cache: Cache, rows: list[tuple[Any, ...]]) -> None:
     # A job can end and its name be taken again within one fetch, and REPLACE runs no delete trigger.
     cache.db.executemany(
         """INSERT OR IGNORE INTO suspects (origin)
@@ -130,8 +133,8 @@ def _job_row(cache: Cache, partition: int, key: str, job: Job) -> tuple[Any, ...
     )
 
 
-def _trouble(domain: Domain) -> int:
-    """Orders domains by how much they need a look."""
+def _severity(domain: Domain) -> int:
+    """A number that sorts domains by how much they need attention."""
     if domain.breaker.state != "closed":
         return 3 if domain.breaker.needs_review else 2
     return int(bool(domain.breaker.failures or domain.pace.lowered_rate))

@@ -8,6 +8,7 @@ _KEPT_SHARE = 0.9
 
 
 def prune(cache: Cache, max_jobs: int) -> None:
+    """Deletes the oldest events, and the oldest ended jobs if there are more than `max_jobs`."""
     for table in ("events", "commands"):
         cache.db.execute(
             f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) FROM {table}) - {MAX_EVENTS}"
@@ -19,21 +20,21 @@ def prune(cache: Cache, max_jobs: int) -> None:
         int(max_jobs * _KEPT_SHARE),
     )
     db = cache.db
-    db.execute("CREATE TEMP TABLE doomed (origin INTEGER PRIMARY KEY)")
+    db.execute("CREATE TEMP TABLE pruned (origin INTEGER PRIMARY KEY)")
     db.execute(
-        """INSERT OR IGNORE INTO doomed
+        """INSERT OR IGNORE INTO pruned
            SELECT origin FROM answers WHERE finished_at <= ?1 AND page = '' AND origin IS NOT NULL
            UNION ALL SELECT origin FROM suspects JOIN requests USING (origin) WHERE sure AND sent_at <= ?1""",
         (floor,),
     )
-    doomed = "origin IN doomed"
-    sums.add(cache, sums.REQUESTS, doomed, sign=-1)
-    sums.add(cache, sums.ANSWERS, doomed, sign=-1)
-    sums.add(cache, sums.ENDINGS, f"at <= ? OR {doomed}", floor, sign=-1)
-    db.execute(f"DELETE FROM answers WHERE finished_at <= ? OR {doomed}", (floor,))
-    db.execute(f"DELETE FROM requests WHERE {doomed}")
-    db.execute(f"DELETE FROM suspects WHERE {doomed}")
-    db.execute("DROP TABLE doomed")
+    pruned = "origin IN pruned"
+    sums.add(cache, sums.REQUESTS, pruned, sign=-1)
+    sums.add(cache, sums.ANSWERS, pruned, sign=-1)
+    sums.add(cache, sums.ENDINGS, f"at <= ? OR {pruned}", floor, sign=-1)
+    db.execute(f"DELETE FROM answers WHERE finished_at <= ? OR {pruned}", (floor,))
+    db.execute(f"DELETE FROM requests WHERE {pruned}")
+    db.execute(f"DELETE FROM suspects WHERE {pruned}")
+    db.execute("DROP TABLE pruned")
     db.execute("DELETE FROM received_sums WHERE received = 0")
     db.execute("DELETE FROM ended_sums WHERE count = 0")
     db.execute("DELETE FROM throughput WHERE at < ?", (int(floor),))
@@ -46,4 +47,4 @@ def prune(cache: Cache, max_jobs: int) -> None:
         "DELETE FROM sources WHERE domain NOT IN (SELECT domain FROM scopes UNION SELECT domain FROM domains)"
     )
     cache.forget_scopes()
-    cache.raise_fact("pruned until", floor)
+    cache.advance_fact("pruned until", floor)

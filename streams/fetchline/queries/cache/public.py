@@ -1,4 +1,4 @@
-"""Files the records of the public topics. Anyone may write to those, so nothing about a record is trusted."""
+"""Stores the records of the public topics in the cache. Anyone may write to those, so none is trusted."""
 
 import time
 from hashlib import blake2b
@@ -39,7 +39,7 @@ class _Page(Struct, gc=False):
 
 
 class _Outcome(Struct, kw_only=True, gc=False):
-    """An outcome, less what the cache does not keep. The decoder skips the rest without building it."""
+    """The fields of an outcome that the cache keeps. The decoder skips the rest without building them."""
 
     id: str
     state: OutcomeState
@@ -85,7 +85,7 @@ def request_row(cache: Cache, partition: int, message: Message) -> tuple[Any, ..
     )
 
 
-def file_requests(cache: Cache, partition: int, messages: list[Message]) -> None:
+def store_requests(cache: Cache, partition: int, messages: list[Message]) -> None:
     rows = [request_row(cache, partition, message) for message in messages]
     redrives = [
         (redrive.at, redrive.by, redrive.note or "", row[1])
@@ -99,7 +99,7 @@ def file_requests(cache: Cache, partition: int, messages: list[Message]) -> None
     sums.add(cache, sums.REQUESTS, "origin BETWEEN ? AND ?", rows[0][0], rows[-1][0])
 
 
-def file_outcomes(role: str, cache: Cache, partition: int, messages: list[Message]) -> None:
+def store_outcomes(role: str, cache: Cache, partition: int, messages: list[Message]) -> None:
     rows = []
     for message in messages:
         try:
@@ -109,9 +109,9 @@ def file_outcomes(role: str, cache: Cache, partition: int, messages: list[Messag
             _note_unreadable(cache, role, partition, message, error)
             continue
         if outcome.domain and outcome.source:
-            cache.learn_source(outcome.domain, outcome.source)
+            cache.set_workers_source(outcome.domain, outcome.source)
         particulars = OutcomeDetails(
-            outcome.provider, _gist(outcome), outcome.provider_job_id, outcome.history, outcome.parent_id
+            outcome.provider, _summary(outcome), outcome.provider_job_id, outcome.history, outcome.parent_id
         )
         rows.append(
             (
@@ -132,10 +132,11 @@ def file_outcomes(role: str, cache: Cache, partition: int, messages: list[Messag
                 _pack(particulars),
             )
         )
-    _file_answers(cache, rows)
+    _store_answers(cache, rows)
 
 
-def file_events(cache: Cache, partition: int, messages: list[Message]) -> None:
+def store_events(cache: Cache, partition: int, messages: list[Message]) -> None:
+    """Stores `duplicate` events as answers, and the events that are not about one job as history."""
     repeats, others = [], []
     for message in messages:
         try:
@@ -153,11 +154,11 @@ def file_events(cache: Cache, partition: int, messages: list[Message]) -> None:
             )
         elif event.type not in _JOB_EVENTS:
             others.append((at, event.domain, message.value))
-    _file_answers(cache, repeats)
+    _store_answers(cache, repeats)
     cache.db.executemany("INSERT INTO events VALUES (?, ?, ?)", others)
 
 
-def file_commands(cache: Cache, partition: int, messages: list[Message]) -> None:
+def store_commands(cache: Cache, partition: int, messages: list[Message]) -> None:
     rows = [
         (partition, message.offset, message.sent_at or time.time(), message.value) for message in messages
     ]
@@ -165,6 +166,7 @@ def file_commands(cache: Cache, partition: int, messages: list[Message]) -> None
 
 
 def redrive_in(headers: Headers) -> Redrive | None:
+    """The first valid redrive header, if there is one."""
     for name, value in headers:
         if name == REDRIVE_HEADER:
             try:
@@ -178,14 +180,17 @@ def redrive_in(headers: Headers) -> Redrive | None:
 
 
 def _note_unreadable(cache: Cache, role: str, partition: int, message: Message, error: Exception) -> None:
-    """If the record answered a request, that request will seem to be missing."""
+    """Counts a record that was skipped. If it answered a request, that request will seem to be missing."""
     where = f"{cache.settings.names.prefix}.{role} partition {partition} offset {message.offset}"
     cache.set_fact("unreadable records", (cache.fact("unreadable records") or 0) + 1)
     cache.set_fact("last unreadable", f"{where}: {mask_password(str(error))[:_MAX_CAUSE_CHARS]}")
 
 
-def _file_answers(cache: Cache, rows: list[Any]) -> None:
-    """Every request that these can answer is filed already, unless Kafka had expired it."""
+def _store_answers(cache: Cache, rows: list[Any]) -> None:
+    """Stores outcomes and repeats, and marks those that are a second answer or that answer no request.
+
+    Their requests are always stored first, unless Kafka had expired them.
+    """
     if not rows:
         return
     last = cache.one("SELECT max(answer) FROM answers") or 0
@@ -211,7 +216,7 @@ def _file_answers(cache: Cache, rows: list[Any]) -> None:
     )
 
 
-def _gist(outcome: _Outcome) -> str | None:
+def _summary(outcome: _Outcome) -> str | None:
     if outcome.reason:
         return mask_password(outcome.reason.detail)
     if outcome.crawl:
@@ -224,7 +229,7 @@ def _digest(*parts: object) -> int:
 
 
 def _read_request(value: bytes | None) -> Request:
-    """Of a record that the workers will refuse, the names that they will put on its outcome."""
+    """Parses a request. For one that the workers will refuse, gives the fields of its rejection."""
     try:
         return parse_request(value)
     except (Refusal, RecursionError):

@@ -1,4 +1,4 @@
-"""Brings the cache to a consistent cut, while the workers go on.
+"""Brings the cache to a consistent snapshot, while the workers keep running.
 
 A request moves one way: unread, on the jobs topic, in a ledger (perhaps by way of others), answered. Each
 stage is read after the one before it, so a request that has left one is found in a later one.
@@ -17,14 +17,14 @@ from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.records import Bounds
 from fetchline.ledger.replay import DamagedChangelog
 from fetchline.queries.cache import ledgers, public
-from fetchline.queries.cache.follower import Filer, Follower, all_of
+from fetchline.queries.cache.follower import Follower, StoreMessages, all_of
 from fetchline.queries.cache.pruning import prune
 from fetchline.queries.cache.tables import Cache, pack, unplaced
 
-_ANSWERING: dict[str, Filer] = {
-    "accepted": partial(public.file_outcomes, "accepted"),
-    "rejected": partial(public.file_outcomes, "rejected"),
-    "events": public.file_events,
+_ANSWER_TOPICS: dict[str, StoreMessages] = {
+    "accepted": partial(public.store_outcomes, "accepted"),
+    "rejected": partial(public.store_outcomes, "rejected"),
+    "events": public.store_events,
 }
 _TRIES = 10
 
@@ -34,6 +34,8 @@ class Rewound(Exception):
 
 
 class Snapshot:
+    """One update of the cache, which reads every topic in that order."""
+
     def __init__(
         self, cluster: Cluster, cache: Cache, max_jobs: int, on_progress: Callable[[int], None]
     ) -> None:
@@ -42,31 +44,32 @@ class Snapshot:
         self._ledgers = range(len(cluster.topics[cache.settings.names.state].leaders))
 
     async def take(self, patience_s: float) -> None:
-        """Raises RetriableError."""
+        """Updates the cache and commits it. Raises RetriableError."""
         db = self._cache.db
-        await self._pass(None)
+        await self._read_all(None)
         # A transaction shows on its topics at different moments, and not behind one that is still open.
         unsure = self._cache.one("SELECT 1 FROM suspects WHERE NOT sure")
-        if unsure and await self._pass(patience_s):
+        if unsure and await self._read_all(patience_s):
             db.execute("UPDATE suspects SET sure = 1 WHERE NOT sure")
         prune(self._cache, self._max_jobs)
         db.commit()
 
-    async def _pass(self, patience_s: float | None) -> bool:
+    async def _read_all(self, patience_s: float | None) -> bool:
+        """Reads every topic once. Returns whether no open transaction hid anything."""
         # 1. The ledgers, which say how far the requests have been read, and the jobs between them.
-        whole = await self._read_ledgers(patience_s)
+        complete = await self._read_ledgers(patience_s)
         # 2. Where the answers end: at or beyond those of all the jobs that the ledgers no longer had.
-        answers = await self._bounds(*_ANSWERING)
+        answers = await self._bounds(*_ANSWER_TOPICS)
         wait_until = _deadline(patience_s)
         # 3. The requests, which end later still, so that each of those answers finds its own.
         inputs = await self._bounds("requests", "control")
-        await self._read("requests", inputs["requests"], public.file_requests)
-        await self._read("control", inputs["control"], public.file_commands)
+        await self._read("requests", inputs["requests"], public.store_requests)
+        await self._read("control", inputs["control"], public.store_commands)
         # 4. The answers.
-        for role, file in _ANSWERING.items():
-            whole &= await self._read(role, answers[role], file, wait_until)
+        for role, store in _ANSWER_TOPICS.items():
+            complete &= await self._read(role, answers[role], store, wait_until)
         self._find_suspects()
-        return whole
+        return complete
 
     async def _read_ledgers(self, patience_s: float | None) -> bool:
         for _ in range(_TRIES):
@@ -86,13 +89,13 @@ class Snapshot:
             if not can_resume(follower.position("state", partition), bounds.start):
                 ledgers.forget_partition(cache, partition)
                 follower.skip_to("state", partition, bounds.start)
-            await follower.read("state", partition, bounds, ledgers.file_changelog)
+            await follower.read("state", partition, bounds, ledgers.store_changelog)
             if cache.fact(checked) == bounds.stable or holds_every_row(
                 ledgers.count_rows(cache, partition), cache.progress(partition)
             ):
                 cache.set_fact(checked, bounds.stable)
                 return True
-            # At first it may only be that compaction replaced a row with one beyond the end that we took.
+            # Compaction may only have replaced a row with a later one, so read on once before rebuilding.
             if tries == 1:
                 ledgers.forget_partition(cache, partition)
             bounds = (await self._bounds("state"))["state"][partition]
@@ -105,10 +108,10 @@ class Snapshot:
         taken = self._cache.progress(partition).positions.get("jobs", {}).get(partition, 0)
         ledgers.drop_transit_before(self._cache, partition, taken)
         self._follower.skip_to("jobs", partition, taken)
-        return await self._follower.read("jobs", partition, bounds, ledgers.file_transit, wait_until)
+        return await self._follower.read("jobs", partition, bounds, ledgers.store_in_transit, wait_until)
 
     async def _read(
-        self, role: str, partitions: list[Bounds], file: Filer, wait_until: float | None = None
+        self, role: str, partitions: list[Bounds], store: StoreMessages, wait_until: float | None = None
     ) -> bool:
         follower = self._follower
         starts = [max(bounds.start, follower.position(role, n)) for n, bounds in enumerate(partitions)]
@@ -117,16 +120,19 @@ class Snapshot:
         too_old = max(0.0, 1 - 2 * self._max_jobs / max(unread, 1))
         for number, (bounds, start) in enumerate(zip(partitions, starts, strict=True)):
             start += math.floor(max(bounds.stable - start, 0) * too_old)
-            if role in _ANSWERING and start > follower.position(role, number):
+            if role in _ANSWER_TOPICS and start > follower.position(role, number):
                 lost_until = await follower.time_of_first(role, number, start, bounds.stable)
-                self._cache.raise_fact("answers lost until", lost_until)
+                self._cache.advance_fact("answers lost until", lost_until)
             follower.skip_to(role, number, start)
         return await all_of(
-            follower.read(role, number, bounds, file, wait_until) for number, bounds in enumerate(partitions)
+            follower.read(role, number, bounds, store, wait_until) for number, bounds in enumerate(partitions)
         )
 
     def _find_suspects(self) -> None:
-        """Each request is checked when a ledger has read it, and again whenever its job leaves a place."""
+        """Finds the requests that a ledger has read, but that have neither an open job nor an answer.
+
+        Each request is checked when a ledger has read it, and again whenever its job leaves a partition.
+        """
         cache = self._cache
         routed: dict[int, int] = {}
         for ledger in self._ledgers:

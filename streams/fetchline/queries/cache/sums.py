@@ -8,8 +8,8 @@ from fetchline.queries.cache.tables import Cache
 DAY_S, MINUTE_S = 86_400, 60
 
 
-class Facts(NamedTuple):
-    """A query that gives each row's share of a table of sums, under the same column names."""
+class SumSource(NamedTuple):
+    """A table of sums, and a query that gives each row's contribution under the same column names."""
 
     table: str
     keys: str
@@ -18,14 +18,14 @@ class Facts(NamedTuple):
 
 
 _RECEIVED = ("received", "unanswered", "accepted", "rejected", "failed", "repeats")
-REQUESTS = Facts(
+REQUESTS = SumSource(
     "received_sums",
     "scope",
     _RECEIVED,
     """SELECT origin, sent_at AS at, scope, 1 AS received, 1 AS unanswered,
               0 AS accepted, 0 AS rejected, 0 AS failed, 0 AS repeats FROM requests""",
 )
-ANSWERS = Facts(
+ANSWERS = SumSource(
     "received_sums",
     "scope",
     _RECEIVED,
@@ -34,7 +34,7 @@ ANSWERS = Facts(
               state = 'failed_terminal' AS failed, state = 'repeat' AS repeats
        FROM answers JOIN requests USING (origin) WHERE page = ''""",
 )
-ENDINGS = Facts(
+ENDINGS = SumSource(
     "ended_sums",
     "scope, state, code",
     ("count", "pages", "retries", "polls", "cost"),
@@ -43,7 +43,7 @@ ENDINGS = Facts(
 )
 
 
-def add(cache: Cache, facts: Facts, where: str, *values: object, sign: int = 1) -> None:
+def add(cache: Cache, facts: SumSource, where: str, *values: object, sign: int = 1) -> None:
     """Adds some rows to their sums, or with a negative sign takes them out."""
     totals = ", ".join(f"{sign} * sum({name})" for name in facts.measures)
     updates = ", ".join(f"{name} = {name} + excluded.{name}" for name in facts.measures)
@@ -57,8 +57,8 @@ def add(cache: Cache, facts: Facts, where: str, *values: object, sign: int = 1) 
         )
 
 
-def since(moment: float | None, *facts: Facts) -> str:
-    """A query for all from a moment on: whole days, the minutes before them, and the rows before those."""
+def since(moment: float | None, *facts: SumSource) -> str:
+    """SQL for the sums from a moment on. It joins whole days, the minutes before them, and single rows."""
     table, keys, measures, _ = facts[0]
     columns = ", ".join((keys, *measures))
     start = float(moment or 0)

@@ -1,4 +1,4 @@
-"""What the cache's writers and readers share: packed offsets, facts, scopes and the packed columns."""
+"""What the cache's writers and readers share: packed offsets, single values, scopes and details."""
 
 import sqlite3
 from typing import Any, NamedTuple
@@ -20,16 +20,17 @@ TRANSIT = "transit/"
 
 
 def unanswered(table: str) -> str:
-    """A condition on a table that has an `origin`."""
+    """An SQL condition: the request in `table.origin` has no outcome, and was not a repeat."""
     return f"NOT EXISTS (SELECT 1 FROM answers AS its WHERE its.origin = {table}.origin AND its.page = '')"
 
 
 def unplaced(table: str) -> str:
-    """It has no answer, and no job either."""
+    """An SQL condition: the request in `table.origin` has neither an answer nor an open job."""
     return f"{unanswered(table)} AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.origin = {table}.origin)"
 
 
 def pack(partition: int, offset: int) -> int:
+    """Packs a partition and an offset into one integer that sorts by both."""
     return partition << OFFSET_BITS | offset
 
 
@@ -38,6 +39,8 @@ def unpack(place: int) -> tuple[int, int]:
 
 
 class OpenJobDetails(Struct, array_like=True, gc=False):
+    """The parts of an open job that no query filters by. They are stored packed in one column."""
+
     provider: str
     provider_job_id: str | None
     history: tuple[Failure, ...]
@@ -52,6 +55,8 @@ class OpenJobDetails(Struct, array_like=True, gc=False):
 
 
 class OutcomeDetails(Struct, array_like=True, omit_defaults=True, gc=False):
+    """The parts of an outcome that no query filters by. They are stored packed in one column."""
+
     provider: str | None = None
     detail: str | None = None
     provider_job_id: str | None = None
@@ -61,6 +66,8 @@ class OutcomeDetails(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class RequestsTopic(NamedTuple):
+    """The requests topic as it is now."""
+
     id: str
     partitions: int
     read_from: float
@@ -68,37 +75,44 @@ class RequestsTopic(NamedTuple):
 
 
 class Cache:
+    """An open cache database. `schema.sql` describes its tables."""
+
     def __init__(self, db: sqlite3.Connection, settings: Settings, requests: RequestsTopic) -> None:
         self.db, self.settings, self.requests = db, settings, requests
         self._scopes: dict[tuple[str, str | None, str | None], int] = {}
         self._sources: dict[str, str] = {}
 
     def one(self, query: str, *values: object) -> Any:
+        """The first column of the first row, or None if there is no row."""
         row = self.db.execute(query, values).fetchone()
         return None if row is None else row[0]
 
     def fact(self, name: str) -> Any:
+        """A named value from the table `facts`, or None."""
         return self.one("SELECT value FROM facts WHERE name = ?", name)
 
     def set_fact(self, name: str, value: float | str) -> None:
         self.db.execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
 
-    def raise_fact(self, name: str, value: float) -> None:
+    def advance_fact(self, name: str, value: float) -> None:
+        """Sets a value, unless it is already higher."""
         self.set_fact(name, max(value, self.fact(name) or 0))
 
     def origin(self, origin: Origin, created_at: float) -> int | None:
+        """The packed place of a request, or None if it is not in the current requests topic."""
         ours = origin.topic == self.settings.names.requests and created_at >= self.requests.read_from
         possible = 0 <= origin.partition <= MAX_PARTITION and 0 <= origin.offset <= MAX_OFFSET
         return pack(origin.partition, origin.offset) if ours and possible else None
 
     def scope(self, tenant: str, batch: str | None, domain: str | None) -> int:
+        """The id of this combination of tenant, batch and domain, which is created if it is new."""
         scope = self._scopes.get((tenant, batch, domain))
         if scope is None:
             key = (tenant, batch or "", domain or "")
             scope = self.one("SELECT scope FROM scopes WHERE tenant = ? AND batch = ? AND domain = ?", *key)
             if scope is None:
                 scope = self.one("INSERT INTO scopes VALUES (NULL, ?, ?, ?) RETURNING scope", *key)
-                self.guess_source(domain or "")
+                self.set_default_source(domain or "")
             if len(self._scopes) > 100_000:
                 self.forget_scopes()
             self._scopes[tenant, batch, domain] = scope
@@ -108,13 +122,14 @@ class Cache:
         """Drops what is remembered of the tables `scopes` and `sources`. Call it after deleting from them."""
         self._scopes, self._sources = {}, {}
 
-    def guess_source(self, domain: str) -> None:
+    def set_default_source(self, domain: str) -> None:
+        """Records the domain's source by this machine's settings, unless one is recorded."""
         self.db.execute(
             "INSERT OR IGNORE INTO sources VALUES (?, ?)", (domain, self.settings.source_of(domain))
         )
 
-    def learn_source(self, domain: str, source: str) -> None:
-        """The workers' word beats our guess: this machine may not have their [sources]."""
+    def set_workers_source(self, domain: str, source: str) -> None:
+        """Records the source that a worker gave, which wins because this machine may lack their [sources]."""
         if self._sources.get(domain) != source:
             self._sources[domain] = source
             self.db.execute("REPLACE INTO sources VALUES (?, ?)", (domain, source))
