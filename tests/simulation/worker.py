@@ -180,9 +180,9 @@ class Worker(Observer):
     def on_assignment(self, partitions):
         pass
 
-    def submit(self):
+    def submit(self, calls):
         self.stumbles("before the effects")
-        self._run.loop.call_soon(self.runner.start_queued)
+        self._run.loop.call_soon(self.runner.start, calls)
 
     def send_poll_events(self, partition, due):
         for event in due if self.process.alive else ():

@@ -13,6 +13,7 @@ from fetchline.agents.assignor import Assignor, Claim
 from fetchline.agents.faust_options import faust_options
 from fetchline.agents.faust_overrides import App
 from fetchline.agents.membership import Membership
+from fetchline.core.calls import Call
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.faults import FaultKind, Faults
 from fetchline.kafka.cluster import Cluster
@@ -22,6 +23,7 @@ from fetchline.messages.due import Due
 from fetchline.settings import Settings
 
 _RESTART_S = 1
+_SUBMIT_AGENT_S = 0.25
 _STOP_TIMEOUT_S = 2
 _CHECK_EVERY_S = 0.25
 _ASK_EVERY_S = 3
@@ -55,7 +57,7 @@ class Agents:
         cluster: Cluster,
         membership: Membership,
         folder: StateFolder,
-        start_calls: Callable[[], None],
+        start_calls: Callable[[list[Call]], None],
         faults: Faults,
         drain_s: float,
     ) -> None:
@@ -66,14 +68,25 @@ class Agents:
         self._start_calls = start_calls
         self._app: Any = None
         self._submissions: Any = None
+        self._queued_calls: list[Call] = []
         self._generation = 0
 
-    def submit(self) -> None:
-        """Faust stops its agents while it rebalances, and calls must not wait for that."""
+    def submit(self, calls: list[Call]) -> None:
+        """Sends leased calls to the submit agent.
+
+        Faust needs several event-loop iterations for each message, so calls join a message that is still
+        queued. Faust also pauses its agents during a rebalance and may then clear their queues, so a timer
+        starts whatever the agent has not.
+        """
         if self._submissions is None or self._app.rebalancing:
-            self._start_calls()
-        elif self._submissions.empty():
-            self._submissions.put_nowait(b"calls")
+            self._start_calls(calls)
+            return
+        asyncio.get_running_loop().call_later(_SUBMIT_AGENT_S, self._start_calls, calls)
+        if self._submissions.empty():
+            self._queued_calls = list(calls)
+            self._submissions.put_nowait(self._queued_calls)
+        else:
+            self._queued_calls += calls
 
     async def run(self, partitions: PartitionOwner) -> None:
         """Runs until it is cancelled, and then leaves the group. An app that fails is built again."""
@@ -138,7 +151,6 @@ class Agents:
 
     async def _drain(self, partitions: PartitionOwner) -> None:
         """Commits the results of paid submits before a rebalance, unless the worker is out of the group."""
-        self._start_calls()  # the submit agent will not
         draining = asyncio.ensure_future(partitions.drain_submits())
         try:
             while (await asyncio.wait([draining], timeout=_CHECK_EVERY_S))[1]:
@@ -151,7 +163,6 @@ class Agents:
 
     async def _stop(self, app: Any) -> None:
         self._submissions = None
-        self._start_calls()
         app.disconnect()
         await self._membership.leave()
         # Faust swallows a cancel as it stops, so `asyncio.timeout` would not end the wait.
@@ -169,8 +180,8 @@ class Agents:
 
         async def submit_agent(stream: Any) -> None:
             self._submissions = stream.channel.queue
-            async for _ in stream:
-                self._start_calls()
+            async for calls in stream:
+                self._start_calls(calls)
 
         async def poll_agent(stream: Any) -> None:
             async for event in stream.events():

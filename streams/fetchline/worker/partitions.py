@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import structlog
 
-from fetchline.core.calls import CallKind
+from fetchline.core.calls import Call, CallKind
 from fetchline.core.engine import Starting
 from fetchline.core.step import Batch
 from fetchline.faults import LASTING_S, FaultKind
@@ -35,8 +35,8 @@ class GroupConnection(Protocol):
     def on_assignment(self, partitions: Collection[int]) -> None:
         """Is called with each new assignment."""
 
-    def submit(self) -> None:
-        """Has the submit agent start the runner's queued calls."""
+    def submit(self, calls: list[Call]) -> None:
+        """Hands leased calls to the submit agent, which starts them."""
 
     def send_poll_events(self, partition: int, due: list[Due]) -> None:
         """Sends poll events. They may be lost."""
@@ -135,7 +135,7 @@ class Partitions:
     def on_commit(self, ledger: Ledger, batch: Batch, took_s: float | None) -> None:
         self._runner.accept(ledger, batch)
         if batch.calls:
-            self._group.submit()
+            self._group.submit(batch.calls)
         if batch.due:
             self._group.send_poll_events(ledger.partition, batch.due)
         if batch.unanswered_poll_events:  # the first such job has waited about ten seconds

@@ -1,7 +1,7 @@
 """Runs the calls that ledgers have leased, each at its planned time, and returns every one's result."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 import structlog
@@ -39,7 +39,6 @@ class Runner:
     def __init__(self, perform: Perform, clock: Callable[[], float], observer: Observer) -> None:
         self._perform, self._clock, self._observer = perform, clock, observer
         self._running: dict[int, _Running] = {}
-        self._queued: list[_Running] = []
         self._cancels: set[asyncio.Task[None]] = set()
         self._next_start: dict[str, float] = {}
         self._held_until: dict[str, float] = {}
@@ -49,7 +48,7 @@ class Runner:
         return len(self._running)
 
     def accept(self, ledger: Ledger, batch: Batch) -> None:
-        """Takes a committed batch. Its calls wait for `start_queued`."""
+        """Takes a committed batch. Its calls wait until they are passed to `start`."""
         for token in batch.aborts:
             if (running := self._running.pop(token, None)) and running.task:
                 running.task.cancel()
@@ -60,13 +59,13 @@ class Runner:
                 self._cancels.add(task := asyncio.create_task(self._cancel_at_provider(call)))
                 task.add_done_callback(self._cancels.discard)
             else:
-                self._running[call.token] = running = _Running(ledger, call)
-                self._queued.append(running)
+                self._running[call.token] = _Running(ledger, call)
 
-    def start_queued(self) -> None:
-        queued, self._queued = self._queued, []
-        for running in queued:
-            if running.call.token in self._running:
+    def start(self, calls: Iterable[Call]) -> None:
+        """Starts accepted calls. It skips any that has been started, aborted or given back since."""
+        for call in calls:
+            running = self._running.get(call.token)
+            if running and running.task is None:
                 running.task = asyncio.create_task(self._run(running))
 
     def release(self, ledger: Ledger, chosen: Callable[[Call], bool], *, started: bool) -> None:

@@ -12,6 +12,7 @@ import structlog
 
 from fetchline.agents.app import Agents
 from fetchline.agents.membership import Membership
+from fetchline.core.calls import Call
 from fetchline.core.context import KAFKA_RECORD_LIMIT, Shared
 from fetchline.errors import FetchlineError
 from fetchline.faults import Faults
@@ -97,7 +98,7 @@ class Worker:
             log.cluster,
             self._membership,
             folder,
-            self._runner.start_queued,
+            self._runner.start,
             self.faults,
             SUBMIT_DRAIN_S,
         )
@@ -156,8 +157,8 @@ class Worker:
     def on_assignment(self, partitions: Collection[int]) -> None:
         self._caller.providers.set_share(max(len(partitions), 1) / self._shared.partitions)
 
-    def submit(self) -> None:
-        self._agents.submit()
+    def submit(self, calls: list[Call]) -> None:
+        self._agents.submit(calls)
 
     def send_poll_events(self, partition: int, due: list[Due]) -> None:
         self._poll_events.send(partition, due)
