@@ -29,7 +29,7 @@ class BlockingClient:
 
     def __enter__(self) -> Self:
         loop = self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=_serve, args=[loop], name="fetchline-client", daemon=True)
+        self._thread = threading.Thread(target=_run_loop, args=[loop], name="fetchline-client", daemon=True)
         self._thread.start()
         try:
             self._wait(self._client.__aenter__())
@@ -53,7 +53,7 @@ class BlockingClient:
         headers: Mapping[str, str] | None = None,
         **fields: Unpack[RequestFields],
     ) -> Outcome:
-        self._open()
+        self._require_open()
         return self._wait(
             self._client.fetch(url, timeout_s=timeout_s, resolve=resolve, headers=headers, **fields)
         )
@@ -65,7 +65,7 @@ class BlockingClient:
         headers: Mapping[str, str] | None = None,
         **fields: Unpack[RequestFields],
     ) -> Receipt:
-        self._open()
+        self._require_open()
         return self._wait(self._client.submit(url, headers=headers, **fields))
 
     def submit_many(
@@ -75,16 +75,16 @@ class BlockingClient:
         headers: Mapping[str, str] | None = None,
         **shared: Unpack[RequestFields],
     ) -> list[Receipt]:
-        self._open()
-        # A generator may use a database cursor, which belongs to the caller's thread.
+        self._require_open()
+        # A generator is read on the caller's thread, because it may use a database cursor.
         listed = requests if isinstance(requests, str) else list(requests)
         return self._wait(self._client.submit_many(listed, headers=headers, **shared))
 
     def outcomes(
         self, *, follow: bool = True, resolve: bool = True, **matching: Unpack[OutcomeFilter]
     ) -> Iterator[Outcome]:
-        self._open()
-        # When it is dropped half-read, the loop closes it.
+        self._require_open()
+        # If the caller stops reading, the loop closes the stream when it is garbage collected.
         stream = self._client.outcomes(follow=follow, resolve=resolve, **matching)
 
         async def next_outcome() -> Outcome | None:
@@ -93,25 +93,25 @@ class BlockingClient:
         while outcome := self._wait(next_outcome()):
             yield outcome
 
-    def _open(self) -> asyncio.AbstractEventLoop:
+    def _require_open(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
             raise UsageError("the client is not open; use it inside `with`")
         return self._loop
 
     def _wait(self, call: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(call, self._open())
+        future = asyncio.run_coroutine_threadsafe(call, self._require_open())
         try:
             return future.result()
         finally:
             future.cancel()
 
     def _stop_thread(self) -> None:
-        loop, self._loop = self._open(), None
+        loop, self._loop = self._require_open(), None
         loop.call_soon_threadsafe(loop.stop)
         self._thread.join()
 
 
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    """The runner cancels what is left, and closes unfinished generators."""
+def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """Runs the loop until it is stopped, and then cancels its tasks and closes its generators."""
     with asyncio.Runner(loop_factory=lambda: loop) as runner:
         runner.get_loop().run_forever()

@@ -71,7 +71,7 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        cleanup, self._cleanup = self._open(), None
+        cleanup, self._cleanup = self._require_open(), None
         await cleanup.aclose()
 
     async def fetch(
@@ -88,7 +88,7 @@ class Client:
         A repeat gets the first job's outcome. Raises FetchTimeout if none comes, as when no worker runs.
         `headers` are those of the Kafka record, such as `traceparent`.
         """
-        self._open()
+        self._require_open()
         if not 0 < timeout_s <= 1e9:
             raise UsageError(f"timeout_s is {timeout_s}; give a number of seconds above 0")
         given: dict[str, Any] = {"url": url, **fields}
@@ -122,14 +122,14 @@ class Client:
         **shared: Unpack[RequestFields],
     ) -> list[Receipt]:
         """Sends URLs or whole requests, with `shared` as their defaults. If one is invalid, none is sent."""
-        self._open()
+        self._require_open()
         if isinstance(requests, str):
             raise UsageError("submit_many takes a list of URLs; for one, use submit")
         checked = [
             checked_request({**shared, **({"url": request} if isinstance(request, str) else request)})
             for request in requests
         ]
-        origins = await self._sender.send(_outgoing(record, headers) for _, record in checked)
+        origins = await self._sender.send(_record_to_send(record, headers) for _, record in checked)
         return [
             Receipt.of(request.id, request.tenant, origin)
             for (request, _), origin in zip(checked, origins, strict=True)
@@ -139,7 +139,7 @@ class Client:
         self, *, follow: bool = True, resolve: bool = True, **matching: Unpack[OutcomeFilter]
     ) -> AsyncGenerator[Outcome, None]:
         """Outcomes from the oldest that Kafka has, or from `since`; without `follow`, up to the newest."""
-        self._open()
+        self._require_open()
         records = read_outcomes(self._session, follow=follow, **matching)
         async with aclosing(records):
             async for outcome, _ in records:
@@ -155,19 +155,19 @@ class Client:
         request, record = checked_request(given)
 
         async def send() -> Origin:
-            return (await self._sender.send([_outgoing(record, headers)]))[0]
+            return (await self._sender.send([_record_to_send(record, headers)]))[0]
 
         key = outcome_key(request.tenant, str(request.id)).encode()
         return await public_outcome(
             await waiter.outcome_of(key, send, may_repeat), self.settings, resolve=resolve
         )
 
-    def _open(self) -> AsyncExitStack:
+    def _require_open(self) -> AsyncExitStack:
         if self._cleanup is None:
             raise UsageError("the client is not open; use it inside `async with`")
         return self._cleanup
 
 
-def _outgoing(record: bytes, headers: Mapping[str, str] | None) -> RecordToSend:
+def _record_to_send(record: bytes, headers: Mapping[str, str] | None) -> RecordToSend:
     encoded = tuple((name, value.encode()) for name, value in (headers or {}).items())
     return RecordToSend(record, headers=encoded)

@@ -1,4 +1,4 @@
-"""Finds outcomes among those that are written already."""
+"""Searches the outcome topics for outcomes that have been written already."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing

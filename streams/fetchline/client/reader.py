@@ -24,7 +24,7 @@ _events = msgspec.json.Decoder(Event)
 
 
 class TopicRecord(NamedTuple):
-    """Records sort by their time."""
+    """A record with its position. Records sort by their timestamp."""
 
     sent_at: float
     topic: str
@@ -45,7 +45,7 @@ Arrivals = asyncio.Queue[list[TopicRecord] | Exception | None]
 async def read_partition(
     session: Session, partition: Partition, offset: int, end: int | None = None
 ) -> AsyncGenerator[list[TopicRecord], None]:
-    """Runs of records up to `end`, or for ever. While nothing arrives, an empty one every second."""
+    """Lists of records up to `end`, or for ever. While nothing arrives, an empty list comes each second."""
 
     async def fetch() -> Fetched:
         try:
@@ -53,7 +53,7 @@ async def read_partition(
         except OutOfRange:
             if (start := (await reader.bounds()).start) <= offset:
                 raise
-            return Fetched([], start)  # they expired while they were being read
+            return Fetched([], start)  # the records expired while they were being read
 
     with closing(KafkaReader(session.cluster, *partition)) as reader:
         while end is None or offset < end:
@@ -68,11 +68,11 @@ async def read_partition(
 async def read(
     session: Session, starts: Offsets, *, follow: bool = False
 ) -> AsyncGenerator[TopicRecord, None]:
-    """What is there now, oldest first; then, with `follow`, what arrives. Close it with `aclosing`."""
+    """The existing records, oldest first, and with `follow` the new ones. Close it with `aclosing`."""
     ends = await session.ends(starts)
     with ExitStack() as reading:
         streams = [
-            reading.enter_context(_arriving(session, {partition: start}, ends[partition]))
+            reading.enter_context(_read_ahead(session, {partition: start}, ends[partition]))
             for partition, start in starts.items()
             if start < ends[partition]
         ]
@@ -86,13 +86,13 @@ async def read(
             if following := await anext(stream, None):
                 heapq.heappush(heads, (following, stream))
     if follow:
-        with _arriving(session, {p: max(start, ends[p]) for p, start in starts.items()}) as stream:
+        with _read_ahead(session, {p: max(start, ends[p]) for p, start in starts.items()}) as stream:
             async for record in stream:
                 yield record
 
 
 @contextmanager
-def _arriving(
+def _read_ahead(
     session: Session, starts: Offsets, end: int | None = None
 ) -> Iterator[AsyncGenerator[TopicRecord, None]]:
     """The records of some partitions, each of which is read a fetch ahead of the caller.
@@ -100,9 +100,9 @@ def _arriving(
     With no `end`, it also reads the partitions that are added to their topics, from the start.
     """
     arrivals = Arrivals(maxsize=1)
-    pumps: dict[Partition, asyncio.Task[None]] = {}
+    tasks: dict[Partition, asyncio.Task[None]] = {}
 
-    async def pump(partition: Partition, start: int) -> None:
+    async def read_into_queue(partition: Partition, start: int) -> None:
         try:
             async with aclosing(read_partition(session, partition, start, end)) as runs:
                 async for run in runs:
@@ -120,22 +120,23 @@ def _arriving(
                 for record in run:
                     yield record
                 if end is None:  # the readers keep the metadata fresh
-                    start_pumps({added: 0 for added in session.partitions(*topics) if added not in pumps})
+                    start_tasks({added: 0 for added in session.partitions(*topics) if added not in tasks})
 
-    def start_pumps(offsets: Offsets) -> None:
+    def start_tasks(offsets: Offsets) -> None:
         for partition, start in offsets.items():
-            pumps[partition] = asyncio.create_task(pump(partition, start))
+            tasks[partition] = asyncio.create_task(read_into_queue(partition, start))
 
-    start_pumps(starts)
+    start_tasks(starts)
     try:
         yield records()
     finally:
-        # Not awaited: at its end a loop closes all generators at once, and nested ones that wait collide.
-        for task in pumps.values():
+        # The tasks are not awaited. A loop that is closing ends all generators at once, and waits collide.
+        for task in tasks.values():
             task.cancel()
 
 
 def decode_outcome(record: TopicRecord) -> Outcome:
+    """Raises FetchlineError for a record that is not an outcome."""
     try:
         return _outcomes.decode(record.value)
     except (ValueError, RecursionError) as error:
@@ -144,7 +145,7 @@ def decode_outcome(record: TopicRecord) -> Outcome:
 
 
 def decode_event(record: TopicRecord) -> Event | None:
-    """None for an event that this version does not know."""
+    """The record's event, or None for one that this release does not know."""
     try:
         return _events.decode(record.value)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""A client's connection to a deployment, and the questions that it asks of the cluster."""
+"""A client's connection to a deployment."""
 
 from collections.abc import Collection
 from functools import partial
@@ -16,7 +16,10 @@ Offsets = dict[Partition, int]
 
 
 class Session:
-    """An async context manager. Its methods wait out a passing fault, and then raise FetchlineError."""
+    """Looks up topics and offsets, as an async context manager.
+
+    Its methods retry for a minute, and then raise FetchlineError.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.names = settings, settings.names
@@ -30,7 +33,7 @@ class Session:
         await self.cluster.__aexit__()
 
     async def find_topics(self, *topics: str, create: bool = False) -> None:
-        """Only a missing topic makes it create any, since a client need not know the workers' layout."""
+        """Checks that the topics exist. With `create`, a missing one makes it create them all."""
         describe = partial(self.cluster.describe, *topics)
         found = await retry(self.cluster, describe)
         if missing := [topic for topic in topics if topic not in found]:
@@ -54,11 +57,11 @@ class Session:
         await self.find_topics(names.requests, names.accepted, names.rejected, names.events, create=True)
 
     def partitions(self, *topics: str) -> list[Partition]:
-        """Of topics that have been found."""
+        """The partitions of topics that have been found."""
         return self.cluster.partitions(*topics)
 
     async def ends(self, partitions: Collection[Partition]) -> Offsets:
-        """As far as a reader of committed records can get now."""
+        """Each partition's last stable offset, which is as far as a reader can get now."""
         return await retry(self.cluster, partial(self._offsets, partitions, LATEST))
 
     async def offsets_at(self, partitions: Collection[Partition], seconds: float) -> Offsets:
@@ -68,7 +71,7 @@ class Session:
         return {partition: ends[partition] if at < 0 else at for partition, at in found.items()}
 
     async def count_workers(self) -> int:
-        """A worker that was killed counts until its session times out."""
+        """The size of the workers' group. A killed worker counts until its session times out."""
         return len(await retry(self.cluster, partial(self.cluster.assignments, self.names.workers_group)))
 
     async def _offsets(self, partitions: Collection[Partition], timestamp_ms: int) -> Offsets:

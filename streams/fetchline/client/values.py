@@ -1,4 +1,4 @@
-"""What a program hands to the client, and what it gets back."""
+"""The types that a program passes to the client and gets back from it."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -71,7 +71,7 @@ class Outcome(wire.Outcome, kw_only=True):
 
 
 def checked_request(fields: Mapping[str, Any]) -> tuple[Request, bytes]:
-    """The request and its record. A wrong field is the program's fault, so it raises; a wrong URL is data."""
+    """The request and its record's value. A wrong field raises UsageError; a wrong URL gets an outcome."""
     try:
         record = msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
         request = msgspec.json.decode(record, type=Request)
@@ -85,7 +85,7 @@ def checked_request(fields: Mapping[str, Any]) -> tuple[Request, bytes]:
 
 
 async def public_outcome(outcome: wire.Outcome, settings: Settings, *, resolve: bool) -> Outcome:
-    """With `resolve`, each format in `page.refs` is also read into `page.content`."""
+    """The outcome as callers get it. With `resolve`, each of `page.refs` is read into `page.content`."""
     if resolve and (page := outcome.page):
         for name, url in page.refs.items():
             data = await read_ref(url, settings)
@@ -98,7 +98,7 @@ async def public_outcome(outcome: wire.Outcome, settings: Settings, *, resolve: 
 
 
 def _value_of(raw: msgspec.Raw) -> Any:
-    """JSON that Python cannot hold, such as 1e999, stays as bytes instead of stopping every reader."""
+    """Decodes JSON. What Python cannot hold, such as 1e999, stays as bytes rather than stop the reader."""
     try:
         return msgspec.json.decode(raw) if len(raw) else None
     except (ValueError, RecursionError):

@@ -36,7 +36,7 @@ class Inbox(asyncio.Queue[TopicRecord | Event | Exception]):
 
 
 class OutcomeWaiter:
-    """An async context manager. All fetches that wait on a partition share one reader of it."""
+    """Matches outcomes to waiting fetches, which share one reader for each partition."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._names = session, session.names
@@ -63,7 +63,7 @@ class OutcomeWaiter:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def new_id(self, tenant: str) -> str:
-        """A random id whose outcome lands in this client's one partition, however many it awaits."""
+        """A random id that hashes to this client's chosen partition, so one reader serves all fetches."""
         count = len(self._session.partitions(self._names.accepted))
         home = partition_for_key(self._home_key, count)
         while True:

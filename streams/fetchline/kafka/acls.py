@@ -20,7 +20,7 @@ _BITS = {"Read": 3, "Write": 4, "Delete": 6, "Describe": 8, "DescribeConfigs": 1
 
 
 class Acl(NamedTuple):
-    """Read and Write each imply Describe."""
+    """The operations that a role may do on one resource. Read and Write each imply Describe."""
 
     resource: Literal["topic", "group", "transactional-id"]
     name: str
@@ -33,6 +33,7 @@ class Acl(NamedTuple):
 
 
 def acls_by_role(settings: Settings) -> dict[Role, list[Acl]]:
+    """The least that each role needs, as `fetchline topics` prints it."""
     names = settings.names
     everything = f"{names.prefix}."
     create = ("Create",) if settings.kafka.create_topics else ()
@@ -62,7 +63,7 @@ def acls_by_role(settings: Settings) -> dict[Role, list[Acl]]:
 
 
 async def check_worker_access(cluster: Cluster, settings: Settings) -> None:
-    """A missing ACL would otherwise show only at its first use, which may be long after the start."""
+    """Raises FetchlineError for a missing ACL, which would otherwise show only at its first use."""
     if missing := await retry(cluster, lambda: _missing(cluster, settings), SETTLE_S):
         more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
         raise FetchlineError(
@@ -76,7 +77,7 @@ async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
     with kafka_errors("check its ACLs"):
         reply = await cluster.send(_DescribeAccess([spec.name for spec in topic_specs(settings)]))
         for _, topic, *_, allowed, _ in sorted(reply.topics, key=lambda entry: entry[1]):
-            if not allowed >> _BITS["Describe"] & 1:  # the broker does not tell
+            if not allowed >> _BITS["Describe"] & 1:  # this broker does not report authorised operations
                 continue
             needed = {operation for acl in acls if acl.covers(topic) for operation in acl.operations}
             if not _is_written(names.role(topic)):
@@ -87,7 +88,7 @@ async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
                 if operation in needed and not allowed >> bit & 1
             ]
         for group in (names.workers_group, names.intake_group):
-            # Any broker checks the right to read before it finds that it knows no such member.
+            # A broker checks the ACL before it finds that there is no such member, so this tests only that.
             reply = await cluster.send(HeartbeatRequest(group, -1, "access-check"))
             if reply.error_code == GroupAuthorizationFailedError.errno:
                 missing.append(f"Read on the group {group}")
@@ -100,6 +101,8 @@ def _is_written(role: str) -> bool:
 
 
 class _DescribeAccess(DescribeTopics):
+    """A Metadata request that also asks which operations this user may do on each topic."""
+
     def build(self, struct_class: Any) -> Any:
         question = super().build(struct_class)
         question.include_topic_operations = True

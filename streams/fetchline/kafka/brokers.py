@@ -43,7 +43,7 @@ class Brokers:
         self._asking: dict[asyncio.Task[Any], Address] = {}
 
     async def ask(self, address: Address, request: Any) -> Any:
-        """A caller that gives up does not end the request, so a silent connection is still found out."""
+        """Asks one broker. The request outlives a caller that gives up, so a silent connection is found."""
         return await asyncio.shield(self._start(address, request))
 
     async def ask_any(self, request: Any) -> Any:
@@ -55,7 +55,7 @@ class Brokers:
         return await self.ask(last, request)
 
     async def ask_several(self, request: Any) -> dict[Address, Any]:
-        """The replies of two brokers if two can be had, so that a stale one is never the only witness."""
+        """The replies of two brokers if two answer, so that the caller need not trust a stale one alone."""
         unasked = self._best_first()
         known = [address for address in unasked if address in self.addresses.values()] or unasked
         waiting: dict[asyncio.Task[Any], Address] = {}
@@ -66,9 +66,9 @@ class Brokers:
             unasked.remove(address)
             waiting[self._start(address, request)] = address
 
-        for place, address in enumerate(known[:_ASKED_AT_ONCE]):
+        for rank, address in enumerate(known[:_ASKED_AT_ONCE]):
             # A broker that has failed is asked again to see if it is back, but only once at a time.
-            if place == 0 or address not in self._failed or address not in self._asking.values():
+            if rank == 0 or address not in self._failed or address not in self._asking.values():
                 ask_next(address)
         while waiting:
             done, _ = await asyncio.wait(
@@ -93,7 +93,7 @@ class Brokers:
         raise error
 
     async def connect(self, address: Address) -> Any:
-        """A connection of the caller's own."""
+        """Opens a connection that is not shared, for long polls. The caller must close it."""
         async with asyncio.timeout(_CONNECT_TIMEOUT_S):
             connection = await create_conn(
                 *address, request_timeout_ms=REQUEST_TIMEOUT_S * 1000, **self._options
@@ -126,7 +126,7 @@ class Brokers:
         return task
 
     async def _ask(self, address: Address, request: Any) -> Any:
-        """A kept connection may have gone silent, or its SASL session ended. A new one gets a second try."""
+        """Tries again on a new connection if the kept one is silent, or its SASL session has ended."""
         try:
             if self._is_connected(address):
                 with contextlib.suppress(errors.KafkaConnectionError, TimeoutError):

@@ -1,4 +1,4 @@
-"""Questions to the cluster that no single ledger owns: topics, leaders, groups and offsets."""
+"""A connection to a Kafka cluster: its metadata, its leaders, its coordinators and its groups."""
 
 import asyncio
 import math
@@ -30,6 +30,8 @@ METADATA_MAX_AGE_S = 5
 
 
 class Member(NamedTuple):
+    """A member of a consumer group."""
+
     id: str
     client_id: str
     partitions: set[int]
@@ -37,12 +39,17 @@ class Member(NamedTuple):
 
 
 class GroupDescription(NamedTuple):
+    """A consumer group, as its coordinator reports it."""
+
     state: str
     members: list[Member]
 
 
 class Cluster:
-    """An async context manager. Its methods raise RetriableError."""
+    """One process's view of the cluster, which its readers and producers share.
+
+    It is an async context manager. Its methods raise RetriableError unless they say otherwise.
+    """
 
     def __init__(self, kafka: KafkaSettings, client_id: str) -> None:
         self.kafka = kafka
@@ -80,7 +87,7 @@ class Cluster:
         return await self.brokers.ask_any(request)
 
     async def describe(self, *topics: str) -> dict[str, TopicInfo]:
-        """Those of the topics that exist."""
+        """Fetches the topics' metadata, and returns those that exist."""
         with kafka_errors("describe its topics"):
             try:
                 replies = await self.brokers.ask_several(DescribeTopics(list(topics)))
@@ -100,11 +107,11 @@ class Cluster:
                 raise RetriableError(f"the topic {missing[0]} does not exist")
 
     def partitions(self, *topics: str) -> list[Partition]:
-        """Of topics that have been described."""
+        """The partitions of topics that have been described."""
         return [Partition(topic, n) for topic in topics for n in range(len(self.topics[topic].leaders))]
 
     def leader(self, partition: Partition) -> Leader:
-        """Of a topic that has been described."""
+        """The partition's leader, as last described. Raises RetriableError if it has none."""
         leaders = self.topics[partition.topic].leaders
         if partition.number >= len(leaders):
             raise RetriableError(f"{partition} does not exist")
@@ -154,7 +161,10 @@ class Cluster:
             await self.ask_coordinator(group, LeaveGroupRequest(group, member_id))
 
     async def commit_offsets(self, group: str, offsets: dict[str, dict[int, int]]) -> None:
-        topics = [(topic, [(*place, "") for place in places.items()]) for topic, places in offsets.items()]
+        """Commits offsets, by topic and partition, for a group that has no members."""
+        topics = [
+            (topic, [(*pair, "") for pair in by_partition.items()]) for topic, by_partition in offsets.items()
+        ]
         with kafka_errors("commit offsets"):
             reply = await self.ask_coordinator(group, OffsetCommitRequest(group, -1, "", -1, topics))
             for topic, partitions in reply.topics:
@@ -162,6 +172,7 @@ class Cluster:
                     check(error_code, topic)
 
     async def delete_before(self, topic: str, partition: int, offset: int) -> None:
+        """Deletes a partition's records before an offset."""
         await self.refresh(topic, max_age_s=0)
         leader = self.brokers.addresses[self.leader(Partition(topic, partition)).node]
         request = DeleteRecordsRequest([(topic, [(partition, offset)])], 5000)
@@ -178,11 +189,12 @@ class Cluster:
     async def ask_coordinator(
         self, key: str, request: Any, kind: CoordinationType = CoordinationType.GROUP
     ) -> Any:
-        """Raises aiokafka's own errors."""
+        """Sends a request to the coordinator of a group or transactional id. Raises aiokafka's errors."""
         found = await self.find_coordinator(key, kind)
         return await self.brokers.ask((found.host, found.port), request)
 
     def _why_unreachable(self, cause: BaseException | None) -> str:
+        """Explains a failed first connection, and names the setting to check."""
         where = f"Kafka at {self.kafka.bootstrap}"
         match cause:
             case errors.UnsupportedSaslMechanismError():

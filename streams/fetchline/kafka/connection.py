@@ -1,4 +1,4 @@
-"""How every Kafka client of ours connects."""
+"""Turns the [kafka] settings into the options with which every connection is made."""
 
 import logging
 import os
@@ -26,7 +26,7 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
 
 
 def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
-    """It always checks the broker's certificate, and that it names the host."""
+    """A TLS context that always verifies the broker's certificate and its host name."""
     ca_file, cert_file, key_file = (_readable(kafka, key) for key in ("ca_file", "cert_file", "key_file"))
     try:
         context = ssl.create_default_context(cafile=ca_file)
@@ -34,7 +34,7 @@ def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
         raise UsageError(f"settings: `kafka.ca_file`: {ca_file} holds no certificate in PEM form") from None
 
     def key_password() -> str:
-        """Without this, OpenSSL would ask at the terminal."""
+        """The key's password. Without this callback, OpenSSL would prompt for it at the terminal."""
         if not kafka.key_password_env:
             raise UsageError(f"settings: {key_file or cert_file} is encrypted; set `kafka.key_password_env`")
         return secret(kafka.key_password_env, "kafka.key_password_env")
@@ -53,6 +53,7 @@ def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
 
 
 def _readable(kafka: KafkaSettings, key: str) -> str | None:
+    """The path in a file setting, after a check that the file can be read."""
     if not (given := getattr(kafka, key)):
         return None
     if "-----BEGIN" in given:
@@ -69,7 +70,7 @@ def _holds_no_login(record: logging.LogRecord) -> bool:
     return not any(type(value).__name__.startswith("SaslAuthenticate") for value in record.args or ())
 
 
-# At its debug level aiokafka logs every request, and a program that uses our client may have that on.
+# At its debug level aiokafka logs every request, passwords included, and a user's program may turn that on.
 logging.getLogger("aiokafka.conn").addFilter(_holds_no_login)
 # With no handler at all, Python would print each of aiokafka's retries beside our one line.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())

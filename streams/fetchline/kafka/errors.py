@@ -1,4 +1,4 @@
-"""Turns aiokafka's errors into ours."""
+"""The errors of the Kafka layer, and their conversion from aiokafka's."""
 
 import contextlib
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _NEWER_CODES = {
 
 
 class RetriableError(Exception):
-    """Kafka did not do what was asked, or did not say. Trying again may work."""
+    """A request to Kafka failed, or its result is unknown. Trying again may work."""
 
 
 class OutOfRange(RetriableError):

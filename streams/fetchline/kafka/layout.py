@@ -1,4 +1,4 @@
-"""What a deployment must never change, recorded in a topic when the topics are made."""
+"""The facts that must never change in a deployment. They are recorded when its topics are created."""
 
 import uuid
 from contextlib import closing
@@ -26,7 +26,7 @@ def suffix_list_version() -> str:
 
 
 class Layout(Stored, kw_only=True):
-    """Workers that start together may each write one. The first in the topic holds."""
+    """The record on the layout topic. Workers that start together may each write one; the first counts."""
 
     id: str
     partitions: int
@@ -35,10 +35,10 @@ class Layout(Stored, kw_only=True):
     topic_ids: dict[str, str]
     """By the topic's name without its prefix."""
     starts: dict[str, dict[int, int]]
-    """The first offsets of the input topics at that time."""
+    """Where each input partition started when the layout was written, if not at 0."""
 
     def check_worker(self, names: Names, partitions: int) -> None:
-        """Refuses a worker that would send a site to another partition than the others do."""
+        """Raises UsageError if this worker would place a site on another partition than the others do."""
         if partitions != self.partitions:
             raise UsageError(
                 f"`kafka.partitions` is {partitions}, but the topics of `{names.prefix}` were made for"
@@ -52,6 +52,7 @@ class Layout(Stored, kw_only=True):
             )
 
     def check_topics(self, names: Names, found: dict[str, TopicInfo]) -> None:
+        """Raises FetchlineError if an internal topic has grown or been recreated."""
         for name in found.keys() & {names.jobs, names.state, names.polls}:
             if len(found[name].leaders) != self.partitions:
                 raise FetchlineError(
@@ -84,6 +85,7 @@ async def read_layout(cluster: Cluster, names: Names) -> tuple[Layout | None, di
 
 
 async def propose_layout(cluster: Cluster, names: Names) -> None:
+    """Writes a layout for the topics as they are. Read it back, because another worker's may be first."""
     found = await cluster.describe(names.requests, names.control, names.jobs, names.state)
     if len(found) < 4:
         raise RetriableError("a new topic has not reached every broker")

@@ -23,12 +23,16 @@ class Leader(NamedTuple):
 
 
 class TopicInfo(NamedTuple):
+    """A topic's id, which changes if it is recreated, and its leaders."""
+
     id: str
     leaders: tuple[Leader, ...]
     """By partition number."""
 
 
 class Metadata(NamedTuple):
+    """The combined view of the brokers and of the topics that were asked for."""
+
     addresses: dict[int, Address]
     suspected: set[Address]
     """The brokers that one reply lists and another leaves out."""
@@ -39,7 +43,7 @@ _NO_LEADER = Leader(-1, -1)
 
 
 def combine(replies: Mapping[Address, Any], known: Mapping[str, TopicInfo]) -> Metadata:
-    """`known` is the earlier view. The result has only those of the topics asked for that exist."""
+    """Merges the replies with the earlier view, `known`. Topics that do not exist are left out."""
     listed = [{node: (host, port) for node, host, port, *_ in reply.brokers} for reply in replies.values()]
     addresses = {node: address for brokers in listed for node, address in brokers.items()}
     suspected = {address for node, address in addresses.items() if not all(node in each for each in listed)}

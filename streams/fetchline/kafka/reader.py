@@ -21,14 +21,14 @@ from fetchline.kafka.protocol import Fetch
 from fetchline.kafka.records import Bounds, Fetched, Message, Partition
 from fetchline.kafka.timeouts import ReplyTimeout
 
-# Compressed. The broker sends a larger batch whole.
+# This counts compressed bytes. The broker still sends a larger batch whole.
 FETCH_BYTES = 128 * 1024
-# What one call of `fetch` unpacks, give or take a batch.
+# One call of `fetch` stops decoding at the first batch that passes either limit.
 MAX_MESSAGES = 500
 MAX_UNPACKED_BYTES = 2**20
 
-# A fetch names its topic, so one that follows a pause may reach a new topic of the same name.
-_TRUST_S = 0.2
+# A fetch names its topic and not its id, so after a pause this long it may reach a recreated topic.
+_RECHECK_TOPIC_AFTER_S = 0.2
 
 
 class _Reply(NamedTuple):
@@ -46,7 +46,7 @@ class _Reply(NamedTuple):
 
 
 class KafkaReader:
-    """Implements `Reader`. It moves to a new leader as soon as the cluster's metadata names one."""
+    """Reads one partition's committed records, and moves to a new leader when the metadata names one."""
 
     def __init__(self, cluster: Cluster, topic: str, partition: int, topic_id: str | None = None) -> None:
         """With `topic_id`, it refuses to read another topic of the same name."""
@@ -65,6 +65,7 @@ class KafkaReader:
         return bounds
 
     async def fetch(self, offset: int, wait_s: float) -> Fetched:
+        """The next committed messages from `offset`. It waits up to `wait_s` for the first."""
         await asyncio.sleep(0)  # a long replay must let the loop run, even when the next batches are at hand
         if offset == self._batches_at and (fetched := self._unpack(offset)).next_offset > offset:
             return fetched
@@ -74,6 +75,7 @@ class KafkaReader:
         return self._unpack(offset)
 
     async def is_aborted(self, offset: int) -> bool:
+        """Whether an aborted transaction spans the offset. It assumes a partition with one producer."""
         reply = await self._request(offset, 0)
         return any(first_offset <= offset for _, first_offset in reply.aborted or ())
 
@@ -83,6 +85,7 @@ class KafkaReader:
             connection.close()
 
     def _unpack(self, offset: int) -> Fetched:
+        """Decodes the next batches of the last fetch, up to the limits."""
         messages: list[Message] = []
         size = 0
         self._batches_at = -1
@@ -96,12 +99,12 @@ class KafkaReader:
         return Fetched(messages, offset)
 
     async def _request(self, offset: int, wait_s: float) -> _Reply:
-        """After any error the connection is closed, so that the next request looks up the leader again."""
+        """Sends one fetch. Any error closes the connection, so that the next fetch looks up the leader."""
         try:
             with kafka_errors(f"read {self._partition}"):
                 epoch = await self._connect_to_leader()
                 sending = self._connection.send(Fetch(*self._partition, epoch, offset, FETCH_BYTES, wait_s))
-                paused = time.monotonic() > self._answered_at + _TRUST_S
+                paused = time.monotonic() > self._answered_at + _RECHECK_TOPIC_AFTER_S
                 response = await self._timeout.wait_for(sending, wait_s)
                 self._answered_at = time.monotonic()
                 check(response.error_code, self._partition.topic)
@@ -119,7 +122,7 @@ class KafkaReader:
             raise
 
     async def _connect_to_leader(self) -> int:
-        """Returns the leader's epoch."""
+        """Makes sure that the connection is to the current leader, and returns the leader's epoch."""
         epoch, node = await self._find_leader(METADATA_MAX_AGE_S if self._connection else 0)
         if self._connection is None or node != self._connected_node:
             self.close()

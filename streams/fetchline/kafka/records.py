@@ -6,6 +6,8 @@ from fetchline.messages.records import Headers
 
 
 class Partition(NamedTuple):
+    """One partition of a topic."""
+
     topic: str
     number: int
 
@@ -14,6 +16,8 @@ class Partition(NamedTuple):
 
 
 class Message(NamedTuple):
+    """A record as it was read. `sent_at` is its timestamp in seconds, if it has one."""
+
     offset: int
     sent_at: float | None
     key: bytes | None
@@ -22,12 +26,16 @@ class Message(NamedTuple):
 
 
 class Fetched(NamedTuple):
+    """The result of one fetch."""
+
     messages: list[Message]
     next_offset: int
-    """It also moves over transaction markers and aborted records, so there may be no messages."""
+    """Where to fetch next. It passes markers and aborted records, so it can move without messages."""
 
 
 class Bounds(NamedTuple):
+    """A partition's log start offset, last stable offset and high watermark."""
+
     start: int
     stable: int
     """Where the first open transaction begins, which is as far as a reader can get now."""

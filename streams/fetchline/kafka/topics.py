@@ -1,4 +1,4 @@
-"""The topics that a deployment needs: what they are, making them, and checking those that exist."""
+"""The topics that a deployment needs: their settings, their creation, and checks of those that exist."""
 
 import contextlib
 from functools import partial
@@ -15,7 +15,7 @@ from fetchline.kafka.retry import retry
 from fetchline.settings import Settings
 
 SMALLEST_OUTCOME_LIMIT = 16 * 1024
-# A job with its redirect trail, or a robots.txt, must fit.
+# One record must hold a job with all its redirects, or a whole robots.txt.
 SMALLEST_INTERNAL_LIMIT = 1_000_000
 
 _TOPIC_RESOURCE = 2
@@ -29,14 +29,18 @@ class MisconfiguredTopics(UsageError):
 
 
 class TopicSpec(NamedTuple):
+    """How one topic is created, and what is required of it if it exists."""
+
     name: str
     partitions: int
     fixed: bool
     """Whether it must have exactly that many partitions."""
     required: dict[str, str]
+    """Configs that the topic must have."""
     advised: dict[str, str]
+    """Configs that it is created with, and that an operator may change."""
     smallest_limit: int = 0
-    """The least max.message.bytes that will do."""
+    """The lowest max.message.bytes that the workers accept."""
 
     @property
     def config(self) -> dict[str, str]:
@@ -46,12 +50,12 @@ class TopicSpec(NamedTuple):
 def topic_specs(settings: Settings) -> list[TopicSpec]:
     names, count = settings.names, settings.kafka.partitions
     plain, compacted = {"cleanup.policy": "delete"}, {"cleanup.policy": "compact"}
-    endless = plain | {"retention.ms": "-1", "retention.bytes": "-1"}
+    never_expiring = plain | {"retention.ms": "-1", "retention.bytes": "-1"}
     # Only closed segments are compacted or trimmed, so small ones keep a restore short and the disk free.
     small_segments = {"segment.bytes": str(32 * 2**20), "segment.ms": str(_HOUR_MS)}
     internal = small_segments | {"max.message.bytes": str(2 * 2**20)}
     changelog = internal | {"min.cleanable.dirty.ratio": "0.3", "delete.retention.ms": str(_HOUR_MS)}
-    fleeting = plain | small_segments | {"retention.ms": str(_HOUR_MS)}
+    short_lived = plain | small_segments | {"retention.ms": str(_HOUR_MS)}
     specs = [
         TopicSpec(names.requests, count, False, plain, {}),
         TopicSpec(names.control, 1, False, plain, {}),
@@ -59,8 +63,8 @@ def topic_specs(settings: Settings) -> list[TopicSpec]:
         TopicSpec(names.rejected, count, False, {}, plain, SMALLEST_OUTCOME_LIMIT),
         TopicSpec(names.events, count, False, plain, {}, 2 * SMALLEST_OUTCOME_LIMIT),
         TopicSpec(names.breakers, 1, False, compacted, small_segments, 2 * SMALLEST_OUTCOME_LIMIT),
-        TopicSpec(names.polls, count, True, {}, fleeting),
-        TopicSpec(names.jobs, count, True, endless, internal, SMALLEST_INTERNAL_LIMIT),
+        TopicSpec(names.polls, count, True, {}, short_lived),
+        TopicSpec(names.jobs, count, True, never_expiring, internal, SMALLEST_INTERNAL_LIMIT),
         TopicSpec(names.state, count, True, compacted, changelog, SMALLEST_INTERNAL_LIMIT),
         TopicSpec(names.layout, 1, True, compacted, {}),
     ]
@@ -70,19 +74,20 @@ def topic_specs(settings: Settings) -> list[TopicSpec]:
 
 
 async def ensure_topics(settings: Settings) -> Layout:
+    """As `prepare_topics`, over a connection of its own."""
     async with Cluster(settings.kafka, f"{settings.names.prefix}.admin") as cluster:
         return await prepare_topics(cluster, settings)
 
 
 async def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
-    """Creates what is missing, if the settings allow it, and refuses what is wrong."""
+    """Creates missing topics if the settings allow it, and raises for one that is set wrongly."""
     return await retry(
         cluster, lambda: _prepare(cluster, settings, create=settings.kafka.create_topics), SETTLE_S
     )
 
 
 async def create_missing_topics(cluster: Cluster, settings: Settings) -> list[str]:
-    """Creates what is missing, and returns the names. `deployment_problems` tells what is still wrong."""
+    """Creates the missing topics and returns their names. It does not check those that exist."""
     wanted = [spec.name for spec in topic_specs(settings)]
     before = await retry(cluster, lambda: cluster.describe(*wanted), SETTLE_S)
     with contextlib.suppress(MisconfiguredTopics):
@@ -91,6 +96,7 @@ async def create_missing_topics(cluster: Cluster, settings: Settings) -> list[st
 
 
 async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Layout:
+    """One attempt. After a change it raises RetriableError, so that the next attempt checks the result."""
     names, specs = settings.names, topic_specs(settings)
     found = await cluster.describe(*(spec.name for spec in specs))
     layout = (await read_layout(cluster, names))[0] if names.layout in found else None
@@ -101,9 +107,11 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
     if missing and create:
         await create_topics(cluster, missing, settings.kafka.replication_factor)
         raise RetriableError(f"{missing[0].name} was created, but has not appeared")
-    if faults := await topic_problems(cluster, settings):
-        more = f" (and {len(faults) - 1} more; `fetchline topics --check` lists them)" if faults[1:] else ""
-        raise MisconfiguredTopics(faults[0] + more)
+    if problems := await topic_problems(cluster, settings):
+        more = (
+            f" (and {len(problems) - 1} more; `fetchline topics --check` lists them)" if problems[1:] else ""
+        )
+        raise MisconfiguredTopics(problems[0] + more)
     if layout is None:
         await propose_layout(cluster, names)
         raise RetriableError(f"the record written to {names.layout} has not appeared")
@@ -111,12 +119,12 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
 
 
 async def deployment_problems(cluster: Cluster, settings: Settings) -> list[str]:
-    """All that would stop a worker with these settings, or its intake."""
+    """Everything that would stop a worker with these settings from starting, or from reading requests."""
 
-    async def look() -> list[str]:
+    async def find_problems() -> list[str]:
         return await _layout_problems(cluster, settings) + await topic_problems(cluster, settings)
 
-    return await retry(cluster, look, SETTLE_S)
+    return await retry(cluster, find_problems, SETTLE_S)
 
 
 async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
@@ -127,23 +135,23 @@ async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
         return []
     checks = [partial(layout.check_worker, names, settings.kafka.partitions)]
     for name, topic in sorted(found.items()):
-        if len(topic.leaders) == settings.kafka.partitions:  # `topic_problems` tells of any other count
+        if len(topic.leaders) == settings.kafka.partitions:  # `topic_problems` reports any other count
             checks.append(partial(layout.check_topics, names, {name: topic}))
-    faults = []
+    problems = []
     for compare in checks:
         try:
             compare()
         except FetchlineError as error:
-            faults.append(str(error))
+            problems.append(str(error))
     if (requests := found.get(names.requests)) and requests.id not in {
         *adopted,
         layout.topic_ids["requests"],
     }:
-        faults.append(
+        problems.append(
             f"the topic {names.requests} was deleted and created again, so the workers do not read it;"
             " `fetchline topics --adopt` lets them"
         )
-    return faults
+    return problems
 
 
 async def topic_problems(cluster: Cluster, settings: Settings) -> list[str]:
@@ -151,22 +159,22 @@ async def topic_problems(cluster: Cluster, settings: Settings) -> list[str]:
     specs = topic_specs(settings)
     found = await cluster.describe(*(spec.name for spec in specs))
     configs = await read_configs(cluster, list(found))
-    faults = []
+    problems = []
     for spec in specs:
         if spec.name not in found:
-            faults.append(f"the topic {spec.name} does not exist")
+            problems.append(f"the topic {spec.name} does not exist")
             continue
         config, partitions = configs[spec.name], len(found[spec.name].leaders)
         if spec.fixed and partitions != spec.partitions:
-            faults.append(f"the topic {spec.name} has {partitions} partitions, and needs {spec.partitions}")
+            problems.append(f"the topic {spec.name} has {partitions} partitions, and needs {spec.partitions}")
         for key, value in spec.required.items():
             if config[key] != value:
-                faults.append(f"the topic {spec.name} has {key}={config[key]}, and needs {key}={value}")
+                problems.append(f"the topic {spec.name} has {key}={config[key]}, and needs {key}={value}")
         if int(limit := config["max.message.bytes"]) < spec.smallest_limit:
-            faults.append(
+            problems.append(
                 f"the topic {spec.name} has max.message.bytes={limit}, and needs {spec.smallest_limit}"
             )
-    return faults
+    return problems
 
 
 async def create_topics(cluster: Cluster, specs: list[TopicSpec], replicas: int | None) -> None:
@@ -184,6 +192,7 @@ async def create_topics(cluster: Cluster, specs: list[TopicSpec], replicas: int 
 
 
 async def read_configs(cluster: Cluster, topics: list[str]) -> dict[str, dict[str, str]]:
+    """The configs that fetchline depends on, by topic."""
     keys = ["cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes"]
     configs = {}
     with kafka_errors("read its topics' settings"):

@@ -14,7 +14,7 @@ from fetchline.kafka.producer import Producer, partition_for_key
 from fetchline.kafka.records import Partition, SkippedMarker
 from fetchline.messages.records import Record
 
-# aiokafka retries for ever. Ours is the shorter limit, so that we give up before the broker does.
+# aiokafka retries for ever. This limit is below the transaction timeout, so we give up before the broker.
 COMMIT_TIMEOUT_S = 20
 TRANSACTION_TIMEOUT_S = 30
 MAX_BATCH_BYTES = 1_000_000
@@ -29,7 +29,7 @@ class _Send(NamedTuple):
 
 
 class KafkaWriter:
-    """Implements `Writer`."""
+    """Writes one ledger's transactions. The ledger's `Writer` interface documents the methods."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class KafkaWriter:
         record_limits: dict[str, int],
         on_too_large: Callable[[str, int], Awaitable[None]],
     ) -> None:
-        """`on_too_large` hears the topic that refused a batch, and the limit that the batch had kept to."""
+        """`on_too_large` is called with a topic that refused a batch, and the limit that was in use."""
         self._cluster, self._repair, self._on_too_large = cluster, repair, on_too_large
         self._limits_at_start = dict(record_limits)
         self._producer = Producer(
@@ -115,7 +115,7 @@ class KafkaWriter:
         producer = self._producer
         producer.follow_cluster()
         await producer.begin_transaction()
-        # Each partition's first batch before any second, so that they share one request.
+        # Every partition's first batch is sent before any second one, so that they share one request.
         for round_ in zip_longest(*self._pack(records).values()):
             for partition, batch in filter(None, round_):
                 result = await producer.send_batch(batch, partition.topic, partition=partition.number)
@@ -125,6 +125,7 @@ class KafkaWriter:
             await send.result
 
     def _pack(self, records: Sequence[Record]) -> dict[Partition, list[tuple[Partition, Any]]]:
+        """Packs the records into batches, by partition."""
         topics = self._producer.client.cluster
         counts: dict[str, int] = {}
         packed: dict[Partition, list[tuple[Partition, Any]]] = {}
@@ -135,16 +136,16 @@ class KafkaWriter:
                 if not counts[topic]:
                     raise RetriableError(f"cannot commit: {topic} does not exist")
                 partition = partition_for_key(key, counts[topic]) if key else 0
-            place = Partition(topic, partition)
-            batches = packed.setdefault(place, [])
+            target = Partition(topic, partition)
+            batches = packed.setdefault(target, [])
             fields = {"key": key, "value": value, "headers": list(headers)}
             timestamp = None if at is None else round(at * 1000)
             if not batches or batches[-1][1].append(timestamp=timestamp, **fields) is None:
-                batches.append((place, self._producer.create_batch()))
+                batches.append((target, self._producer.create_batch()))
                 batches[-1][1].append(timestamp=timestamp, **fields)
         return packed
 
 
 def _error_of(future: "asyncio.Future[Any]") -> BaseException | None:
-    """Reading it also keeps asyncio from logging it."""
+    """The future's error, if it has one. Reading it also keeps asyncio from logging it."""
     return future.exception() if future.done() and not future.cancelled() else None

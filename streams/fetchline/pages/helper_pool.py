@@ -17,17 +17,19 @@ from fetchline.pages.task import PageRejection, PageResult, PageTask
 CPU_S = 3.0
 CPU_S_PER_MB = 1.0
 WALL_FACTOR = 20
-"""A helper that uses no processor time, being stopped or swapped out, is ended by the clock."""
+"""A helper that is stopped or swapped out uses no processor time, so it has a wall-clock limit too."""
 
 _SERVE = "from fetchline.pages.helper import serve; serve()"
 _CRASHES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS)
-_HARMLESS = PageTask(kind="html", utf8=b"<title>Test</title><p>Any helper can read this.", formats=("text",))
+_HARMLESS_PAGE = PageTask(
+    kind="html", utf8=b"<title>Test</title><p>Any helper can read this.", formats=("text",)
+)
 
 logger = structlog.get_logger()
 
 
 class HelperPool:
-    """Helpers start when they are first needed. No domain and no tenant can hold them all."""
+    """Starts helpers as they are needed, and lends them out. No domain or tenant can hold them all."""
 
     def __init__(self, cpu_s: float = CPU_S) -> None:
         self._cpu_s = cpu_s
@@ -39,6 +41,7 @@ class HelperPool:
         self._all: set[Process] = set()
 
     async def read(self, task: PageTask, domain: str, tenant: str) -> PageResult:
+        """Reads a page in a helper. A page that is too slow or crashes the helper gets a rejection."""
         cpu_s = self._cpu_s + CPU_S_PER_MB * len(task.utf8) / 1e6
         async with (
             self._domains.setdefault(domain, asyncio.Semaphore(self._domain_share)),
@@ -47,7 +50,7 @@ class HelperPool:
         ):
             question = frame((task, cpu_s))
             answer = await self._ask(self._idle.pop(), question, cpu_s) if self._idle else None
-            # A helper that had been waiting may have ended for reasons of its own.
+            # An idle helper may have ended for a reason other than this page, so a new one tries again.
             if not isinstance(answer, PageResult) and answer != -signal.SIGPROF:
                 answer = await self._ask(await self._start(), question, cpu_s)
             if answer in _CRASHES:
@@ -63,7 +66,7 @@ class HelperPool:
             return PageResult(
                 rejection=PageRejection(Code.UNDECODABLE, "the page crashed the process that read it")
             )
-        raise RuntimeError(f"the helper process that reads pages {_ending(answer)}")
+        raise RuntimeError(f"the helper process that reads pages {_describe_exit(answer)}")
 
     async def aclose(self) -> None:
         self._idle.clear()
@@ -71,12 +74,12 @@ class HelperPool:
 
     async def _check_helpers_work(self) -> None:
         """A page is blamed for a crash only if a new helper survives a harmless one."""
-        answer = await self._ask(await self._start(), frame((_HARMLESS, CPU_S)), CPU_S)
+        answer = await self._ask(await self._start(), frame((_HARMLESS_PAGE, CPU_S)), CPU_S)
         if not isinstance(answer, PageResult):
-            raise RuntimeError(f"the helper process cannot read any page: it {_ending(answer)}")
+            raise RuntimeError(f"the helper process cannot read any page: it {_describe_exit(answer)}")
 
     async def _start(self) -> Process:
-        # A session of its own: Ctrl-C is for the worker, which may want to finish what is in hand.
+        # A session of its own keeps Ctrl-C from it, so that the worker can finish the pages in progress.
         helper = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-c", _SERVE, stdin=PIPE, stdout=PIPE, limit=1 << 20, start_new_session=True
         )
@@ -117,7 +120,7 @@ class HelperPool:
         return await helper.wait()
 
 
-def _ending(status: int | None) -> str:
+def _describe_exit(status: int | None) -> str:
     if status is None:
         return "gave no answer in time"
     names = {-number: number.name for number in signal.Signals}
