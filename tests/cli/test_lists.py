@@ -39,10 +39,7 @@ def read(tmp_path, monkeypatch, notes):
     "content",
     [
         TABLE,
-        *(
-            TABLE.encode(coding)
-            for coding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-        ),
+        *(TABLE.encode(coding) for coding in ("utf-8-sig", "utf-16", "utf-32", "cp1252")),
         TABLE.replace("\n", "\r\n"),
         TABLE.replace("\n", "\r"),
         TABLE.replace("\n", "\n\n,\n"),
@@ -62,6 +59,13 @@ def read(tmp_path, monkeypatch, notes):
 )
 def test_a_table_gives_the_same_requests_however_it_was_saved(read, content, name):
     assert read(content, name) == REQUESTS
+
+
+@pytest.mark.parametrize("coding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["Kettle", "naïve™", "ÉÉ", "€5 – “x”", "½ £3 ©", "charset=windows-1252 é"])
+def test_a_two_line_list_keeps_its_text_in_every_encoding(read, notes, name, coding):
+    assert read(f"name,url\r\n{name},{A}\r\n".encode(coding)) == [{"url": A, "meta": {"name": name}}]
+    assert bool(notes) == (coding == "cp1252" and not name.isascii())
 
 
 @pytest.mark.parametrize(
@@ -165,6 +169,10 @@ def test_a_cell_may_span_lines(read):
         (b"PK\x03\x04", "save it as CSV"),
         (gzip.compress(b"a.test"), "compressed"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not text"),
+        (TABLE.encode("utf-16-le"), "UTF-16 with no byte-order mark"),
+        (TABLE.encode("utf-16-be"), "UTF-16 with no byte-order mark"),
+        (f"url,name\n{A},Pot\0\n", "line 2 has a NUL byte"),
+        (b"\x81\x8d\xff", "not text in a known encoding"),
         ("url,name\n", "no URLs"),
         ("", "no URLs"),
         ('[{"url": ', "not valid JSON"),

@@ -1,6 +1,5 @@
 """Reads the settings from a TOML file and the environment."""
 
-import codecs
 import json
 import os
 import tomllib
@@ -17,6 +16,7 @@ from fetchline.messages.validation_errors import explain
 from fetchline.settings.model import Settings
 from fetchline.settings.policy import DEFAULT_REVIEW_ON_WITH_OWNER, PROVIDER_TIMING_KEYS, Policy, Source
 from fetchline.settings.provider import ProviderSettings
+from fetchline.text_files import UNICODE, decode_text
 
 DEFAULT_FILE = Path("fetchline.toml")
 ENV_PREFIX = "FETCHLINE_"
@@ -75,16 +75,14 @@ def merged(base: Tables, overrides: Tables) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Reads TOML as editors save it: with or without a byte-order mark, in UTF-8 or UTF-16."""
+    """Reads a TOML file as editors save it, in a Unicode encoding with any line ends. Raises UsageError."""
     try:
-        data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        decoded = decode_text(path.read_bytes(), UNICODE)
+        if decoded is None:
+            raise UsageError(f"{path} is not UTF-8; save it as UTF-8")
+        return tomllib.loads(str(decoded).replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 (at byte {error.start}); save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
 

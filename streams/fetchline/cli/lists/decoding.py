@@ -1,18 +1,10 @@
-"""From a list's bytes to its text."""
-
-import codecs
+"""Turns a list's bytes into text, and refuses files that are not text lists."""
 
 from fetchline.cli.lists.rows import OnNote
 from fetchline.errors import UsageError
+from fetchline.text_files import UNICODE, WINDOWS_1252, decode_text
 
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+# The first bytes of the formats that people mistake for a list, with what to do instead.
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive; save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
@@ -23,35 +15,24 @@ _NOT_TEXT = {
 
 
 def decode(data: bytes, name: str, note: OnNote) -> str:
-    """The text, with `\\n` line ends and no byte-order marks, which joined files have in the middle too."""
+    """The list's text, with `\\n` line ends. Raises UsageError for a file that is not text."""
     for start, what in _NOT_TEXT.items():
         if data.startswith(start):
             raise UsageError(f"{name} is {what}")
-    encoding = next((encoding for mark, encoding in _MARKS.items() if data.startswith(mark)), None)
-    try:
-        text = data.decode(encoding or _unmarked_encoding(data))
-    except UnicodeDecodeError as error:
-        if encoding or b"\0" in data:
-            raise UsageError(f"{name} is not text (at byte {error.start}); save it as UTF-8") from None
-        note(f"{name} is not UTF-8, so it is read as Windows-1252")
-        text = "\n".join(map(_decode_legacy, data.splitlines()))
-    text = text.rstrip("\0\x1a")
+    decoded = decode_text(data, (*UNICODE, WINDOWS_1252))
+    if decoded is None:
+        raise UsageError(f"{name} is not text in a known encoding; save the list as UTF-8")
+    text = str(decoded).replace("\ufeff", "")  # files that were joined have byte-order marks in the middle
+    # Some programs end a file with Ctrl-Z, or pad it with NULs. Most binary data is valid Windows-1252,
+    # so there a NUL is never taken for padding.
+    text = text.rstrip("\x1a" if decoded.encoding == WINDOWS_1252 else "\0\x1a")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
-        raise UsageError(f"{name} is not text; save the list as UTF-8")
-    return text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _unmarked_encoding(data: bytes) -> str:
-    """In UTF-16, every other byte of an address is zero."""
-    even, odd = data[0:4096:2], data[1:4096:2]
-    if odd.count(0) > len(odd) / 2:
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 else "utf-8"
-
-
-def _decode_legacy(line: bytes) -> str:
-    """One stray byte must not garble the lines that are UTF-8."""
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", errors="replace")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UsageError(
+            f"{name} is not text: line {line} has a NUL byte, as binary files and UTF-16 with no "
+            "byte-order mark do; save the list as UTF-8"
+        )
+    if decoded.encoding == WINDOWS_1252:
+        note(f"{name} is not UTF-8, so it is read as Windows-1252")
+    return text

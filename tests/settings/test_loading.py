@@ -1,0 +1,20 @@
+import pytest
+
+from fetchline.errors import UsageError
+from fetchline.settings import load_settings
+
+TOML = '[sources.shop]\r\ndomains = ["shop.example"]\r\nowner = "naïve™ ÉÉ"\r\n'
+
+
+@pytest.mark.parametrize("coding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_file_with_a_byte_order_mark_loads_like_a_plain_one(tmp_path, coding):
+    (tmp_path / "plain.toml").write_bytes(TOML.encode())
+    (tmp_path / "marked.toml").write_bytes(f"\ufeff{TOML}".encode(coding))
+    for name in ("plain.toml", "marked.toml"):
+        assert load_settings(tmp_path / name).sources["shop"].owner == "naïve™ ÉÉ"
+
+
+def test_a_file_in_a_legacy_code_page_is_refused(tmp_path):
+    (tmp_path / "old.toml").write_bytes(TOML.encode("cp1252"))
+    with pytest.raises(UsageError, match="is not UTF-8; save it as UTF-8"):
+        load_settings(tmp_path / "old.toml")
