@@ -13,6 +13,9 @@ import certifi
 from fetchline.errors import UsageError
 from fetchline.messages.urls import parse_url
 
+# These are OpenSSL's X509_V_ERR codes for a chain that ends at no trusted root.
+_UNTRUSTED_CHAIN = frozenset({2, 18, 19, 20, 21})
+
 
 class EgressProxy(NamedTuple):
     """An HTTP or HTTPS proxy."""
@@ -93,3 +96,9 @@ def tls_context(ca_file: str | None) -> ssl.SSLContext:
     # Private CAs often lack extensions that RFC 5280 asks for, and browsers accept them.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
+
+
+def why_refused(error: ssl.SSLCertVerificationError) -> str:
+    """Says why a certificate was refused, and where a private CA goes if that would help."""
+    hint = "; a private CA goes in `network.ca_file`" if error.verify_code in _UNTRUSTED_CHAIN else ""
+    return error.verify_message.rstrip(".") + hint

@@ -1,9 +1,13 @@
 """Parses URLs as browsers do (WHATWG), and masks the passwords in them."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 import ada_url
+from publicsuffixlist import PublicSuffixList
+
+_public_suffixes = cache(PublicSuffixList)
 
 # The password in a text that is one http or https URL. URL parsers ignore tabs and line breaks, even
 # within the scheme, so this pattern allows them too.
@@ -51,6 +55,11 @@ def parse_domain(text: str) -> str:
     if text.startswith("provider:"):
         return text
     return parse_url(text if "://" in text else f"http://{text}").domain
+
+
+def registrable_domain(name: str) -> str:
+    """Returns the part of a host name that one owner holds: example.co.uk for www.example.co.uk."""
+    return _public_suffixes().privatesuffix(name) or name
 
 
 def origin_of(href: str) -> str:

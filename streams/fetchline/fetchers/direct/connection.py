@@ -6,10 +6,10 @@ from typing import cast
 
 from msgspec import Struct
 
-from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
 from fetchline.fetchers.direct.tls import describe_error
 from fetchline.fetchers.direct.wire import ResponseReader
+from fetchline.fetchers.failure import FetchError, too_large
 from fetchline.messages.reasons import Code
 
 # Once the status is known, the body of a redirect or of an error is worth only a short wait.

@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from fetchline.fetchers.direct.resolver import is_address
-from fetchline.fetchers.direct.suffixes import registrable_domain
 from fetchline.fetchers.direct.target import Target
 from fetchline.fetchers.retry_after import parse_http_date
+from fetchline.messages.urls import registrable_domain
 
 MAX_COOKIES = 50
 MAX_COOKIE_CHARS = 4096

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from weakref import WeakValueDictionary
 
-from fetchline.fetchers.direct.failure import FetchError
-from fetchline.fetchers.direct.suffixes import registrable_domain
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
+from fetchline.messages.urls import registrable_domain
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 """Returns a name's addresses, the best first, or raises OSError."""

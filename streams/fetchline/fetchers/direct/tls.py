@@ -2,12 +2,10 @@
 
 import ssl
 
-from fetchline.fetchers.direct.failure import FetchError
-from fetchline.fetchers.egress import tls_context
+from fetchline.fetchers.egress import tls_context, why_refused
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 
-# These are OpenSSL's X509_V_ERR codes for a chain that ends at no trusted root.
-_UNTRUSTED = frozenset({2, 18, 19, 20, 21})
 _NOT_TLS = frozenset({"WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG"})
 _OP_LEGACY_SERVER_CONNECT = 0x4
 # These are the ciphers that browsers offer in TLS 1.2. Python's list lacks the suites of older servers, and
@@ -28,9 +26,7 @@ def client_context(ca_file: str | None) -> ssl.SSLContext:
 def handshake_failure(peer: str, error: OSError) -> FetchError:
     """Translates an error in the TLS handshake into a reason code and a detail."""
     if isinstance(error, ssl.SSLCertVerificationError):
-        hint = "; a private CA goes in `network.ca_file`" if error.verify_code in _UNTRUSTED else ""
-        cause = error.verify_message.rstrip(".")
-        return FetchError(Code.TLS, f"the certificate of {peer} was refused: {cause}{hint}")
+        return FetchError(Code.TLS, f"the certificate of {peer} was refused: {why_refused(error)}")
     if not isinstance(error, ssl.SSLError) or isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError):
         # An overloaded server does this too, so it is worth another attempt.
         return FetchError(Code.CONNECT, f"{peer} closed the connection during the TLS handshake")

@@ -22,7 +22,7 @@ from aiohttp.abc import ResolveResult
 from aiohttp.connector import Connection
 from yarl import URL
 
-from fetchline.fetchers.egress import ProxyVariables, tls_context
+from fetchline.fetchers.egress import ProxyVariables, tls_context, why_refused
 from fetchline.fetchers.providers.compression import TooLargeError, decompress
 from fetchline.settings.network import NetworkSettings
 
@@ -33,8 +33,6 @@ SAFE_IDLE_S = 1.5
 _DNS_CACHE_S = 60
 _MAX_HEADER_BYTES = 64 * 1024
 _FRAMING_HEADERS = frozenset({"host", "content-length", "transfer-encoding"})
-# OpenSSL's X509_V_ERR codes for a chain that ends at no trusted root.
-_UNTRUSTED_CHAIN = frozenset({2, 18, 19, 20, 21})
 
 
 class RequestLimits(NamedTuple):
@@ -226,8 +224,7 @@ def _connect_error(error: Exception, peer: str) -> httpx.TransportError:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         why = f"the proxy refused the tunnel with status {error.status}"
     elif isinstance(cause, ssl.SSLCertVerificationError):
-        hint = "; a private CA goes in `network.ca_file`" if cause.verify_code in _UNTRUSTED_CHAIN else ""
-        why = f"the certificate was refused: {cause.verify_message.rstrip('.')}{hint}"
+        why = f"the certificate was refused: {why_refused(cause)}"
     elif isinstance(cause, ssl.SSLError):
         why = f"the TLS handshake failed: {cause.reason}"
     elif isinstance(cause, socket.gaierror):

@@ -1,4 +1,4 @@
-"""The errors that end a direct request."""
+"""The errors that end an HTTP request."""
 
 from fetchline.messages.reasons import Code
 

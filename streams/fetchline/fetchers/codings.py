@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import brotli  # type: ignore[import-untyped]
 
-from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 
 if sys.version_info >= (3, 14):
