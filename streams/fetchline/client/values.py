@@ -8,7 +8,7 @@ import msgspec
 
 from fetchline.errors import UsageError
 from fetchline.messages import outcome as wire
-from fetchline.messages.request import MAX_REQUEST_BYTES, Crawl, Expect, Format, Request
+from fetchline.messages.request import MAX_REQUEST_BYTES, Crawl, Expect, Format, Request, job_id_of
 from fetchline.messages.validation_errors import explain
 from fetchline.settings import Settings
 from fetchline.store import read_ref
@@ -56,7 +56,7 @@ class Receipt(NamedTuple):
 
     @classmethod
     def of(cls, job_id: object, tenant: str, origin: wire.Origin) -> "Receipt":
-        return cls(f"{origin.partition}-{origin.offset}" if job_id is None else str(job_id), tenant, origin)
+        return cls(job_id_of(job_id, origin.partition, origin.offset), tenant, origin)
 
 
 class Outcome(wire.Outcome, kw_only=True):

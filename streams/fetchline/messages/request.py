@@ -55,3 +55,8 @@ class Request(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     provider_job_id: Name | None = None
     # The caller's own data. It is never decoded, so it comes back untouched and cannot fail to encode.
     meta: Raw = NO_META
+
+
+def job_id_of(given_id: object, partition: int, offset: int) -> str:
+    """Returns a request's id. A request that gives none is known by its place in the requests topic."""
+    return f"{partition}-{offset}" if given_id is None else str(given_id)

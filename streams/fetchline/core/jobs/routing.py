@@ -14,7 +14,15 @@ from fetchline.messages.outcome import Origin, Outcome, Reason
 from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
 from fetchline.messages.reasons import Code
 from fetchline.messages.records import Headers
-from fetchline.messages.request import DEFAULT_TENANT, DIRECT, MAX_REQUEST_BYTES, NO_META, Name, Request
+from fetchline.messages.request import (
+    DEFAULT_TENANT,
+    DIRECT,
+    MAX_REQUEST_BYTES,
+    NO_META,
+    Name,
+    Request,
+    job_id_of,
+)
 from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time, parse_time
 from fetchline.messages.urls import mask_password, parse_url
@@ -51,7 +59,7 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
     policy = shared.settings.policy_of(domain)
     provider = request.provider or policy.provider
     check_provider(shared, request, provider, policy)
-    job_id = id_of(request, record.partition, record.offset)
+    job_id = job_id_of(request.id, record.partition, record.offset)
     sent_at = now if record.sent_at is None else record.sent_at
     params = None if request.params is None else msgspec.json.encode(request.params, order="sorted")
     return Job(
@@ -74,11 +82,6 @@ def apply_default_deadline(job: Job, policy: Policy) -> None:
     """Applies a changed `deadline_s` to a job whose request gave no deadline of its own."""
     if job.request.deadline is None and job.request.deadline_s is None:
         job.deadline = job.created_at + policy.deadline_s
-
-
-def id_of(request: Request, partition: int, offset: int) -> str:
-    """The request's id. A request without one is known by its place in the requests topic."""
-    return f"{partition}-{offset}" if request.id is None else str(request.id)
 
 
 def domain_of(request: Request, defaults: Policy) -> str | None:
@@ -179,7 +182,7 @@ def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
     now = format_time(context.now)
     outcome = Outcome(
         v=1,
-        id=id_of(request, record.partition, record.offset),
+        id=job_id_of(request.id, record.partition, record.offset),
         state="rejected",
         tenant=request.tenant,
         batch=request.batch,

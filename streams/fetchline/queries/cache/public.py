@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from fetchline.core.jobs.routing import domain_of, id_of, readable_request
+from fetchline.core.jobs.routing import domain_of, readable_request
 from fetchline.kafka.records import Message
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import CrawlCounts, Failure, Origin, OutcomeState
 from fetchline.messages.parsing import Refusal, parse_request, readable_fields
 from fetchline.messages.records import Headers
-from fetchline.messages.request import DEFAULT_TENANT, Request
+from fetchline.messages.request import DEFAULT_TENANT, Request, job_id_of
 from fetchline.messages.times import parse_time
 from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import Redrive
@@ -77,7 +77,7 @@ def request_row(cache: Cache, partition: int, message: Message) -> tuple[Any, ..
         pack(partition, message.offset),
         cache.scope(request.tenant, request.batch, domain_of(request, cache.settings.defaults)),
         time.time() if message.sent_at is None else message.sent_at,
-        id_of(request, partition, message.offset),
+        job_id_of(request.id, partition, message.offset),
         url,
         _digest(request.tenant, request.batch, url),
         None if request.params is None else _digest(request.params),
