@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m fetchline`."""
+
 import sys
 
 from fetchline.cli.main import main

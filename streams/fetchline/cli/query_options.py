@@ -34,10 +34,11 @@ By = Annotated[str | None, Parameter(help="Who does it, for the record. Default:
 Note = Annotated[str | None, Parameter(name=("--note", "--why"), help="Why, for the record.")]
 
 
-# The options that narrow a query to some of the jobs.
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class Filters:
+    """The options that narrow a query to some of the jobs."""
+
     tenant: Annotated[str | None, Parameter(help="Only this tenant's.")] = None
     batch: Annotated[str | None, Parameter(help="Only this batch's.")] = None
     source: Annotated[str | None, Parameter(help="Only this source's.")] = None

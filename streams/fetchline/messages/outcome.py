@@ -27,8 +27,9 @@ class Failure(Struct, frozen=True, gc=False):
     detail: str
 
 
-# Why a request was not accepted. A docstring here would become part of the published JSON Schema.
 class Reason(Struct, frozen=True, gc=False):
+    """Why a request was not accepted."""
+
     code: Code
     boundary: str
     owner: str

@@ -3,9 +3,9 @@
 from enum import StrEnum
 
 
-# A reason code, written as `boundary.name`. Outcomes, events, metrics and logs all use this list.
-# A docstring here would become part of the published JSON Schemas.
 class Code(StrEnum):
+    """A reason code, written as `boundary.name`. Outcomes, events, metrics and logs all use this list."""
+
     MALFORMED = "request.malformed"
     INVALID = "request.invalid"
     REQUEST_TOO_LARGE = "request.too_large"
