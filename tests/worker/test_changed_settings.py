@@ -63,11 +63,9 @@ def test_a_renamed_providers_jobs_are_held_until_it_is_back(deploy):
 
         restart(deployment, defaults={"first_poll_s": 0.2}, **provider_tables(renamed=mock))
         assert has(deployment.event("alert", alert="provider_missing"), status="firing", provider="api")
-        assert operator.ask(lambda view: (view.is_missing("api"), view.is_missing("renamed"))) == (
-            True,
-            False,
-        )
         assert "Resumed" in operator.run("resume", "--provider", "api").out
+        waits = {operator.json("job", job_id)[0]["waiting_for"] for job_id in (paid, unwanted)}
+        assert waits == {"its provider: the workers' settings have no [providers.api]"}
         assert "there is no provider 'apj'" in operator.run("cancel", "--provider", "apj", status=2).err
         assert (
             "Cancelled 1 open job" in operator.run("cancel", "--provider", "api", "--batch", "unwanted").out

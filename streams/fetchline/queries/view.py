@@ -100,10 +100,6 @@ class View:
         """The pauses as the partition that owns the domain has them."""
         return self._pause_indexes[partition_of(domain, self.ledgers) if self.pauses else 0]
 
-    def is_missing(self, provider: str) -> bool:
-        """Whether the workers hold this provider's jobs, because their settings no longer have it."""
-        return any(provider in progress.held_jobs for progress in self.progress)
-
     def still_has(self, command: Command) -> bool:
         """Whether a pause or an open job names the command's source and provider."""
         if any(
