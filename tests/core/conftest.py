@@ -47,6 +47,10 @@ class Partition:
     def send(self, url="https://shop.test/", **fields):
         self._append(self._names.requests, json.dumps({"url": url, **fields}).encode())
 
+    def start_on_a_recreated_topic(self):
+        """Call it before the first step."""
+        self._inputs[0] = self._inputs[0]._replace(recreated=True)
+
     def command(self, kind, **selectors):
         self._append(self._names.control, json.dumps({"type": kind, **selectors}).encode())
 

@@ -33,6 +33,16 @@ def test_a_cancel_covers_unread_requests_before_its_offsets_and_no_later_ones(pa
     assert (core.only_outcome()[1].id, [call.request.id for _, call in core.calls]) == ("earlier", ["later"])
 
 
+def test_a_cancels_offsets_do_not_apply_to_a_topic_recreated_before_the_partitions_first_step(partition):
+    core = partition(lambda call: None)
+    core.command("cancel", domain="shop.test", before_offsets={"0": 1})
+    core.now = 5
+    core.start_on_a_recreated_topic()
+    core.send(id="later")
+    core.run(6)
+    assert (core.outcomes, [call.request.id for _, call in core.calls]) == ([], ["later"])
+
+
 def test_a_command_without_a_selector_is_refused_and_changes_nothing(partition):
     core = partition(lambda call: None)
     core.send()

@@ -120,7 +120,9 @@ class Kafka:
         found = {
             name: InputTopic(name, len(self.topics[name]), {}, True) for name in (names.control, names.jobs)
         }
-        found[names.requests] = InputTopic(self.requests_id, len(self.requests), {}, self.adopted)
+        found[names.requests] = InputTopic(
+            self.requests_id, len(self.requests), {}, self.adopted, self.generation > 0
+        )
         return found
 
     @property

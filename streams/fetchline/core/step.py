@@ -46,6 +46,8 @@ class TopicSeen(NamedTuple):
     topic: str
     topic_id: str
     adopted: bool = True
+    recreated: bool = False
+    """Whether this is not the topic that the deployment was made with."""
 
 
 class Finished(NamedTuple):

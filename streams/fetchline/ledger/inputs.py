@@ -168,7 +168,7 @@ class LedgerInputs:
         inputs: list[Input] = []
         for name in (names.control, names.jobs, names.requests):
             topic = topics[name]
-            inputs.append(TopicSeen(name, topic.id, topic.adopted))
+            inputs.append(TopicSeen(name, topic.id, topic.adopted, topic.recreated))
             positions = topic.starts | positions_in(self._progress, names.role(name), topic.id)
             share = topic.share_of(self._partition, ledgers)
             for number in range(topic.partitions) if name == names.control else share:

@@ -52,9 +52,10 @@ class KafkaLog:
             if name == names.requests and topic_id not in self._adopted:
                 self._adopted |= (await read_layout(self.cluster, names))[1].keys()
             role = names.role(name)
-            starts = layout.starts.get(role, {}) if topic_id == layout.topic_ids[role] else {}
+            recreated = topic_id != layout.topic_ids[role]
+            starts = {} if recreated else layout.starts.get(role, {})
             adopted = name != names.requests or topic_id in self._adopted
-            inputs[name] = InputTopic(topic_id, len(leaders), starts, adopted)
+            inputs[name] = InputTopic(topic_id, len(leaders), starts, adopted, recreated)
         if changed := inputs != self.inputs:
             self.inputs = inputs
         return changed

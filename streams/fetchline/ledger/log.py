@@ -16,6 +16,8 @@ class InputTopic(NamedTuple):
     """Where reading begins, for partitions that had lost records before the deployment was made."""
     adopted: bool
     """False for a requests topic that was recreated, until an operator says to read it."""
+    recreated: bool = False
+    """Whether this is not the topic that the deployment was made with."""
 
     def share_of(self, ledger: int, ledgers: int) -> range:
         """The partitions that a ledger reads: ledger p of N has each q with q mod N = p."""

@@ -37,6 +37,9 @@ def skip_gap(context: Context, gap: Gap) -> None:
 def record_topic_id(context: Context, seen: TopicSeen) -> None:
     """Notes an input topic's id. If the topic was created again, switches to the new one's positions."""
     progress, role = context.table.progress, context.names.role(seen.topic)
+    if role == "requests" and seen.recreated and role not in progress.topic_ids:
+        # This partition never saw the first topic, but it may yet read cancels that hold offsets in it.
+        progress.replaced_at = context.now
     known_id = progress.topic_ids.setdefault(role, seen.topic_id)
     if known_id != seen.topic_id:
         # The old positions are kept: a worker that has not noticed the change may yet take over, and go back.
