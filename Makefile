@@ -15,8 +15,9 @@ install: $(VENV)/.installed
 
 dev: $(VENV)/.installed-dev
 
+# By default xdist would leave the files with the fewest tests for last, and those are the slowest.
 test: dev
-	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
