@@ -88,10 +88,13 @@ class Engine:
         finished: Iterable[Finished] = (),
         due: Iterable[tuple[str, int]] = (),
         starting: Starting = "all",
+        *,
+        must_commit: bool = False,
     ) -> Batch:
         """Applies new records, finished calls, returned poll events and due timers, and then leases calls.
 
-        Raises JobFault if the core fails on one job.
+        With `must_commit`, the batch has a row to write even if nothing changed. Raises JobFault if the core
+        fails on one job.
         """
         self.committed()
         context = self._context
@@ -117,7 +120,7 @@ class Engine:
         self._timers.fire()
         self._start_calls(starting)
         self._timers.end_breaker_waits()
-        return self._close_step()
+        return self._close_step(must_commit)
 
     def committed(self) -> None:
         """Applies the last step to the provider accounts, which the worker's partitions share.
@@ -182,7 +185,7 @@ class Engine:
     def _leased(self) -> int:
         return self.progress.states.get(State.LEASED, 0)
 
-    def _close_step(self) -> Batch:
+    def _close_step(self, must_commit: bool) -> Batch:
         context = self._context
         context.domains.save_touched()
         publish_account_alerts(context)
@@ -193,7 +196,7 @@ class Engine:
         held = sum(map(Counter, self.progress.held_jobs.values()), Counter[State]())
         self.backlog = Backlog(dict(self.progress.states), oldest_at, dict(self.progress.alerts), held)
         batch, context.batch = context.batch, Batch()
-        batch.changes = context.table.take_changes(committing=bool(batch.records))
+        batch.changes = context.table.take_changes(committing=must_commit or bool(batch.records))
         return batch
 
     def _stored_leases(self, disk: Disk) -> dict[str, int]:

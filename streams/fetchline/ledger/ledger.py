@@ -97,6 +97,7 @@ class Ledger:
         """Provider cancels from a failed commit. Each is sent only if its job turns out to have ended."""
         self._stopping = False
         self._disowned = False
+        self._must_commit = False
         self._woken = asyncio.Event()
 
     @property
@@ -112,6 +113,11 @@ class Ledger:
 
     def add_poll_event(self, job: str, token: int) -> None:
         self._mailbox.add_poll_event(job, token)
+        self.wake()
+
+    def check_not_fenced(self) -> None:
+        """Makes the next step commit. A ledger with nothing to write would never learn that it is fenced."""
+        self._must_commit = True
         self.wake()
 
     def wake(self) -> None:
@@ -201,7 +207,8 @@ class Ledger:
             received = [*inputs.take(), *self._health.alerts]
             starting = self.starting if inputs.has_read_commands else "nothing"
             began_at = self._clock()
-            batch = engine.step(began_at, received, finished, due, starting)
+            must_commit, self._must_commit = self._must_commit, False
+            batch = engine.step(began_at, received, finished, due, starting, must_commit=must_commit)
             if self._doubtful_cancels:
                 batch.calls += [call for call in self._doubtful_cancels if not engine.has_job(call.job)]
                 self._doubtful_cancels = []

@@ -92,6 +92,9 @@ class Partitions:
         self._group.on_assignment(self.assigned)
         for partition in sorted(self._running.keys() - self.assigned):
             self._release(partition, drain_s=0)
+        for ledger in self.ledgers.values():
+            # If this worker missed a rebalance, another may have owned the partition meanwhile.
+            ledger.check_not_fenced()
         for partition in sorted(self.assigned - self._running.keys() - self._leaving.keys()):
             self._start_ledger(partition)
         self._allow_calls("all")
