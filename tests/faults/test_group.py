@@ -5,7 +5,7 @@ import signal
 import threading
 from pathlib import Path
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer
 
 from fetchline.demo.providers import FirecrawlMock
 from tests.support.deployment import until
@@ -183,3 +183,15 @@ def test_a_group_that_refuses_the_worker_stops_it_with_the_cause(deploy):
         assert "other than a fetchline worker" in last_words(deployment.start_worker(wait=False))
     finally:
         stranger.close()
+
+
+def test_an_idle_ledger_that_was_fenced_takes_over_again_at_the_next_rebalance(deploy):
+    deployment = deploy()
+    first = deployment.start_worker()
+    for partition in first.assigned:
+        transactional_id = deployment.settings.names.transactional_id(partition)
+        Producer({**deployment.client_options, "transactional.id": transactional_id}).init_transactions(60)
+
+    deployment.start_worker()
+    (kept,) = first.assigned
+    until(lambda: [line["partition"] for line in first.logged("partition_taken")].count(kept) == 2)
