@@ -27,6 +27,8 @@ from tests.support.sites import held, page
 
 # Longer than any test waits, so only a worker that leaves by itself can hand over.
 ENDLESS = {"session_timeout_s": 600}
+# On a slow machine, held calls would time out while workers start, and open their breakers.
+PATIENT = {"defaults": {"read_timeout_s": 200, "attempt_timeout_s": 200}}
 
 
 class SlowToAnswer(FirecrawlMock):
@@ -63,7 +65,7 @@ def listening_ports(pid):
 def test_workers_join_and_leave_with_calls_in_flight(deploy, sites):
     """Only the partitions that must move do, and a worker with none stands by."""
     release = threading.Event()
-    deployment = deploy(FORGETFUL | {"kafka": ENDLESS}, hosts=HOSTS)
+    deployment = deploy(FORGETFUL | PATIENT | {"kafka": ENDLESS}, hosts=HOSTS)
     first = deployment.start_worker()
     ids = hold_open(deployment, sites, release)
     second = deployment.start_worker()
