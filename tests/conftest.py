@@ -1,4 +1,4 @@
-pytest_plugins = ["tests.support.broker", "tests.support.deployment", "tests.support.kafka"]
+pytest_plugins = ["tests.support.broker", "tests.support.kafka", "tests.support.deployment"]
 
 
 def pytest_make_parametrize_id(val, argname):

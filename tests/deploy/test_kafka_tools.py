@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 
-from fetchline.local.java import tool_command
 from tests.support.deployment import PUBLIC_TOPICS, Deployment, until
+from tests.support.kafka import tool_command
 from tests.support.sites import Sites, page, status
 
 

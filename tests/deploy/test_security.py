@@ -16,7 +16,6 @@ from confluent_kafka.admin import AclBindingFilter, AclOperation
 from fetchline import BlockingClient, FetchlineError
 from fetchline.kafka.acls import check_worker_access
 from fetchline.kafka.cluster import Cluster
-from fetchline.local.java import tool_command
 from fetchline.settings import load_settings
 from fetchline.settings.loading import merged
 from tests.cli.commands import in_process, json_lines
@@ -32,6 +31,7 @@ from tests.deploy.secured import (
 )
 from tests.support.deployment import Deployment, until
 from tests.support.faults import FAULTY_WORKER, done
+from tests.support.kafka import tool_command
 from tests.support.sites import Sites, page, status
 
 

@@ -11,12 +11,12 @@ from msgspec import structs
 from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.job_rows import Job
 from fetchline.core.state.progress import Progress
-from fetchline.kafka.topics import ensure_topics
 from fetchline.messages.outcome import Origin
 from fetchline.messages.request import Request
 from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time
 from tests.support.deployment import until
+from tests.support.kafka import ensure_topics
 
 URL = "https://shop.test/p"
 

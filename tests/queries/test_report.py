@@ -9,12 +9,12 @@ from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.layout import adopt_requests
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Fetched
-from fetchline.kafka.topics import ensure_topics
 from fetchline.messages.times import format_time
 from fetchline.queries.jobs import find_job
 from fetchline.queries.report import reconcile
 from fetchline.queries.view import Selection
 from tests.queries.operating import has
+from tests.support.kafka import ensure_topics
 
 
 def test_a_request_is_open_wherever_it_stands(forger, operator):

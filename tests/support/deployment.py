@@ -8,6 +8,7 @@
 Each deployment has a topic prefix of its own. On a clean exit it checks that no request has two outcomes.
 """
 
+import asyncio
 import contextlib
 import itertools
 import json
@@ -18,6 +19,7 @@ import sys
 import time
 import uuid
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tomli_w
@@ -26,6 +28,7 @@ from confluent_kafka.admin import AdminClient
 
 from fetchline.settings import settings_from
 from fetchline.settings.loading import merged
+from tests.support.kafka import ensure_topics
 
 PATIENCE_S = 90
 PUBLIC_TOPICS = ("accepted", "rejected", "events", "breakers", "polls")
@@ -190,9 +193,8 @@ class Deployment:
     # Producing. The topics must exist: start a worker first, or call `create_topics`.
 
     def create_topics(self):
-        code = "import asyncio, fetchline.kafka.topics as t, fetchline.settings as s\n"
-        code += "asyncio.run(t.ensure_topics(s.load_settings()))"
-        subprocess.run([sys.executable, "-c", code], cwd=self.folder, env=self.env, check=True)
+        with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
+            thread.submit(asyncio.run, ensure_topics(self.settings)).result()
 
     def send(self, url=None, *, key=None, headers=None, partition=-1, flush=True, **fields):
         """A request. Returns its id."""

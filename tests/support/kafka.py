@@ -1,4 +1,4 @@
-"""Fixtures for tests that use the Kafka layer directly."""
+"""Fixtures and helpers for tests that use the Kafka layer directly."""
 
 import asyncio
 import uuid
@@ -10,6 +10,8 @@ from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.patches import tune_aiokafka
 from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.topics import prepare_topics
+from fetchline.local.java import java_command
 from fetchline.settings.kafka import KafkaSettings
 
 
@@ -45,6 +47,22 @@ def new_topic(admin, cluster):
     yield make
     for deletion in admin.delete_topics(list(made)).values() if made else ():
         deletion.result()
+
+
+def tool_command(main_class, *arguments):
+    """The command line of one of Kafka's own tools, such as `consumer.ConsoleConsumer`.
+
+    A class name that does not start with `kafka.` or `org.` is taken under `org.apache.kafka.tools`.
+    """
+    if not main_class.startswith(("kafka.", "org.")):
+        main_class = f"org.apache.kafka.tools.{main_class}"
+    return java_command(main_class, *arguments, tools=True)
+
+
+async def ensure_topics(settings):
+    """Prepares the deployment's topics as a worker would, and returns the layout."""
+    async with Cluster(settings.kafka, f"{settings.names.prefix}.admin") as cluster:
+        return await prepare_topics(cluster, settings)
 
 
 async def _is_served(cluster, name, old):

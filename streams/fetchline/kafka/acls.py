@@ -1,6 +1,6 @@
 """The ACLs that each role needs, and a check that a worker has its own."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from aiokafka.errors import GroupAuthorizationFailedError
 from aiokafka.protocol.group import HeartbeatRequest
@@ -8,7 +8,7 @@ from aiokafka.protocol.group import HeartbeatRequest
 from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import kafka_errors
-from fetchline.kafka.protocol import DescribeTopics
+from fetchline.kafka.protocol import metadata_request
 from fetchline.kafka.retry import retry
 from fetchline.kafka.topics import SETTLE_S, topic_specs
 from fetchline.settings import Settings
@@ -75,7 +75,8 @@ async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
     names, acls = settings.names, acls_by_role(settings)["worker"]
     missing = []
     with kafka_errors("check its ACLs"):
-        reply = await cluster.send(_DescribeAccess([spec.name for spec in topic_specs(settings)]))
+        topics = [spec.name for spec in topic_specs(settings)]
+        reply = await cluster.send(metadata_request(topics, with_operations=True))
         for _, topic, *_, allowed, _ in sorted(reply.topics, key=lambda entry: entry[1]):
             if not allowed >> _BITS["Describe"] & 1:  # this broker does not report authorised operations
                 continue
@@ -98,12 +99,3 @@ async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
 def _is_written(role: str) -> bool:
     """Whether a running worker writes the topic. ACLs that are stricter than ours may omit the rest."""
     return role not in ("requests", "control", "layout")
-
-
-class _DescribeAccess(DescribeTopics):
-    """A Metadata request that also asks which operations this user may do on each topic."""
-
-    def build(self, struct_class: Any) -> Any:
-        question = super().build(struct_class)
-        question.include_topic_operations = True
-        return question

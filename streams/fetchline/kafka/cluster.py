@@ -21,7 +21,7 @@ from fetchline.kafka.brokers import Brokers
 from fetchline.kafka.connection import client_options
 from fetchline.kafka.errors import RetriableError, check, kafka_errors
 from fetchline.kafka.metadata import Leader, TopicInfo, combine
-from fetchline.kafka.protocol import ByTopic, DescribeTopics
+from fetchline.kafka.protocol import ByTopic, metadata_request
 from fetchline.kafka.records import Partition
 from fetchline.settings.kafka import KafkaSettings
 
@@ -90,7 +90,7 @@ class Cluster:
         """Fetches the topics' metadata, and returns those that exist."""
         with kafka_errors("describe its topics"):
             try:
-                replies = await self.brokers.ask_several(DescribeTopics(list(topics)))
+                replies = await self.brokers.ask_several(metadata_request(list(topics)))
             except NotImplementedError:
                 raise FetchlineError("fetchline needs Apache Kafka 2.8 or later") from None
             self.brokers.addresses, self.brokers.suspected, found = combine(replies, self.topics)

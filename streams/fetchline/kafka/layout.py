@@ -1,6 +1,7 @@
 """The facts that must never change in a deployment. They are recorded when its topics are created."""
 
 import uuid
+from collections.abc import Collection
 from contextlib import closing
 from importlib.metadata import version
 
@@ -10,8 +11,8 @@ from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.metadata import TopicInfo
+from fetchline.kafka.offsets import EARLIEST, list_offsets
 from fetchline.kafka.reader import KafkaReader
-from fetchline.kafka.records import Bounds
 from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.stored import Stored, decode_stored, encode
 from fetchline.messages.topics import Names
@@ -65,6 +66,10 @@ class Layout(Stored, kw_only=True):
                     " would answer old requests twice, so start afresh with another `topic_prefix`"
                 )
 
+    def reads_requests(self, topic: TopicInfo, adopted: Collection[str]) -> bool:
+        """Whether the workers read this requests topic: it is the first one, or an operator adopted it."""
+        return topic.id == self.topic_ids["requests"] or topic.id in adopted
+
 
 _DECODER = msgspec.json.Decoder(Layout)
 
@@ -90,10 +95,10 @@ async def propose_layout(cluster: Cluster, names: Names) -> None:
     if len(found) < 4:
         raise RetriableError("a new topic has not reached every broker")
     starts: dict[str, dict[int, int]] = {}
-    for name in (names.requests, names.control):
-        for partition in range(len(found[name].leaders)):
-            if start := (await _bounds(cluster, name, partition)).start:
-                starts.setdefault(names.role(name), {})[partition] = start
+    inputs = cluster.partitions(names.requests, names.control)
+    for (name, number), start in (await list_offsets(cluster, inputs, EARLIEST)).items():
+        if start:
+            starts.setdefault(names.role(name), {})[number] = start
     proposal = Layout(
         id=uuid.uuid4().hex,
         partitions=len(found[names.state].leaders),
@@ -109,15 +114,10 @@ async def adopt_requests(cluster: Cluster, names: Names) -> bool:
     """Lets the workers read a recreated requests topic from its start. Returns False if they do already."""
     layout, adopted = await read_layout(cluster, names)
     topic = (await cluster.describe(names.requests)).get(names.requests)
-    if layout is None or topic is None or topic.id in {*adopted, layout.topic_ids["requests"]}:
+    if layout is None or topic is None or layout.reads_requests(topic, adopted):
         return False
     await _append(cluster, names, _ADOPTED + topic.id.encode(), encode(Stored()))
     return True
-
-
-async def _bounds(cluster: Cluster, topic: str, partition: int) -> Bounds:
-    with closing(KafkaReader(cluster, topic, partition)) as reader:
-        return await reader.bounds()
 
 
 async def _append(cluster: Cluster, names: Names, key: bytes, value: bytes) -> None:

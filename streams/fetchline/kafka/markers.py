@@ -19,7 +19,7 @@ from aiokafka.client import CoordinationType
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import RetriableError, check, kafka_errors
 from fetchline.kafka.producer import Producer
-from fetchline.kafka.protocol import DescribeProducers, DescribeTransaction
+from fetchline.kafka.protocol import producers_request, transaction_request
 from fetchline.kafka.records import Partition, SkippedMarker
 
 # Brokers do not tell their release, but 4.3 is the first that takes version 5 of DescribeLogDirs.
@@ -104,7 +104,7 @@ class MarkerRepair:
     async def _coordinator_state(self) -> str | None:
         name = self.transactional_id
         with kafka_errors("describe its transaction"):
-            request = DescribeTransaction(name)
+            request = transaction_request(name)
             reply = await self._cluster.ask_coordinator(name, request, CoordinationType.TRANSACTION)
             error_code, _, state, *_ = reply.transactions[0]
             if error_code == _TRANSACTIONAL_ID_NOT_FOUND:
@@ -129,7 +129,7 @@ class MarkerRepair:
                     await asyncio.sleep(_LONGEST_WAIT_S)
                     await self._find_leaders(partitions)
                 with kafka_errors("look for open transactions"):
-                    answers = await self._cluster.ask_leaders(partitions, DescribeProducers)
+                    answers = await self._cluster.ask_leaders(partitions, producers_request)
             except RetriableError as error:
                 producer.note_error(error)
                 failed = True

@@ -5,7 +5,7 @@ from functools import partial
 
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import kafka_errors
-from fetchline.kafka.protocol import ListOffsets
+from fetchline.kafka.protocol import offsets_request
 from fetchline.kafka.records import Bounds, Partition
 
 LATEST, EARLIEST = -1, -2
@@ -16,7 +16,7 @@ async def list_offsets(
 ) -> dict[Partition, int]:
     """Each partition's first offset from that time on, or -1 if it has none. Raises RetriableError."""
     with kafka_errors("read offsets"):
-        request_for = partial(ListOffsets, timestamp_ms=timestamp_ms, committed=committed)
+        request_for = partial(offsets_request, timestamp_ms=timestamp_ms, committed=committed)
         answers = await cluster.ask_leaders(partitions, request_for)
     return {partition: offset for partition, (_, offset, _) in answers.items()}
 

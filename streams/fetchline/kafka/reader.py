@@ -17,7 +17,7 @@ from fetchline.kafka.cluster import METADATA_MAX_AGE_S, Cluster
 from fetchline.kafka.errors import OutOfRange, RetriableError, check, kafka_errors
 from fetchline.kafka.metadata import Leader
 from fetchline.kafka.offsets import partition_bounds
-from fetchline.kafka.protocol import Fetch
+from fetchline.kafka.protocol import fetch_request
 from fetchline.kafka.records import Bounds, Fetched, Message, Partition
 from fetchline.kafka.timeouts import ReplyTimeout
 
@@ -103,7 +103,9 @@ class KafkaReader:
         try:
             with kafka_errors(f"read {self._partition}"):
                 epoch = await self._connect_to_leader()
-                sending = self._connection.send(Fetch(*self._partition, epoch, offset, FETCH_BYTES, wait_s))
+                sending = self._connection.send(
+                    fetch_request(*self._partition, epoch, offset, FETCH_BYTES, wait_s)
+                )
                 paused = time.monotonic() > self._answered_at + _RECHECK_TOPIC_AFTER_S
                 response = await self._timeout.wait_for(sending, wait_s)
                 self._answered_at = time.monotonic()

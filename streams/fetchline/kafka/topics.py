@@ -73,12 +73,6 @@ def topic_specs(settings: Settings) -> list[TopicSpec]:
     return [spec._replace(advised=spec.advised | durable) for spec in specs]
 
 
-async def ensure_topics(settings: Settings) -> Layout:
-    """As `prepare_topics`, over a connection of its own."""
-    async with Cluster(settings.kafka, f"{settings.names.prefix}.admin") as cluster:
-        return await prepare_topics(cluster, settings)
-
-
 async def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
     """Creates missing topics if the settings allow it, and raises for one that is set wrongly."""
     return await retry(
@@ -143,10 +137,7 @@ async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
             compare()
         except FetchlineError as error:
             problems.append(str(error))
-    if (requests := found.get(names.requests)) and requests.id not in {
-        *adopted,
-        layout.topic_ids["requests"],
-    }:
+    if names.requests in found and not layout.reads_requests(found[names.requests], adopted):
         problems.append(
             f"the topic {names.requests} was deleted and created again, so the workers do not read it;"
             " `fetchline topics --adopt` lets them"

@@ -60,16 +60,6 @@ def java_command(
     return [find_java(), quiet, *options, "-cp", class_path, main_class, *arguments]
 
 
-def tool_command(main_class: str, *arguments: str) -> list[str]:
-    """The command line of one of Kafka's own tools, such as `consumer.ConsoleConsumer`.
-
-    A class name that does not start with `kafka.` or `org.` is taken under `org.apache.kafka.tools`.
-    """
-    if not main_class.startswith(("kafka.", "org.")):
-        main_class = f"org.apache.kafka.tools.{main_class}"
-    return java_command(main_class, *arguments, tools=True)
-
-
 def start_tied_to_parent(
     command: Sequence[str], *, log: IO[bytes], lock: IO[bytes]
 ) -> subprocess.Popen[bytes]:

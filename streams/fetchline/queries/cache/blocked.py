@@ -11,7 +11,7 @@ from fetchline.kafka.batches import record_batches
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import kafka_errors
 from fetchline.kafka.offsets import read_bounds
-from fetchline.kafka.protocol import Fetch
+from fetchline.kafka.protocol import fetch_request
 from fetchline.kafka.records import Bounds, Message, Partition
 from fetchline.queries.answers import OpenTransaction
 from fetchline.queries.cache.public import request_row
@@ -108,6 +108,6 @@ async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> b
     """Fetches uncommitted records. The result is empty if the broker is throttling this client."""
     wanted = Partition(topic, partition)
     epoch = cluster.leader(wanted).epoch
-    request = Fetch(topic, partition, epoch, offset, _FETCH_BYTES, wait_s=0, committed=False)
+    request = fetch_request(topic, partition, epoch, offset, _FETCH_BYTES, wait_s=0, committed=False)
     answers = await cluster.ask_leaders([wanted], lambda _: request)
     return (answers[wanted][-1] or b"") if answers else b""
