@@ -134,6 +134,16 @@ def test_a_broker_that_ends_each_session_after_a_second_does_not_stop_the_work(s
     assert not worker.logged("group_interrupted", "ledger_interrupted")
 
 
+@pytest.mark.parametrize(("listener", "is_kept"), [("EXPIRING", False), ("SASL", True)])
+async def test_a_connection_is_not_used_beyond_the_end_of_its_session(secure, listener, is_kept):
+    kafka = load_settings(secure(listener, "SCRAM-SHA-256").config_of("client")).kafka
+    async with Cluster(kafka, "test") as cluster:
+        connection = await cluster.brokers.connect(*cluster.brokers.addresses.values())
+        await asyncio.sleep(SESSION_LIFETIME_S)
+        assert connection.connected() is is_kept
+        connection.close()
+
+
 def test_the_printed_script_works_with_kafkas_own_tools(secure, tmp_path):
     """Each of its lines starts Java, so one of each kind is run."""
     deployment = secure()

@@ -10,7 +10,7 @@ from aiokafka import errors
 from aiokafka.conn import create_conn
 
 from fetchline.kafka.errors import TRANSPORT_ERRORS
-from fetchline.kafka.patches import api_versions, report_closed_sockets
+from fetchline.kafka.patches import api_versions, patch_connections
 from fetchline.kafka.timeouts import REQUEST_TIMEOUT_S, ReplyTimeout
 
 _CONNECT_TIMEOUT_S = 10
@@ -28,7 +28,7 @@ class Brokers:
     """
 
     def __init__(self, options: dict[str, Any]) -> None:
-        report_closed_sockets()
+        patch_connections()
         self.addresses: dict[int, Address] = {}
         """By node id, as last heard."""
         self.suspected: set[Address] = set()

@@ -1,6 +1,8 @@
 """Every use of a private part of aiokafka. Its version is pinned exactly, and tests cover each."""
 
 import asyncio
+import math
+import time
 from collections.abc import Collection, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple, NoReturn
@@ -10,6 +12,7 @@ import aiokafka.producer.sender
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.errors import KafkaConnectionError
+from aiokafka.protocol.admin import SaslAuthenticateRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record import default_records
 from aiokafka.record._crecords import default_records as compiled_records
@@ -31,20 +34,39 @@ def tune_aiokafka() -> None:
 
 
 @cache
-def report_closed_sockets() -> None:
-    """Makes a request on a socket that has just been reset raise KafkaConnectionError, as aiokafka intends.
+def patch_connections() -> None:
+    """Mends two faults in aiokafka's connections.
 
-    Under uvloop it raises RuntimeError, which no retry loop expects.
+    - Under uvloop, a request on a socket that has just been reset raises RuntimeError, which no retry loop
+      expects. It now raises KafkaConnectionError.
+    - A broker may limit the life of a SASL session. aiokafka never logs in again, so the broker hangs up on
+      the first request after that, which may be a commit. An idle connection now closes itself halfway
+      through its session, and its user opens a new one.
     """
-    send = AIOKafkaConnection.send
+    send, connected = AIOKafkaConnection.send, AIOKafkaConnection.connected
 
-    def send_if_open(connection: Any, *arguments: Any, **options: Any) -> Any:
+    def send_if_open(connection: Any, request: Any, **options: Any) -> Any:
         if connection._writer is not None and connection._writer.is_closing():
             connection.close(reason=CloseReason.CONNECTION_BROKEN)
             raise KafkaConnectionError(f"Connection at {connection.host}:{connection.port} closed")
-        return send(connection, *arguments, **options)
+        if isinstance(request, SaslAuthenticateRequest):
+            return log_in(connection, request)
+        return send(connection, request, **options)
 
-    AIOKafkaConnection.send = send_if_open
+    async def log_in(connection: Any, request: Any) -> Any:
+        sent_at = time.monotonic()
+        reply = await send(connection, request)
+        if lifetime_ms := getattr(reply, "session_lifetime_ms", 0):
+            connection.renew_at = sent_at + lifetime_ms / 1000 / 2
+        return reply
+
+    def is_usable(connection: Any) -> bool:
+        if time.monotonic() > connection.renew_at and not connection._requests:
+            connection.close(reason=CloseReason.IDLE_DROP)
+        return bool(connected(connection))
+
+    AIOKafkaConnection.renew_at = math.inf
+    AIOKafkaConnection.send, AIOKafkaConnection.connected = send_if_open, is_usable
 
 
 def api_versions(connection: Any) -> dict[int, tuple[int, int]]:

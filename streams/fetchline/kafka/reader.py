@@ -126,7 +126,7 @@ class KafkaReader:
     async def _connect_to_leader(self) -> int:
         """Makes sure that the connection is to the current leader, and returns the leader's epoch."""
         epoch, node = await self._find_leader(METADATA_MAX_AGE_S if self._connection else 0)
-        if self._connection is None or node != self._connected_node:
+        if self._connection is None or not self._connection.connected() or node != self._connected_node:
             self.close()
             brokers = self._cluster.brokers
             self._connection, self._connected_node = await brokers.connect(brokers.addresses[node]), node
