@@ -27,6 +27,8 @@ class FetchLimits(Struct, gc=False):
     max_body_bytes: int
     truncate_body: bool = False
     """Whether a body over the limit is truncated instead of refused."""
+    repeatable: bool = True
+    """Whether sending the request twice is harmless. It is false for a provider's submit."""
 
     @property
     def max_encoded_bytes(self) -> int:

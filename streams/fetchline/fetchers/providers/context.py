@@ -1,6 +1,7 @@
 """The state of one provider call, and the HTTP requests that are made for it."""
 
 import asyncio
+import math
 import time
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
@@ -9,9 +10,9 @@ import ada_url
 import httpx
 
 from fetchline.core.calls import Call, Failed, Running
+from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.providers import http
 from fetchline.fetchers.providers.account import ProviderAccount, TracedRequest
-from fetchline.fetchers.providers.compression import TooLargeError
 from fetchline.fetchers.providers.description import (
     DONE,
     RUNNING,
@@ -26,7 +27,6 @@ from fetchline.fetchers.providers.replies import as_number, as_status, default_c
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.fetchers.providers.submits import request_scope, submit_body
 from fetchline.fetchers.providers.templates import as_text
-from fetchline.fetchers.providers.transport import RequestLimits
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
 
@@ -224,8 +224,8 @@ class CallContext:
         # Connecting gets at most half of the time, so that a sent submit has time for its reply.
         left_s = self._deadline - started
         connect_timeout_s = min(self.policy.connect_timeout_s, left_s / 2)
-        limits = RequestLimits(
-            self._deadline, connect_timeout_s, account.max_reply_bytes, repeatable=phase != "submit"
+        limits = FetchLimits(
+            self._deadline, connect_timeout_s, math.inf, account.max_reply_bytes, repeatable=phase != "submit"
         )
         if_unanswered = Code.SUBMIT_UNKNOWN if phase == "submit" else Code.UNAVAILABLE
         reply = None
@@ -240,7 +240,7 @@ class CallContext:
         except httpx.ReadError as error:
             raise self.end_with(if_unanswered, f"the reply to the {phase} was lost: {error}") from None
         except httpx.DecodingError as error:
-            code = if_too_large if isinstance(error, TooLargeError) else Code.BAD_REPLY
+            code = if_too_large if isinstance(error, http.TooLargeError) else Code.BAD_REPLY
             raise self.end_with(code, f"the {phase}'s reply cannot be used: {error}") from None
         except httpx.LocalProtocolError as error:
             raise self.end_with(Code.BAD_REQUEST, f"cannot make the {phase}: {error}") from None
