@@ -21,9 +21,9 @@ from fetchline.fetchers.direct.redirects import location_of, refresh_of
 from fetchline.fetchers.direct.target import target_of
 from fetchline.fetchers.direct.wire import ResponseHead, ResponseReader
 from fetchline.fetchers.failure import FetchError
-from fetchline.fetchers.providers.json_codec import parse_json
 from fetchline.fetchers.retry_after import MAX_WAIT_S, parse_retry_after
 from fetchline.messages.urls import mask_password, parse_url
+from fetchline.pages.untyped_json import parse_lenient_json
 
 CODINGS = ("gzip", "deflate", "br", "zstd")
 OUTPUT_LIMIT = 4_000_000
@@ -123,7 +123,7 @@ def passwords(data):
 
 def provider_json(data):
     """Whatever is read from a provider's reply can be written to Kafka."""
-    msgspec.json.encode(parse_json(data))
+    msgspec.json.encode(parse_lenient_json(data))
 
 
 # Each parser's check, with the pieces that its inputs are made of.

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fetchline.fetchers.providers.json_codec import dump_json, parse_json
+from fetchline.pages.untyped_json import dump_json, parse_lenient_json
 from tests.support.providers import driving
 from tests.support.sites import Sites, status
 
@@ -26,9 +26,9 @@ VALUES = st.recursive(
 )
 @given(VALUES, st.sampled_from([None, 0, "\t"]))
 def test_a_value_is_read_exactly_and_written_as_the_records_write_it(value, indent):
-    assert repr(parse_json(json.dumps(value, indent=indent).encode())) == repr(value)
+    assert repr(parse_lenient_json(json.dumps(value, indent=indent).encode())) == repr(value)
     assert dump_json(value) == msgspec.json.encode(value)
-    assert repr(parse_json(dump_json(value))) == repr(value)
+    assert repr(parse_lenient_json(dump_json(value))) == repr(value)
 
 
 @pytest.mark.parametrize(
@@ -45,13 +45,13 @@ def test_a_value_is_read_exactly_and_written_as_the_records_write_it(value, inde
     ids=range(7),
 )
 def test_faulty_json_is_repaired_or_refused(content, value):
-    assert parse_json(content) == value
+    assert parse_lenient_json(content) == value
 
 
 @pytest.mark.parametrize("depth", [254, 255, 600, 1020])
 def test_whatever_depth_is_read_can_be_written(depth):
     content = b"[" * depth + b"]" * depth
-    assert dump_json(parse_json(content)) in ([content] if depth <= 600 else [content, b"null"])
+    assert dump_json(parse_lenient_json(content)) in ([content] if depth <= 600 else [content, b"null"])
 
 
 def test_what_only_a_description_or_an_adapter_can_hold_is_written_too():

@@ -8,7 +8,7 @@ import pytest
 from fetchline.core.calls import Failed, Response, Running, SitePages
 from fetchline.demo.providers import MOCKS, Script
 from fetchline.fetchers.providers.http import ProviderClient
-from fetchline.fetchers.providers.json_codec import parse_json
+from fetchline.pages.untyped_json import parse_lenient_json
 from tests.support.providers import URL, driving
 
 ODD = [
@@ -47,7 +47,7 @@ async def test_no_value_in_a_reply_makes_the_engine_raise(kind, monkeypatch):
 
     async def garbling(*arguments, **options):
         reply = await send(*arguments, **options)
-        root = [parse_json(reply.body)]
+        root = [parse_lenient_json(reply.body)]
         if root[0] is not None and rng.random() < 0.5:
             holder, key = rng.choice(list(places(root)))
             holder[key] = rng.choice(ODD)

@@ -22,13 +22,13 @@ from fetchline.fetchers.providers.description import (
     ReplyRule,
     first_rule,
 )
-from fetchline.fetchers.providers.json_codec import dump_json, parse_json
 from fetchline.fetchers.providers.replies import as_number, as_status, default_code, select
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.fetchers.providers.submits import request_scope, submit_body
 from fetchline.fetchers.providers.templates import as_text
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
+from fetchline.pages.untyped_json import dump_json, parse_lenient_json
 
 _DETAIL_CHARS = 400
 _TEXT_BYTES = 4096
@@ -76,7 +76,7 @@ class CallContext:
         """
         reply = await self._send(phase, self._build_request(phase, route, scope, target), Code.BAD_REPLY)
         self.last_json_reply = reply.body
-        scope = self._check_reply(phase, reply, scope, parse_json(reply.body))
+        scope = self._check_reply(phase, reply, scope, parse_lenient_json(reply.body))
         if scope["body"] is None and phase != "cancel":
             raise self.end_with(
                 Code.BAD_REPLY, f"the {phase}'s reply is {'not JSON' if reply.body else 'empty'}"
@@ -91,7 +91,7 @@ class CallContext:
         if content is None:
             reply = await self._send("read", outgoing, Code.CONTENT_TOO_LARGE)
             content = reply.body
-            body = parse_json(content) if len(content) <= _TEXT_BYTES else None
+            body = parse_lenient_json(content) if len(content) <= _TEXT_BYTES else None
             succeeded, envelope = 200 <= reply.status < 300, self.description.replies.envelope
             self._check_reply("read", reply, scope, None if succeeded else body)
             # The target site may have written this body, so an error in it must not count against the
@@ -281,7 +281,7 @@ class CallContext:
         """Passes the request and its reply, masked, to the account's `on_request` callback."""
         assert self.account.on_request
         received = reply.body if reply else b""
-        scope = self.scope | {"body": parse_json(received)}
+        scope = self.scope | {"body": parse_lenient_json(received)}
         site, result = self.description.site, self.description.result
         listed = site.pages.items(scope) if site else None
         for item in [select(result.item, scope), *(listed if isinstance(listed, list) else ())]:

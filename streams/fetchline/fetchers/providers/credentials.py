@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 
 from fetchline.errors import UsageError
 from fetchline.fetchers.providers.description import AuthSection
-from fetchline.fetchers.providers.json_codec import dump_json
+from fetchline.pages.untyped_json import dump_json
 from fetchline.settings.section import secret
 
 MASK = "***"

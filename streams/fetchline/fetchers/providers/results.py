@@ -13,7 +13,6 @@ from fetchline.fetchers.providers.description import (
     RecordsSection,
     first_rule,
 )
-from fetchline.fetchers.providers.json_codec import dump_json, parse_json
 from fetchline.fetchers.providers.replies import as_status, select
 from fetchline.fetchers.providers.selectors import Scope, is_true
 from fetchline.fetchers.providers.templates import as_text
@@ -21,6 +20,7 @@ from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.messages.urls import parse_url
+from fetchline.pages.untyped_json import dump_json, parse_lenient_json
 
 _MAX_FILES = 100
 _MAX_FILE_NAME_BYTES = 255
@@ -149,7 +149,7 @@ async def _read_content(
             return None
         value = await context.download(route, scope | {"ref": token})
         _check_size(context, len(value))
-        if content.encoding == "json" and (value := parse_json(value)) is None:
+        if content.encoding == "json" and (value := parse_lenient_json(value)) is None:
             raise context.end_with(Code.BAD_REPLY, f"the stored {name} is not JSON")
     elif content.encoding != "json":
         value = _decode_inline(context, name, content, value)

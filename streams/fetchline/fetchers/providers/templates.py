@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
-from fetchline.fetchers.providers.json_codec import dump_json
 from fetchline.fetchers.providers.selectors import Scope, Selector
+from fetchline.pages.untyped_json import dump_json
 
 _PLACEHOLDER = re.compile(r"\{\{(.+?)\}\}(?!\})", re.DOTALL)
 
