@@ -148,8 +148,7 @@ class DirectFetcher:
 
 
 def _retry_after(head: ResponseHead) -> float | None:
-    value = head.headers.get("retry-after")
-    return None if value is None else parse_retry_after(value, time.time(), head.headers.get("date"))
+    return parse_retry_after(head.headers.get("retry-after"), time.time(), head.headers.get("date"))
 
 
 def _require_whole_range(head: ResponseHead) -> None:

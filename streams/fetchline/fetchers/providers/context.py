@@ -4,24 +4,15 @@ import asyncio
 import math
 import time
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
-import ada_url
 import httpx
 
 from fetchline.core.calls import Call, Failed, Running
 from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.providers import http
 from fetchline.fetchers.providers.account import ProviderAccount, TracedRequest
-from fetchline.fetchers.providers.description import (
-    DONE,
-    RUNNING,
-    ApiRoute,
-    PagedList,
-    Phase,
-    ReplyRule,
-    first_rule,
-)
+from fetchline.fetchers.providers.description import DONE, RUNNING, ApiRoute, Phase, ReplyRule, first_rule
 from fetchline.fetchers.providers.replies import as_number, as_status, default_code, select
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.fetchers.providers.submits import request_scope, submit_body
@@ -32,7 +23,6 @@ from fetchline.pages.untyped_json import dump_json, parse_lenient_json
 
 _DETAIL_CHARS = 400
 _TEXT_BYTES = 4096
-_MAX_CURSOR_CHARS = 8192
 
 
 class CallEnded(Exception):
@@ -109,32 +99,6 @@ class CallContext:
     def drop_reads(self) -> None:
         self._reads.clear()
 
-    async def next_page(self, listing: PagedList, route: ApiRoute, cursor: Any, count: int) -> Scope:
-        """Requests the page of a list at `cursor`. `count` is the number of items before it."""
-        target = cursor if listing.next_url else None
-        return await self.request_json("read", route, self.scope | {"cursor": cursor, "count": count}, target)
-
-    def cursor_after(self, listing: PagedList, scope: Scope) -> Any:
-        """Returns the cursor of a list's next page, or None after the last page.
-
-        Of a next URL only the path and query are kept, so a reply cannot send us to another origin.
-        """
-        cursor = select(listing.next_url or listing.next_cursor, scope)
-        if cursor is None or cursor == "" or cursor is False:
-            return None
-        try:
-            if len(as_text(cursor)) > _MAX_CURSOR_CHARS:
-                raise ValueError
-            if not listing.next_url:
-                return cursor
-            url = ada_url.URL(as_text(cursor), base=f"{self.account.origin}{self.account.base_path}/")
-            if not url.pathname.startswith("/"):
-                raise ValueError
-        except ValueError:
-            raise self.end_with(Code.BAD_REPLY, "the pointer to the next page is not usable") from None
-        query = [pair for pair in parse_qsl(url.search[1:], True) if pair[0] != self.description.auth.name]
-        return f"{url.pathname}?{urlencode(query)}" if query else url.pathname
-
     def failed(self, code: Code, detail: str, retry_after_s: float | None = None) -> Failed:
         """Builds a failure whose detail is masked, shortened and on one line."""
         kept_s = self.description.timing.results_kept_s
@@ -170,8 +134,8 @@ class CallContext:
 
     def requested_wait_s(self, scope: Scope) -> float | None:
         """Returns how long the provider asks us to wait, from Retry-After or from the reply's body."""
-        replies, header = self.description.replies, scope["headers"].get("retry-after")
-        seconds = parse_retry_after(header, time.time()) if header else None
+        replies = self.description.replies
+        seconds = parse_retry_after(scope["headers"].get("retry-after"), time.time())
         if seconds is None:
             seconds = as_number(select(replies.wait_s, scope))
         if seconds is None and (milliseconds := as_number(select(replies.wait_ms, scope))) is not None:
@@ -286,10 +250,8 @@ class CallContext:
         listed = site.pages.items(scope) if site else None
         for item in [select(result.item, scope), *(listed if isinstance(listed, list) else ())]:
             self.collect_tokens(scope | {"item": item})
-        url, sent = (
-            self.mask(self.account.origin + outgoing.target),
-            self.mask((outgoing.body or b"").decode()),
-        )
+        url = self.mask(self.account.origin + outgoing.target)
+        sent = self.mask((outgoing.body or b"").decode())
         try:
             shown = self.mask(received.decode())
         except UnicodeDecodeError:

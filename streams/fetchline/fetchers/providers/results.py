@@ -3,13 +3,18 @@
 import base64
 import time
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import ada_url
 
 from fetchline.core.calls import Response
 from fetchline.fetchers.providers.context import CallContext, CallEnded
 from fetchline.fetchers.providers.description import (
     DONE,
+    ApiRoute,
     FormatSource,
     MissingSection,
+    PagedList,
     RecordsSection,
     first_rule,
 )
@@ -24,6 +29,7 @@ from fetchline.pages.untyped_json import dump_json, parse_lenient_json
 
 _MAX_FILES = 100
 _MAX_FILE_NAME_BYTES = 255
+_MAX_CURSOR_CHARS = 8192
 _MAX_URL_CHARS = 16_384
 _BINARY_FORMATS = frozenset({"raw", "screenshot", "pdf"})
 # The first of these that the item has is judged as the page.
@@ -38,11 +44,8 @@ async def read_result(context: CallContext, scope: Scope) -> Response:
     result = context.description.result
     if result.request:
         scope = await context.request_json("read", result.request, scope | {"count": 0})
-    item = (
-        await _collect_records(context, result.records, scope)
-        if result.records
-        else select(result.item, scope)
-    )
+    records = result.records
+    item = await _collect_records(context, records, scope) if records else select(result.item, scope)
     if item is None and result.missing:
         raise await _diagnose_missing(context, result.missing)
     if item is None:
@@ -67,9 +70,7 @@ async def read_item(context: CallContext, scope: Scope, url: str | None) -> Resp
         url=web_url(select(result.url, scope)) or url,
         status=as_status(select(result.status, scope)),
         headers=headers,
-        retry_after_s=parse_retry_after(headers["retry-after"], time.time())
-        if "retry-after" in headers
-        else None,
+        retry_after_s=parse_retry_after(headers.get("retry-after"), time.time()),
         cached=None if cached is None else is_true(cached),
         provider_job_id=context.job_id,
         cost=context.cost,
@@ -80,7 +81,12 @@ async def read_item(context: CallContext, scope: Scope, url: str | None) -> Resp
         return response
     if is_true(select(result.truncated, scope)):
         raise context.end_with(Code.CONTENT_TOO_LARGE, "the provider cut the output short")
-    await _read_formats(context, scope, response)
+    body_format = await _read_body(context, scope, response, read_references=True)
+    if body_format is None:
+        raise context.end_with(Code.BAD_REPLY, "the job is done, but its result has no content")
+    for name in context.call.formats:
+        if name != body_format and (value := await _read_format(context, scope, name)) is not None:
+            response.supplied[name] = value
     await _read_files(context, scope, response)
     return response
 
@@ -93,34 +99,12 @@ def web_url(value: Any) -> str | None:
         return None
 
 
-async def _read_formats(context: CallContext, scope: Scope, response: Response) -> None:
-    body_format = await _read_body(context, scope, response, read_references=True)
-    if body_format is None:
-        raise context.end_with(Code.BAD_REPLY, "the job is done, but its result has no content")
-    for name in context.call.formats:
-        if name == body_format:
-            continue
-        content = context.description.formats.get(name)
-        value = (
-            None
-            if content is None
-            else await _read_content(context, scope, name, content, read_references=True)
-        )
-        if value is not None:
-            response.supplied[name] = value
-
-
 async def _read_body(
     context: CallContext, scope: Scope, response: Response, *, read_references: bool
 ) -> Format | None:
     """Sets the response's body from the first page format that the item has, and returns that format."""
     for name in _PAGE_FORMATS:
-        content = context.description.formats.get(name)
-        value = (
-            None
-            if content is None
-            else await _read_content(context, scope, name, content, read_references=read_references)
-        )
+        value = await _read_format(context, scope, name, read_references=read_references)
         if value is None:
             continue
         if name in _CONTENT_TYPES:
@@ -135,13 +119,16 @@ async def _read_body(
     return None
 
 
-async def _read_content(
-    context: CallContext, scope: Scope, name: Format, content: FormatSource, *, read_references: bool
+async def _read_format(
+    context: CallContext, scope: Scope, name: Format, *, read_references: bool = True
 ) -> Any:
     """Reads one format: bytes if it is binary, a value if it is JSON, and otherwise text.
 
     An inline value wins over a reference, even if it is empty.
     """
+    content = context.description.formats.get(name)
+    if content is None:
+        return None
     value = select(content.inline, scope)
     if value is None:
         token, route = select(content.ref, scope), context.description.result.reference
@@ -208,7 +195,7 @@ async def _collect_records(context: CallContext, records: RecordsSection, scope:
         collected += items
         size += len(context.last_json_reply)
         _check_size(context, size)
-        cursor = context.cursor_after(records, scope | {"count": len(collected)})
+        cursor = cursor_after(context, records, scope | {"count": len(collected)})
         if cursor is None:
             return collected
         if cursor in cursors:
@@ -219,7 +206,39 @@ async def _collect_records(context: CallContext, records: RecordsSection, scope:
         if len(cursors) >= records.max_calls:
             raise context.end_with(Code.CONTENT_TOO_LARGE, f"the records take over {records.max_calls} calls")
         route = context.description.result.request or context.description.poll
-        scope = await context.next_page(records, route, cursor, len(collected))
+        scope = await next_page(context, records, route, cursor, len(collected))
+
+
+async def next_page(
+    context: CallContext, listing: PagedList, route: ApiRoute, cursor: Any, count: int
+) -> Scope:
+    """Requests the page of a list at `cursor`. `count` is the number of items before it."""
+    target = cursor if listing.next_url else None
+    return await context.request_json(
+        "read", route, context.scope | {"cursor": cursor, "count": count}, target
+    )
+
+
+def cursor_after(context: CallContext, listing: PagedList, scope: Scope) -> Any:
+    """Returns the cursor of a list's next page, or None after the last page.
+
+    Of a next URL only the path and query are kept, so a reply cannot send us to another origin.
+    """
+    cursor = select(listing.next_url or listing.next_cursor, scope)
+    if cursor is None or cursor == "" or cursor is False:
+        return None
+    try:
+        if len(as_text(cursor)) > _MAX_CURSOR_CHARS:
+            raise ValueError
+        if not listing.next_url:
+            return cursor
+        url = ada_url.URL(as_text(cursor), base=f"{context.account.origin}{context.account.base_path}/")
+        if not url.pathname.startswith("/"):
+            raise ValueError
+    except ValueError:
+        raise context.end_with(Code.BAD_REPLY, "the pointer to the next page is not usable") from None
+    query = [pair for pair in parse_qsl(url.search[1:], True) if pair[0] != context.description.auth.name]
+    return f"{url.pathname}?{urlencode(query)}" if query else url.pathname
 
 
 async def _diagnose_missing(context: CallContext, missing: MissingSection) -> CallEnded:

@@ -10,7 +10,7 @@ from fetchline.core.calls import Failed, Response, Running, SitePage, SitePages
 from fetchline.fetchers.providers.context import CallContext, CallEnded
 from fetchline.fetchers.providers.description import RUNNING, SiteSection, first_rule
 from fetchline.fetchers.providers.replies import as_count, select
-from fetchline.fetchers.providers.results import read_item, web_url
+from fetchline.fetchers.providers.results import cursor_after, next_page, read_item, web_url
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.fetchers.providers.templates import as_text
 from fetchline.messages.outcome import CrawlCounts
@@ -98,11 +98,11 @@ async def _read_batch(
     """Requests one list of pages, and appends its new pages to `pages` until the batch is full."""
     assert context.call.request.crawl is not None
     max_pages = context.call.request.crawl.max_pages
-    scope = await context.next_page(site.pages, site.pages.request, progress.cursor, progress.listed)
+    scope = await next_page(context, site.pages, site.pages.request, progress.cursor, progress.listed)
     items = site.pages.items(scope)
     if not isinstance(items, list):
         raise context.end_with(Code.BAD_REPLY, "the reply has no list of pages")
-    cursor = context.cursor_after(site.pages, scope | {"count": progress.listed + len(items)})
+    cursor = cursor_after(context, site.pages, scope | {"count": progress.listed + len(items)})
     size = 0
     for item in items[progress.skip :]:
         if len(pages) >= _BATCH_PAGES or size >= _BATCH_BYTES:
