@@ -12,7 +12,6 @@ _KEYS_BY_LAYER = {
     "SASL": ("sasl_mechanism", "username", "password_env"),
     "SSL": ("ca_file", "cert_file", "key_file", "key_password_env"),
 }
-_REQUIRED_WITH = {"key_file": "cert_file", "key_password_env": "cert_file"}
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -53,9 +52,9 @@ class KafkaSettings(Section, frozen=True):
                     raise ValueError(f"{key} is set, but security_protocol is {protocol}; make it {choices}")
         if "SASL" in protocol and not (self.username and self.password_env):
             raise ValueError(f"security_protocol {protocol} needs username and password_env")
-        for key, needed in _REQUIRED_WITH.items():
-            if getattr(self, key) and not getattr(self, needed):
-                raise ValueError(f"{key} needs {needed}")
+        for key in ("key_file", "key_password_env"):
+            if getattr(self, key) and not self.cert_file:
+                raise ValueError(f"{key} needs cert_file")
         for key in ("password_env", "key_password_env"):
             # The message does not quote the value, which may be the password itself.
             if (name := getattr(self, key)) and not _VARIABLE_NAME.fullmatch(name):

@@ -47,12 +47,11 @@ def settings_from(tables: Tables) -> Settings:
     named = {key: tables.get(key, {}) for key in ("sources", "providers")}
     plain = _convert({key: value for key, value in tables.items() if key not in named}, Settings, "")
     sources, providers = (_convert(named[key], dict[str, Any], key) for key in named)
+    defaults = tables.get("defaults", {})
     settings = msgspec.structs.replace(
         plain,
-        defaults=_convert_policy(tables.get("defaults", {}), Policy, "defaults"),
-        sources={
-            name: _convert_source(name, table, tables.get("defaults", {})) for name, table in sources.items()
-        },
+        defaults=_convert_policy(defaults, Policy, "defaults"),
+        sources={name: _convert_source(name, table, defaults) for name, table in sources.items()},
         providers={
             name: _convert(table, ProviderSettings, f"providers.{name}") for name, table in providers.items()
         },
@@ -97,12 +96,8 @@ def _convert(table: object, kind: type[T], under: str) -> T:
 def _convert_source(name: str, table: object, defaults: Tables) -> Source:
     """Builds a source from its own table, with [defaults] for the keys that it does not set."""
     own = _convert(table, dict[str, Any], f"sources.{name}")
-    implied = (
-        {"review_on": DEFAULT_REVIEW_ON_WITH_OWNER}
-        if own.get("owner") and "review_on" not in defaults
-        else {}
-    )
-    return _convert_policy({**defaults, **implied, **own}, Source, f"sources.{name}")
+    implied = {"review_on": DEFAULT_REVIEW_ON_WITH_OWNER} if own.get("owner") else {}
+    return _convert_policy({**implied, **defaults, **own}, Source, f"sources.{name}")
 
 
 def _convert_policy(table: Tables, kind: type[P], under: str) -> P:

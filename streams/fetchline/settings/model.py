@@ -1,7 +1,7 @@
 """The root of the settings, and the look-up of a domain's policy."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 from msgspec import field, structs
@@ -38,19 +38,16 @@ class Settings(Section, frozen=True, dict=True):
 
     def source_of(self, domain: str) -> str:
         """The name of the source that the domain belongs to, or the domain itself if there is none."""
-        return self._cached_find_source(domain) or domain
+        return self._find_source(domain) or domain
 
     def policy_of(self, domain: str) -> Source:
         """The policy of the domain's source, or the defaults if it has none."""
-        name = self._cached_find_source(domain)
+        name = self._find_source(domain)
         return self._default_policy if name is None else self.sources[name]
 
     @cached_property
-    def _cached_find_source(self) -> Callable[[str], str | None]:
-        return lru_cache(maxsize=1024)(self._find_source)
-
-    def _find_source(self, domain: str) -> str | None:
-        return best_match(self.source_patterns, domain)
+    def _find_source(self) -> Callable[[str], str | None]:
+        return lru_cache(maxsize=1024)(partial(best_match, self.source_patterns))
 
     @cached_property
     def _default_policy(self) -> Source:

@@ -14,17 +14,21 @@ class NetworkSettings(Section, frozen=True):
     ca_file: str | None = None
 
     def __post_init__(self) -> None:
-        for cidr in self.allow_private:
-            try:
-                ip_network(cidr, strict=False)
-            except ValueError:
-                raise ValueError(f'allow_private has {cidr!r}; give a CIDR, as "10.0.0.0/8"') from None
+        check_cidrs(self.allow_private, "allow_private")
         _ = self.addresses  # computing it validates `hosts`
 
     @property
     def addresses(self) -> dict[str, str]:
         """`hosts`, with each name normalised as a domain and each address in its shortest form."""
         return {_domain(name): _address(name, address) for name, address in self.hosts.items()}
+
+
+def check_cidrs(cidrs: tuple[str, ...], key: str) -> None:
+    for cidr in cidrs:
+        try:
+            ip_network(cidr, strict=False)
+        except ValueError:
+            raise ValueError(f'{key} has {cidr!r}; give a CIDR, as "10.0.0.0/8"') from None
 
 
 def _domain(name: str) -> str:

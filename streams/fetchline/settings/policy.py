@@ -16,8 +16,11 @@ DEFAULT_REVIEW_ON_WITH_OWNER = ("unauthorized", "forbidden", "challenge", "denie
 PROVIDER_TIMING_KEYS = ("first_poll_s", "poll_cap_s", "max_polls", "max_elapsed_s")
 """A provider may bring its own defaults for these."""
 
+ErrorStatus = Annotated[int, Meta(ge=400, le=999)]
+
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+"""Finds a character that no header's value may hold."""
 
 
 class Policy(Section, frozen=True):
@@ -45,16 +48,7 @@ class Policy(Section, frozen=True):
     max_redirects: Annotated[int, Meta(ge=0, le=30)] = 20
 
     max_attempts: PositiveCount = 4
-    retry_statuses: tuple[Annotated[int, Meta(ge=400, le=999)], ...] = (
-        408,
-        429,
-        500,
-        502,
-        503,
-        504,
-        522,
-        524,
-    )
+    retry_statuses: tuple[ErrorStatus, ...] = (408, 429, 500, 502, 503, 504, 522, 524)
     retry_base_s: Seconds = 1
     retry_cap_s: Seconds = 60
     retry_ratio: Rate = 0.2
@@ -81,7 +75,7 @@ class Policy(Section, frozen=True):
             if not _HEADER_NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is not a header name")
         for name, value in (*self.headers.items(), ("user_agent", self.user_agent)):
-            if _CONTROL_CHARACTER.search(value):
+            if CONTROL_CHARACTER.search(value):
                 raise ValueError(f"the value of {name} has a line break or another control character")
 
     def is_set(self, key: str) -> bool:

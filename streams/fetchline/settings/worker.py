@@ -1,8 +1,8 @@
 """The [worker] section."""
 
 import re
-from ipaddress import ip_network
 
+from fetchline.settings.network import check_cidrs
 from fetchline.settings.section import PositiveCount, PositiveSeconds, Seconds, Section
 
 _HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?")
@@ -24,11 +24,7 @@ class WorkerSettings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         _ = self.address  # computing it validates `listen`
-        for cidr in self.dashboard_clients:
-            try:
-                ip_network(cidr, strict=False)
-            except ValueError:
-                raise ValueError(f'dashboard_clients has {cidr!r}; give a CIDR, as "10.0.0.0/8"') from None
+        check_cidrs(self.dashboard_clients, "dashboard_clients")
         for name in self.dashboard_hosts:
             if not _HOST_NAME.fullmatch(name):
                 raise ValueError(f"dashboard_hosts has {name!r}; give a host alone, as fetchline.example")

@@ -4,10 +4,11 @@ import asyncio
 import os
 import re
 
-from fetchline.fetchers.codings import MAX_CODINGS, codings_of
+from fetchline.fetchers.direct.codings import MAX_CODINGS, codings_of
 from fetchline.fetchers.direct.connection import Connection, FetchLimits, Transfer
 from fetchline.fetchers.direct.decoder import BodyDecoder
 from fetchline.fetchers.direct.dialer import Dialer
+from fetchline.fetchers.direct.failure import CodingError, FetchError, UnsentError, too_large
 from fetchline.fetchers.direct.guard import AddressGuard
 from fetchline.fetchers.direct.pool import ConnectionPool
 from fetchline.fetchers.direct.proxy import Proxies
@@ -15,7 +16,6 @@ from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import Target, WebOrigin
 from fetchline.fetchers.direct.wire import ResponseHead
-from fetchline.fetchers.failure import CodingError, FetchError, UnsentError, too_large
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
 

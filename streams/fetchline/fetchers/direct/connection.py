@@ -6,10 +6,10 @@ from typing import cast
 
 from msgspec import Struct
 
+from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
 from fetchline.fetchers.direct.tls import describe_error
 from fetchline.fetchers.direct.wire import ResponseReader
-from fetchline.fetchers.failure import FetchError, too_large
 from fetchline.messages.reasons import Code
 
 # Once the status is known, the body of a redirect or of an error is worth only a short wait.
@@ -91,20 +91,6 @@ class Connection(asyncio.Protocol):
 
 class Transfer:
     """A response that is being received. It ends with a complete response or with an `error`."""
-
-    __slots__ = (
-        "_body",
-        "_deadline",
-        "_head_only",
-        "_last_read_at",
-        "_limits",
-        "_loop",
-        "ended",
-        "ended_abruptly",
-        "error",
-        "reader",
-        "timer",
-    )
 
     def __init__(self, limits: FetchLimits, body: Spool, head_only: bool) -> None:
         self._loop = asyncio.get_running_loop()

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 from fetchline.fetchers.direct.connection import Connection, FetchLimits
+from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.guard import AddressGuard, address_refused
 from fetchline.fetchers.direct.proxy import Proxy
 from fetchline.fetchers.direct.resolver import CachingResolver, Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import WebOrigin
 from fetchline.fetchers.direct.tls import client_context, handshake_failure
-from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
 

@@ -9,13 +9,13 @@ from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for
 from fetchline.fetchers.direct.client import HttpClient
 from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.direct.cookies import CookieJar
+from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.guard import AddressGuard
 from fetchline.fetchers.direct.headers import RequestHeaders
 from fetchline.fetchers.direct.redirects import is_redirect, location_of, refresh_of
 from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.target import Target, target_of
 from fetchline.fetchers.direct.wire import ResponseHead
-from fetchline.fetchers.failure import FetchError
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code, code_for_status
 from fetchline.settings import Settings

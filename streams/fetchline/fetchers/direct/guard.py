@@ -3,38 +3,34 @@
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from fetchline.fetchers.failure import FetchError
+from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
 # These come from IANA's special-purpose registries. Python's `is_global` differs between its releases.
-_NOT_PUBLIC = tuple(
-    map(
-        ip_network,
-        (
-            "0.0.0.0/8",
-            "10.0.0.0/8",
-            "100.64.0.0/10",
-            "127.0.0.0/8",
-            "168.63.129.16/32",  # Azure's host agent, at a public address
-            "169.254.0.0/16",
-            "172.16.0.0/12",
-            "192.0.0.0/24",
-            "192.0.2.0/24",
-            "192.88.99.0/24",
-            "192.168.0.0/16",
-            "198.18.0.0/15",
-            "198.51.100.0/24",
-            "203.0.113.0/24",
-            "224.0.0.0/3",  # multicast, reserved and broadcast
-            "::/3",  # this and the next two: all but global unicast
-            "4000::/2",
-            "8000::/1",
-            "2001::/23",  # Teredo is in here
-            "2001:db8::/32",
-            "3fff::/20",
-        ),
-    )
+_NOT_PUBLIC_CIDRS = (
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "168.63.129.16/32",  # Azure's host agent, at a public address
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.0.0.0/24",
+    "192.0.2.0/24",
+    "192.88.99.0/24",
+    "192.168.0.0/16",
+    "198.18.0.0/15",
+    "198.51.100.0/24",
+    "203.0.113.0/24",
+    "224.0.0.0/3",  # multicast, reserved and broadcast
+    "::/3",  # this and the next two: all but global unicast
+    "4000::/2",
+    "8000::/1",
+    "2001::/23",  # Teredo is in here
+    "2001:db8::/32",
+    "3fff::/20",
 )
+_NOT_PUBLIC = tuple(map(ip_network, _NOT_PUBLIC_CIDRS))
 _NAT64 = ip_network("64:ff9b::/96")
 
 

@@ -7,9 +7,10 @@ from urllib.parse import unquote
 
 from fetchline.core.calls import Validators
 from fetchline.errors import UsageError
-from fetchline.fetchers.codings import ACCEPT_ENCODING
+from fetchline.fetchers.direct.codings import ACCEPT_ENCODING
 from fetchline.fetchers.direct.target import Target, WebOrigin, basic_credentials
 from fetchline.settings import Policy, Settings, secret
+from fetchline.settings.policy import CONTROL_CHARACTER
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 MIN_SECRET_CHARS = 8
@@ -17,7 +18,6 @@ MIN_SECRET_CHARS = 8
 
 _SENT_TO_ANY_ORIGIN = frozenset({"accept", "accept-language", "accept-encoding", "from", "user-agent"})
 _RESERVED = frozenset({"host", "content-length", "transfer-encoding", "upgrade", "proxy-authorization"})
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SENDABLE = re.compile(r"[\t\x20-\x7e\x80-\xff]+")
 
 Fields = dict[str, tuple[str, str]]
@@ -35,7 +35,7 @@ class SourceHeaders:
             name: secret(variable, f"{key}.headers_env") for name, variable in policy.headers_env.items()
         }
         for name, value in from_env.items():
-            if _CONTROL.search(value):
+            if CONTROL_CHARACTER.search(value):
                 raise UsageError(f"{policy.headers_env[name]} has a line break or another control character")
         base = {"User-Agent": policy.user_agent, "Accept": ACCEPT, "Accept-Encoding": ACCEPT_ENCODING}
         harmless = {

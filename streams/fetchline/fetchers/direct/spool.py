@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import structlog
 
-from fetchline.fetchers.failure import FetchError
+from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
 NEVER_SPILLED_BYTES = 64 * 1024
@@ -27,8 +27,6 @@ class MemoryBudget:
 
 class Spool:
     """The buffer of one body. Closing it returns its memory to the budget."""
-
-    __slots__ = ("_file", "_in_memory", "_memory_budget", "size")
 
     def __init__(self, budget: MemoryBudget) -> None:
         self.size = 0

@@ -5,7 +5,7 @@ import ssl
 import certifi
 
 from fetchline.errors import UsageError
-from fetchline.fetchers.failure import FetchError
+from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
 # These are OpenSSL's X509_V_ERR codes for a chain that ends at no trusted root.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from fetchline.fetchers.failure import FetchError
+from fetchline.fetchers.direct.failure import FetchError
 from fetchline.messages.reasons import Code
 
 MAX_HEAD_BYTES = 256 * 1024
@@ -39,21 +39,6 @@ class ResponseHead(Struct, gc=False):
 
 class ResponseReader:
     """An incremental parser for one response. It passes the body to `sink`, or raises FetchError."""
-
-    __slots__ = (
-        "_after_chunk",
-        "_bytes_left",
-        "_chunked",
-        "_chunks",
-        "_head_bytes",
-        "_pending",
-        "_sink",
-        "done",
-        "head",
-        "length",
-        "reusable",
-        "started",
-    )
 
     def __init__(self, sink: Callable[[bytes | memoryview], object]) -> None:
         self.head: ResponseHead | None = None

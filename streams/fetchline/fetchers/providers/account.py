@@ -13,7 +13,7 @@ from fetchline.fetchers.providers.credentials import Credentials
 from fetchline.fetchers.providers.description import Description, Phase
 from fetchline.fetchers.providers.http import ProviderClient
 from fetchline.fetchers.providers.reads import ReadBudget, ReadCache
-from fetchline.messages.urls import origin_of, parse_url
+from fetchline.messages.urls import parse_url
 from fetchline.settings.model import Settings
 from fetchline.settings.provider import ProviderSettings
 
@@ -40,17 +40,14 @@ class ProviderAccount:
         self.name = name
         self.settings = settings
         self.on_request = on_request
-        self.description, self.options, adapter = catalog.load(configured.kind, section, configured.options)
-        self.origin, self.base_path = _split_base_url(
-            configured.base_url or self.description.base_url, section
-        )
-        self.credentials = Credentials(
-            self.description.auth, configured.api_key_env, f"{section}.api_key_env"
-        )
+        description, self.options, adapter = catalog.load(configured.kind, section, configured.options)
+        self.description = description
+        self.origin, self.base_path = _split_base_url(configured.base_url or description.base_url, section)
+        self.credentials = Credentials(description.auth, configured.api_key_env, f"{section}.api_key_env")
         self.adapter = adapter(self.credentials.key, self.options) if adapter else None
-        self.traits = build_traits(self.description, configured)
+        self.traits = build_traits(description, configured)
         self.max_reply_bytes = configured.max_reply_bytes
-        self.read_budget = ReadBudget(_effective_limit("reads_per_min", self.description, configured))
+        self.read_budget = ReadBudget(_effective_limit("reads_per_min", description, configured))
         self.read_cache = ReadCache()
         self.client = ProviderClient(self.origin, settings.network)
 
@@ -87,10 +84,9 @@ def _split_base_url(base_url: str | None, section: str) -> tuple[str, str]:
     if base_url is None:
         raise UsageError(f"{key} is required for this kind of provider")
     try:
-        href = parse_url(base_url).href
+        url = ada_url.URL(parse_url(base_url).href)
     except ValueError as error:
         raise UsageError(f"{key} is not usable: {error}") from None
-    url = ada_url.URL(href)
     if url.username or url.password or url.search or url.hash:
         raise UsageError(f"{key} takes no credentials, query or fragment; the key goes in `api_key_env`")
-    return origin_of(href), url.pathname.rstrip("/")
+    return url.origin, url.pathname.rstrip("/")

@@ -9,15 +9,15 @@ from msgspec import Struct
 
 from fetchline.fetchers.direct.client import HttpClient
 from fetchline.fetchers.direct.connection import FetchLimits
+from fetchline.fetchers.direct.failure import CodingError, FetchError, UnsentError
 from fetchline.fetchers.direct.target import target_of
-from fetchline.fetchers.failure import CodingError, FetchError, UnsentError
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
+from fetchline.settings.policy import CONTROL_CHARACTER
 
 # At the level INFO, httpx logs a line for every request.
 logging.getLogger("httpx").setLevel(logging.WARNING)
 
-_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _FRAMING_HEADERS = frozenset({b"host", b"content-length", b"transfer-encoding"})
 # httpx's slow URL parser would leave such a target unchanged: it has nothing to escape and no dot segment.
 _PLAIN_TARGET = re.compile(r"(?!.*/\.)[\w.~%/?&=+-]*", re.ASCII)
@@ -132,7 +132,7 @@ class _Transport(httpx.AsyncBaseTransport):
 
 def _header_lines(request: httpx.Request, length: int) -> bytes:
     fields = [field for field in request.headers.raw if field[0].lower() not in _FRAMING_HEADERS]
-    if _CONTROL_CHARACTER.search(b"".join([name + value for name, value in fields])):
+    if CONTROL_CHARACTER.search(b"".join([name + value for name, value in fields]).decode()):
         raise httpx.LocalProtocolError("a header has a line break or another control character")
     if length or request.method in ("POST", "PUT", "PATCH"):
         fields.append((b"content-length", b"%d" % length))

@@ -107,9 +107,7 @@ async def _read_batch(
     for item in items[progress.skip :]:
         if len(pages) >= _BATCH_PAGES or size >= _BATCH_BYTES:
             return
-        page = await _read_page(
-            context, site, progress, scope | {"item": item}, below_max_pages=progress.pages < max_pages
-        )
+        page = await _read_page(context, site, progress, scope | {"item": item}, max_pages)
         progress.skip += 1
         if page is not None:
             pages.append(page)
@@ -134,7 +132,7 @@ def _duplicates_may_follow(progress: SiteJobProgress, listed_now: int) -> bool:
 
 
 async def _read_page(
-    context: CallContext, site: SiteSection, progress: SiteJobProgress, scope: Scope, *, below_max_pages: bool
+    context: CallContext, site: SiteSection, progress: SiteJobProgress, scope: Scope, max_pages: int
 ) -> SitePage | None:
     """Reads one listed page. Returns None if it is a duplicate, is unfinished or is past `max_pages`."""
     rule = first_rule(context.description.result.rules, "read", scope)
@@ -145,7 +143,7 @@ async def _read_page(
     if url_hash in progress.seen_hashes:
         progress.counts.duplicates += 1
         return None
-    if not below_max_pages:
+    if progress.pages >= max_pages:
         return None
     result: Response | Failed
     try:
@@ -171,8 +169,5 @@ def _url_hash(text: str) -> str:
 
 
 def _size(result: object) -> int:
-    if not isinstance(result, Response):
-        return 0
-    return len(result.body) + sum(
-        len(value) for value in result.supplied.values() if isinstance(value, str | bytes)
-    )
+    parts = (result.body, *result.supplied.values()) if isinstance(result, Response) else ()
+    return sum(len(part) for part in parts if isinstance(part, str | bytes))

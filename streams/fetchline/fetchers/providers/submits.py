@@ -68,9 +68,8 @@ def refusal(
         return "has no site jobs, so it takes no `crawl`"
     for name in formats:
         if name not in description.formats and name not in available_formats(description):
-            return (
-                f"cannot give the format {name}; it has {', '.join(sorted(available_formats(description)))}"
-            )
+            available = ", ".join(sorted(available_formats(description)))
+            return f"cannot give the format {name}; it has {available}"
     if request.params is None and not takes.refuse:
         return None
     return _refusal_by_content(description, request_scope(description, options, request, formats))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import brotli  # type: ignore[import-untyped]
 
-from fetchline.fetchers.failure import CodingError
+from fetchline.fetchers.direct.failure import CodingError
 from fetchline.messages.reasons import Code
 
 if sys.version_info >= (3, 14):
