@@ -12,21 +12,7 @@ from fetchline.demo.providers.oxylabs import OxylabsMock
 from fetchline.demo.providers.scraperapi import ScraperapiMock
 from fetchline.demo.providers.script import Script
 
-__all__ = [
-    "MOCKS",
-    "AnakinMock",
-    "ApifyMock",
-    "BrightdataMock",
-    "Crawl4aiMock",
-    "FirecrawlMock",
-    "GenericMock",
-    "NstdataMock",
-    "OxylabsMock",
-    "ProviderMock",
-    "ScraperapiMock",
-    "Script",
-    "WireMock",
-]
+__all__ = ["MOCKS", "AnakinMock", "FirecrawlMock", "GenericMock", "ProviderMock", "Script"]
 
 MOCKS: dict[str, type[ProviderMock]] = {
     mock.kind: mock

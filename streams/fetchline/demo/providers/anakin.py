@@ -11,7 +11,7 @@ from typing import Any
 from aiohttp import web
 
 from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
-from fetchline.demo.providers.script import PNG, MockCall, MockJob, RefusalFault
+from fetchline.demo.providers.script import PNG, MockCall, MockJob
 
 _CODES = {"bad_key": "unauthorized", "no_credits": "INSUFFICIENT_CREDITS", "throttled": "rate_limit_exceeded"}
 
@@ -24,10 +24,10 @@ class _AnakinApi(ProviderMock):
     def authorised(self, call: MockCall) -> bool:
         return call.headers.get("x-api-key", "") == self.key
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        if refusal == "bad_request":
+    def error_body(self, cause: str, status: int) -> Any:
+        if cause == "bad_request":
             return {"statusCode": status, "message": ["bad_request", "check the input"]}
-        return {"error": _CODES.get(refusal or "", "error"), "message": refusal or f"status {status}"}
+        return {"error": _CODES.get(cause, "error"), "message": cause}
 
 
 class AnakinMock(_AnakinApi):
@@ -77,9 +77,9 @@ class WireMock(_AnakinApi):
     def target_of(self, body: Any) -> Any:
         return body["action_id"]
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        code = _CODES.get(refusal or "", "error").upper()
-        return {"status": "error", "error": {"code": code, "message": refusal or f"status {status}"}}
+    def error_body(self, cause: str, status: int) -> Any:
+        code = _CODES.get(cause, "error").upper()
+        return {"status": "error", "error": {"code": code, "message": cause}}
 
     def _submit(self, call: MockCall, _: None) -> web.Response:
         job = self.start_job(call)

@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
-from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
+from fetchline.demo.providers.script import MockCall, MockJob
 
 _TYPES = {"bad_key": "token-not-valid", "throttled": "rate-limit-exceeded", "lost": "record-not-found"}
 _RUN = {
@@ -40,10 +40,8 @@ class ApifyMock(ProviderMock):
     def target_of(self, body: Any) -> Any:
         return body["startUrls"][0]["url"] if "startUrls" in body else body["query"]
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        return {
-            "error": {"type": _TYPES.get(refusal or "", "error"), "message": refusal or f"status {status}"}
-        }
+    def error_body(self, cause: str, status: int) -> Any:
+        return {"error": {"type": _TYPES.get(cause, "error"), "message": cause}}
 
     def _run(self, job: MockJob, state: str, status: int = 200) -> web.Response:
         cost = 0.25 if state in ("SUCCEEDED", "FAILED") else 0.0

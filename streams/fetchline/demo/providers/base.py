@@ -96,12 +96,8 @@ class ProviderMock:
     def section(self, key_variable: str, /, **more: Any) -> dict[str, Any]:
         """Returns the [providers.NAME] table that points at this mock."""
         options = self.options | more.pop("options", {})
-        return {
-            "kind": self.kind,
-            "base_url": self.base_url,
-            "api_key_env": key_variable,
-            "options": options,
-        } | more
+        table = {"kind": self.kind, "base_url": self.base_url, "api_key_env": key_variable}
+        return {**table, "options": options, **more}
 
     def script(self, target: str, **fields: Any) -> None:
         """Scripts the next job for a URL, with the fields of Script. The last script repeats."""
@@ -133,14 +129,16 @@ class ProviderMock:
     def job_id_in(self, request: web.Request) -> str | None:
         return request.match_info.get("id")
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        return {"error": refusal or f"status {status}"}
+    def error_body(self, cause: str, status: int) -> Any:
+        return {"error": cause}
 
     def refuse(self, fault: RefusalFault | int) -> web.Response:
         """Builds the provider's error response for a refusal or an HTTP status."""
-        refusal, status = (None, fault) if isinstance(fault, int) else (fault, self.statuses[fault])
+        cause, status = (
+            (f"status {fault}", fault) if isinstance(fault, int) else (fault, self.statuses[fault])
+        )
         headers = {"Retry-After": str(self.retry_after_s)} if status == 429 else None
-        return reply(self.error_body(refusal, status), status, headers)
+        return reply(self.error_body(cause, status), status, headers)
 
     def new_id(self, number: int) -> str:
         return f"job_{number}"

@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
-from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
+from fetchline.demo.providers.script import MockCall, MockJob
 
 
 class BrightdataMock(ProviderMock):
@@ -30,10 +30,8 @@ class BrightdataMock(ProviderMock):
     def new_id(self, number: int) -> str:
         return f"s_{number}"
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        return (
-            {"validation_errors": [refusal]} if refusal == "bad_request" else {"message": refusal or "error"}
-        )
+    def error_body(self, cause: str, status: int) -> Any:
+        return {"validation_errors": [cause]} if cause == "bad_request" else {"message": cause}
 
     def _submit(self, call: MockCall, _: None) -> web.Response:
         if "dataset_id" not in call.query:

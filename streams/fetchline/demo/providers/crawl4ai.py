@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
-from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
+from fetchline.demo.providers.script import MockCall, MockJob
 
 
 class Crawl4aiMock(ProviderMock):
@@ -27,10 +27,10 @@ class Crawl4aiMock(ProviderMock):
     def new_id(self, number: int) -> str:
         return f"crawl_{number:08x}"
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
+    def error_body(self, cause: str, status: int) -> Any:
         if status == 500:
             return {"error": "Internal server error", "correlation_id": "c1"}
-        return {"detail": refusal or f"status {status}"}
+        return {"detail": cause}
 
     def _poll(self, _: MockCall, job: MockJob) -> web.Response:
         script = job.script

@@ -46,8 +46,8 @@ class FirecrawlMock(ProviderMock):
             return reply({"success": False, "error": error}, 429)
         return super().refuse(fault)
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        return {"success": False, "error": refusal or f"status {status}"}
+    def error_body(self, cause: str, status: int) -> Any:
+        return {"success": False, "error": cause}
 
     def _submit(self, call: MockCall, _: None) -> web.Response:
         key = call.headers.get("x-idempotency-key")

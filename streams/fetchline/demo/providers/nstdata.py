@@ -54,8 +54,8 @@ class NstdataMock(ProviderMock):
         token = request.query.get("st", "")
         return token.split("/")[1] if token.endswith("/s3cr+t==") else super().job_id_in(request)
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        return {"code": status, "err": True, "msg": refusal or "error", "data": None}
+    def error_body(self, cause: str, status: int) -> Any:
+        return {"code": status, "err": True, "msg": cause, "data": None}
 
     def refuse(self, fault: RefusalFault | int) -> web.Response:
         response = super().refuse(fault)

@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from fetchline.demo.providers.base import MockRoute, ProviderMock, reply
-from fetchline.demo.providers.script import MockCall, MockJob, RefusalFault
+from fetchline.demo.providers.script import MockCall, MockJob
 
 
 class OxylabsMock(ProviderMock):
@@ -30,8 +30,8 @@ class OxylabsMock(ProviderMock):
     def new_id(self, number: int) -> str:
         return str(7_100_000_000 + number)
 
-    def error_body(self, refusal: RefusalFault | None, status: int) -> Any:
-        return {"message": refusal or f"status {status}"}
+    def error_body(self, cause: str, status: int) -> Any:
+        return {"message": cause}
 
     def _job(self, job: MockJob, state: str, status: int = 200) -> web.Response:
         links = [
