@@ -201,6 +201,21 @@ async def test_a_request_goes_out_as_built_with_no_cookie_and_no_log_line(sites,
     assert "mock-secret-key" not in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("target", "sent"),
+    [
+        ("/a.b/c%2Fd~?e=f+g&h=-", "/a.b/c%2Fd~?e=f+g&h=-"),
+        ("/v1/../jobs", "/jobs"),
+        ("/my jobs?name=é#top", "/my%20jobs?name=%C3%A9"),
+    ],
+)
+async def test_a_target_is_escaped_only_where_it_must_be(sites, monkeypatch, target, sent):
+    always_send(monkeypatch, Outgoing("POST", target, {}))
+    async with api(sites, PENDING) as driver:
+        await driver.submit()
+    assert sites.log[0].path == sent
+
+
 async def test_a_mapped_name_is_the_one_that_tls_asks_for(tmp_path):
     authority, names = Authority(tmp_path), []
     context = authority.server("api.test")
