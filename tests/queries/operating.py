@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from fetchline.cli.main import main
+from fetchline.queries.cache import snapshot
 from fetchline.queries.queries import Queries
 
 
@@ -45,12 +46,13 @@ class Operator:
     def states(self, job_id):
         return [story["state"] for story in self.json("job", job_id)]
 
-    def ask(self, question, patience_s=1, **options):
+    def ask(self, question, patience_s=1, max_jobs=snapshot.MAX_JOBS, **options):
         async def run():
             async with Queries(self.deployment.settings, **options) as queries:
                 return await queries.ask(question, patience_s=patience_s)
 
-        return asyncio.run(run())
+        with patch.object(snapshot, "MAX_JOBS", max_jobs):
+            return asyncio.run(run())
 
 
 def has(found, **expected):

@@ -198,5 +198,5 @@ def test_an_outcome_is_not_called_expired_because_the_broker_held_an_answer_back
             return await super().fetch(offset, wait_s) if has_waited else Fetched([], offset)
 
     forger.answer(forger.requests(1), reason="http.not_found")
-    monkeypatch.setattr("fetchline.queries.records.KafkaReader", Throttled)
+    monkeypatch.setattr("fetchline.queries.queries.KafkaReader", Throttled)
     assert "job-0" in operator.run("redrive", "--all", "--dry-run", "--json").out

@@ -50,7 +50,7 @@ def sample(
 
     async def gather() -> list[Sample]:
         async with open_queries(config) as queries:
-            return await with_pages(queries.cluster, await queries.ask(choose))
+            return await with_pages(queries, await queries.ask(choose))
 
     samples = asyncio.run(gather())
     for each in samples:

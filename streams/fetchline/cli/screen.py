@@ -14,7 +14,7 @@ import msgspec
 from fetchline.cli.output.lines import counted, printable
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import parse_time
-from fetchline.queries.answers import Freshness, OpenTransaction, Pointer
+from fetchline.queries.answers import Freshness, OpenTransaction
 
 Cell = str | int | None
 
@@ -112,7 +112,7 @@ def format_moment(moment: str | None) -> str | None:
     return moment and f"{moment[:19]}Z ({format_relative(moment)})"
 
 
-def format_position(where: Origin | Pointer | OpenTransaction | None) -> str:
+def format_position(where: Origin | OpenTransaction | None) -> str:
     """A record's topic, partition and offset."""
     return "" if where is None else f"{where.topic} partition {where.partition} offset {where.offset}"
 

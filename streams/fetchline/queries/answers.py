@@ -65,14 +65,6 @@ class Redrive(Struct, kw_only=True):
     of: Origin
 
 
-class Pointer(Struct, frozen=True):
-    """An outcome's place in Kafka."""
-
-    topic: str
-    partition: int
-    offset: int
-
-
 class JobStatus(Struct, kw_only=True):
     """One request: its state, its attempts, and what it waits for or how it ended."""
 
@@ -104,7 +96,7 @@ class JobStatus(Struct, kw_only=True):
     reason: str | None = None
     detail: str | None = None
     """The reason's detail, or an accepted page's title."""
-    outcome_at: Pointer | None = None
+    outcome_at: Origin | None = None
     repeat_of: Origin | None = None
 
 

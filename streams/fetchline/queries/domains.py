@@ -25,11 +25,7 @@ def list_domains(
     view: View, selection: Selection, *, troubled: bool = False, limit: int | None = None
 ) -> list[DomainStatus]:
     """Lists open breakers first, then paused, failing or slowed domains, then the largest backlogs."""
-
-    def is_paused(domain: str) -> bool:
-        return any(not _selects_only_provider(pause) for pause in view.pauses_for(domain).covering(domain))
-
-    view.db.create_function("is_paused", 1, is_paused)
+    view.db.create_function("is_paused", 1, lambda domain: bool(_pauses_of(view, domain)))
     paused = "is_paused(domain)" if view.pauses else "0"
     columns = {"domain": "domain", "source": DOMAINS_SOURCE}
     matches = [f"{column} = :{name}" for name, column in columns.items() if name in selection.names]
@@ -43,16 +39,10 @@ def list_domains(
     return [_status(view, msgspec.json.decode(value, type=Domain)) for (value,) in rows]
 
 
-def find_domain(view: View, name: str) -> Domain | None:
-    stored = view.cache.one("SELECT value FROM domains WHERE domain = ?", name)
-    return None if stored is None else msgspec.json.decode(stored, type=Domain)
-
-
 def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
     """The pauses in force, including those of domains that have no jobs."""
     if selection.domain:
-        pauses = view.pauses_for(selection.domain).covering(selection.domain)
-        return [_pause_status(pause) for pause in pauses if not _selects_only_provider(pause)]
+        return [_pause_status(pause) for pause in _pauses_of(view, selection.domain)]
     return [_pause_status(pause) for pause in view.pauses if _matches(view, pause.command, selection)]
 
 
@@ -99,9 +89,10 @@ def _status(view: View, domain: Domain) -> DomainStatus:
     )
 
 
-def _selects_only_provider(pause: Pause) -> bool:
-    """Whether it selects by provider alone, and so covers every domain."""
-    return not (pause.command.domain or pause.command.source)
+def _pauses_of(view: View, domain: str) -> list[Pause]:
+    """The pauses that cover a domain, without those that select by provider alone and so cover every one."""
+    pauses = view.pauses_for(domain).covering(domain)
+    return [pause for pause in pauses if pause.command.domain or pause.command.source]
 
 
 def _pause_status(pause: Pause) -> PauseStatus:

@@ -1,15 +1,19 @@
 """Finds jobs at any stage, from an unread request to an outcome, and builds their statuses."""
 
 import heapq
+import math
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from typing import Any, get_args
 
 import msgspec
 
+from fetchline.core.jobs.blockers import Cause, domain_blocker, main_blocker
+from fetchline.core.state.domain_rows import Domain
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import format_time
-from fetchline.queries.answers import JobState, JobStatus, Pointer, Redrive
+from fetchline.queries.answers import JobState, JobStatus, Redrive
 from fetchline.queries.cache.tables import (
     TRANSIT,
     OpenJobDetails,
@@ -18,8 +22,8 @@ from fetchline.queries.cache.tables import (
     unpack,
     unplaced,
 )
+from fetchline.queries.domains import describe_selectors
 from fetchline.queries.view import Selection, View, require_text, time_or_none
-from fetchline.queries.waits import waiting_for
 
 ALL_STATES: tuple[JobState, ...] = get_args(JobState)
 IN_LEDGER: tuple[JobState, ...] = ("pending", "leased", "polling", "retry_pending")
@@ -34,6 +38,26 @@ SUSPECT_STATE = (
 # `:reason` is a code or a boundary.
 HAS_REASON = "(code = :reason OR (code > :reason || '.' AND code < :reason || '/'))"
 _BLOCKED = "(SELECT *, 'not_read' AS state FROM blocked)"
+
+_CALLS = {"fetch": "the site's answer", "robots": "robots.txt", "submit": "the provider to take it"}
+_WORDS = {
+    Cause.MISSING_PROVIDER: "its provider: the workers' settings have no [providers.{provider}]",
+    Cause.NOT_BEFORE: "its `not_before` time",
+    Cause.LOST_LEASE_DELAY: "a delay, because workers were lost during its calls",
+    Cause.RETRY_DELAY: "its retry",
+    Cause.POLL_DELAY: "its next poll",
+    Cause.POLL_EVENT: "its poll event",
+    Cause.BREAKER_REVIEW: "a resume: the breaker of {domain} needs a review ({code})",
+    Cause.BREAKER_PROBE: "the breaker of {domain} ({code})",
+    Cause.BREAKER_COOLOFF: "the breaker of {domain} ({code})",
+    Cause.ROBOTS_TXT: "robots.txt",
+    Cause.MAX_IN_FLIGHT: "its turn under {domain}'s `max_in_flight`",
+    Cause.RETRY_AFTER: "the end of {domain}'s Retry-After",
+    Cause.RATE_LIMIT: "its turn under {domain}'s rate limit",
+    Cause.RETRY_BUDGET: "its turn under {domain}'s retry budget",
+}
+# When one of these ends, some job goes on, but it need not be this one.
+_WITHOUT_TIME = (Cause.RATE_LIMIT, Cause.RETRY_BUDGET, Cause.POLL_EVENT)
 
 
 def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStatus]:
@@ -51,12 +75,9 @@ def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStat
 
     state = f", CASE WHEN sure IS NULL THEN 'not_read' ELSE {SUSPECT_STATE} END AS state"
     requests = rows("requests LEFT JOIN suspects USING (origin)", unplaced("requests"), "+sent_at", state)
-    statuses = [
-        *(unplaced_status(view, row) for row in requests),
-        *(unplaced_status(view, row) for row in rows(_BLOCKED, "1", "sent_at")),
-        *_open_statuses(view, rows("jobs", unanswered("jobs"), "+created_at")),
-        *(ended_status(view, row) for row in rows("answers", "1", "+finished_at")),
-    ]
+    blocked, ended = rows(_BLOCKED, "1", "sent_at"), rows("answers", "1", "+finished_at")
+    in_ledger = rows("jobs", unanswered("jobs"), "+created_at")
+    statuses = _statuses(view, chain(requests, blocked, in_ledger, ended))
     return sorted(statuses, key=lambda status: status.sent_at or status.finished_at or "", reverse=True)
 
 
@@ -101,17 +122,23 @@ def list_jobs(
         for first, last in view.unread_origins():
             found.append(rows(unread, "sent_at", condition, "origin", first=first, last=last))
         found.append(rows(_BLOCKED, "sent_at", "sent_at <= :idle_since", "sent_at DESC, origin"))
+    return _statuses(view, heapq.merge(*found, key=lambda row: row["listed_at"], reverse=True))
+
+
+def _statuses(view: View, rows: Iterable[sqlite3.Row]) -> Iterator[JobStatus]:
+    """The status of each row. An open job that changed partition while the cache was read is listed once."""
     seen: set[int] = set()
-    for row in heapq.merge(*found, key=lambda row: row["listed_at"], reverse=True):
+    for row in rows:
         if row["state"] in ANSWERED:
             yield ended_status(view, row)
-        elif row["state"] in IN_LEDGER:
-            yield from _open_statuses(view, [row], seen)
-        else:
-            yield unplaced_status(view, row)
+        elif row["state"] not in IN_LEDGER:
+            yield _unplaced_status(view, row)
+        elif row["origin"] is None or row["origin"] not in seen:
+            seen.add(row["origin"])
+            yield _open_status(view, row)
 
 
-def unplaced_status(view: View, request: sqlite3.Row) -> JobStatus:
+def _unplaced_status(view: View, request: sqlite3.Row) -> JobStatus:
     """The status of a request that has neither an open job nor an answer."""
     status = _common_status(view, request)
     if status.state == "not_read":
@@ -141,30 +168,20 @@ def ended_status(view: View, answer: sqlite3.Row) -> JobStatus:
     status.reason, status.detail = answer["code"] or None, details.detail
     status.parent_id, status.repeat_of = details.parent_id, details.repeat_of
     if answer["record"] is not None:
-        names = view.settings.names
-        status.outcome_at = Pointer(
-            names.rejected if status.reason else names.accepted, *unpack(answer["record"])
-        )
+        topic = view.settings.names.rejected if status.reason else view.settings.names.accepted
+        status.outcome_at = Origin(topic, *unpack(answer["record"]))
     return status
 
 
-def _open_statuses(
-    view: View, jobs: Iterable[sqlite3.Row], seen: set[int] | None = None
-) -> Iterator[JobStatus]:
-    """The statuses of open jobs. One that changed partition while the cache was read is listed once."""
-    seen = set() if seen is None else seen
-    for job in jobs:
-        if job["origin"] is not None and job["origin"] in seen:
-            continue
-        seen.add(job["origin"])
-        details = msgspec.msgpack.decode(job["details"], type=OpenJobDetails)
-        status = _common_status(view, job)
-        _add_attempts(status, job, details)
-        status.deadline = format_time(details.deadline)
-        status.waiting_for, next_at = waiting_for(view, details, in_transit=job["key"].startswith(TRANSIT))
-        status.next_at = time_or_none(next_at)
-        status.waiting_since = time_or_none(job["idle_since"]) if job["idle_since"] <= view.now else None
-        yield status
+def _open_status(view: View, job: sqlite3.Row) -> JobStatus:
+    details = msgspec.msgpack.decode(job["details"], type=OpenJobDetails)
+    status = _common_status(view, job)
+    _add_attempts(status, job, details)
+    status.deadline = format_time(details.deadline)
+    status.waiting_for, next_at = _waiting_for(view, details, in_transit=job["key"].startswith(TRANSIT))
+    status.next_at = time_or_none(next_at)
+    status.waiting_since = time_or_none(job["idle_since"]) if job["idle_since"] <= view.now else None
+    return status
 
 
 def _common_status(view: View, row: sqlite3.Row) -> JobStatus:
@@ -197,3 +214,30 @@ def _add_attempts(status: JobStatus, row: sqlite3.Row, details: OpenJobDetails |
     status.attempts, status.polls = row["attempts"], row["polls"]
     status.provider, status.provider_job_id = details.provider, details.provider_job_id
     status.history = list(details.history)
+
+
+def _waiting_for(view: View, job: OpenJobDetails, *, in_transit: bool) -> tuple[str, float | None]:
+    """What the job waits for, and until when if that is known. The core's `blockers` module decides that."""
+    stored = view.cache.one("SELECT value FROM domains WHERE domain = ?", job.current_domain)
+    domain = msgspec.json.decode(stored, type=Domain) if stored else Domain(name=job.current_domain)
+    pause = view.pauses_for(domain.name).pause_of(domain.name, job.provider)
+    of_domain = None
+    if job.route is not None:
+        # This machine may not have the workers' `max_in_flight`, but the row shows its effect: a ready job
+        # gives its domain an offer or a wake time, unless a limit without an end time blocks it.
+        is_full = job.is_in_lane and not domain.offers and domain.wake_at is None
+        of_domain = domain_blocker(domain, job.route, is_paused=pause is not None, is_full=is_full)
+    blocker = main_blocker(job.blocker, of_domain, view.now)
+    if blocker is None:
+        if in_transit:
+            return "its partition to take it", None
+        return ("its next poll", job.ready_at) if job.route is None else ("its turn", None)
+    cause, until = blocker
+    if cause is Cause.CALL_IN_FLIGHT:
+        return _CALLS.get(job.call or "", "the provider's answer"), None
+    if cause is Cause.PAUSE and pause:
+        return f"a resume: {pause.command.by or 'someone'} paused {describe_selectors(pause.command)}", None
+    if cause is Cause.RETRY_AFTER:
+        until = domain.pace.hold_until  # the call starts then, although it is leased a moment earlier
+    words = _WORDS[cause].format(domain=domain.name, code=domain.breaker.code, provider=job.provider)
+    return words, None if until == math.inf or cause in _WITHOUT_TIME else until

@@ -6,18 +6,24 @@ import math
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Self, TypeVar
 
+from msgspec import structs
+
 from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.errors import RetriableError
+from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.layout import Layout, read_layout
-from fetchline.kafka.retry import retry
+from fetchline.kafka.reader import KafkaReader
+from fetchline.kafka.records import Message
+from fetchline.kafka.retry import retry, without_retry
+from fetchline.messages.outcome import Origin
+from fetchline.queries.cache import files
 from fetchline.queries.cache.blocked import store_blocked, wait_for_transactions
-from fetchline.queries.cache.files import CacheFiles, default_folder
 from fetchline.queries.cache.snapshot import Rewound, Snapshot
 from fetchline.queries.cache.tables import Cache, RequestsTopic
 from fetchline.queries.view import View
@@ -25,7 +31,6 @@ from fetchline.settings import Settings
 
 T = TypeVar("T")
 
-MAX_JOBS = 3_000_000
 ROLES = ("requests", "control", "accepted", "rejected", "events", "jobs", "state", "layout")
 
 _RETRY_FOR_S = 3
@@ -41,18 +46,14 @@ class Queries:
     """
 
     def __init__(
-        self,
-        settings: Settings,
-        folder: Path | None = None,
-        notify: Callable[[str], object] = lambda message: None,
-        max_jobs: int = MAX_JOBS,
+        self, settings: Settings, folder: Path | None = None, notify: Callable[[str], object] = lambda _: None
     ) -> None:
         """`notify` receives messages that say why an answer is slow, or what it lacks."""
         self.settings = settings
         self.cluster = Cluster(settings.kafka, f"{settings.names.prefix}.query")
-        self._folder, self._notify, self._max_jobs = folder or default_folder(), notify, max_jobs
+        self._topics = [f"{settings.names.prefix}.{role}" for role in ROLES]
+        self._folder, self._notify = folder or files.default_folder(), notify
         self._exit_stack = contextlib.AsyncExitStack()
-        self._files: dict[str, CacheFiles] = {}
         self._records = 0
         self._notify_at = 0.0
         self._has_failed_to_count = False
@@ -86,9 +87,8 @@ class Queries:
     async def describe(self) -> Layout:
         """Looks up the topics. Raises RetriableError, and FetchlineError if there is no deployment."""
         names = self.settings.names
-        topics = [f"{names.prefix}.{role}" for role in ROLES]
-        found = await self.cluster.describe(*topics)
-        absent = [topic for topic in topics if topic not in found]
+        found = await self.cluster.describe(*self._topics)
+        absent = [topic for topic in self._topics if topic not in found]
         layout = None if absent else (await read_layout(self.cluster, names))[0]
         if layout is None:
             what = f"there is no topic {absent[0]}" if absent else f"{names.layout} is empty"
@@ -107,23 +107,40 @@ class Queries:
             self._has_failed_to_count = True
             return None
 
+    async def read_records(self, positions: Iterable[Origin]) -> AsyncIterator[tuple[Origin, Message]]:
+        """Reads whole records, of which the cache keeps only the offsets. Skips those that have expired."""
+        ordered = sorted(positions, key=structs.astuple)
+        for partition, wanted in groupby(ordered, lambda at: (at.topic, at.partition)):
+            reader = KafkaReader(self.cluster, *partition)
+            with without_retry(self.cluster), contextlib.closing(reader):
+                bounds = await reader.bounds()
+                next_offset, fetched = bounds.start, dict[int, Message]()
+                for at in wanted:
+                    with contextlib.suppress(OutOfRange):
+                        # A broker answers a client that is over its quota with no records.
+                        while next_offset <= at.offset < bounds.stable:
+                            messages, next_offset = await reader.fetch(at.offset, 1)
+                            fetched = {message.offset: message for message in messages}
+                    if at.offset in fetched:
+                        yield at, fetched[at.offset]
+
     async def _ask(self, question: Callable[[View], T], patience_s: float, *, rebuild: bool) -> T:
         layout = await self.describe()
         requests, workers = await self._requests_topic(layout), await self.count_workers()
-        topic_ids = [self.cluster.topics[f"{self.settings.names.prefix}.{role}"].id for role in ROLES]
-        files = self._files_of(layout)
+        topic_ids = [self.cluster.topics[topic].id for topic in self._topics]
         inputs = [self.settings.names.requests, self.settings.names.control]
         blocked = await wait_for_transactions(self.cluster, inputs, patience_s)
+        folder = self._cache_folder(layout.topic_ids["state"])
+        on_wait = partial(self._notify_if_slow, "waiting for another query to update the cache")
         with contextlib.ExitStack() as opened:
-            async with files.locked(
-                lambda: self._notify_if_slow("waiting for another query to update the cache")
-            ):
+            async with files.locked(folder, on_wait):
                 if rebuild:
-                    files.delete()
-                db = opened.enter_context(contextlib.closing(files.open(f"{topic_ids}{requests.read_from}")))
+                    files.delete_database(folder)
+                db = files.open_database(folder, f"{topic_ids}{requests.read_from}")
+                opened.callback(db.close)
                 cache = Cache(db, self.settings, requests)
                 try:
-                    await Snapshot(self.cluster, cache, self._max_jobs, self._on_progress).take(patience_s)
+                    await Snapshot(self.cluster, cache, self._on_progress).take(patience_s)
                     open_transactions = await store_blocked(self.cluster, cache, blocked)
                 finally:
                     db.rollback()
@@ -140,16 +157,13 @@ class Queries:
             read_from = (await read_layout(self.cluster, names))[1].get(topic.id, math.inf)
         return RequestsTopic(topic.id, len(topic.leaders), read_from)
 
-    def _files_of(self, layout: Layout) -> CacheFiles:
-        name = layout.topic_ids["state"]
-        if name not in self._files:
-            try:
-                self._files[name] = CacheFiles(self._folder, name)
-            except OSError as error:
-                self._notify(f"cannot keep a cache in {self._folder} ({error.strerror}); set XDG_CACHE_HOME")
-                self._folder = Path(self._exit_stack.enter_context(tempfile.TemporaryDirectory()))
-                self._files[name] = CacheFiles(self._folder, name)
-        return self._files[name]
+    def _cache_folder(self, deployment: str) -> Path:
+        try:
+            return files.prepare_folder(self._folder, deployment)
+        except OSError as error:
+            self._notify(f"cannot keep a cache in {self._folder} ({error.strerror}); set XDG_CACHE_HOME")
+            self._folder = Path(self._exit_stack.enter_context(tempfile.TemporaryDirectory()))
+            return files.prepare_folder(self._folder, deployment)
 
     def _on_progress(self, records: int) -> None:
         self._records += records

@@ -5,8 +5,8 @@ outcome keeps that header. So a second run, from any machine, sees what the firs
 """
 
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
-from functools import cache
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -16,13 +16,11 @@ from fetchline.kafka.records import Message
 from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.reasons import Code
-from fetchline.messages.records import Headers
-from fetchline.queries.answers import JobState, Pointer, Redrive
+from fetchline.queries.answers import JobState, Redrive
 from fetchline.queries.cache.public import REDRIVE_HEADER
 from fetchline.queries.cache.tables import unanswered, unpack
 from fetchline.queries.jobs import HAS_REASON
 from fetchline.queries.queries import Queries
-from fetchline.queries.records import read_records
 from fetchline.queries.view import Selection, View
 from fetchline.settings import Settings
 
@@ -58,7 +56,7 @@ _SENT_AGAIN = f"""
 class RedrivePlan(NamedTuple):
     """The rejections to send again, and how many were skipped for each cause."""
 
-    pointers: list[Pointer]
+    pointers: list[Origin]
     skipped: Counter[Skip]
 
 
@@ -115,7 +113,7 @@ def make_plan(
         elif redriven and not again:
             plan.skipped["redriven"] += 1
         elif len(plan.pointers) != limit:
-            plan.pointers.append(Pointer(view.settings.names.rejected, *unpack(record)))
+            plan.pointers.append(Origin(view.settings.names.rejected, *unpack(record)))
     return plan
 
 
@@ -123,15 +121,9 @@ async def resend(
     queries: Queries, plan: RedrivePlan, options: RedriveOptions, *, dry_run: bool
 ) -> AsyncGenerator[Resent, None]:
     """Sends the plan's requests, and yields each once Kafka has it. Adds any that it cannot to `skipped`."""
-    chunks = _prepare(queries, plan, options)
-    if dry_run or not plan.pointers:
-        async for chunk in chunks:
-            for resent, _ in chunk:
-                yield resent
-        return
     async with Sender(queries.cluster, queries.settings.names.requests) as sender:
-        async for chunk in chunks:
-            origins = await sender.send(RecordToSend(value, headers=headers) for _, (value, headers) in chunk)
+        async for chunk in _prepare(queries, plan, options):
+            origins = [None] * len(chunk) if dry_run else await sender.send(record for _, record in chunk)
             for (resent, _), origin in zip(chunk, origins, strict=True):
                 resent.origin = origin
                 yield resent
@@ -139,12 +131,12 @@ async def resend(
 
 async def _prepare(
     queries: Queries, plan: RedrivePlan, options: RedriveOptions
-) -> AsyncIterator[list[tuple[Resent, tuple[bytes, Headers]]]]:
-    rewriter = _Rewriter(queries.settings, options)
+) -> AsyncIterator[list[tuple[Resent, RecordToSend]]]:
+    cancels = cache(partial(_cancels_unfinished_jobs, queries.settings))
     chunk, found = [], 0
-    async for _, message in read_records(queries.cluster, plan.pointers):
+    async for _, message in queries.read_records(plan.pointers):
         found += 1
-        if rewritten := rewriter.rewrite(message):
+        if rewritten := _as_request(message, options, cancels):
             chunk.append(rewritten)
         else:
             plan.skipped["unreadable"] += 1
@@ -155,58 +147,55 @@ async def _prepare(
     yield chunk
 
 
-class _Rewriter:
-    """Turns a rejection back into a request."""
+def _as_request(
+    message: Message, options: RedriveOptions, cancels: Callable[[str, bool], bool]
+) -> tuple[Resent, RecordToSend] | None:
+    """Turns a rejection back into a request. None if the outcome holds only an excerpt of its request."""
+    try:
+        outcome = msgspec.json.decode(message.value or b"", type=Outcome)
+        # Raw, so that `meta` goes back byte for byte.
+        fields: dict[str, object] = {**msgspec.json.decode(outcome.request, type=dict[str, Raw])}
+    except msgspec.DecodeError:
+        return None
+    fields["id"] = outcome.id
+    fields.pop("deadline", None)
+    if options.deadline_s:
+        fields["deadline_s"] = options.deadline_s
+    polled = outcome.provider_job_id if _is_worth_polling(outcome, "crawl" in fields, cancels) else None
+    if polled:
+        fields |= {"provider": outcome.provider, "provider_job_id": polled}
+    elif outcome.provider_job_id and fields.keys() & {"url", "params"}:
+        fields.pop("provider_job_id", None)
+    note = Redrive(at=options.at, by=options.by, note=options.note, of=outcome.origin)
+    kept = [header for header in message.headers if header[0] != REDRIVE_HEADER]
+    headers = (*kept, (REDRIVE_HEADER, msgspec.json.encode(note)))
+    resent = Resent(
+        id=outcome.id,
+        tenant=outcome.tenant,
+        batch=outcome.batch,
+        url=outcome.url,
+        reason=outcome.reason.code if outcome.reason else "",
+        provider_job_id=polled,
+        of=outcome.origin,
+    )
+    return resent, RecordToSend(msgspec.json.encode(fields), headers=headers)
 
-    def __init__(self, settings: Settings, options: RedriveOptions) -> None:
-        self._settings, self._options = settings, options
-        self._cancels = cache(self._cancels_unfinished_jobs)
 
-    def rewrite(self, message: Message) -> tuple[Resent, tuple[bytes, Headers]] | None:
-        """Returns a summary and the new record. None if the outcome holds only an excerpt of its request."""
-        try:
-            outcome = msgspec.json.decode(message.value or b"", type=Outcome)
-            # Raw, so that `meta` goes back byte for byte.
-            fields: dict[str, object] = {**msgspec.json.decode(outcome.request, type=dict[str, Raw])}
-        except msgspec.DecodeError:
-            return None
-        options = self._options
-        fields["id"] = outcome.id
-        fields.pop("deadline", None)
-        if options.deadline_s:
-            fields["deadline_s"] = options.deadline_s
-        polled = outcome.provider_job_id if self._is_worth_polling(outcome, "crawl" in fields) else None
-        if polled:
-            fields |= {"provider": outcome.provider, "provider_job_id": polled}
-        elif outcome.provider_job_id and fields.keys() & {"url", "params"}:
-            fields.pop("provider_job_id", None)
-        note = Redrive(at=options.at, by=options.by, note=options.note, of=outcome.origin)
-        kept = [header for header in message.headers if header[0] != REDRIVE_HEADER]
-        resent = Resent(
-            id=outcome.id,
-            tenant=outcome.tenant,
-            batch=outcome.batch,
-            url=outcome.url,
-            reason=outcome.reason.code if outcome.reason else "",
-            provider_job_id=polled,
-            of=outcome.origin,
-        )
-        return resent, (msgspec.json.encode(fields), (*kept, (REDRIVE_HEADER, msgspec.json.encode(note))))
+def _is_worth_polling(outcome: Outcome, is_site_job: bool, cancels: Callable[[str, bool], bool]) -> bool:
+    """Whether the provider's old job may still give the page, which saves paying for a new one."""
+    reason = outcome.reason
+    if not (outcome.provider_job_id and reason and reason.code in _WORTH_POLLING) or outcome.parent_id:
+        return False
+    # Polling a job that the worker cancelled would fail, and count against the site.
+    abandoned = reason.exhausted or reason.code in (Code.CANCELLED, Code.INTERNAL)
+    return not (abandoned and cancels(outcome.provider or "", is_site_job))
 
-    def _is_worth_polling(self, outcome: Outcome, is_site_job: bool) -> bool:
-        """Whether the provider's old job may still give the page, which saves paying for a new one."""
-        reason = outcome.reason
-        if not (outcome.provider_job_id and reason and reason.code in _WORTH_POLLING) or outcome.parent_id:
-            return False
-        # Polling a job that the worker cancelled would fail, and count against the site.
-        abandoned = reason.exhausted or reason.code in (Code.CANCELLED, Code.INTERNAL)
-        return not (abandoned and self._cancels(outcome.provider or "", is_site_job))
 
-    def _cancels_unfinished_jobs(self, provider: str, is_site_job: bool) -> bool:
-        from fetchline.fetchers.providers.catalog import load
+def _cancels_unfinished_jobs(settings: Settings, provider: str, is_site_job: bool) -> bool:
+    from fetchline.fetchers.providers.catalog import load
 
-        section = self._settings.providers.get(provider)
-        if section is None:
-            return False
-        description = load(section.kind, f"providers.{provider}", section.options).description
-        return bool(description.site and description.site.cancel if is_site_job else description.cancel)
+    section = settings.providers.get(provider)
+    if section is None:
+        return False
+    description = load(section.kind, f"providers.{provider}", section.options).description
+    return bool(description.site and description.site.cancel if is_site_job else description.cancel)

@@ -9,12 +9,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from fetchline.kafka.cluster import Cluster
 from fetchline.messages.outcome import Outcome, Page
 from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.jobs import HAS_REASON, ended_status
-from fetchline.queries.records import read_records
+from fetchline.queries.queries import Queries
 from fetchline.queries.view import Selection, View
 
 POOL = 5000
@@ -56,10 +55,10 @@ def pick_sample(
     return [ended_status(view, view.db.execute(query, (answer,)).fetchone()) for answer in answers]
 
 
-async def with_pages(cluster: Cluster, statuses: list[JobStatus]) -> list[Sample]:
+async def with_pages(queries: Queries, statuses: list[JobStatus]) -> list[Sample]:
     """Reads each job's page from its outcome in Kafka."""
     samples = {status.outcome_at: Sample(job=status, page=None, excerpt=None) for status in statuses}
-    async for pointer, message in read_records(cluster, filter(None, samples)):
+    async for pointer, message in queries.read_records(filter(None, samples)):
         try:
             page = msgspec.json.decode(message.value or b"", type=Outcome).page
         except msgspec.DecodeError:

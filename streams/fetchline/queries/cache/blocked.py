@@ -29,8 +29,8 @@ _FETCH_BYTES = 2**20
 _TABLE = """CREATE TEMP TABLE blocked (
     origin INTEGER PRIMARY KEY, scope, sent_at, id, url, name, params, redrive, behind, is_committed)"""
 
-BlockedPartitions = dict[tuple[str, int], Bounds]
-"""By topic and partition, where an open transaction begins and where the partition ended."""
+BlockedPartitions = dict[Partition, Bounds]
+"""For each partition, where an open transaction begins and where the partition ended."""
 
 
 async def wait_for_transactions(cluster: Cluster, topics: list[str], patience_s: float) -> BlockedPartitions:
@@ -39,7 +39,7 @@ async def wait_for_transactions(cluster: Cluster, topics: list[str], patience_s:
     first = latest = await read_bounds(cluster, *topics)
     while True:
         blocked = {
-            (topic, number): now._replace(end=before.end)
+            Partition(topic, number): now._replace(end=before.end)
             for topic in topics
             for number, (before, now) in enumerate(zip(first[topic], latest[topic], strict=False))
             if now.stable < before.end
@@ -54,19 +54,16 @@ async def store_blocked(cluster: Cluster, cache: Cache, blocked: BlockedPartitio
     """Fills the table `blocked`. Call it after the cache is up to date. Raises RetriableError."""
     cache.db.execute(_TABLE)
     found = []
-    for (topic, partition), bounds in blocked.items():
-        role = cache.settings.names.role(topic)
-        position = cache.one("SELECT next FROM positions WHERE role = ? AND partition = ?", role, partition)
-        start = max(bounds.stable, position or 0)
+    for partition, bounds in blocked.items():
+        role = cache.settings.names.role(partition.topic)
+        start = max(bounds.stable, cache.position(role, partition.number))
         if start >= bounds.end:  # the transaction has ended since
             continue
-        committed, undecided, fully_read = await _read_uncommitted(
-            cluster, topic, partition, start, bounds.end
-        )
-        found.append(OpenTransaction(topic, partition, start, len(committed), fully_read))
+        committed, undecided, fully_read = await _read_uncommitted(cluster, partition, start, bounds.end)
+        found.append(OpenTransaction(*partition, start, len(committed), fully_read))
         if role == "requests":
             rows = [
-                (*request_row(cache, partition, message), start, messages is committed)
+                (*request_row(cache, partition.number, message), start, messages is committed)
                 for messages in (committed, undecided)
                 for message in messages
             ]
@@ -76,7 +73,7 @@ async def store_blocked(cluster: Cluster, cache: Cache, blocked: BlockedPartitio
 
 
 async def _read_uncommitted(
-    cluster: Cluster, topic: str, partition: int, offset: int, end: int
+    cluster: Cluster, partition: Partition, offset: int, end: int
 ) -> tuple[list[Message], list[Message], bool]:
     """The committed records, those of transactions that are still open, and whether `end` was reached."""
     committed: list[Message] = []
@@ -86,8 +83,8 @@ async def _read_uncommitted(
     def wants_more() -> bool:
         return offset < end and count < MAX_RECORDS and size < _MAX_BYTES
 
-    with kafka_errors(f"read {topic}"):
-        while wants_more() and (data := await _fetch(cluster, topic, partition, offset)):
+    with kafka_errors(f"read {partition.topic}"):
+        while wants_more() and (data := await _fetch(cluster, partition, offset)):
             for batch in record_batches(data):
                 messages, offset = [] if batch.is_marker else batch.messages(offset), batch.next_offset
                 if batch.producer_id is None:
@@ -104,10 +101,9 @@ async def _read_uncommitted(
     return committed, [message for messages in by_producer.values() for message in messages], offset >= end
 
 
-async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> bytes:
+async def _fetch(cluster: Cluster, partition: Partition, offset: int) -> bytes:
     """Fetches uncommitted records. The result is empty if the broker is throttling this client."""
-    wanted = Partition(topic, partition)
-    epoch = cluster.leader(wanted).epoch
-    request = fetch_request(topic, partition, epoch, offset, _FETCH_BYTES, wait_s=0, committed=False)
-    answers = await cluster.ask_leaders([wanted], lambda _: request)
-    return (answers[wanted][-1] or b"") if answers else b""
+    epoch = cluster.leader(partition).epoch
+    request = fetch_request(*partition, epoch, offset, _FETCH_BYTES, wait_s=0, committed=False)
+    answers = await cluster.ask_leaders([partition], lambda _: request)
+    return (answers[partition][-1] or b"") if answers else b""

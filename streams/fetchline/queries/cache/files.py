@@ -22,57 +22,58 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "fetchline" / "queries"
 
 
-class CacheFiles:
-    """One deployment's cache folder, with its database and its lock."""
+def prepare_folder(parent: Path, deployment: str) -> Path:
+    """Creates a deployment's folder, and deletes the caches that have long been unused. Raises OSError."""
+    folder = parent / deployment
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / "lock").touch()
+    for lock in parent.glob("*/lock"):
+        with contextlib.suppress(OSError):
+            if lock.stat().st_mtime < time.time() - _UNUSED_FOR_S:
+                shutil.rmtree(lock.parent)
+    return folder
 
-    def __init__(self, parent: Path, deployment: str) -> None:
-        """Creates the folder, and deletes the caches that have long been unused. Raises OSError."""
-        self.folder = parent / deployment
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (self.folder / "lock").touch()
-        for lock in parent.glob("*/lock"):
-            with contextlib.suppress(OSError):
-                if lock.stat().st_mtime < time.time() - _UNUSED_FOR_S:
-                    shutil.rmtree(lock.parent)
 
-    @contextlib.asynccontextmanager
-    async def locked(self, on_wait: Callable[[], None]) -> AsyncIterator[None]:
-        """Holds the writer's lock. The system releases it if the process dies."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self.folder / "lock").open("wb") as lock:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    on_wait()
-                    await asyncio.sleep(0.02)
-            yield
+@contextlib.asynccontextmanager
+async def locked(folder: Path, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+    """Holds the writer's lock. The system releases it if the process dies."""
+    with (folder / "lock").open("wb") as lock:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                on_wait()
+                await asyncio.sleep(0.02)
+        yield
 
-    def open(self, identity: str) -> sqlite3.Connection:
-        """Opens the database, replacing one for other topics or another schema. Call it under the lock."""
-        stamp = crc32(f"{identity}{_SCHEMA}".encode()) >> 1 or 1
-        db = self._connect()
-        if db.execute("PRAGMA user_version").fetchone()[0] != stamp:
-            db.close()
-            self.delete()
-            db = self._connect()
-            db.executescript(f"BEGIN; {_SCHEMA}; PRAGMA user_version = {stamp}; COMMIT")
-        return db
 
-    def delete(self) -> None:
-        for path in self.folder.glob("cache.db*"):
-            path.unlink(missing_ok=True)
+def open_database(folder: Path, identity: str) -> sqlite3.Connection:
+    """Opens the database, replacing one for other topics or another schema. Call it under the lock."""
+    stamp = crc32(f"{identity}{_SCHEMA}".encode()) >> 1 or 1
+    db = _connect(folder)
+    if db.execute("PRAGMA user_version").fetchone()[0] != stamp:
+        db.close()
+        delete_database(folder)
+        db = _connect(folder)
+        db.executescript(f"BEGIN; {_SCHEMA}; PRAGMA user_version = {stamp}; COMMIT")
+    return db
 
-    def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self.folder / "cache.db", timeout=30)
-        try:
-            db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
-                f"PRAGMA cache_size = -{_PAGE_CACHE_KIB}; PRAGMA journal_size_limit = {_LOG_BYTES}"
-            )
-        except sqlite3.Error:
-            db.close()
-            raise
-        db.row_factory = sqlite3.Row
-        return db
+
+def delete_database(folder: Path) -> None:
+    for path in folder.glob("cache.db*"):
+        path.unlink(missing_ok=True)
+
+
+def _connect(folder: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(folder / "cache.db", timeout=30)
+    try:
+        db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
+            f"PRAGMA cache_size = -{_PAGE_CACHE_KIB}; PRAGMA journal_size_limit = {_LOG_BYTES}"
+        )
+    except sqlite3.Error:
+        db.close()
+        raise
+    db.row_factory = sqlite3.Row
+    return db

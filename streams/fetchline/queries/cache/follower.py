@@ -27,13 +27,9 @@ class Follower:
         self._readers = asyncio.Semaphore(_READERS)
         self._committed_at = time.monotonic()
 
-    def position(self, role: str, partition: int) -> int:
-        query = "SELECT next FROM positions WHERE role = ? AND partition = ?"
-        return self._cache.one(query, role, partition) or 0
-
     def skip_to(self, role: str, partition: int, offset: int) -> bool:
         """Moves the position forward to this offset, and returns whether that skipped anything."""
-        if skipping := offset > self.position(role, partition):
+        if skipping := offset > self._cache.position(role, partition):
             self._cache.db.execute("REPLACE INTO positions VALUES (?, ?, ?3, ?3)", (role, partition, offset))
         return skipping
 
@@ -44,7 +40,10 @@ class Follower:
 
         Returns whether it got that far. Raises RetriableError.
         """
-        offset, end = self.position(role, partition), bounds.stable if wait_until is None else bounds.end
+        offset, end = (
+            self._cache.position(role, partition),
+            bounds.stable if wait_until is None else bounds.end,
+        )
         if offset >= end:
             return True
         async with self._reader(role, partition) as reader:

@@ -16,9 +16,8 @@ from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.records import Bounds
 from fetchline.ledger.replay import DamagedChangelog
-from fetchline.queries.cache import ledgers, public
+from fetchline.queries.cache import ledgers, public, sums
 from fetchline.queries.cache.follower import Follower, StoreMessages, all_of
-from fetchline.queries.cache.pruning import prune
 from fetchline.queries.cache.tables import Cache, pack, unplaced
 
 _ANSWER_TOPICS: dict[str, StoreMessages] = {
@@ -28,6 +27,10 @@ _ANSWER_TOPICS: dict[str, StoreMessages] = {
 }
 _TRIES = 10
 
+MAX_JOBS = 3_000_000
+MAX_EVENTS = 20_000
+_KEPT_SHARE = 0.9
+
 
 class Rewound(Exception):
     """A topic ends before what the cache has read of it, as after a restore from a backup."""
@@ -36,10 +39,8 @@ class Rewound(Exception):
 class Snapshot:
     """One update of the cache, which reads every topic in that order."""
 
-    def __init__(
-        self, cluster: Cluster, cache: Cache, max_jobs: int, on_progress: Callable[[int], None]
-    ) -> None:
-        self._cluster, self._cache, self._max_jobs = cluster, cache, max_jobs
+    def __init__(self, cluster: Cluster, cache: Cache, on_progress: Callable[[int], None]) -> None:
+        self._cluster, self._cache = cluster, cache
         self._follower = Follower(cluster, cache, on_progress)
         self._ledgers = range(len(cluster.topics[cache.settings.names.state].leaders))
 
@@ -51,7 +52,7 @@ class Snapshot:
         unsure = self._cache.one("SELECT 1 FROM suspects WHERE NOT sure")
         if unsure and await self._read_all(patience_s):
             db.execute("UPDATE suspects SET sure = 1 WHERE NOT sure")
-        prune(self._cache, self._max_jobs)
+        _prune(self._cache)
         db.commit()
 
     async def _read_all(self, patience_s: float | None) -> bool:
@@ -86,7 +87,7 @@ class Snapshot:
         cache, follower = self._cache, self._follower
         checked = f"changelog {partition} checked at"
         for tries in range(4):
-            if not can_resume(follower.position("state", partition), bounds.start):
+            if not can_resume(cache.position("state", partition), bounds.start):
                 ledgers.forget_partition(cache, partition)
                 follower.skip_to("state", partition, bounds.start)
             await follower.read("state", partition, bounds, ledgers.store_changelog)
@@ -113,16 +114,16 @@ class Snapshot:
     async def _read(
         self, role: str, partitions: list[Bounds], store: StoreMessages, wait_until: float | None = None
     ) -> bool:
-        follower = self._follower
-        starts = [max(bounds.start, follower.position(role, n)) for n, bounds in enumerate(partitions)]
+        cache, follower = self._cache, self._follower
+        starts = [max(bounds.start, cache.position(role, n)) for n, bounds in enumerate(partitions)]
         unread = sum(max(bounds.stable - start, 0) for bounds, start in zip(partitions, starts, strict=True))
         # More than the cache would keep is not read. Half of the offsets may be transaction markers.
-        too_old = max(0.0, 1 - 2 * self._max_jobs / max(unread, 1))
+        too_old = max(0.0, 1 - 2 * MAX_JOBS / max(unread, 1))
         for number, (bounds, start) in enumerate(zip(partitions, starts, strict=True)):
             start += math.floor(max(bounds.stable - start, 0) * too_old)
-            if role in _ANSWER_TOPICS and start > follower.position(role, number):
+            if role in _ANSWER_TOPICS and start > cache.position(role, number):
                 lost_until = await follower.time_of_first(role, number, start, bounds.stable)
-                self._cache.advance_fact("answers lost until", lost_until)
+                cache.advance_fact("answers lost until", lost_until)
             follower.skip_to(role, number, start)
         return await all_of(
             follower.read(role, number, bounds, store, wait_until) for number, bounds in enumerate(partitions)
@@ -155,10 +156,49 @@ class Snapshot:
         found = await read_bounds(self._cluster, *(f"{prefix}.{role}" for role in roles))
         by_role = dict(zip(roles, found.values(), strict=True))
         for role in by_role.keys() - {"jobs"}:
-            if any(self._follower.position(role, n) > bounds.end for n, bounds in enumerate(by_role[role])):
+            if any(self._cache.position(role, n) > bounds.end for n, bounds in enumerate(by_role[role])):
                 raise Rewound
         return by_role
 
 
 def _deadline(patience_s: float | None) -> float | None:
     return None if patience_s is None else time.monotonic() + patience_s
+
+
+def _prune(cache: Cache) -> None:
+    """Keeps the cache bounded, by deleting the oldest events and the jobs that ended first."""
+    db = cache.db
+    for table in ("events", "commands"):
+        db.execute(f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) FROM {table}) - {MAX_EVENTS}")
+    if cache.one("SELECT total(count) FROM ended_sums WHERE grain = ?", sums.DAY_S) <= MAX_JOBS:
+        return
+    kept = int(MAX_JOBS * _KEPT_SHARE)
+    floor = cache.one("SELECT finished_at FROM answers ORDER BY finished_at DESC LIMIT 1 OFFSET ?", kept)
+    db.execute("CREATE TEMP TABLE pruned (origin INTEGER PRIMARY KEY)")
+    db.execute(
+        """INSERT OR IGNORE INTO pruned
+           SELECT origin FROM answers WHERE finished_at <= ?1 AND page = '' AND origin IS NOT NULL
+           UNION ALL SELECT origin FROM suspects JOIN requests USING (origin) WHERE sure AND sent_at <= ?1""",
+        (floor,),
+    )
+    pruned = "origin IN pruned"
+    sums.add(cache, sums.REQUESTS, pruned, sign=-1)
+    sums.add(cache, sums.ANSWERS, pruned, sign=-1)
+    sums.add(cache, sums.ENDINGS, f"at <= ? OR {pruned}", floor, sign=-1)
+    db.execute(f"DELETE FROM answers WHERE finished_at <= ? OR {pruned}", (floor,))
+    db.execute(f"DELETE FROM requests WHERE {pruned}")
+    db.execute(f"DELETE FROM suspects WHERE {pruned}")
+    db.execute("DROP TABLE pruned")
+    db.execute("DELETE FROM received_sums WHERE received = 0")
+    db.execute("DELETE FROM ended_sums WHERE count = 0")
+    db.execute("DELETE FROM throughput WHERE at < ?", (int(floor),))
+    db.execute(
+        f"""DELETE FROM scopes WHERE scope NOT IN (SELECT scope FROM received_sums WHERE grain = {sums.DAY_S}
+            UNION SELECT scope FROM ended_sums WHERE grain = {sums.DAY_S} UNION SELECT scope FROM jobs)"""
+    )
+    db.execute("DELETE FROM redrives WHERE scope NOT IN (SELECT scope FROM scopes)")
+    db.execute(
+        "DELETE FROM sources WHERE domain NOT IN (SELECT domain FROM scopes UNION SELECT domain FROM domains)"
+    )
+    cache.forget_scopes()
+    cache.advance_fact("pruned until", floor)

@@ -98,6 +98,10 @@ class Cache:
         """Sets a value, unless it is already higher."""
         self.set_fact(name, max(value, self.fact(name) or 0))
 
+    def position(self, role: str, partition: int) -> int:
+        """The offset at which the next read of a partition starts."""
+        return self.one("SELECT next FROM positions WHERE role = ? AND partition = ?", role, partition) or 0
+
     def origin(self, origin: Origin, created_at: float) -> int | None:
         """The packed place of a request, or None if it is not in the current requests topic."""
         ours = origin.topic == self.settings.names.requests and created_at >= self.requests.read_from
