@@ -3,7 +3,7 @@
 import pytest
 
 from fetchline.errors import UsageError
-from fetchline.monitoring.access import denial_reason
+from fetchline.monitoring.server import denial_reason
 from fetchline.settings import settings_from
 
 

@@ -158,9 +158,10 @@ def test_requests_behind_an_open_transaction_are_shown(live, browser):
     until(lambda: not text(browser, "blocked"))
 
 
-async def test_the_reader_ends_when_nobody_looks_and_is_replaced_when_it_dies(live, tmp_path):
+async def test_the_reader_ends_when_nobody_looks_and_is_replaced_when_it_dies(live, tmp_path, monkeypatch):
+    monkeypatch.setattr("fetchline.monitoring.dashboard.IDLE_S", 0.5)
     settings = settings_from(live.deployment.tables | {"worker": {"state_dir": str(tmp_path)}})
-    dashboard = Dashboard(settings, idle_s=0.5)
+    dashboard = Dashboard(settings)
     assert (await dashboard.view("job", {}))[0] == 400
     viewers(os.getpid())[0].kill()
     async with asyncio.timeout(60):

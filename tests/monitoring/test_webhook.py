@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 import time
+from unittest.mock import patch
 
 import pytest
 from structlog.testing import capture_logs
@@ -25,8 +26,8 @@ def alert(status="firing", domain="shop.example", detail="3 jobs failed in a row
 async def post(url, *alerts):
     """What was noted and logged by the time that each was delivered or dropped."""
     notes = []
-    webhook = Webhook(url, "fetch", notes.append, waits_s=(0.01, 0.01))
-    with capture_logs() as logs:
+    webhook = Webhook(url, "fetch", notes.append)
+    with capture_logs() as logs, patch("fetchline.monitoring.webhook.RETRY_WAITS_S", (0.01, 0.01)):
         async with webhook.running(), asyncio.timeout(60):
             for each in alerts:
                 webhook.send(each)

@@ -27,10 +27,10 @@ def error_reply(status: int, why: str) -> ApiReply:
 
 
 class Dashboard:
-    """Starts the reader process on the first request, and stops it after `idle_s` without any."""
+    """Starts the reader process on the first request, and stops it after IDLE_S without any."""
 
-    def __init__(self, settings: Settings, idle_s: float = IDLE_S) -> None:
-        self._settings, self._idle_s = settings, idle_s
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._child: Child | None = None
         self._start_lock = asyncio.Lock()
         self._active_requests = 0
@@ -52,7 +52,7 @@ class Dashboard:
             self._active_requests -= 1
             if self._idle_timer:
                 self._idle_timer.cancel()
-            self._idle_timer = asyncio.get_running_loop().call_later(self._idle_s, self._stop_idle_reader)
+            self._idle_timer = asyncio.get_running_loop().call_later(IDLE_S, self._stop_idle_reader)
 
     async def aclose(self) -> None:
         if child := self._child:

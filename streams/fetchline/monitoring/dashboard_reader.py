@@ -1,4 +1,4 @@
-"""The child process that runs the dashboard's queries."""
+"""The child process that runs the queries behind the dashboard's two API routes, `overview` and `job`."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -14,11 +15,14 @@ import structlog
 
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.monitoring.dashboard import ApiReply, error_reply
-from fetchline.monitoring.dashboard_queries import query_for
 from fetchline.monitoring.logs import configure_logging
 from fetchline.processes import Parent
+from fetchline.queries import activity
+from fetchline.queries.domains import history, list_domains, list_pauses
+from fetchline.queries.jobs import find_job
 from fetchline.queries.queries import Queries
-from fetchline.queries.view import View
+from fetchline.queries.report import reconcile
+from fetchline.queries.view import Selection, View
 from fetchline.settings import Settings
 
 # A query that takes longer gets a 202 with the reason for the delay, and the page asks again.
@@ -31,6 +35,12 @@ _NICENESS = 5
 CacheKey = tuple[str, frozenset[tuple[str, str]]]
 
 logger = structlog.get_logger()
+
+# For each period: how far back it reaches, and how much time one bar of the chart covers.
+_SPANS_S = {"5m": (300, 5), "1h": (3600, 60), "1d": (86_400, 1200)}
+_ROWS = 12
+_TROUBLED_ROWS = 50
+_TENANTS = 5
 
 
 class DashboardReader:
@@ -55,7 +65,7 @@ class DashboardReader:
             if sum(not task.done() for task in self._replies.values()) >= _MAX_PENDING_QUERIES:
                 return error_reply(503, "too many questions at once")
             try:
-                self._replies[key] = asyncio.create_task(self._run_query(query_for(name, params)))
+                self._replies[key] = asyncio.create_task(self._run_query(_query_for(name, params)))
             except UsageError as error:
                 return error_reply(400, str(error))
         if (await asyncio.wait([self._replies[key]], timeout=_REPLY_WITHIN_S))[0]:
@@ -77,14 +87,42 @@ class DashboardReader:
 
     async def _connected(self) -> Queries:
         if self._queries is None:
-            queries = Queries(
-                self._settings, Path(self._settings.worker.state_dir, "dashboard"), self._set_delay_reason
-            )
+            folder = Path(self._settings.worker.state_dir, "dashboard")
+            queries = Queries(self._settings, folder, self._set_delay_reason)
             self._queries = await self._exit_stack.enter_async_context(queries)
         return self._queries
 
     def _set_delay_reason(self, why: str) -> None:
         self._delay_reason = why
+
+
+def _query_for(name: str, params: dict[str, str]) -> Callable[[View], object]:
+    """The query that answers a request to a route. Raises UsageError for wrong parameters."""
+    if name == "job":
+        if not params.get("id"):
+            raise UsageError("give a job's id")
+        return lambda view: {"sight": view.freshness(), "jobs": find_job(view, params["id"])}
+    if (span := _SPANS_S.get(params.get("span", "1h"))) is None:
+        raise UsageError(f"the span is one of {', '.join(_SPANS_S)}")
+    return partial(_overview, *span)
+
+
+def _overview(span_s: int, step_s: int, view: View) -> dict[str, object]:
+    since, everything = (view.now - span_s) // step_s * step_s, Selection()
+    return {
+        "prefix": view.settings.names.prefix,
+        "sight": view.freshness(),
+        "step_s": step_s,
+        "throughput": activity.throughput(view, since, step_s),
+        "backlog": activity.backlog(view),
+        "open_breakers": sum(progress.alerts.get("breaker_open", 0) for progress in view.progress),
+        "troubled": list_domains(view, everything, troubled=True, limit=_TROUBLED_ROWS),
+        "pauses": list_pauses(view, everything)[:_TROUBLED_ROWS],
+        "yields": activity.yields(view, since, _ROWS),
+        "reasons": activity.reasons(view, Selection(since=since)),
+        "tenants": reconcile(view, Selection(since=since), "tenant").groups[:_TENANTS],
+        "history": history(view, everything, _ROWS),
+    }
 
 
 async def _serve() -> None:

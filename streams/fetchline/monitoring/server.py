@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from importlib import resources
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple, Protocol
 
 import structlog
@@ -13,10 +14,10 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric
 
 from fetchline.errors import FetchlineError
-from fetchline.monitoring.access import denial_reason
 from fetchline.monitoring.dashboard import Dashboard
 from fetchline.monitoring.metrics import exposition
 from fetchline.settings import Settings
+from fetchline.settings.worker import WorkerSettings
 
 _FILES = {
     "/": ("index.html", "text/html"),
@@ -67,7 +68,7 @@ async def serving(settings: Settings, service: Monitored) -> AsyncIterator[None]
         yield
         return
     dashboard = Dashboard(settings)
-    app = _Routes(settings, service, dashboard).app()
+    app = _build_app(settings.worker, service, dashboard)
     runner = web.AppRunner(
         app, access_log=None, keepalive_timeout=_KEEP_ALIVE_S, shutdown_timeout=_SHUTDOWN_TIMEOUT_S
     )
@@ -94,49 +95,41 @@ def _cannot_listen(listen: str, error: OSError) -> str:
     return f"cannot listen on {listen} ({cause or 'no such address here'}); check `worker.listen`"
 
 
-class _Routes:
-    def __init__(self, settings: Settings, service: Monitored, dashboard: Dashboard) -> None:
-        self._settings, self._service, self._dashboard = settings, service, dashboard
+def _build_app(settings: WorkerSettings, service: Monitored, dashboard: Dashboard) -> web.Application:
+    async def healthz(_: web.Request) -> web.Response:
+        return _probe_response((await service.health()).fault, "alive")
 
-    def app(self) -> web.Application:
-        app = web.Application()
-        app.router.add_get("/healthz", self._healthz)
-        app.router.add_get("/readyz", self._readyz)
-        app.router.add_get("/metrics", self._metrics)
-        app.router.add_get("/api/{view:overview|job}", self._view)
-        for path in _FILES:
-            app.router.add_get(path, self._file)
-        app.on_response_prepare.append(_add_headers)
-        return app
-
-    async def _healthz(self, _: web.Request) -> web.Response:
-        return _probe_response((await self._service.health()).fault, "alive")
-
-    async def _readyz(self, _: web.Request) -> web.Response:
-        health = await self._service.health()
+    async def readyz(_: web.Request) -> web.Response:
+        health = await service.health()
         return _probe_response(health.fault or health.not_ready_reason, "ready")
 
-    async def _metrics(self, _: web.Request) -> web.Response:
-        body = exposition(await self._service.metrics())
+    async def metrics(_: web.Request) -> web.Response:
+        body = exposition(await service.metrics())
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
-    async def _file(self, request: web.Request) -> web.Response:
-        self._check_access(request)
+    async def file(request: web.Request) -> web.Response:
+        check_access(request)
         name, kind = _FILES[request.path]
         body = resources.files("fetchline.monitoring").joinpath("page", name).read_bytes()
         return web.Response(body=body, content_type=kind, charset="utf-8")
 
-    async def _view(self, request: web.Request) -> web.Response:
-        self._check_access(request)
+    async def view(request: web.Request) -> web.Response:
+        check_access(request)
         # Another site's page cannot read the reply, but it could still make us run the query.
         if request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
             raise web.HTTPForbidden(text="only the dashboard's own page may ask this\n")
-        status, body = await self._dashboard.view(request.match_info["view"], dict(request.query))
+        status, body = await dashboard.view(request.match_info["view"], dict(request.query))
         return web.Response(status=status, body=body, content_type="application/json")
 
-    def _check_access(self, request: web.Request) -> None:
-        if reason := denial_reason(self._settings.worker, request.remote, request.headers.get("Host", "")):
+    def check_access(request: web.Request) -> None:
+        if reason := denial_reason(settings, request.remote, request.headers.get("Host", "")):
             raise web.HTTPForbidden(text=f"{reason}\n")
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
+    app.add_routes([web.get("/api/{view:overview|job}", view), *(web.get(path, file) for path in _FILES)])
+    app.on_response_prepare.append(_add_headers)
+    return app
 
 
 def _probe_response(problem: str | None, ok_text: str) -> web.Response:
@@ -145,3 +138,30 @@ def _probe_response(problem: str | None, ok_text: str) -> web.Response:
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_RESPONSE_HEADERS)
+
+
+def denial_reason(settings: WorkerSettings, client: str | None, host: str) -> str | None:
+    """Why a client with this address and Host header may not see the dashboard, or None if it may.
+
+    The dashboard shows URLs, tenants and notes, and has no login.
+    """
+    address = _address(client or "")
+    if not (
+        address and any(address in ip_network(cidr, strict=False) for cidr in settings.dashboard_clients)
+    ):
+        return f"the dashboard is not shown to {client}; see `worker.dashboard_clients`"
+    # This stops DNS rebinding. A hostile site can point its own name at this address, but it cannot make
+    # a browser send an IP address, `localhost` or a configured name as the Host of its own origin.
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    known = (known.lower().removesuffix(".") for known in ("localhost", *settings.dashboard_hosts))
+    if _address(name) is None and name.lower().removesuffix(".") not in known:
+        return "the dashboard is not shown under this host name; see `worker.dashboard_hosts`"
+    return None
+
+
+def _address(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return None
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

@@ -48,15 +48,9 @@ class _PostFailure(NamedTuple):
 class Webhook:
     """Queues alerts and posts them in order, with retries, in a background task."""
 
-    def __init__(
-        self,
-        url: str,
-        prefix: str,
-        on_result: Callable[[str], None],
-        waits_s: tuple[float, ...] = RETRY_WAITS_S,
-    ) -> None:
+    def __init__(self, url: str, prefix: str, on_result: Callable[[str], None]) -> None:
         """`on_result` is called after each try, with "delivered", "retried" or "dropped"."""
-        self._url, self._prefix, self._on_result, self._waits_s = url, prefix, on_result, waits_s
+        self._url, self._prefix, self._on_result = url, prefix, on_result
         self._queue: asyncio.Queue[Event] = asyncio.Queue(MAX_WAITING)
 
     def send(self, alert: Event) -> None:
@@ -94,7 +88,7 @@ class Webhook:
 
     async def _deliver(self, session: aiohttp.ClientSession, alert: Event) -> None:
         body = orjson.dumps(alert_payload(alert, self._prefix))
-        waits_s = iter(self._waits_s)
+        waits_s = iter(RETRY_WAITS_S)
         while failure := await self._post(session, body):
             wait_s = next(waits_s, None)
             if wait_s is None or not failure.retryable:
