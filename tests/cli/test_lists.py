@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fetchline.cli.lists import read_lists
 from fetchline.cli.lists.addresses import as_url
-from fetchline.cli.lists.reading import parse_list
+from fetchline.cli.lists.reading import parse_list, read_lists
 from fetchline.errors import UsageError
 
 A, B = "https://a.test/1", "https://b.test/x?ids=1,2;3"
@@ -23,12 +22,13 @@ def notes():
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch, notes):
+def read(tmp_path, monkeypatch, capsys, notes):
     monkeypatch.chdir(tmp_path)
 
     def read(content, name="list.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        rows = read_lists([name], note=notes.append, **options)
+        rows = read_lists([name], **options)
+        notes.extend(line.removeprefix("fetchline: ") for line in capsys.readouterr().err.splitlines())
         return [row.fields if isinstance(row.fields, str) else json.loads(row.encoded({})) for row in rows]
 
     return read
@@ -190,9 +190,7 @@ def test_request_fields_in_json_stay_fields_and_other_keys_join_meta(read, notes
 
 
 def test_numbers_in_meta_are_sent_as_they_were_written():
-    (row,) = parse_list(
-        b'{"url": "a.test", "meta": [1.10, 1e999, 123456789012345678901234]}', "x", None, print
-    )
+    (row,) = parse_list(b'{"url": "a.test", "meta": [1.10, 1e999, 123456789012345678901234]}', "x", None)
     assert row.encoded({}).endswith(b"[1.10,1e999,123456789012345678901234]}")
 
 
@@ -210,13 +208,13 @@ def test_a_json_array_is_a_list(read):
 
 def test_arguments_and_standard_input_mix(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(B.encode("utf-16"))))
-    assert [row.get("url") for row in read_lists(["a.test/1", "-"], note=print)] == [A, B]
+    assert [row.get("url") for row in read_lists(["a.test/1", "-"])] == [A, B]
 
 
 @pytest.mark.parametrize("name", ["urls.txt", "lists/urls.csv", "urls"])
 def test_a_missing_file_is_not_fetched_as_a_host(name):
     with pytest.raises(UsageError, match="neither a file nor a URL"):
-        read_lists([name], note=print)
+        read_lists([name])
 
 
 PIECES = [*'\n\t,;|"{}[]: #', "url", "id", A, "a.test", "sep=;", "\\ud800", "request.crawl", "é", "1"]
@@ -226,7 +224,7 @@ PIECES = [*'\n\t,;|"{}[]: #', "url", "id", A, "a.test", "sep=;", "\\ud800", "req
 @given(st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(["a.csv", "a.txt", "a.jsonl"]))
 def test_any_text_gives_rows_that_can_be_sent_or_a_clear_error(text, name):
     try:
-        rows = parse_list(text.encode(), name, None, lambda _: None)
+        rows = parse_list(text.encode(), name, None)
     except UsageError as error:
         assert name in str(error)
     else:

@@ -7,9 +7,9 @@ import msgspec
 import pytest
 
 from fetchline.cli.batch.progress import RunProgress
+from fetchline.cli.options import parse_since
 from fetchline.cli.output.files import OutFile, check_out
-from fetchline.cli.output.lines import outcome_line
-from fetchline.cli.since import parse_since
+from fetchline.cli.wording import outcome_line
 from fetchline.errors import UsageError
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Outcome

@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import note
+from fetchline.cli.screen import note
 from fetchline.local.broker import HOST, LocalBroker
 from fetchline.settings import load_settings
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from fetchline.cli.options import Config, Json
+from fetchline.cli.wording import printable
 from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response
 from fetchline.errors import UsageError
 from fetchline.messages.outcome import Reason
@@ -165,7 +166,7 @@ def _format_row(row: dict[str, Any], fixture: Fixture) -> str:
         line += "  " + ", ".join(f"{name}={str(value)[:40]}" for name, value in row["fields"].items())
     if fixture.verdict != "accepted":
         line += "  (as expected)" if row["as_expected"] else f"  (EXPECTED {fixture.verdict})"
-    return "".join(char if char.isprintable() else " " for char in line)
+    return printable(line)
 
 
 def _find_pages(path: Path) -> list[Path]:

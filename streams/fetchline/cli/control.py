@@ -1,15 +1,14 @@
 """The `pause`, `resume` and `cancel` commands, which write to the control topic and wait for confirmation."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import counted
 from fetchline.cli.query_options import By, Note, open_queries, operator_name
-from fetchline.cli.screen import format_author, format_position, print_json, print_line
+from fetchline.cli.screen import print_json, print_line
+from fetchline.cli.wording import counted, format_author, format_position
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.messages.command import Command
 from fetchline.queries.control import Confirmation, send_command, validate_command
@@ -23,7 +22,7 @@ Wait = Annotated[
 ]
 
 
-def pause(
+async def pause(
     domain: Domain = None,
     *,
     source: Source = None,
@@ -36,10 +35,10 @@ def pause(
 ) -> None:
     """Start no more fetches or submits for a domain, a source or a provider. Its jobs wait."""
     command = Command("pause", operator_name(by), note, domain, source, provider)
-    _send_and_report(command, wait, config, as_json)
+    await _send_and_report(command, wait, config, as_json)
 
 
-def resume(
+async def resume(
     domain: Domain = None,
     *,
     source: Source = None,
@@ -52,10 +51,10 @@ def resume(
 ) -> None:
     """Lift a pause, or let an open breaker send its probe now."""
     command = Command("resume", operator_name(by), note, domain, source, provider)
-    _send_and_report(command, wait, config, as_json)
+    await _send_and_report(command, wait, config, as_json)
 
 
-def cancel(
+async def cancel(
     job_id: Annotated[str | None, Parameter(name="--id", help="One job's id.")] = None,
     *,
     tenant: Annotated[str | None, Parameter(help="This tenant's jobs.")] = None,
@@ -71,22 +70,17 @@ def cancel(
 ) -> None:
     """End the open jobs that match all that is given, as policy.cancelled, including those not read yet."""
     command = Command("cancel", operator_name(by), note, domain, source, provider, tenant, batch, job_id)
-    _send_and_report(command, wait, config, as_json)
+    await _send_and_report(command, wait, config, as_json)
 
 
-def _send_and_report(command: Command, wait_s: float, config: Path | None, as_json: bool) -> None:
+async def _send_and_report(command: Command, wait_s: float, config: Path | None, as_json: bool) -> None:
     if not describe_selectors(command):
         choices = "an id, --tenant, --batch, --domain" if command.type == "cancel" else "a domain"
         raise UsageError(f"say what to {command.type}: {choices}, --source or --provider")
-
-    async def send() -> Confirmation:
-        queries = open_queries(config)
-        valid = validate_command(command, queries.settings)
-        async with queries:
-            return await send_command(queries, valid, wait_s)
-
-    confirmation = asyncio.run(send())
-    command = confirmation.command
+    queries = open_queries(config)
+    command = validate_command(command, queries.settings)
+    async with queries:
+        confirmation = await send_command(queries, command, wait_s)
     position = format_position(confirmation.origin)
     recorded = f"the {command.type} of {describe_selectors(command)} is recorded ({position})"
     if as_json:

@@ -19,10 +19,11 @@ from rich.text import Text
 from fetchline.cli.batch import hosting
 from fetchline.cli.batch.follow import BatchRun
 from fetchline.cli.batch.progress import STATE_STYLES, show_progress
-from fetchline.cli.lists import ListRow
+from fetchline.cli.lists.rows import ListRow
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import note, printable
-from fetchline.client.lookup import read_outcomes
+from fetchline.cli.screen import note
+from fetchline.cli.wording import printable
+from fetchline.client.reader import read_outcomes
 from fetchline.client.session import Session
 from fetchline.demo.drill import KEY_VARIABLE, Drill, DrillJob
 from fetchline.demo.providers import GenericMock
@@ -49,9 +50,8 @@ def demo(*, config: Config = None, as_json: Json = False) -> int:
     with tempfile.TemporaryDirectory(prefix="fetchline-demo-") as name, contextlib.ExitStack() as running:
         folder = Path(name)
         if "bootstrap" not in kafka:
-            kafka = {
-                "bootstrap": running.enter_context(hosting.local_broker(folder / "kafka", console)).bootstrap
-            }
+            broker = running.enter_context(hosting.local_broker(folder / "kafka", console))
+            kafka = {"bootstrap": broker.bootstrap}
         prefix = f"{kafka.get('topic_prefix', 'fetch')}.demo-{secrets.token_hex(3)}"
         tables = {
             "kafka": {**kafka, "topic_prefix": prefix, "partitions": 1},
@@ -79,15 +79,11 @@ async def _drill(
         ]
         batch, commentary = BatchRun(settings, rows, {}), _Commentary(console)
         console.print(f"Sending {len(rows)} requests to Kafka at {settings.kafka.bootstrap}.\n")
+        following = batch.follow(session, folder / "journal.json", commentary.on_outcome, commentary.on_event)
+        worker = hosting.host_worker(settings, batch.progress)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_TIMEOUT_S):
-                await hosting.run_alongside(
-                    batch.follow(
-                        session, folder / "journal.json", commentary.on_outcome, commentary.on_event
-                    ),
-                    hosting.host_worker(settings, batch.progress),
-                    show_progress(batch.progress, console),
-                )
+                await hosting.run_alongside(following, worker, show_progress(batch.progress, console))
         # Read the topics again, now that the worker has stopped, to catch any second outcome for a job.
         outcomes = [outcome async for outcome, _ in read_outcomes(session, follow=False)]
         return drill.jobs, outcomes, list(drill.faults(outcomes, commentary.events))

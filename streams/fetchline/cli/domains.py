@@ -6,16 +6,8 @@ from cyclopts import Parameter
 
 from fetchline.cli.options import Config, Flag, Json
 from fetchline.cli.query_options import Filters, Limit, parse_filters, row_limit, run_query
-from fetchline.cli.screen import (
-    Cell,
-    clipped,
-    format_author,
-    format_relative,
-    print_json,
-    print_line,
-    print_stalls,
-    print_table,
-)
+from fetchline.cli.screen import Cell, print_json, print_line, print_stalls, print_table
+from fetchline.cli.wording import clipped, format_author, format_relative
 from fetchline.queries.answers import DomainStatus, HistoryEntry
 from fetchline.queries.domains import describe_selectors, history, list_domains, list_pauses
 from fetchline.queries.view import Selection, View
@@ -23,6 +15,7 @@ from fetchline.queries.view import Selection, View
 _DEFAULT_ROWS = 30
 _DEFAULT_HISTORY_ROWS = 10
 _MAX_HISTORY_ROWS = 100_000
+_HISTORY_HEADINGS = ("WHEN", "WHAT", "OF", "WHO AND WHY")
 
 
 def domains(
@@ -55,19 +48,23 @@ def domains(
     max_rows = row_limit(limit, _DEFAULT_ROWS, as_json=as_json)
 
     def show(view: View) -> None:
-        if as_json and only_history:
-            for entry in history(view, selection, max_rows or _MAX_HISTORY_ROWS):
-                print_json(entry)
+        if only_history:
+            entries = history(view, selection, max_rows or _MAX_HISTORY_ROWS)
+            if as_json:
+                for entry in entries:
+                    print_json(entry)
+            elif entries:
+                print_table(_HISTORY_HEADINGS, map(_history_row, entries))
+            else:
+                print_line("Nothing has happened.")
         elif as_json:
             for status in list_domains(view, selection, troubled=troubled, limit=max_rows):
                 print_json(status)
-        elif only_history:
-            _show_history(history(view, selection, max_rows or _MAX_HISTORY_ROWS), "Nothing has happened.")
         else:
             _show_domains(view, selection, troubled, max_rows)
             if entries := history(view, selection, _DEFAULT_HISTORY_ROWS):
                 print_line()
-                _show_history(entries, "")
+                print_table(_HISTORY_HEADINGS, map(_history_row, entries))
             print_stalls(view.freshness())
 
     run_query(config, show)
@@ -114,22 +111,11 @@ def _domain_row(status: DomainStatus) -> tuple[Cell, ...]:
     return status.domain, status.breaker, *counts, clipped("; ".join(why), 300)
 
 
-def _show_history(entries: list[HistoryEntry], if_none: str) -> None:
-    if entries:
-        print_table(("WHEN", "WHAT", "OF", "WHO AND WHY"), map(_history_row, entries))
-    else:
-        print_line(if_none)
-
-
 def _history_row(entry: HistoryEntry) -> tuple[Cell, ...]:
     what = entry.type if entry.applied else f"{entry.type} (not applied yet)"
     if entry.type in ("cancelled", "redriven"):
         what += f" {entry.count:,}"
     cause = ": ".join(filter(None, (entry.reason, entry.detail)))
-    why = [format_author(entry.by, entry.note) if entry.by or entry.note else None, cause]
-    return (
-        f"{entry.at[:19]}Z",
-        what,
-        entry.subject or None,
-        clipped("; ".join(filter(None, why)), 300),
-    )
+    author = format_author(entry.by, entry.note) if entry.by or entry.note else None
+    why = "; ".join(filter(None, (author, cause)))
+    return f"{entry.at[:19]}Z", what, entry.subject or None, clipped(why, 300)

@@ -1,18 +1,14 @@
 """The `job` command, which shows one job in detail."""
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import counted
 from fetchline.cli.query_options import run_query
-from fetchline.cli.screen import (
+from fetchline.cli.screen import print_fields, print_json, print_line, print_stalls, print_unreadable_records
+from fetchline.cli.wording import (
+    counted,
     describe_open_transactions,
     format_author,
     format_moment,
     format_position,
-    print_fields,
-    print_json,
-    print_line,
-    print_stalls,
-    print_unreadable_records,
 )
 from fetchline.errors import FetchlineError
 from fetchline.queries.answers import Freshness, JobStatus
@@ -52,38 +48,34 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
         raise FetchlineError(
             ". ".join([_not_found(job_id, tenant, freshness), *describe_open_transactions(freshness)])
         )
-    for number, status in enumerate(statuses):
-        if as_json:
+    if as_json:
+        for status in statuses:
             print_json(status)
-            continue
+        return
+    for number, status in enumerate(statuses):
         if number:
             print_line()
         _print_job(status)
-    if not as_json and any(status.state in OPEN for status in statuses):
+    if any(status.state in OPEN for status in statuses):
         print_stalls(freshness)
-    if not as_json and any(status.state == "missing" for status in statuses):
+    if any(status.state == "missing" for status in statuses):
         print_unreadable_records(freshness)
 
 
 def _not_found(job_id: str, tenant: str | None, freshness: Freshness) -> str:
+    """Says that no request has the id, and how far back Kafka's requests and outcomes go."""
     of_tenant = "" if tenant is None else f" of tenant {tenant!r}"
     if freshness.has_unseen_requests:
         return f"cannot tell yet whether a request{of_tenant} has the id {job_id!r}"
-    return f"unknown job: no request{of_tenant} has the id {job_id!r}; {_describe_retention(freshness)}"
-
-
-def _describe_retention(freshness: Freshness) -> str:
-    """Says how far back Kafka's requests and outcomes go."""
     if freshness.oldest_request is None:
-        return (
+        known = (
             "Kafka holds no readable requests" if freshness.open_transactions else "Kafka holds no requests"
         )
-    known = f"requests are known back to {format_moment(freshness.oldest_request)}"
-    return (
-        f"{known}, and all outcomes back to {format_moment(freshness.complete_from)}"
-        if freshness.complete_from
-        else known
-    )
+    else:
+        known = f"requests are known back to {format_moment(freshness.oldest_request)}"
+        if freshness.complete_from:
+            known += f", and all outcomes back to {format_moment(freshness.complete_from)}"
+    return f"unknown job: no request{of_tenant} has the id {job_id!r}; {known}"
 
 
 def _print_job(status: JobStatus) -> None:

@@ -5,29 +5,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fetchline.cli.options import Config, Flag, Json
-from fetchline.cli.output.lines import note
-from fetchline.cli.query_options import (
-    Filters,
-    Limit,
-    Reason,
-    check_reason,
-    parse_filters,
-    row_limit,
-    run_query,
-)
-from fetchline.cli.screen import (
-    Cell,
-    clipped,
-    describe_open_transactions,
-    format_position,
-    format_relative,
-    print_json,
-    print_line,
-    print_stalls,
-    print_table,
-)
-from fetchline.cli.since import parse_since
+from fetchline.cli.options import Config, Flag, Json, parse_since
+from fetchline.cli.query_options import Filters, Limit, Reason, parse_filters, row_limit, run_query
+from fetchline.cli.screen import Cell, note, print_json, print_line, print_stalls, print_table
+from fetchline.cli.wording import clipped, describe_open_transactions, format_position, format_relative
 from fetchline.errors import UsageError
 from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.jobs import ALL_STATES, OPEN, list_jobs
@@ -60,7 +41,6 @@ def jobs(
         The same, for another time, as 30s or 2h.
     """
     selection, max_rows = parse_filters(filters), row_limit(limit, _DEFAULT_ROWS, as_json=as_json)
-    check_reason(reason)
     states = [each for name in state or ALL_STATES for each in (OPEN if name == "open" else [name])]
     try:
         idle_since = parse_since(stuck_for or _DEFAULT_STUCK_FOR) if stuck or stuck_for else None
@@ -99,13 +79,5 @@ def _row(status: JobStatus) -> tuple[Cell, ...]:
         why = f"repeats {format_position(status.repeat_of)}"
     else:
         why = status.reason or ""
-    url = status.url or status.domain
-    return (
-        status.id,
-        status.state,
-        status.tenant,
-        status.attempts,
-        moment and format_relative(moment),
-        url,
-        clipped(why, 120),
-    )
+    when, url = moment and format_relative(moment), status.url or status.domain
+    return status.id, status.state, status.tenant, status.attempts, when, url, clipped(why, 120)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
-from fetchline.cli.output.lines import note
+from fetchline.cli.screen import note
 from fetchline.errors import FetchlineError
 
 # Each command is imported only when it runs, so that a quick command does not load Faust.
@@ -53,17 +53,14 @@ def main() -> int:
     try:
         return build_app()(sys.argv[1:], exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
-        return _fail(str(error), 2)
+        note(str(error))
+        return 2
     except FetchlineError as error:
-        return _fail(str(error), error.exit_code)
+        note(str(error))
+        return error.exit_code
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         # The reader has closed the pipe, as `| head` does. Without this, the flush at exit would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-
-
-def _fail(message: str, exit_code: int) -> int:
-    note(message)
-    return exit_code

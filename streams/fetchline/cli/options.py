@@ -1,10 +1,31 @@
-"""Options that several commands share."""
+"""Declares and parses the options that several commands share."""
 
+import re
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from fetchline.errors import UsageError
+
 Config = Annotated[Path | None, Parameter(name="--config", help="Settings file. Default: ./fetchline.toml.")]
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Json = Annotated[bool, Parameter(name="--json", negative="", help="Print one JSON object a line.")]
+
+_AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
+SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def parse_since(text: str) -> float:
+    """Seconds since the epoch, from an age (`15m`), a date or a time. A time with no zone is in UTC."""
+    if age := _AGE.fullmatch(text.strip()):
+        return max(time.time() - float(age[1]) * SECONDS_PER_UNIT[age[2]], 0)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise UsageError(
+            f"--since {text!r}: give an age, as 15m, 2h or 7d, or a time, as 2030-01-02T03:04:05Z"
+        ) from None
+    return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)

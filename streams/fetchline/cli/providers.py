@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import sys
 from typing import Annotated, Any
 
 import msgspec
 from cyclopts import App, Parameter
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import printable
+from fetchline.cli.screen import print_json, print_table
 from fetchline.cli.trial import TrialPrinter, try_job
 from fetchline.errors import UsageError
 from fetchline.fetchers.providers import catalog
@@ -26,24 +27,20 @@ app = App(name="providers", help="List the scraping providers, or try one job at
 @app.command(name="list")
 def list_providers(*, config: Config = None, json: Json = False) -> None:
     """Show the providers in the settings, and the kinds that there are."""
-    rows = [
-        _describe_provider(name, configured) for name, configured in load_settings(config).providers.items()
-    ]
-    rows += [_describe_provider(None, ProviderSettings(kind=kind)) for kind in catalog.known_kinds()]
+    accounts = [_describe_provider(*account) for account in load_settings(config).providers.items()]
+    kinds = [_describe_provider(None, ProviderSettings(kind=kind)) for kind in catalog.known_kinds()]
     if json:
-        for row in rows:
-            print(msgspec.json.encode(row).decode())
+        for row in (*accounts, *kinds):
+            print_json(row)
         return
-    accounts = [(r["name"], r["kind"], r["base_url"] or "not set", r["key"]) for r in rows if r["name"]]
     if accounts:
-        _print_table(("NAME", "KIND", "BASE URL", "KEY"), accounts)
+        rows = [(r["name"], r["kind"], r["base_url"] or "not set", r["key"]) for r in accounts]
+        print_table(("NAME", "KIND", "BASE URL", "KEY"), rows, widest=sys.maxsize)
         print()
-    kinds = [
-        (r["kind"], r["title"], ", ".join(r["can"]) or "-", "yes" if r["verified"] else "no")
-        for r in rows
-        if not r["name"]
+    rows = [
+        (r["kind"], r["title"], ", ".join(r["can"]) or "-", "yes" if r["verified"] else "no") for r in kinds
     ]
-    _print_table(("KIND", "SERVICE", "CAN", "MET THE LIVE SERVICE"), kinds)
+    print_table(("KIND", "SERVICE", "CAN", "MET THE LIVE SERVICE"), rows, widest=sys.maxsize)
 
 
 @app.command
@@ -128,23 +125,16 @@ def _describe_provider(name: str | None, configured: ProviderSettings) -> dict[s
         "cancel": traits.can_cancel,
         "replay keys": traits.replays_keys,
     }
-    is_set = configured.api_key_env and os.environ.get(configured.api_key_env, "").strip()
+    variable = configured.api_key_env
+    is_set = variable and os.environ.get(variable, "").strip()
     return {
         "name": name,
         "kind": configured.kind,
         "title": description.title,
         "base_url": mask_password(configured.base_url or description.base_url or "") or None,
-        "key": f"{configured.api_key_env} is {'set' if is_set else 'not set'}"
-        if configured.api_key_env
-        else "none",
+        "key": f"{variable} is {'set' if is_set else 'not set'}" if variable else "none",
         "can": [ability for ability, able in abilities.items() if able],
         "formats": sorted(available_formats(description)),
         "options": {key: option.help for key, option in description.options.items()},
         "verified": description.verified,
     }
-
-
-def _print_table(headings: tuple[str, ...], rows: list[tuple[str, str, str, str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    for row in (headings, *rows):
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))

@@ -8,8 +8,7 @@ from typing import Annotated
 import orjson
 from cyclopts import Parameter
 
-from fetchline.cli.options import Config, Json
-from fetchline.cli.since import SECONDS_PER_UNIT
+from fetchline.cli.options import SECONDS_PER_UNIT, Config, Json
 from fetchline.errors import UsageError
 from fetchline.settings import load_settings
 from fetchline.store import Store

@@ -9,8 +9,8 @@ from typing import Annotated, TypeVar
 
 from cyclopts import Parameter, validators
 
-from fetchline.cli.output.lines import note
-from fetchline.cli.since import parse_since
+from fetchline.cli.options import parse_since
+from fetchline.cli.screen import note
 from fetchline.errors import UsageError
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import parse_domain
@@ -21,6 +21,13 @@ from fetchline.settings import load_settings
 
 T = TypeVar("T")
 
+
+def _check_reason(_: type, reason: str | None) -> None:
+    known = [*Code, *(code.boundary for code in Code)]
+    if reason is not None and reason not in known:
+        raise UsageError(f"--reason {reason!r} is not a reason; the nearest is {nearest(reason, known)}")
+
+
 Limit = Annotated[
     int | None,
     Parameter(
@@ -28,7 +35,11 @@ Limit = Annotated[
     ),
 ]
 Reason = Annotated[
-    str | None, Parameter(help="Only this reason: a code, as http.forbidden, or a boundary, as content.")
+    str | None,
+    Parameter(
+        validator=_check_reason,
+        help="Only this reason: a code, as http.forbidden, or a boundary, as content.",
+    ),
 ]
 By = Annotated[str | None, Parameter(help="Who does it, for the record. Default: your login name.")]
 Note = Annotated[str | None, Parameter(name=("--note", "--why"), help="Why, for the record.")]
@@ -64,13 +75,6 @@ def parse_filters(filters: Filters | None) -> Selection:
 def row_limit(limit: int | None, default: int, *, as_json: bool) -> int | None:
     """The most rows to print, or None for all. Without --limit, --json prints them all."""
     return limit or None if limit is not None or as_json else default
-
-
-def check_reason(reason: str | None) -> None:
-    """Raises UsageError unless --reason is a reason code or a boundary."""
-    known = [*Code, *(code.boundary for code in Code)]
-    if reason is not None and reason not in known:
-        raise UsageError(f"--reason {reason!r} is not a reason; the nearest is {nearest(reason, known)}")
 
 
 def operator_name(by: str | None) -> str:

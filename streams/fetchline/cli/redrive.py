@@ -1,6 +1,5 @@
 """The `redrive` command, which sends rejected and failed requests again."""
 
-import asyncio
 import contextlib
 import time
 from collections import Counter
@@ -8,26 +7,17 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from fetchline.cli import screen
 from fetchline.cli.options import Config, Flag, Json
-from fetchline.cli.output import lines
-from fetchline.cli.output.lines import counted
-from fetchline.cli.query_options import (
-    By,
-    Filters,
-    Note,
-    Reason,
-    check_reason,
-    open_queries,
-    operator_name,
-    parse_filters,
-)
-from fetchline.cli.screen import format_author, print_json, print_line, print_table
+from fetchline.cli.query_options import By, Filters, Note, Reason, open_queries, operator_name, parse_filters
+from fetchline.cli.screen import print_json, print_line, print_table
+from fetchline.cli.wording import counted, format_author
 from fetchline.errors import UsageError
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
 from fetchline.queries.answers import JobState
-from fetchline.queries.redrive import RedriveOptions, Resent, Skip, make_plan, resend
-from fetchline.queries.view import require_text
+from fetchline.queries.redrive import RedriveOptions, RedrivePlan, Resent, Skip, make_plan, resend
+from fetchline.queries.view import View, require_text
 
 _ROWS_SHOWN = 10
 _MAX_NOTE_CHARS = 1024
@@ -39,7 +29,7 @@ _SKIP_REASONS: dict[Skip, str] = {
 }
 
 
-def redrive(
+async def redrive(
     *ids: str,
     filters: Filters | None = None,
     state: Literal["rejected", "failed_terminal"] | None = None,
@@ -75,7 +65,6 @@ def redrive(
     """
     selection = parse_filters(filters)
     options = RedriveOptions(format_time(time.time()), operator_name(by), note, deadline_s)
-    check_reason(reason)
     for name, text in (("--by", options.by), ("--note", note or ""), *(("an id", each) for each in ids)):
         require_text(text, name)
         if len(text) > _MAX_NOTE_CHARS:
@@ -85,26 +74,21 @@ def redrive(
     states: list[JobState] = [state] if state else ["rejected", "failed_terminal"]
     summary = _Summary()
 
-    async def run() -> tuple[Counter[Skip], int | None]:
-        async with open_queries(config) as queries:
-            plan, workers = await queries.ask(
-                lambda view: (
-                    make_plan(view, selection, states, reason=reason, ids=ids, again=again, limit=limit),
-                    view.workers,
-                )
-            )
-            async with contextlib.aclosing(resend(queries, plan, options, dry_run=dry_run)) as requests:
-                async for resent in requests:
-                    summary.add(resent)
-                    if as_json:
-                        print_json(resent)
-        return plan.skipped, workers
+    def choose(view: View) -> tuple[RedrivePlan, int | None]:
+        plan = make_plan(view, selection, states, reason=reason, ids=ids, again=again, limit=limit)
+        return plan, view.workers
 
-    skipped, workers = asyncio.run(run())
+    async with open_queries(config) as queries:
+        plan, workers = await queries.ask(choose)
+        async with contextlib.aclosing(resend(queries, plan, options, dry_run=dry_run)) as requests:
+            async for resent in requests:
+                summary.add(resent)
+                if as_json:
+                    print_json(resent)
     if not as_json:
         summary.show(options, dry_run=dry_run)
-    print_message = lines.note if as_json else print_line
-    for skip, count in (+skipped).items():
+    print_message = screen.note if as_json else print_line
+    for skip, count in (+plan.skipped).items():
         print_message(f"Left out: {count:,} {_SKIP_REASONS[skip]}.")
     if workers == 0 and summary.first and not dry_run:
         print_message("No worker is running; they wait in Kafka until one starts.")
@@ -144,8 +128,5 @@ class _Summary:
             print_line(
                 f"{unknown:,} may be paid for twice, because the provider may have taken the first submit."
             )
-        print_line(
-            "This was a dry run: nothing was sent."
-            if dry_run
-            else f"Recorded {format_author(options.by, options.note)}"
-        )
+        recorded = f"Recorded {format_author(options.by, options.note)}"
+        print_line("This was a dry run: nothing was sent." if dry_run else recorded)

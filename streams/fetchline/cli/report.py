@@ -3,18 +3,17 @@
 import msgspec
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import counted, note
 from fetchline.cli.query_options import Filters, Limit, parse_filters, row_limit, run_query
 from fetchline.cli.screen import (
     Cell,
-    format_moment,
-    format_position,
+    note,
     print_json,
     print_line,
     print_stalls,
     print_table,
     print_unreadable_records,
 )
+from fetchline.cli.wording import counted, format_moment, format_position
 from fetchline.queries.activity import owner_of
 from fetchline.queries.report import Grouping, Report, ReportRow, reconcile
 

@@ -1,6 +1,5 @@
 """The `results` command, which prints or saves outcomes."""
 
-import asyncio
 import sys
 from contextlib import AsyncExitStack, aclosing
 from datetime import UTC, datetime
@@ -10,24 +9,23 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from fetchline.cli.lists.options import Out
-from fetchline.cli.options import Config, Json
+from fetchline.cli.options import Config, Flag, Json, parse_since
 from fetchline.cli.output.files import OutFile, check_out, one_line
-from fetchline.cli.output.lines import counted, note, outcome_line
-from fetchline.cli.since import parse_since
-from fetchline.client.lookup import read_outcomes
+from fetchline.cli.screen import note
+from fetchline.cli.wording import counted, outcome_line
+from fetchline.client.reader import read_outcomes
 from fetchline.client.session import Session
-from fetchline.client.values import OutcomeFilter
 from fetchline.messages.outcome import OutcomeState
-from fetchline.settings import Settings, load_settings
+from fetchline.settings import load_settings
 
 
-def results(
+async def results(
     *,
     tenant: str | None = None,
     batch: str | None = None,
     state: OutcomeState | None = None,
     since: str | None = None,
-    follow: Annotated[bool, Parameter(name=("--follow", "-f"), negative="", show_default=False)] = False,
+    follow: Annotated[Flag, Parameter(name=("--follow", "-f"))] = False,
     limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     out: Out = None,
     config: Config = None,
@@ -54,30 +52,16 @@ def results(
     """
     settings = load_settings(config)
     start = datetime.fromtimestamp(parse_since(since), UTC) if since else None
-    matching = OutcomeFilter(tenant=tenant, batch=batch, state=state, since=start)
     out = None if out == Path("-") else out
     if out:
         check_out(out, [])
-    count = asyncio.run(_write_outcomes(settings, matching, follow, limit, out, as_json))
-    if out or not count:
-        note(f"{counted(count, 'outcome')} saved to {out}" if out else "no outcomes; --follow waits for them")
-
-
-async def _write_outcomes(
-    settings: Settings,
-    matching: OutcomeFilter,
-    follow: bool,
-    limit: int | None,
-    out: Path | None,
-    as_json: bool,
-) -> int:
     count = 0
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(Session(settings))
         await session.find_topics(settings.names.accepted, settings.names.rejected)
         file = stack.enter_context(OutFile(out)) if out else None
-        found = await stack.enter_async_context(aclosing(read_outcomes(session, follow=follow, **matching)))
-        async for outcome, value in found:
+        found = read_outcomes(session, follow=follow, tenant=tenant, batch=batch, state=state, since=start)
+        async for outcome, value in await stack.enter_async_context(aclosing(found)):
             if file:
                 file.add(count, value)
             else:
@@ -86,4 +70,5 @@ async def _write_outcomes(
             count += 1
             if count == limit:
                 break
-    return count
+    if out or not count:
+        note(f"{counted(count, 'outcome')} saved to {out}" if out else "no outcomes; --follow waits for them")

@@ -1,13 +1,15 @@
 """The `run` command, which fetches a list and starts a broker and a worker if it needs them."""
 
 import contextlib
+import hashlib
 import json
 import shutil
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 from rich.console import Console
@@ -15,13 +17,14 @@ from rich.text import Text
 
 from fetchline.cli.batch import hosting
 from fetchline.cli.batch.follow import BatchRun, OnOutcome
-from fetchline.cli.batch.plan import RunPlan, plan_run, with_flags
 from fetchline.cli.batch.progress import STATE_STYLES, show_progress
-from fetchline.cli.lists import read_lists
 from fetchline.cli.lists.options import ListOptions, Out, Sources
+from fetchline.cli.lists.reading import read_lists
+from fetchline.cli.lists.rows import ListRow
 from fetchline.cli.options import Config, Flag, Json
 from fetchline.cli.output.files import OutFile, check_out, one_line
-from fetchline.cli.output.lines import counted, note, outcome_line, printable
+from fetchline.cli.screen import note
+from fetchline.cli.wording import counted, outcome_line, printable
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.local.broker import LocalBroker
@@ -29,8 +32,41 @@ from fetchline.local.folders import lock_folder
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Outcome
 from fetchline.messages.reasons import Code
+from fetchline.messages.request import DIRECT
 from fetchline.monitoring.logs import configure_logging
-from fetchline.settings.loading import read_tables
+from fetchline.settings import Settings, settings_from
+from fetchline.settings.loading import merged, read_tables
+
+WORK_FOLDER = Path(".fetchline")
+KEPT_FOLDER = WORK_FOLDER / "kept"
+# The link-local ranges are left out, because cloud metadata services hand out credentials there.
+PRIVATE_RANGES = ("127.0.0.0/8", "::1/128", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
+
+# A person is waiting for a run, so a job waits a minute for an open breaker, not until its deadline.
+_RUN_DEFAULTS = {"defaults": {"breaker_cooloff_s": 15, "max_breaker_wait_s": 60}, "worker": {"listen": ""}}
+_LOCAL_DEFAULTS = {"kafka": {"partitions": 1, "session_timeout_s": 6}}
+# What to do about a folder that an older Kafka wrote.
+_UPGRADE_RUN = "let this run end, or start it again with --fresh"
+_UPGRADE_KEPT_DATA = "let this run end, and then use a new --dir, where change tracking starts again"
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """The settings tables and the folders of one run. `is_local` means that it starts its own broker."""
+
+    tables: dict[str, Any]
+    is_local: bool
+    run_folder: Path
+    """Named by a hash of the command, so that the same command resumes. It is removed when the run ends."""
+    data_folder: Path
+    """Holds the local broker's data and the worker's state. It is `run_folder` unless the data is kept."""
+
+    def settings(self, local_bootstrap: str | None = None) -> Settings:
+        state = {"worker": {"state_dir": str(self.data_folder / "state")}}
+        if local_bootstrap is None:
+            return settings_from(merged(state, self.tables))
+        # A configured `state_dir` is overridden here, because it holds the state of another broker's topics.
+        return settings_from(merged(self.tables, {**state, "kafka": {"bootstrap": local_bootstrap}}))
 
 
 def run(
@@ -65,9 +101,9 @@ def run(
     options = options or ListOptions()
     out = None if out == Path("-") else out
     defaults = options.defaults()
-    tables = with_flags(read_tables(config), allow_private=allow_private, rate=rate)
-    rows = read_lists(sources, url_column=options.url_column, note=note)
-    plan = plan_run(tables, rows, defaults, out, keep)
+    tables = _with_flags(read_tables(config), allow_private=allow_private, rate=rate)
+    rows = read_lists(sources, url_column=options.url_column)
+    plan = _plan_run(tables, rows, defaults, out, keep)
     if no_worker and plan.is_local:
         raise UsageError("--no-worker needs `kafka.bootstrap`: the local broker has no other worker")
     if out:
@@ -82,7 +118,9 @@ def run(
             broker = None
             if plan.is_local:
                 broker = running.enter_context(hosting.local_broker(plan.data_folder / "kafka", console))
-                _warn_of_old_kafka(broker, plan)
+                is_kept = plan.data_folder != plan.run_folder
+                if warning := broker.version_warning(_UPGRADE_KEPT_DATA if is_kept else _UPGRADE_RUN):
+                    note(warning)
             batch = BatchRun(plan.settings(broker.bootstrap if broker else None), rows, defaults)
             with _outcome_writer(out, as_json, console) as write:
                 hosting.run_until_interrupted(_run_to_end(batch, plan, broker, no_worker, write, console))
@@ -92,6 +130,45 @@ def run(
         running.close()
         shutil.rmtree(plan.run_folder)
     _summarise(batch, out, time.monotonic() - started, as_json, allow_private)
+
+
+def _with_flags(tables: dict[str, Any], *, allow_private: bool, rate: float | None) -> dict[str, Any]:
+    """The settings tables with --allow-private and --rate applied."""
+    allowed = settings_from(tables).network.allow_private
+    if allow_private:
+        tables = merged(tables, {"network": {"allow_private": [*allowed, *PRIVATE_RANGES]}})
+    return tables if rate is None else merged(tables, {"defaults": {"rate_per_s": rate}})
+
+
+def _plan_run(
+    tables: dict[str, Any], rows: list[ListRow], defaults: dict[str, Any], out: Path | None, keep: Path | None
+) -> RunPlan:
+    """Plans a run. A local run that tracks changes keeps its data, since the next run compares with it."""
+    is_local = "bootstrap" not in tables.get("kafka", {})
+    tables = merged(merged(_RUN_DEFAULTS, _LOCAL_DEFAULTS if is_local else {}), tables)
+    settings = settings_from(tables)
+    if is_local:
+        _check_local(settings, defaults)
+    policies = (settings.defaults, *settings.sources.values())
+    tracks = "track_changes" in defaults or any(policy.track_changes for policy in policies)
+    if keep is None and is_local and (tracks or any(row.get("track_changes") for row in rows)):
+        keep = KEPT_FOLDER
+
+    kafka = settings.kafka
+    command = (kafka.bootstrap, kafka.topic_prefix, is_local, settings.network.allow_private, out)
+    digest = hashlib.sha256(repr(command).encode())
+    for row in rows:
+        digest.update(row.encoded(defaults) + b"\n")
+    run_folder = (keep or WORK_FOLDER) / "runs" / digest.hexdigest()[:16]
+    return RunPlan(tables, is_local, run_folder, keep or run_folder)
+
+
+def _check_local(settings: Settings, defaults: dict[str, Any]) -> None:
+    if settings.kafka.security_protocol != "PLAINTEXT":
+        raise UsageError("settings: `kafka.security_protocol` is set, but `kafka.bootstrap` is not")
+    provider = defaults.get("provider", DIRECT)
+    if provider != DIRECT and provider not in settings.providers:
+        raise UsageError(f"--provider {provider}: the settings have no [providers.{provider}]")
 
 
 def _delete_run_state(plan: RunPlan) -> None:
@@ -104,15 +181,6 @@ def _delete_run_state(plan: RunPlan) -> None:
                 shutil.rmtree(folder)
         except OSError as error:
             raise FetchlineError(f"--fresh cannot remove {folder}: {error.strerror or error}") from None
-
-
-def _warn_of_old_kafka(broker: LocalBroker, plan: RunPlan) -> None:
-    if plan.data_folder == plan.run_folder:
-        remedy = "let this run end, or start it again with --fresh"
-    else:
-        remedy = "let this run end, and then use a new --dir, where change tracking starts again"
-    if warning := broker.version_warning(remedy):
-        note(warning)
 
 
 async def _run_to_end(
@@ -181,16 +249,15 @@ def _summarise(
     progress = batch.progress
     if as_json and out:
         states = {state: progress.states[state] for state in STATE_STYLES}
-        print(
-            json.dumps({"batch": batch.name, "urls": progress.total, **states, "reasons": progress.reasons})
-        )
+        summary = {"batch": batch.name, "urls": progress.total, **states, "reasons": progress.reasons}
+        print(json.dumps(summary))
     else:
-        saved = f" Saved to {out}." if out else ""
-        lines = [
-            f"{counted(progress.total, 'URL')} in {elapsed_s:.0f} s: {progress.describe_counts()}.{saved}"
-        ]
-        lines += [f"{count:>7,}  {code}" for code, count in progress.reasons.most_common()]
-        print(*map(printable, lines), sep="\n", file=sys.stderr)
+        urls, saved = counted(progress.total, "URL"), f" Saved to {out}." if out else ""
+        print(
+            printable(f"{urls} in {elapsed_s:.0f} s: {progress.describe_counts()}.{saved}"), file=sys.stderr
+        )
+        for code, count in progress.reasons.most_common():
+            print(f"{count:>7,}  {code}", file=sys.stderr)
     if refused := progress.reasons[Code.ADDRESS]:
         way = "list their range in `network.allow_private`" if allow_private else "add --allow-private"
         note(f"{counted(refused, 'URL')} led to a private address; to fetch from there, {way}")

@@ -1,6 +1,5 @@
 """The `sample` command, which shows a random sample of outcomes."""
 
-import asyncio
 from random import Random
 from typing import Annotated
 
@@ -8,15 +7,16 @@ import msgspec
 from cyclopts import Parameter, validators
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.query_options import Filters, Reason, check_reason, open_queries, parse_filters
-from fetchline.cli.screen import clipped, format_moment, print_fields, print_json, print_line
+from fetchline.cli.query_options import Filters, Reason, open_queries, parse_filters
+from fetchline.cli.screen import print_fields, print_json, print_line
+from fetchline.cli.wording import clipped, format_moment
 from fetchline.messages.outcome import OutcomeState
 from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.sample import Sample, pick_sample, with_pages
 from fetchline.queries.view import View
 
 
-def sample(
+async def sample(
     *,
     count: Annotated[
         int, Parameter(name=("--count", "-n"), validator=validators.Number(gte=1, lte=10_000))
@@ -40,7 +40,6 @@ def sample(
         The same seed picks the same pages from the same outcomes.
     """
     selection, rng = parse_filters(filters), Random(seed)
-    check_reason(reason)
     kinds: list[list[JobState]] = [[state]] if state else [["accepted"], ["rejected", "failed_terminal"]]
 
     def choose(view: View) -> list[JobStatus]:
@@ -48,11 +47,8 @@ def sample(
             status for states in kinds for status in pick_sample(view, selection, states, reason, count, rng)
         ]
 
-    async def gather() -> list[Sample]:
-        async with open_queries(config) as queries:
-            return await with_pages(queries, await queries.ask(choose))
-
-    samples = asyncio.run(gather())
+    async with open_queries(config) as queries:
+        samples = await with_pages(queries, await queries.ask(choose))
     for each in samples:
         (print_json if as_json else _show)(each)
     if not samples and not as_json:

@@ -5,10 +5,10 @@ import sys
 
 import msgspec
 
-from fetchline.cli.lists import read_lists
-from fetchline.cli.lists.options import ListOptions, Sources, encode_row
+from fetchline.cli.lists.options import ListOptions, Sources
+from fetchline.cli.lists.reading import read_lists
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import counted, note
+from fetchline.cli.wording import counted
 from fetchline.client import Receipt
 from fetchline.client.session import Session
 from fetchline.kafka.sender import RecordToSend, Sender
@@ -25,8 +25,8 @@ def submit(
     options = options or ListOptions()
     settings = load_settings(config)
     defaults = options.defaults()
-    rows = read_lists(sources, url_column=options.url_column, note=note)
-    origins = asyncio.run(_send(settings, [RecordToSend(encode_row(row, defaults)) for row in rows]))
+    rows = read_lists(sources, url_column=options.url_column)
+    origins = asyncio.run(_send(settings, [RecordToSend(row.encoded(defaults)) for row in rows]))
     if not as_json:
         print(f"Sent {counted(len(rows), 'request')} to {settings.names.requests}.")
         return

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter, validators
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.output.lines import counted
+from fetchline.cli.wording import counted
 from fetchline.client.session import Session
 from fetchline.errors import UsageError
 from fetchline.kafka.acls import Acl, Role, acls_by_role

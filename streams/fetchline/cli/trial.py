@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from fetchline.cli.output.lines import printable
+from fetchline.cli.wording import printable
 from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response, Running, SitePages
 from fetchline.errors import UsageError
 from fetchline.fetchers.providers import Providers, TracedRequest
@@ -37,10 +37,8 @@ class TrialPrinter:
         at_s = round(time.monotonic() - self._started, 2)
         excerpts = {label: _excerpt(content) for label, content in (excerpts or {}).items() if content}
         if self._as_json:
-            line = msgspec.json.encode(
-                {"at_s": at_s, "step": step, "text": text, **excerpts, **fields}
-            ).decode()
-            print(line, flush=True)
+            record = {"at_s": at_s, "step": step, "text": text, **excerpts, **fields}
+            print(msgspec.json.encode(record).decode(), flush=True)
             return
         print(printable(f"{at_s:6.1f} s  {step:<9} {text}"), flush=True)
         for label, content in excerpts.items():
@@ -94,10 +92,10 @@ async def try_job(
             async with asyncio.timeout(wait_s):
                 return await _run_job(call, providers, finisher, printer)
         except TimeoutError:
-            await _give_up(call, providers, printer)
+            printer.print_step("gave up", await _give_up(call, providers))
             return False
         except asyncio.CancelledError:
-            await _give_up(call, providers, printer)
+            printer.print_step("gave up", await _give_up(call, providers))
             raise
 
 
@@ -140,11 +138,8 @@ async def _run_job(call: Call, providers: Providers, finisher: Finisher, printer
             continue
         if isinstance(result, Running):
             call.kind, call.provider_job_id = CallKind.POLL, result.provider_job_id
-            call.captured, requested_s, why = (
-                result.captured,
-                result.hint_s,
-                f"job {result.provider_job_id} is running",
-            )
+            call.captured = result.captured
+            requested_s, why = result.hint_s, f"job {result.provider_job_id} is running"
         elif call.kind is CallKind.POLL and result.code in RETRYABLE_POLL_FAILURES:
             requested_s, why = result.retry_after_s, f"{result.code}: {result.detail}"
         else:
@@ -169,20 +164,12 @@ async def _judge_pages(call: Call, batch: SitePages, finisher: Finisher, printer
     return accepted
 
 
-async def _give_up(call: Call, providers: Providers, printer: TrialPrinter) -> None:
+async def _give_up(call: Call, providers: Providers) -> str:
     """Cancels the job where the provider can, and says what has become of it."""
     if call.provider_job_id is None:
-        printer.print_step(
-            "gave up", "the submit had no reply yet, so the provider may or may not have the job"
-        )
-    elif providers.traits[call.provider].can_cancel:
-        if failed := await providers.cancel(structs.replace(call, kind=CallKind.CANCEL, timeout_s=5)):
-            printer.print_step(
-                "gave up", f"job {call.provider_job_id} could not be cancelled: {failed.detail}"
-            )
-        else:
-            printer.print_step("gave up", f"asked the provider to cancel job {call.provider_job_id}")
-    else:
-        printer.print_step(
-            "gave up", f"the job cannot be cancelled; go on with --job-id {call.provider_job_id}"
-        )
+        return "the submit had no reply yet, so the provider may or may not have the job"
+    if not providers.traits[call.provider].can_cancel:
+        return f"the job cannot be cancelled; go on with --job-id {call.provider_job_id}"
+    if failed := await providers.cancel(structs.replace(call, kind=CallKind.CANCEL, timeout_s=5)):
+        return f"job {call.provider_job_id} could not be cancelled: {failed.detail}"
+    return f"asked the provider to cancel job {call.provider_job_id}"

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from fetchline.client.lookup import read_outcomes
+from fetchline.client.reader import read_outcomes
 from fetchline.client.session import Session
 from fetchline.client.values import (
     Outcome,
@@ -19,7 +19,7 @@ from fetchline.client.values import (
 from fetchline.client.waiter import OutcomeWaiter
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.sender import RecordToSend, Sender
-from fetchline.messages.outcome import Origin, outcome_key
+from fetchline.messages.outcome import outcome_key
 from fetchline.messages.request import DEFAULT_TENANT
 from fetchline.messages.urls import mask_password
 from fetchline.settings import Settings, settings_from
@@ -66,7 +66,7 @@ class Client:
             await self._session.find_public_topics()
             sender = Sender(self._session.cluster, self.settings.names.requests)
             self._sender = await cleanup.enter_async_context(sender)
-            self._waiter = await cleanup.enter_async_context(OutcomeWaiter(self._session))
+            self._waiter = await cleanup.enter_async_context(aclosing(OutcomeWaiter(self._session, sender)))
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -148,19 +148,13 @@ class Client:
     async def _fetch(
         self, given: dict[str, Any], headers: Mapping[str, str] | None, resolve: bool
     ) -> Outcome:
-        waiter = self._waiter
         may_repeat = given.get("id") is not None
         if not may_repeat:
-            given["id"] = waiter.new_id(given.get("tenant") or DEFAULT_TENANT)
+            given["id"] = self._waiter.new_id(given.get("tenant") or DEFAULT_TENANT)
         request, record = checked_request(given)
-
-        async def send() -> Origin:
-            return (await self._sender.send([_record_to_send(record, headers)]))[0]
-
         key = outcome_key(request.tenant, str(request.id)).encode()
-        return await public_outcome(
-            await waiter.outcome_of(key, send, may_repeat), self.settings, resolve=resolve
-        )
+        outcome = await self._waiter.send_and_wait(_record_to_send(record, headers), key, may_repeat)
+        return await public_outcome(outcome, self.settings, resolve=resolve)
 
     def _require_open(self) -> AsyncExitStack:
         if self._cleanup is None:

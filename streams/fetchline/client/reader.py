@@ -1,9 +1,11 @@
-"""Reads committed records from chosen partitions, with no consumer group."""
+"""Reads committed records and outcomes from chosen partitions, with no consumer group."""
 
 import asyncio
 import heapq
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import ExitStack, aclosing, closing, contextmanager
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -14,13 +16,17 @@ from fetchline.kafka.errors import OutOfRange
 from fetchline.kafka.reader import KafkaReader
 from fetchline.kafka.records import Fetched, Partition
 from fetchline.kafka.retry import retry
-from fetchline.messages.events import Event
-from fetchline.messages.outcome import Origin, Outcome
+from fetchline.messages.events import Event, OutcomePointer
+from fetchline.messages.outcome import Origin, Outcome, OutcomeState
+from fetchline.messages.times import parse_time
 
 _FETCH_WAIT_S = 1
 
 _outcomes = msgspec.json.Decoder(Outcome)
 _events = msgspec.json.Decoder(Event)
+
+# `finished_at` is rounded, and the record's timestamp may be cut off.
+_ROUNDING_S = 0.002
 
 
 class TopicRecord(NamedTuple):
@@ -150,3 +156,46 @@ def decode_event(record: TopicRecord) -> Event | None:
         return _events.decode(record.value)
     except (ValueError, RecursionError):
         return None
+
+
+async def find_first(session: Session, origin: Origin, pointer: OutcomePointer) -> Outcome:
+    """The outcome that a `duplicate` event points at."""
+    key = pointer.key.encode()
+    # Every partition is read, because the key had another one if the topic has grown since.
+    await session.refresh(pointer.topic)
+    partitions = session.partitions(pointer.topic)
+    starts = await session.offsets_at(partitions, parse_time(pointer.finished_at) - _ROUNDING_S)
+    async with aclosing(read(session, starts)) as records:
+        async for record in records:
+            outcome = decode_outcome(record) if record.key == key else None
+            if outcome and outcome.origin == origin and outcome.parent_id is None:
+                return outcome
+    raise FetchlineError(
+        f"{pointer.key!r} repeats a job whose outcome Kafka no longer has; give it a new id or batch"
+    )
+
+
+async def read_outcomes(
+    session: Session,
+    *,
+    follow: bool,
+    tenant: str | None = None,
+    batch: str | None = None,
+    state: OutcomeState | None = None,
+    since: datetime | None = None,
+) -> AsyncGenerator[tuple[Outcome, bytes], None]:
+    """Each matching outcome, with its record's value."""
+    names = session.names
+    both = [names.accepted, names.rejected]
+    topics = both if state is None else [names.accepted if state == "accepted" else names.rejected]
+    key_start = b"" if tenant is None else f"{tenant}/".encode()
+    await retry(session.cluster, partial(session.cluster.describe, *topics))
+    starts = await session.offsets_at(session.partitions(*topics), since.timestamp() if since else 0)
+    async with aclosing(read(session, starts, follow=follow)) as records:
+        async for record in records:
+            if not record.key.startswith(key_start):
+                continue
+            outcome = decode_outcome(record)
+            pairs = ((tenant, outcome.tenant), (batch, outcome.batch), (state, outcome.state))
+            if all(wanted in (None, actual) for wanted, actual in pairs):
+                yield outcome, record.value

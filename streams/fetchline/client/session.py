@@ -24,6 +24,7 @@ class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.names = settings, settings.names
         self.cluster = Cluster(settings.kafka, f"{self.names.prefix}.client")
+        self.partitions = self.cluster.partitions
 
     async def __aenter__(self) -> Self:
         await self.cluster.__aenter__()
@@ -34,8 +35,7 @@ class Session:
 
     async def find_topics(self, *topics: str, create: bool = False) -> None:
         """Checks that the topics exist. With `create`, a missing one makes it create them all."""
-        describe = partial(self.cluster.describe, *topics)
-        found = await retry(self.cluster, describe)
+        found = await retry(self.cluster, partial(self.cluster.describe, *topics))
         if missing := [topic for topic in topics if topic not in found]:
             fault = f"the topic {missing[0]} does not exist"
             if not (create and self.settings.kafka.create_topics):
@@ -55,10 +55,6 @@ class Session:
     async def find_public_topics(self) -> None:
         names = self.names
         await self.find_topics(names.requests, names.accepted, names.rejected, names.events, create=True)
-
-    def partitions(self, *topics: str) -> list[Partition]:
-        """The partitions of topics that have been found."""
-        return self.cluster.partitions(*topics)
 
     async def ends(self, partitions: Collection[Partition]) -> Offsets:
         """Each partition's last stable offset, which is as far as a reader can get now."""

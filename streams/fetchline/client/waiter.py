@@ -8,16 +8,22 @@ import contextlib
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing
-from typing import Self
 
-from fetchline.client.lookup import find_first
-from fetchline.client.reader import TopicRecord, decode_event, decode_outcome, read, read_partition
+from fetchline.client.reader import (
+    TopicRecord,
+    decode_event,
+    decode_outcome,
+    find_first,
+    read,
+    read_partition,
+)
 from fetchline.client.session import Session
 from fetchline.errors import FetchlineError
 from fetchline.kafka.producer import partition_for_key
 from fetchline.kafka.records import Partition
+from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome, outcome_key
 
@@ -38,8 +44,8 @@ class Inbox(asyncio.Queue[TopicRecord | Event | Exception]):
 class OutcomeWaiter:
     """Matches outcomes to waiting fetches, which share one reader for each partition."""
 
-    def __init__(self, session: Session) -> None:
-        self._session, self._names = session, session.names
+    def __init__(self, session: Session, sender: Sender) -> None:
+        self._session, self._sender, self._names = session, sender, session.names
         self._topics = (self._names.accepted, self._names.rejected, self._names.events)
         self._home_key = uuid.uuid4().bytes
         self._sizes: dict[str, set[int]] = defaultdict(set)
@@ -52,10 +58,7 @@ class OutcomeWaiter:
         self._starting = asyncio.Lock()
         self._note_sizes()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         self._fail_all(FetchlineError("the client was closed while a fetch waited"))
         tasks = [*self._readers.values(), *self._searches]
         for task in tasks:
@@ -71,15 +74,14 @@ class OutcomeWaiter:
             if partition_for_key(outcome_key(tenant, job_id).encode(), count) == home:
                 return job_id
 
-    async def outcome_of(
-        self, key: bytes, send: Callable[[], Awaitable[Origin]], may_repeat: bool
-    ) -> Outcome:
+    async def send_and_wait(self, request: RecordToSend, key: bytes, may_repeat: bool) -> Outcome:
         """Starts to listen, sends the request, and waits for its outcome, or that of the job it repeats."""
         await self._session.refresh(*self._topics)
         partitions = self._partitions_for(key, may_repeat)
         with self._inbox(key, partitions) as inbox:
             await self._listen(partitions)
-            return await self._await_outcome(inbox, await send())
+            (origin,) = await self._sender.send([request])
+            return await self._await_outcome(inbox, origin)
 
     async def _await_outcome(self, inbox: Inbox, wanted: Origin) -> Outcome:
         # The first job's outcome may be read before the event that says this request repeats it.
@@ -94,7 +96,7 @@ class OutcomeWaiter:
             elif item.origin == wanted and item.first:
                 wanted = item.first.origin
                 if item.first.outcome and wanted not in seen:
-                    return await find_first(self._session, item.first)
+                    return await find_first(self._session, wanted, item.first.outcome)
         return seen[wanted]
 
     def _note_sizes(self) -> None:

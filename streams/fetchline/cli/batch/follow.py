@@ -1,24 +1,22 @@
 """Sends a list of requests, and follows it until the last one has its outcome."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from fetchline.cli.batch.collector import Collector, RowOutcome
 from fetchline.cli.batch.hosting import run_alongside
-from fetchline.cli.batch.journal import open_journal, send_unsent_rows
-from fetchline.cli.batch.progress import RunProgress
-from fetchline.cli.batch.stalls import wait_until_readable, watch_requests
-from fetchline.cli.lists import ListRow
-from fetchline.cli.lists.options import encode_row
-from fetchline.cli.output.lines import note
+from fetchline.cli.batch.journal import Journal, open_journal, send_unsent_rows
+from fetchline.cli.batch.progress import RunProgress, wait_until_readable, watch_requests
+from fetchline.cli.lists.rows import ListRow
+from fetchline.cli.screen import note
+from fetchline.client.reader import TopicRecord, decode_event, decode_outcome, find_first, read
 from fetchline.client.session import Session
-from fetchline.messages.events import Event
-from fetchline.messages.outcome import Outcome
+from fetchline.messages.events import Event, FirstJob, OutcomePointer
+from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.urls import parse_url
 from fetchline.settings import Settings
 
@@ -26,17 +24,13 @@ OnOutcome = Callable[[int, Outcome, bytes], None]
 """A callback that takes the row's index, the outcome, and the outcome as JSON."""
 
 
-@dataclass
 class BatchRun:
     """One run over a list: its rows, its batch name and its progress."""
 
-    settings: Settings
-    rows: list[ListRow]
-    defaults: dict[str, Any]
-    """Request fields for the rows that do not set them."""
-
-    def __post_init__(self) -> None:
-        self.progress = RunProgress(self.settings, [_domain_of(row) for row in self.rows])
+    def __init__(self, settings: Settings, rows: list[ListRow], defaults: dict[str, Any]) -> None:
+        """`defaults` are request fields for the rows that do not set them."""
+        self.settings, self.rows, self.defaults = settings, rows, defaults
+        self.progress = RunProgress(settings, [_domain_of(row) for row in rows])
         self.name: str | None = None
 
     async def follow(
@@ -54,24 +48,25 @@ class BatchRun:
             await wait_until_readable(session, self.progress)
 
         def record_at(row: int) -> bytes:
-            return encode_row(self.rows[row], {"id": str(row + 1), "batch": journal.name, **self.defaults})
+            return self.rows[row].encoded({"id": str(row + 1), "batch": journal.name, **self.defaults})
 
         def handle_event(event: Event) -> None:
             self.progress.record_event(event)
             on_event(event)
 
-        origins = await send_unsent_rows(journal, len(self.rows), record_at, session)
-        collector = Collector(session, origins, self._repeatable_ids())
-        collecting = self._collect(collector.outcomes(journal, handle_event), on_outcome)
-        await run_alongside(collecting, watch_requests(session, list(origins), self.progress))
+        def handle_outcome(row: int, outcome: Outcome, value: bytes | None) -> None:
+            if value is None:  # a repeat gets the first job's outcome, with its own row's `meta`
+                fields = self.rows[row].fields
+                meta = msgspec.json.encode(fields.get("meta") if isinstance(fields, dict) else None)
+                outcome = msgspec.structs.replace(outcome, meta=msgspec.Raw(meta))
+            on_outcome(row, outcome, value or msgspec.json.encode(outcome))
+            if outcome.parent_id is None:
+                self.progress.record_outcome(row, outcome)
 
-    async def _collect(self, row_outcomes: AsyncGenerator[RowOutcome, None], on_outcome: OnOutcome) -> None:
-        async with aclosing(row_outcomes):
-            async for found in row_outcomes:
-                outcome, value = self._outcome_for_row(found)
-                on_outcome(found.row, outcome, value)
-                if outcome.parent_id is None:
-                    self.progress.record_outcome(found.row, outcome)
+        origins = await send_unsent_rows(journal, len(self.rows), record_at, session)
+        collector = _Collector(session, dict(origins), self._repeatable_ids(), handle_outcome)
+        watching = watch_requests(session, list(origins), self.progress)
+        await run_alongside(collector.collect(journal, handle_event), watching)
 
     def _repeatable_ids(self) -> set[str]:
         """The ids that can repeat another job's. A default id, the row number, is unique in a new batch."""
@@ -81,15 +76,6 @@ class BatchRun:
             if row.get("id") is not None or row.get("batch") or "batch" in self.defaults
         }
 
-    def _outcome_for_row(self, found: RowOutcome) -> tuple[Outcome, bytes]:
-        """The outcome and its JSON. A repeat gets the first job's outcome, with its own row's `meta`."""
-        if found.value is not None:
-            return found.outcome, found.value
-        fields = self.rows[found.row].fields
-        meta = msgspec.json.encode(fields.get("meta") if isinstance(fields, dict) else None)
-        outcome = msgspec.structs.replace(found.outcome, meta=msgspec.Raw(meta))
-        return outcome, msgspec.json.encode(outcome)
-
 
 def _domain_of(row: ListRow) -> str | None:
     url = row.get("url")
@@ -97,3 +83,53 @@ def _domain_of(row: ListRow) -> str | None:
         return parse_url(url).domain if isinstance(url, str) else None
     except ValueError:
         return None
+
+
+@dataclass
+class _Collector:
+    """Matches outcomes to the rows that asked for them."""
+
+    session: Session
+    waiting: dict[Origin, int]
+    """The row of each request that has had neither an outcome nor a `duplicate` event."""
+    repeatable_ids: set[str]
+    on_outcome: Callable[[int, Outcome, bytes | None], None]
+    """It gets no JSON if the row repeats another job, and shares its outcome."""
+    _repeats: dict[Origin, list[int]] = field(default_factory=dict)
+    """The rows that repeat a job that is still running, by that job's origin."""
+    _ended: dict[Origin, OutcomePointer] = field(default_factory=dict)
+
+    async def collect(self, journal: Journal, on_event: Callable[[Event], None]) -> None:
+        """Reads outcomes and events until every row has its outcome. A site job's pages come first."""
+        names = self.session.names
+        starts = journal.starts(self.session.partitions(names.accepted, names.rejected, names.events))
+        async with aclosing(read(self.session, starts, follow=True)) as records:
+            while self.waiting or self._repeats:
+                record = await anext(records)
+                if record.topic != names.events:
+                    self._match_outcome(record)
+                elif event := decode_event(record):
+                    on_event(event)
+                    if event.type == "duplicate" and event.first and event.origin in self.waiting:
+                        await self._follow_repeat(self.waiting.pop(event.origin), event.first)
+
+    def _match_outcome(self, record: TopicRecord) -> None:
+        outcome = decode_outcome(record)
+        origin = outcome.origin
+        if origin in self.waiting:
+            self.on_outcome(self.waiting[origin], outcome, record.value)
+        if outcome.parent_id is not None:  # one page of a site job, which goes on
+            return
+        if outcome.id in self.repeatable_ids:
+            self._ended[origin] = OutcomePointer(record.topic, record.key.decode(), outcome.finished_at)
+        self.waiting.pop(origin, None)
+        for row in self._repeats.pop(origin, ()):
+            self.on_outcome(row, outcome, None)
+
+    async def _follow_repeat(self, row: int, first: FirstJob) -> None:
+        """Gives a row the outcome of the job that it repeats, or notes that it waits for that outcome."""
+        # The topics are read in parallel, so we may already have seen the outcome of a "running" job.
+        if pointer := first.outcome or self._ended.get(first.origin):
+            self.on_outcome(row, await find_first(self.session, first.origin, pointer), None)
+        else:
+            self._repeats.setdefault(first.origin, []).append(row)

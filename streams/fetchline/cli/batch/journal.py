@@ -7,7 +7,7 @@ rows were sent and which have ended.
 import os
 import secrets
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -38,10 +38,12 @@ async def open_journal(file: Path, session: Session) -> tuple[Journal, bool]:
     ends = await session.ends(
         session.partitions(names.requests, names.accepted, names.rejected, names.events)
     )
-    journal = _read(file)
-    # If a topic now ends before the journal's offset, it was recreated, and the run starts again.
-    if journal and all(start <= ends[partition] for partition, start in journal.starts(list(ends)).items()):
-        return journal, True
+    # A damaged journal counts as missing, since nothing is sent before it is fully written.
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        journal = msgspec.json.decode(file.read_bytes(), type=Journal)
+        # If a topic now ends before the journal's offset, it was recreated, and the run starts again.
+        if all(start <= ends[partition] for partition, start in journal.starts(list(ends)).items()):
+            return journal, True
     name = f"run-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     journal = Journal(name, [Origin(*partition, offset) for partition, offset in ends.items()])
     with file.open("wb") as written:
@@ -49,14 +51,6 @@ async def open_journal(file: Path, session: Session) -> tuple[Journal, bool]:
         written.flush()
         os.fsync(written.fileno())
     return journal, False
-
-
-def _read(file: Path) -> Journal | None:
-    """Reads a journal. A damaged one counts as missing, since nothing is sent before it is fully written."""
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=Journal)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return None
 
 
 async def send_unsent_rows(

@@ -13,8 +13,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fetchline.cli.output.lines import counted, printable
-from fetchline.cli.screen import format_position
+from fetchline.cli.wording import counted, format_position, printable
+from fetchline.client.session import Session
+from fetchline.kafka.offsets import read_bounds
+from fetchline.kafka.records import Bounds
+from fetchline.kafka.retry import retry
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.reasons import Code
@@ -26,6 +29,8 @@ STATE_STYLES = {"accepted": "green", "rejected": "yellow", "failed_terminal": "r
 _DOMAINS_SHOWN = 6
 _REDRAW_S = 0.2
 _PLAIN_LINE_EVERY_S = 10
+
+_CHECK_INTERVAL_S = 2
 
 
 class RunProgress:
@@ -153,3 +158,43 @@ def _display(progress: RunProgress, elapsed_s: float) -> RenderableType:
         for line in progress.wait_lines(time.time())
     ]
     return Group(head, *wait_lines)
+
+
+async def wait_until_readable(session: Session, progress: RunProgress) -> None:
+    """Returns when no open transaction hides any of the requests that are in Kafka now."""
+    bounds = await _bounds(session)
+    last_offsets = {partition: each.end - 1 for partition, each in enumerate(bounds)}
+    while stalls := _stalls(session, bounds, last_offsets):
+        progress.blocked_by = stalls
+        await asyncio.sleep(_CHECK_INTERVAL_S)
+        bounds = await _bounds(session)
+    progress.blocked_by = []
+
+
+async def watch_requests(session: Session, sent: list[Origin], progress: RunProgress) -> NoReturn:
+    """Keeps `progress.blocked_by` up to date. A transaction counts once two checks in a row have seen it."""
+    last_offsets = {origin.partition: origin.offset for origin in sorted(sent, key=lambda o: o.offset)}
+    before: list[Origin] = []
+    while True:
+        await asyncio.sleep(_CHECK_INTERVAL_S)
+        stalls = _stalls(session, await _bounds(session), last_offsets)
+        progress.blocked_by, before = [stall for stall in stalls if stall in before], stalls
+
+
+def _stalls(session: Session, bounds: list[Bounds], last_offsets: dict[int, int]) -> list[Origin]:
+    """The start of each open transaction that is at or before its partition's entry in `last_offsets`."""
+    return [
+        Origin(session.names.requests, partition, each.stable)
+        for partition, each in enumerate(bounds)
+        if each.stable <= last_offsets.get(partition, -1)
+    ]
+
+
+async def _bounds(session: Session) -> list[Bounds]:
+    topic = session.names.requests
+
+    async def look_up() -> list[Bounds]:
+        await session.cluster.describe(topic)
+        return (await read_bounds(session.cluster, topic))[topic]
+
+    return await retry(session.cluster, look_up)

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Raw
 
 from fetchline.cli.lists.addresses import as_url, is_address, name_rank
-from fetchline.cli.lists.rows import ListRow, OnNote
+from fetchline.cli.lists.rows import ListRow
+from fetchline.cli.screen import note
 from fetchline.errors import UsageError
 from fetchline.messages.request import Request
 
@@ -16,7 +17,7 @@ _FIELDS = Request.__struct_fields__
 _JSON_ERRORS = (ValueError, RecursionError)
 
 
-def json_rows(text: str, name: str, url_key: str | None, note: OnNote) -> list[ListRow]:
+def json_rows(text: str, name: str, url_key: str | None) -> list[ListRow]:
     """The rows of a JSON list. Keys that are not request fields go to `meta`, with a note for each."""
     unknown_keys: dict[str, None] = {}
     rows = [

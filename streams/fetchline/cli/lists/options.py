@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from fetchline.cli.lists.rows import ListRow
 from fetchline.cli.options import Flag
 from fetchline.client.values import checked_request
 from fetchline.errors import UsageError
@@ -31,9 +30,6 @@ Sources = Annotated[
         help="URLs, or lists of them: text, CSV, TSV or JSON Lines. With none, or -, standard input.",
     ),
 ]
-
-# A request over MAX_REQUEST_BYTES is still sent, and gets a rejection. Kafka would refuse one over this size.
-_MAX_RECORD_BYTES = 900_000
 
 
 @Parameter(name="*", group="Requests")
@@ -71,13 +67,3 @@ class ListOptions:
         }
         checked_request(fields)
         return {name: value for name, value in fields.items() if value is not None}
-
-
-def encode_row(row: ListRow, defaults: dict[str, Any]) -> bytes:
-    """The row as the value of a request record. Raises UsageError if Kafka would refuse its size."""
-    record = row.encoded(defaults)
-    if len(record) > _MAX_RECORD_BYTES:
-        raise UsageError(
-            f"{row.location}: the row takes {len(record):,} bytes, which is too much for a request"
-        )
-    return record

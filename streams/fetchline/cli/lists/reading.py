@@ -1,4 +1,4 @@
-"""Reads a command's URLs and files, works out each list's format, and parses plain text lists."""
+"""Reads a command's URLs and files, decodes each list, works out its format, and parses plain text lists."""
 
 import os
 import re
@@ -14,12 +14,13 @@ from fetchline.cli.lists.addresses import (
     name_rank,
     strip_paste_marks,
 )
-from fetchline.cli.lists.decoding import decode
 from fetchline.cli.lists.objects import json_rows
-from fetchline.cli.lists.rows import ListRow, OnNote
+from fetchline.cli.lists.rows import ListRow
 from fetchline.cli.lists.tables import find_delimiter, table_rows
+from fetchline.cli.screen import note
 from fetchline.errors import UsageError
 from fetchline.messages.urls import mask_password, parse_url
+from fetchline.text_files import UNICODE, WINDOWS_1252, decode_text
 
 STDIN = "-"
 
@@ -42,15 +43,24 @@ _BULLET = re.compile(r"(?:[-*•]|\d{1,6}[.)])\s+")
 _COMMENT = re.compile(r"(?:^|\s)#(?:\s.*|$)|^#.*")
 _MAX_PROBLEMS_SHOWN = 5
 
+# The first bytes of the formats that people mistake for a list, with what to do instead.
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive; save it as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
+    b"\x1f\x8b": "compressed; unpack it, or pipe it in through zcat",
+    b"{\\rtf": "rich text; save it as plain text",
+    b"%PDF-": "a PDF; save the list as plain text",
+}
 
-def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: OnNote) -> list[ListRow]:
+
+def read_lists(sources: Sequence[str], *, url_column: str | None = None) -> list[ListRow]:
     """The rows of every source: a URL, a file, or `-` for standard input, which is also the default.
 
     A row that is no URL is kept, so that it gets a rejection like any other bad request.
     """
     if not sources and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("give URLs or files that list them, or pipe a list in")
-    rows = [row for source in sources or [STDIN] for row in _read(source, url_column, note)]
+    rows = [row for source in sources or [STDIN] for row in _read(source, url_column)]
     if not rows:
         names = ", ".join("standard input" if source == STDIN else source for source in sources or [STDIN])
         raise UsageError(f"there are no URLs in {names}")
@@ -62,9 +72,9 @@ def read_lists(sources: Sequence[str], *, url_column: str | None = None, note: O
     return rows
 
 
-def _read(source: str, url_column: str | None, note: OnNote) -> list[ListRow]:
+def _read(source: str, url_column: str | None) -> list[ListRow]:
     if source == STDIN:
-        return parse_list(sys.stdin.buffer.read(), "stdin", url_column, note)
+        return parse_list(sys.stdin.buffer.read(), "stdin", url_column)
     if _is_url_argument(source):
         return [ListRow("argument", {"url": as_url(os.fsencode(source).decode(errors="replace"))})]
     try:
@@ -73,7 +83,7 @@ def _read(source: str, url_column: str | None, note: OnNote) -> list[ListRow]:
         raise UsageError(f"{source} is neither a file nor a URL") from None
     except OSError as error:
         raise UsageError(f"cannot read {source}: {error.strerror}") from None
-    return parse_list(data, source, url_column, note)
+    return parse_list(data, source, url_column)
 
 
 def _is_url_argument(source: str) -> bool:
@@ -84,19 +94,43 @@ def _is_url_argument(source: str) -> bool:
     return is_address(source) and not named_as_file and not os.path.isfile(source)
 
 
-def parse_list(data: bytes, name: str, url_column: str | None, note: OnNote) -> list[ListRow]:
+def parse_list(data: bytes, name: str, url_column: str | None) -> list[ListRow]:
     """The rows of one list, whether it is JSON, a table or plain text. `name` is for messages."""
-    text = _MARKDOWN_FENCE.sub("", decode(data, name, note))
+    text = _MARKDOWN_FENCE.sub("", _decode(data, name))
     if _JSON_START.match(text) or name.lower().endswith((".jsonl", ".ndjson")):
-        return json_rows(text, name, url_column, note)
+        return json_rows(text, name, url_column)
     lines = text.split("\n")
     delimiter = find_delimiter(lines, named_as_table=name.lower().endswith(_TABLE_EXTENSIONS))
     if delimiter:
-        return table_rows(lines, delimiter, name, url_column, note)
-    return _line_rows(lines, name, note)
+        return table_rows(lines, delimiter, name, url_column)
+    return _line_rows(lines, name)
 
 
-def _line_rows(lines: list[str], name: str, note: OnNote) -> list[ListRow]:
+def _decode(data: bytes, name: str) -> str:
+    """The list's text, with `\\n` line ends. Raises UsageError for a file that is not text."""
+    for start, what in _NOT_TEXT.items():
+        if data.startswith(start):
+            raise UsageError(f"{name} is {what}")
+    decoded = decode_text(data, (*UNICODE, WINDOWS_1252))
+    if decoded is None:
+        raise UsageError(f"{name} is not text in a known encoding; save the list as UTF-8")
+    text = str(decoded).replace("\ufeff", "")  # files that were joined have byte-order marks in the middle
+    # Some programs end a file with Ctrl-Z, or pad it with NULs. Most binary data is valid Windows-1252,
+    # so there a NUL is never taken for padding.
+    text = text.rstrip("\x1a" if decoded.encoding == WINDOWS_1252 else "\0\x1a")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UsageError(
+            f"{name} is not text: line {line} has a NUL byte, as binary files and UTF-16 with no "
+            "byte-order mark do; save the list as UTF-8"
+        )
+    if decoded.encoding == WINDOWS_1252:
+        note(f"{name} is not UTF-8, so it is read as Windows-1252")
+    return text
+
+
+def _line_rows(lines: list[str], name: str) -> list[ListRow]:
     """The rows of a plain text list. Titles and a header above the first address are skipped."""
     entries = [
         (number, entry)

@@ -1,12 +1,14 @@
 """The row type that every list format is parsed into."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
-OnNote = Callable[[str], None]
-"""A callback that shows the user a note, such as a guess that was made about their list."""
+from fetchline.errors import UsageError
+
+# A request over MAX_REQUEST_BYTES is still sent, and gets a rejection. Kafka would refuse one over this size.
+_MAX_RECORD_BYTES = 900_000
 
 
 class ListRow(NamedTuple):
@@ -26,7 +28,11 @@ class ListRow(NamedTuple):
             return None
 
     def encoded(self, defaults: Mapping[str, Any]) -> bytes:
-        """The request as JSON, with `defaults` for the fields that the row does not set."""
-        if isinstance(self.fields, str):
-            return self.fields.encode()
-        return msgspec.json.encode({**defaults, **self.fields})
+        """The request as JSON, with `defaults` for unset fields. Raises UsageError if it is too large."""
+        fields = self.fields
+        record = fields.encode() if isinstance(fields, str) else msgspec.json.encode({**defaults, **fields})
+        if len(record) > _MAX_RECORD_BYTES:
+            raise UsageError(
+                f"{self.location}: the row takes {len(record):,} bytes, which is too much for a request"
+            )
+        return record

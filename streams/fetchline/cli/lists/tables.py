@@ -17,7 +17,8 @@ from fetchline.cli.lists.addresses import (
     name_rank,
     strip_paste_marks,
 )
-from fetchline.cli.lists.rows import ListRow, OnNote
+from fetchline.cli.lists.rows import ListRow
+from fetchline.cli.screen import note
 from fetchline.errors import UsageError
 from fetchline.messages.request import Request
 from fetchline.messages.validation_errors import nearest
@@ -72,9 +73,7 @@ def _delimiter_score(lines: list[str], delimiter: str, named_as_table: bool) -> 
     return 0, len(with_address) if len(with_address) > len(body) / 2 else 0
 
 
-def table_rows(
-    lines: list[str], delimiter: str, name: str, url_column: str | None, note: OnNote
-) -> list[ListRow]:
+def table_rows(lines: list[str], delimiter: str, name: str, url_column: str | None) -> list[ListRow]:
     """The rows of a table. Columns that set no request field go to `meta`."""
     records = list(_records(lines, delimiter))
     for record in records:

@@ -1,1 +1,1 @@
-"""Writes outcomes to a terminal, a pipe, or a file of JSON Lines or CSV."""
+"""Writes outcomes to a pipe, or to a file of JSON Lines or CSV."""
