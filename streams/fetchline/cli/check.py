@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import zlib
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
@@ -109,15 +110,12 @@ def check(
 
 
 async def _check_all(fixtures: list[tuple[Path, Fixture]], settings: Settings, as_json: bool) -> int:
-    finisher = Finisher(settings, lambda: 2**31, _NoStore())
     unexpected = 0
-    try:
+    async with aclosing(Finisher(settings, lambda: 2**31, _NoStore())) as finisher:
         for path, fixture in fixtures:
             row = _result_row(path, fixture, await _judge(path, fixture, settings, finisher))
             unexpected += not row["as_expected"]
             print(msgspec.json.encode(row).decode() if as_json else _format_row(row, fixture))
-    finally:
-        await finisher.aclose()
     return 1 if unexpected else 0
 
 

@@ -1,9 +1,10 @@
 """The `pause`, `resume` and `cancel` commands, which write to the control topic and wait for confirmation."""
 
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Parameter, validators
+from msgspec.structs import replace
 
 from fetchline.cli.options import Config, Json
 from fetchline.cli.query_options import By, Note, open_queries, operator_name
@@ -15,43 +16,33 @@ from fetchline.queries.control import Confirmation, send_command, validate_comma
 from fetchline.queries.domains import describe_selectors
 
 Domain = Annotated[str | None, Parameter(help="A host name, or a URL on it.")]
-Source = Annotated[str | None, Parameter(help="All the domains of this source.")]
-Provider = Annotated[str | None, Parameter(help="Only jobs for this provider, or `direct`.")]
 Wait = Annotated[
     float, Parameter(validator=validators.Number(gt=0), help="Seconds to wait for the workers to confirm.")
 ]
 
 
-async def pause(
-    domain: Domain = None,
-    *,
-    source: Source = None,
-    provider: Provider = None,
-    by: By = None,
-    note: Note = None,
-    wait: Wait = 30,
-    config: Config = None,
-    as_json: Json = False,
-) -> None:
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Options:
+    """The options that all three commands take, after their selectors."""
+
+    source: Annotated[str | None, Parameter(help="All the domains of this source.")] = None
+    provider: Annotated[str | None, Parameter(help="Only jobs for this provider, or `direct`.")] = None
+    by: By = None
+    note: Note = None
+    wait: Wait = 30
+    config: Config = None
+    as_json: Json = False
+
+
+async def pause(domain: Domain = None, *, options: Options | None = None) -> None:
     """Start no more fetches or submits for a domain, a source or a provider. Its jobs wait."""
-    command = Command("pause", operator_name(by), note, domain, source, provider)
-    await _send_and_report(command, wait, config, as_json)
+    await _send_and_report(Command("pause", domain=domain), options or Options())
 
 
-async def resume(
-    domain: Domain = None,
-    *,
-    source: Source = None,
-    provider: Provider = None,
-    by: By = None,
-    note: Note = None,
-    wait: Wait = 30,
-    config: Config = None,
-    as_json: Json = False,
-) -> None:
+async def resume(domain: Domain = None, *, options: Options | None = None) -> None:
     """Lift a pause, or let an open breaker send its probe now."""
-    command = Command("resume", operator_name(by), note, domain, source, provider)
-    await _send_and_report(command, wait, config, as_json)
+    await _send_and_report(Command("resume", domain=domain), options or Options())
 
 
 async def cancel(
@@ -60,30 +51,26 @@ async def cancel(
     tenant: Annotated[str | None, Parameter(help="This tenant's jobs.")] = None,
     batch: Annotated[str | None, Parameter(help="This batch's jobs.")] = None,
     domain: Domain = None,
-    source: Source = None,
-    provider: Provider = None,
-    by: By = None,
-    note: Note = None,
-    wait: Wait = 30,
-    config: Config = None,
-    as_json: Json = False,
+    options: Options | None = None,
 ) -> None:
     """End the open jobs that match all that is given, as policy.cancelled, including those not read yet."""
-    command = Command("cancel", operator_name(by), note, domain, source, provider, tenant, batch, job_id)
-    await _send_and_report(command, wait, config, as_json)
+    command = Command("cancel", domain=domain, tenant=tenant, batch=batch, id=job_id)
+    await _send_and_report(command, options or Options())
 
 
-async def _send_and_report(command: Command, wait_s: float, config: Path | None, as_json: bool) -> None:
+async def _send_and_report(command: Command, options: Options) -> None:
+    by = operator_name(options.by)
+    command = replace(command, by=by, note=options.note, source=options.source, provider=options.provider)
     if not describe_selectors(command):
         choices = "an id, --tenant, --batch, --domain" if command.type == "cancel" else "a domain"
         raise UsageError(f"say what to {command.type}: {choices}, --source or --provider")
-    queries = open_queries(config)
+    queries = open_queries(options.config)
     command = validate_command(command, queries.settings)
     async with queries:
-        confirmation = await send_command(queries, command, wait_s)
+        confirmation = await send_command(queries, command, options.wait)
     position = format_position(confirmation.origin)
     recorded = f"the {command.type} of {describe_selectors(command)} is recorded ({position})"
-    if as_json:
+    if options.as_json:
         print_json(confirmation)
     elif confirmation.status == "applied":
         print_line(_describe_result(confirmation))
@@ -92,7 +79,7 @@ async def _send_and_report(command: Command, wait_s: float, config: Path | None,
         applies = _describe_blocking_transaction(confirmation) or "before a worker starts any call"
         print_line(f"No worker is running, but {recorded}, and will apply {applies}.")
     if confirmation.status == "unconfirmed":
-        raise FetchlineError(f"{recorded} and will apply{_why_unconfirmed(confirmation, wait_s)}")
+        raise FetchlineError(f"{recorded} and will apply{_why_unconfirmed(confirmation, options.wait)}")
 
 
 def _describe_blocking_transaction(confirmation: Confirmation) -> str | None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter, validators
 
-from fetchline.cli.options import Config, Json
+from fetchline.cli.options import Config, Flag, Json
 from fetchline.cli.wording import counted
 from fetchline.client.session import Session
 from fetchline.errors import UsageError
@@ -19,7 +19,7 @@ from fetchline.kafka.topics import TopicSpec, create_missing_topics, deployment_
 from fetchline.settings import Settings, load_settings
 
 _ACTIONS = Group("Actions", validator=validators.LimitedChoice(0, 1))
-Action = Annotated[bool, Parameter(negative="", show_default=False, group=_ACTIONS)]
+Action = Annotated[Flag, Parameter(group=_ACTIONS)]
 Principal = Annotated[str | None, Parameter(group="Principals in the printed ACLs")]
 
 _ROLE_USERS: dict[Role, str] = {
