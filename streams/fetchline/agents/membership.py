@@ -1,12 +1,15 @@
 """Asks the coordinator about a worker's membership. After a freeze, Faust's own view is out of date."""
 
 import asyncio
-import contextlib
+
+import structlog
 
 from fetchline.kafka.cluster import Cluster, Member
 from fetchline.kafka.errors import RetriableError
 
 _LEAVE_TIMEOUT_S = 2
+
+logger = structlog.get_logger()
 
 
 class Membership:
@@ -16,6 +19,7 @@ class Membership:
         self.has_assignment = False
         """Whether the worker has an assignment, and has not yet asked for the next one."""
         self._cluster, self._group, self._client_id = cluster, group, client_id
+        self._has_logged_failure = False
 
     async def owns(self, partition: int) -> bool:
         """Whether the coordinator assigns the partition to this worker now."""
@@ -31,13 +35,21 @@ class Membership:
         return state if ours else None
 
     async def leave(self) -> None:
-        """Leaves the group. It does not use Faust's connection, which a pending join may be blocking."""
+        """Leaves the group. It does not use Faust's connection, which a pending join may be blocking.
+
+        If that fails, the partitions move only when the session times out. It is logged once for each outage.
+        """
         self.has_assignment = False
-        with contextlib.suppress(RetriableError, TimeoutError):  # its session then times out instead
+        try:
             async with asyncio.timeout(_LEAVE_TIMEOUT_S):
                 for member in (await self._describe_group())[1]:
                     await self._cluster.leave(self._group, member.id)
+        except (RetriableError, TimeoutError) as error:
+            if not self._has_logged_failure:
+                logger.warning("group_not_left", cause=str(error) or "the coordinator did not answer in time")
+            self._has_logged_failure = True
 
     async def _describe_group(self) -> tuple[str, list[Member]]:
         state, members = await self._cluster.group(self._group)
+        self._has_logged_failure = False
         return state, [member for member in members if member.client_id == self._client_id]
