@@ -7,7 +7,6 @@ import pytest
 
 from fetchline.core import reconciler
 from fetchline.core.domains.pace import Pace
-from fetchline.core.domains.pause_index import PauseIndex
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.engine import Engine
 from fetchline.core.jobs import blockers, endings, starting
@@ -15,6 +14,7 @@ from fetchline.core.jobs.intake import Admission
 from fetchline.core.jobs.poll_events import PollEvents
 from fetchline.core.jobs.scheduler import Scheduler
 from fetchline.core.jobs.timers import Timers
+from fetchline.core.pauses import PauseIndex
 from fetchline.core.providers import provider_jobs
 from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.ledger import Ledger

@@ -92,22 +92,20 @@ class Commands:
             sent_at=sent_at,
             requests_topic_hash=requests_topic_hash(progress) if sent_at > progress.replaced_at else None,
         )
-        if command.type == "resume" and command.provider in context.shared.accounts:
-            context.shared.accounts[command.provider or ""].breaker.resume(stored.name)
-        if command.type == "resume":
+        if command.type == "cancel":
+            context.cancels.register(stored)
+        elif command.type == "resume":
+            if account := context.shared.accounts.get(command.provider or ""):
+                account.breaker.resume(stored.name)
             stored.count = context.pauses.lift(command)
-        if command.type != "cancel" and command.domain and not context.owns(command.domain):
-            return
-        if command.type == "pause":
+        elif not command.domain or context.owns(command.domain):
             context.pauses.pause(command)
-        if command.type != "cancel" and command.domain:
-            self._apply_to_domain(stored, command.domain)
-            self._confirm(stored, by_every_partition=False)
-        else:
-            if command.type == "cancel":
-                context.cancels.register(stored)
+        if command.type == "cancel" or not command.domain:
             context.table.put(stored)
             self._sweeping.append(stored.name)
+        elif context.owns(command.domain):
+            self._apply_to_domain(stored, command.domain)
+            self._confirm(stored, by_every_partition=False)
 
     def continue_sweep(self) -> None:
         """Applies the oldest unfinished command to the next rows. Call it before the step changes any."""

@@ -18,7 +18,7 @@ from fetchline.core.state.partitioning import partition_of
 from fetchline.core.state.queues import digest
 from fetchline.core.state.table import Table
 from fetchline.core.step import Batch
-from fetchline.messages.events import Event, EventType
+from fetchline.messages.events import AlertKind, Event, EventType
 from fetchline.messages.records import Record
 from fetchline.messages.request import DIRECT, Format, Request
 from fetchline.messages.stored import encode
@@ -51,7 +51,7 @@ class Shared:
     def __post_init__(self) -> None:
         self.slots = Slots(self.settings.worker.concurrency)
         cooloff_s = self.settings.defaults.breaker_cooloff_s
-        self.accounts = {name: Account(name, traits, cooloff_s) for name, traits in self.traits.items()}
+        self.accounts = {name: Account(traits, cooloff_s) for name, traits in self.traits.items()}
 
     @cached_property
     def settings_digest(self) -> str:
@@ -116,9 +116,6 @@ class Context:
         self._last_turn = max(self.now, self._last_turn + 1e-6)
         return self._last_turn
 
-    def new_token(self) -> int:
-        return self.rng.getrandbits(53) or 1
-
     def send_to(self, domain: str, message: JobMessage) -> None:
         """Sends a record through the jobs topic to the partition that owns the domain."""
         partition = partition_of(domain, self.shared.partitions)
@@ -132,14 +129,13 @@ class Context:
     def event(self, kind: EventType, domain: str | None, **fields: Any) -> None:
         self.publish(Event(v=1, type=kind, at=format_time(self.now), domain=domain, **fields))
 
-    def job_event(self, kind: EventType, job: Job, **fields: Any) -> None:
-        request = job.request
+    def alert(self, kind: AlertKind, domain: str | None, detail: str, *, firing: bool, **fields: Any) -> None:
+        """Publishes an alert, or its end. It is the operator's, unless `fields` names another `owner`."""
+        fields.setdefault("owner", "operator")
         self.event(
-            kind,
-            job.current_domain,
-            id=job.id,
-            tenant=request.tenant,
-            batch=request.batch,
-            origin=job.origin,
-            **fields,
+            "alert", domain, alert=kind, status="firing" if firing else "cleared", detail=detail, **fields
         )
+
+    def job_event(self, kind: EventType, job: Job, **fields: Any) -> None:
+        fields.update(id=job.id, tenant=job.request.tenant, batch=job.request.batch, origin=job.origin)
+        self.event(kind, job.current_domain, **fields)

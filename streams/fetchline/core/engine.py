@@ -60,7 +60,6 @@ class Engine:
         self._scheduler = Scheduler(context)
         self._commands = Commands(context, all_rows(disk, StoredCommand))
         self._lost_leases = self._stored_leases(disk)
-        self._calls_to_abort: list[int] = []
         self.backlog = Backlog({}, None)
         self.wake_at = 0.0
         """When the next step is due, if no input arrives before then."""
@@ -75,7 +74,7 @@ class Engine:
     def keep_leases(self, tokens: Collection[int]) -> None:
         """Takes the tokens of the calls that this process still runs. The first step reissues all others."""
         leased = set(self._lost_leases.values())
-        self._calls_to_abort = [token for token in tokens if token not in leased]
+        self._context.batch.aborts = [token for token in tokens if token not in leased]
         self._lost_leases = {name: token for name, token in self._lost_leases.items() if token not in tokens}
 
     def has_job(self, job: str) -> bool:
@@ -98,8 +97,7 @@ class Engine:
         """
         self.committed()
         context = self._context
-        context.now, context.batch = now, Batch(aborts=self._calls_to_abort)
-        self._calls_to_abort = []
+        context.now = now
         reconciler.start_sweep_if_needed(context)
         self._admission.end_faulty_jobs()
         reconciler.continue_sweep(context)
@@ -210,7 +208,6 @@ class Engine:
         queue_bytes = len(queues.offers("", ""))
         start = queues.OFFERS
         while keys := disk.keys(start, queues.OFFERS + b"\xff", 1):
-            yield self._context.table.require(
-                Domain, queues.name_of(keys[0][queue_bytes:], queues.DOMAIN_ORDER)
-            )
+            name = queues.name_of(keys[0][queue_bytes:], queues.DOMAIN_ORDER)
+            yield self._context.table.require(Domain, name)
             start = keys[0][:queue_bytes] + b"\xff"

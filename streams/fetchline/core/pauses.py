@@ -1,20 +1,61 @@
-"""Stores and lifts a partition's pauses.
+"""Finds, stores and lifts a partition's pauses. The operator's queries share `PauseIndex`.
 
 A pause of a source covers every domain that the source has had since the pause began, so no change of the
 settings releases a domain. Only a resume does.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import structs
 
 from fetchline.core.context import Context
 from fetchline.core.domains import scopes
-from fetchline.core.domains.pause_index import PauseIndex
 from fetchline.core.state.command_rows import Pause, Scope
 from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.queues import digest
 from fetchline.messages.command import Command
+from fetchline.settings import Policy
+
+
+class PauseIndex:
+    """One partition's pauses, grouped by the domain that they name, so that many cost a job nothing."""
+
+    def __init__(self, pauses: Iterable[Pause], source_of: Callable[[str], str]) -> None:
+        self._source_of = source_of
+        self._by_domain: dict[str | None, dict[str, Pause]] = {}
+        for pause in pauses:
+            self._by_domain.setdefault(pause.command.domain, {})[pause.name] = pause
+
+    def all(self) -> list[Pause]:
+        return [pause for pauses in self._by_domain.values() for pause in pauses.values()]
+
+    def covering(self, domain: str) -> Iterator[Pause]:
+        """The pauses that select the domain, for whichever provider."""
+        return (pause for pause in self._candidates(domain) if self._covers(pause, domain))
+
+    def pause_of(self, domain: str, provider: str | None) -> Pause | None:
+        """A pause that stops the domain's jobs for this provider. With None, one that stops all its jobs."""
+        if self._by_domain:
+            for pause in self.covering(domain):
+                if pause.command.provider in (None, provider):
+                    return pause
+        return None
+
+    def pause_of_domain(self, domain: Domain, policy: Policy) -> Pause | None:
+        """A pause that stops the domain's default provider, or the provider of any of its ready jobs."""
+        if self._by_domain:
+            for provider in (policy.provider, *(route.provider for route in domain.routes)):
+                if pause := self.pause_of(domain.name, provider):
+                    return pause
+        return None
+
+    def _candidates(self, domain: str) -> Iterator[Pause]:
+        """The pauses that name this domain, and those that name none."""
+        for key in (domain, None):
+            yield from self._by_domain.get(key, {}).values()
+
+    def _covers(self, pause: Pause, domain: str) -> bool:
+        return scopes.covers(pause.command, pause.scope, domain, self._source_of)
 
 
 class Pauses(PauseIndex):
@@ -52,7 +93,7 @@ class Pauses(PauseIndex):
             if pause.scope is not None:
                 self._save(pause, pause.scope)
 
-    def keep_paused(self, domain: Domain, *, is_paused: bool) -> None:
+    def keep_paused(self, domain: Domain, policy: Policy) -> None:
         """Gives a blocked domain a pause of its own, if it has left a paused source that has no scope.
 
         A pause has no scope if the first release stored it, or if its source has too many domains.
@@ -64,7 +105,7 @@ class Pauses(PauseIndex):
         ]
         if domain.source is not None:
             former = [pause for pause in former if pause.command.source == (domain.source or domain.name)]
-        elif is_paused or domain.breaker.state != "closed":
+        elif self.pause_of_domain(domain, policy) or domain.breaker.state != "closed":
             return
         else:
             # The row does not name its source, and only one of these pauses can have blocked it.
@@ -108,11 +149,14 @@ class Pauses(PauseIndex):
         """Stores the pause. A source's pause covers the domains in `kept`, and those that it has now."""
         if pause.command.source is not None:
             pause.scope = scopes.storable(scopes.union(kept, self._current_scope(pause.command)))
-        self._add(pause)
+        self._by_domain.setdefault(pause.command.domain, {})[pause.name] = pause
         self._context.table.put(pause)
 
     def _end(self, pause: Pause) -> None:
-        self._remove(pause)
+        group = self._by_domain[pause.command.domain]
+        del group[pause.name]
+        if not group:
+            del self._by_domain[pause.command.domain]
         self._context.table.delete(pause)
 
 

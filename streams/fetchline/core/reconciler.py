@@ -30,15 +30,13 @@ def start_sweep_if_needed(context: JobContext) -> None:
 def continue_sweep(context: JobContext) -> None:
     """Updates the next rows. Call it before the step adds any."""
     progress = context.table.progress
-    if (
-        progress.sweep
-        and progress.sweep.kind == Domain.kind
-        and _update_rows(context, Domain, progress.sweep)
-    ):
+    if progress.sweep and progress.sweep.kind == Domain.kind:
+        if not _update_rows(context, Domain, progress.sweep):
+            return
         context.pauses.record_missing_scopes()
         context.cancels.record_missing_scopes()
         progress.sweep = Sweep(Job.kind)
-    if progress.sweep and progress.sweep.kind == Job.kind and _update_rows(context, Job, progress.sweep):
+    if progress.sweep and _update_rows(context, Job, progress.sweep):
         progress.sweep = None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fetchline.core.domains.pause_index import PauseIndex
+from fetchline.core.pauses import PauseIndex
 from fetchline.core.state.command_rows import Pause
 from fetchline.core.state.partitioning import partition_of
 from fetchline.core.state.progress import Progress

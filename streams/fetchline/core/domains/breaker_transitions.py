@@ -48,9 +48,8 @@ class BreakerTransitions:
     def leave_domain(self, domain: Domain, job: Job) -> None:
         """Notes that the job is moving to another domain. Its result still counts for its own domain."""
         if job.probing and job.hop_domain is None:
-            domain.breaker.schedule_next_probe(
-                self._context.settings.policy_of(domain.name), self._context.now
-            )
+            policy = self._context.settings.policy_of(domain.name)
+            domain.breaker.schedule_next_probe(policy, self._context.now)
             job.probing_own_domain = True
         job.probing = False
 

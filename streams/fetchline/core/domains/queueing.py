@@ -1,7 +1,6 @@
 """Keeps each domain's row in the right queues: offered to the scheduler, waiting for a time, or idle."""
 
 import math
-from typing import NamedTuple
 
 from fetchline.core.context import Context
 from fetchline.core.domains import robots
@@ -32,13 +31,6 @@ def rate_limit(domain: Domain, policy: Policy) -> float:
 def set_crawl_delay(domain: Domain, rules: Robots) -> None:
     domain.crawl_delay_s = robots.crawl_delay(rules.rules) or 0
     domain.crawl_delay_agent = rules.agent if domain.crawl_delay_s else None
-
-
-class BreakerWait(NamedTuple):
-    """When a job will have waited `max_breaker_wait_s`."""
-
-    ends_at: float
-    job: str
 
 
 class Domains:
@@ -90,8 +82,8 @@ class Domains:
         is_full = 0 < policy.max_in_flight <= domain.in_flight
         return domain_blocker(domain, route, is_paused=is_paused, is_full=is_full)[1]
 
-    def first_breaker_wait(self, domain: Domain, render: bool) -> BreakerWait | None:
-        """The job that will be the first to have waited `max_breaker_wait_s`, if there is one."""
+    def first_breaker_wait(self, domain: Domain, render: bool) -> tuple[float, str] | None:
+        """When the first job will have waited `max_breaker_wait_s`, and its name. None if no job waits."""
         context = self._context
         if not domain.breaker.blocks(render):
             return None
@@ -99,9 +91,7 @@ class Domains:
         item = context.index.first(queues.breaker_waits(domain.name, render))
         if item is None or max_wait_s is None:
             return None
-        return BreakerWait(
-            max(queues.time_of(item), domain.breaker.opened_at) + max_wait_s, queues.name_of(item)
-        )
+        return max(queues.time_of(item), domain.breaker.opened_at) + max_wait_s, queues.name_of(item)
 
     def save_touched(self) -> None:
         """Saves the touched domains, each in the queues that fit it now."""
@@ -121,7 +111,7 @@ class Domains:
         policy, source = context.settings.policy_of(domain.name), self._source_matching(domain.name)
         source_changed = domain.source != source
         if source_changed and domain.blocked:
-            self._pauses.keep_paused(domain, is_paused=self._is_paused(domain, policy))
+            self._pauses.keep_paused(domain, policy)
         domain.source = source
         if domain.crawl_delay_agent != robots.agent_of(policy):
             domain.crawl_delay_s, domain.crawl_delay_agent = 0, None
@@ -146,15 +136,16 @@ class Domains:
             elif opens_at < math.inf:
                 wakes.append(opens_at)
         if domain.breaker.state != "closed":
-            wakes += [
-                wait.ends_at for render in (False, True) if (wait := self.first_breaker_wait(domain, render))
-            ]
+            waits = [self.first_breaker_wait(domain, render) for render in (False, True)]
+            wakes += [ends_at for ends_at, _ in filter(None, waits)]
         if ranks and not domain.offers:
             domain.turn = context.next_turn()
         domain.offers = tuple([(provider, tenant, rank) for (provider, tenant), rank in ranks.items()])
         domain.wake_at = min(wakes) if wakes else None
         self.register_tenants(domain)
-        domain.blocked = domain.breaker.state != "closed" or self._is_paused(domain, policy)
+        domain.blocked = domain.breaker.state != "closed" or bool(
+            self._pauses.pause_of_domain(domain, policy)
+        )
         if domain.blocked or domain.pace.hold_until > context.now:
             domain.blocked_time_at = context.now
         domain.expires_at = None if domain.jobs else self._idle_until(domain)
@@ -168,9 +159,6 @@ class Domains:
             assert best is not None, "a lane outlived its jobs"
             key = (route.provider, lane.tenant)
             ranks[key] = min(best[0], ranks.get(key, best[0]))
-
-    def _is_paused(self, domain: Domain, policy: Policy) -> bool:
-        return self._pauses.pause_of_domain(domain, policy) is not None
 
     def _advance_blocked_clock(self, domain: Domain) -> None:
         now = self._context.now

@@ -1,7 +1,8 @@
-"""Counts a job's attempts and records their failures. With redirects, one attempt takes several calls."""
+"""Counts a job's attempts, and records their redirects and failures. Each hop is a call of its own."""
 
 from msgspec import structs
 
+from fetchline.core.calls import Failed, Redirected
 from fetchline.core.state.job_rows import Job
 from fetchline.messages.outcome import Failure, Page
 from fetchline.messages.reasons import Code
@@ -11,6 +12,7 @@ from fetchline.settings import Policy
 
 MAX_HISTORY = 10
 MAX_DETAIL_CHARS = 600
+MAX_CHAIN_CHARS = 128 * 1024
 
 
 def start_attempt(job: Job) -> None:
@@ -26,7 +28,9 @@ def undo_attempt(job: Job) -> None:
 
 
 def end_attempt(job: Job) -> None:
+    """Ends an attempt that has failed, and forgets its redirects and cookies."""
     job.in_attempt = False
+    job.redirect_chain, job.cookies, job.redirect_time_s = (), (), 0
 
 
 def count_failed_robots_read(job: Job) -> None:
@@ -46,3 +50,15 @@ def record_failure(job: Job, code: Code, detail: str, page: Page | None, now: fl
 def retry_schedule(job: Job, policy: Policy) -> tuple[float, float, int]:
     """The first delay, the cap and the step of the backoff before the job's next attempt."""
     return policy.retry_base_s, policy.retry_cap_s, max(job.attempts - 1, 0)
+
+
+def follow_redirect(job: Job, redirect: Redirected, policy: Policy) -> Failed | None:
+    """Adds the hop that redirected to the job's chain. Returns a failure if the attempt must end here."""
+    job.redirect_chain += (job.url or "",)
+    job.cookies = redirect.cookies
+    job.redirect_time_s += redirect.took_s
+    if sum(map(len, job.redirect_chain)) + len(redirect.url) > MAX_CHAIN_CHARS:
+        return Failed(Code.REDIRECT, "the redirects' URLs are too long")
+    if job.redirect_time_s >= policy.attempt_timeout_s:
+        return Failed(Code.TIMEOUT, "the redirects used up attempt_timeout_s")
+    return None

@@ -1,6 +1,6 @@
 """Sends a job to where it waits for its next call, on this partition or on another."""
 
-from fetchline.core.jobs import endings, lifecycle, redirects, waiting
+from fetchline.core.jobs import endings, lifecycle, waiting
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.job_rows import Job, Marker
@@ -22,12 +22,12 @@ def queue_hop(
     """Queues the job for a URL (None for its own), and hands it off if another partition owns the domain."""
     hop_domain = None if domain == job.domain else domain
     if hop_domain == job.hop_domain:
-        redirects.set_next_hop(job, url, hop_domain)
+        job.hop_url = url
         queue(context, job, due_at)
         return
     lifecycle.leave(context, job)
     context.breakers.leave_domain(context.domains.touch(job.current_domain), job)
-    redirects.set_next_hop(job, url, hop_domain)
+    job.hop_url, job.hop_domain = url, hop_domain
     if context.owns(job.current_domain):
         lifecycle.enter(context, job)
         queue(context, job, due_at)

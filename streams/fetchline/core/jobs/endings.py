@@ -1,10 +1,10 @@
-"""Ends jobs. Every job ends in `_end`, which publishes its one outcome."""
+"""Ends jobs. Every job ends in `end`, which publishes its one outcome."""
 
 from fetchline.core.calls import CallKind
-from fetchline.core.jobs import leases, lifecycle
+from fetchline.core.jobs import lifecycle
 from fetchline.core.jobs.context import JobContext
-from fetchline.core.jobs.outcomes import outcome_of, publish_outcome, request_of
-from fetchline.core.jobs.states import Trigger, advance
+from fetchline.core.jobs.outcomes import outcome_of, publish_outcome
+from fetchline.core.jobs.states import TRANSITIONS, Trigger
 from fetchline.core.providers import provider_jobs
 from fetchline.core.state.command_rows import StoredCommand
 from fetchline.core.state.handoffs import Ending, JobMessage
@@ -13,21 +13,48 @@ from fetchline.messages.outcome import Budget, Page, Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
 
 
-def accept(context: JobContext, job: Job, page: Page | None, version: Version | None = None) -> None:
-    _end(context, job, Trigger.ACCEPT, page, None, version)
+def end(
+    context: JobContext,
+    job: Job,
+    page: Page | None,
+    reason: Reason | None = None,
+    *,
+    version: Version | None = None,
+    blame_site: bool = False,
+) -> None:
+    """Without a reason, the job is accepted. `blame_site` marks a failure that a breaker counts."""
+    trigger = Trigger.ACCEPT if reason is None else Trigger.EXHAUST if reason.exhausted else Trigger.REJECT
+    assert (job.state, trigger) in TRANSITIONS, f"a {job.state} job cannot take {trigger.name}"
+    if job.call is not None:
+        context.batch.aborts.append(job.token)
+        lifecycle.release_lease(context, job)
+    provider_jobs.abandon(context, job)
+    lifecycle.leave(context, job)
+    outcome = outcome_of(context, job, page, reason)
+    ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probing_own_domain)
+    if publish_outcome(context, outcome, job.headers, job.request):
+        ending.accepted_at, ending.version = context.now, version
+    ending.reason = outcome.reason.code if outcome.reason else None
+    ending.redirected = job.hop_domain is not None
+    # A redirect to a block page on another domain, such as a sign-on page, is a refusal by the first domain.
+    if reason and blame_site and reason.code.boundary == "content" and reason.code in COUNTED_BY_BREAKER:
+        ending.code, ending.detail, ending.counted = reason.code, reason.detail, job.counted_by_breaker
+    if context.owns(job.domain):
+        record_ending(context, ending)
+    else:
+        context.send_to(job.domain, JobMessage(ending=ending))
 
 
-def reject(context: JobContext, job: Job, reason: Reason, *, blame_site: bool = False) -> None:
-    """Ends a job without a page. `blame_site` says that the failure is one that a breaker counts."""
-    trigger = Trigger.EXHAUST if reason.exhausted else Trigger.REJECT
-    _end(context, job, trigger, job.last_page, reason, blame_site=blame_site)
+def reject(context: JobContext, job: Job, code: Code, detail: str, *, blame_site: bool = False) -> None:
+    """Ends a job that a retry cannot help."""
+    end(context, job, job.last_page, Reason.of(code, detail), blame_site=blame_site)
 
 
 def cancel(context: JobContext, job: Job, stored: StoredCommand) -> None:
     """Ends a job that an operator's cancel covers."""
     command = stored.command
     detail = f"cancelled by {command.by or 'an operator'}" + (f": {command.note}" if command.note else "")
-    reject(context, job, Reason.of(Code.CANCELLED, detail))
+    reject(context, job, Code.CANCELLED, detail)
     context.cancels.count_cancelled(stored, job)
 
 
@@ -49,7 +76,7 @@ def exhaust(context: JobContext, job: Job, budget: Budget, detail: str, *, blame
     else:
         cause = Code.SUBMIT_UNKNOWN if job.call is CallKind.SUBMIT or job.submit_in_doubt else None
         reason = Reason.of(Code.DEADLINE, detail + (" during the call" if job.call else ""), budget, cause)
-    reject(context, job, reason, blame_site=blame_site)
+    end(context, job, job.last_page, reason, blame_site=blame_site)
 
 
 def end_if_out_of_attempts(context: JobContext, job: Job, *, blame_site: bool = False) -> bool:
@@ -82,34 +109,3 @@ def record_ending(context: JobContext, ending: Ending) -> None:
     if ending.version:
         context.table.put(ending.version)
     context.breakers.record_ending(context.domains.touch(ending.domain), ending)
-
-
-def _end(
-    context: JobContext,
-    job: Job,
-    trigger: Trigger,
-    page: Page | None,
-    reason: Reason | None,
-    version: Version | None = None,
-    *,
-    blame_site: bool = False,
-) -> None:
-    advance(job.state, trigger)  # only checks the transition, because a final state is never stored
-    if job.call is not None:
-        context.batch.aborts.append(job.token)
-        leases.release_lease(context, job)
-    provider_jobs.abandon(context, job)
-    lifecycle.leave(context, job)
-    outcome = outcome_of(context, job, page, reason)
-    ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probing_own_domain)
-    if publish_outcome(context, outcome, job.headers, lambda: request_of(job)):
-        ending.accepted_at, ending.version = context.now, version
-    ending.reason = outcome.reason.code if outcome.reason else None
-    ending.redirected = job.hop_domain is not None
-    # A redirect to a block page on another domain, such as a sign-on page, is a refusal by the first domain.
-    if reason and blame_site and reason.code.boundary == "content" and reason.code in COUNTED_BY_BREAKER:
-        ending.code, ending.detail, ending.counted = reason.code, reason.detail, job.counted_by_breaker
-    if context.owns(job.domain):
-        record_ending(context, ending)
-    else:
-        context.send_to(job.domain, JobMessage(ending=ending))

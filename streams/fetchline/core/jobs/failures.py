@@ -3,7 +3,7 @@
 from fetchline.core.calls import CallKind, Failed
 from fetchline.core.domains.pace import MAX_HOLD_S
 from fetchline.core.domains.queueing import rate_limit
-from fetchline.core.jobs import attempts, dispatch, elapsed_budget, endings, lifecycle, redirects, waiting
+from fetchline.core.jobs import attempts, dispatch, elapsed_budget, endings, lifecycle, waiting
 from fetchline.core.jobs.backoff import backoff_s
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.states import Trigger
@@ -11,7 +11,6 @@ from fetchline.core.providers import provider_jobs
 from fetchline.core.providers.polling import poll_later
 from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.job_rows import Job
-from fetchline.messages.outcome import Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, RETRYABLE_CODES, Code
 from fetchline.messages.times import format_time
 
@@ -46,13 +45,12 @@ def apply_failure(context: JobContext, job: Job, kind: CallKind, failure: Failed
     would_repeat_pages = job.crawl is not None and job.crawl.pages > 0
     has_nothing_to_submit = job.href is None and job.request.params is None
     if not retryable or would_repeat_pages or has_nothing_to_submit or may_pay_twice:
-        endings.reject(context, job, Reason.of(code, detail), blame_site=blame_site)
+        endings.reject(context, job, code, detail, blame_site=blame_site)
     elif not endings.end_if_out_of_attempts(context, job, blame_site=blame_site):
         if maybe_paid:
             provider_jobs.mark_submit_in_doubt(job)
-        _retry(
-            context, domain, job, failure, same_key=maybe_paid or (code in _CALL_FAULTS and key_is_honoured)
-        )
+        same_key = maybe_paid or (code in _CALL_FAULTS and key_is_honoured)
+        _retry(context, domain, job, failure, same_key=same_key)
 
 
 def _is_retryable(context: JobContext, job: Job, code: Code, status: int | None) -> bool:
@@ -93,6 +91,5 @@ def _retry(context: JobContext, domain: Domain, job: Job, failure: Failed, *, sa
     context.job_event("deferred", job, reason=last.code, detail=last.detail, until=format_time(due_at))
     context.breakers.end_attempt(domain, job)
     attempts.end_attempt(job)
-    redirects.clear_chain(job)
     provider_jobs.prepare_retry(job, same_key=same_key)
     dispatch.queue_hop(context, job, None, None, due_at)

@@ -11,11 +11,11 @@ from fetchline.core.providers import provider_jobs
 from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.job_rows import Job, JobKey, Marker
 from fetchline.messages.events import FirstJob, OutcomePointer
-from fetchline.messages.outcome import Reason, outcome_key
+from fetchline.messages.outcome import outcome_key
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
 
-_FAULT = Reason.of(Code.INTERNAL, "fetchline failed on this job; the worker's log has the traceback")
+_FAULT = "fetchline failed on this job; the worker's log has the traceback"
 
 
 class Admission:
@@ -38,17 +38,16 @@ class Admission:
     def receive(self, message: JobMessage) -> None:
         if message.ending:
             endings.record_ending(self._context, message.ending)
-        elif message.handoff:
-            # Only a fenced ledger, whose commit will fail, can still hold a job that is handed to it.
-            if self._context.table.get(Job, message.handoff.name) is None:
-                with JobGuard(message.handoff):
-                    self._admit(message.handoff)
         elif message.new and not self._is_repeat(message.new):
             with JobGuard(message.new):
                 self._admit(message.new)
+        # Only a fenced ledger, whose commit will fail, can still hold a job that is handed to it.
+        elif message.handoff and self._context.table.get(Job, message.handoff.name) is None:
+            with JobGuard(message.handoff):
+                self._admit(message.handoff)
 
     def _end_faulty(self, job: Job) -> None:
-        endings.reject(self._context, job, _FAULT)
+        endings.reject(self._context, job, Code.INTERNAL, _FAULT)
         self._context.batch.ended_faulty.add(job.key)
 
     def _is_repeat(self, job: Job) -> bool:
@@ -88,6 +87,6 @@ class Admission:
         else:
             if is_new and job.request.provider_job_id:
                 # The provider's job may have finished long ago, so the first poll does not wait.
-                provider_jobs.adopt(context, job)
+                provider_jobs.track(context, job, job.request.provider_job_id)
                 lifecycle.transition(context, job, Trigger.AWAIT_PROVIDER)
             dispatch.queue(context, job, due_at)

@@ -1,8 +1,12 @@
-"""Adds jobs to a partition, changes their states and removes them, and keeps the counts of jobs in step."""
+"""Adds jobs to a partition, leases them, changes their states and removes them, and keeps count of them.
 
+A lease records a call in flight. It is committed before the call starts.
+"""
+
+from fetchline.core.calls import CallKind
 from fetchline.core.jobs import elapsed_budget, waiting
 from fetchline.core.jobs.context import JobContext
-from fetchline.core.jobs.states import State, Trigger, advance
+from fetchline.core.jobs.states import TRANSITIONS, Trigger
 from fetchline.core.state.job_rows import Job
 
 
@@ -11,14 +15,16 @@ def enter(context: JobContext, job: Job) -> None:
     domain = context.domains.touch(job.current_domain)
     domain.jobs += 1
     elapsed_budget.follow_domain_clock(job, domain)
-    _count(context, job.state, 1)
+    counts = context.table.progress.states
+    counts[job.state] = counts.get(job.state, 0) + 1
 
 
 def transition(context: JobContext, job: Job, trigger: Trigger) -> None:
-    """Changes the job's state as the state machine says. Raises IllegalTransition."""
-    _count(context, job.state, -1)
-    job.state = advance(job.state, trigger)
-    _count(context, job.state, 1)
+    """Changes the job's state as the state machine says."""
+    counts = context.table.progress.states
+    counts[job.state] -= 1
+    job.state = TRANSITIONS[job.state, trigger]
+    counts[job.state] = counts.get(job.state, 0) + 1
 
 
 def leave(context: JobContext, job: Job) -> None:
@@ -30,9 +36,27 @@ def leave(context: JobContext, job: Job) -> None:
     if job.hold:
         waiting.count_held(context, job, -1)
     domain.jobs -= 1
-    _count(context, job.state, -1)
+    context.table.progress.states[job.state] -= 1
 
 
-def _count(context: JobContext, state: State, change: int) -> None:
-    states = context.table.progress.states
-    states[state] = states.get(state, 0) + change
+def take_lease(context: JobContext, job: Job, kind: CallKind) -> None:
+    """Saves the job as leased. Any call but a poll counts towards its domain's `max_in_flight`."""
+    transition(context, job, Trigger.CALL)
+    job.call, job.leased_at = kind, context.now
+    waiting.renew_token(context, job)
+    waiting.stop_waiting(context, job)
+    if kind is not CallKind.POLL:
+        domain = context.domains.touch(job.current_domain)
+        domain.in_flight += 1
+        domain.reading_robots |= kind is CallKind.ROBOTS
+
+
+def release_lease(context: JobContext, job: Job) -> CallKind:
+    """Frees what the lease held, and returns its kind of call. The caller then queues or ends the job."""
+    kind, job.call = job.call, None
+    assert kind is not None
+    if kind is not CallKind.POLL:
+        domain = context.domains.touch(job.current_domain)
+        domain.in_flight -= 1
+        domain.reading_robots &= kind is not CallKind.ROBOTS
+    return kind

@@ -1,15 +1,13 @@
 """Builds outcomes, and sends them in a size that the broker takes."""
 
-from collections.abc import Callable
-
 from msgspec import Raw, structs
 
 from fetchline.core.context import Context
 from fetchline.core.state.job_rows import Job
-from fetchline.messages.outcome import Outcome, OutcomeState, Page, Reason, outcome_key
+from fetchline.messages.outcome import Outcome, Page, Reason, outcome_key
 from fetchline.messages.reasons import Code
 from fetchline.messages.records import Headers, Record
-from fetchline.messages.request import NO_META
+from fetchline.messages.request import NO_META, Request
 from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time
 from fetchline.messages.urls import mask_password
@@ -18,19 +16,13 @@ _BATCH_OVERHEAD_BYTES = 200
 _HEADER_OVERHEAD_BYTES = 10
 
 
-def state_for(reason: Reason | None) -> OutcomeState:
-    if reason is None:
-        return "accepted"
-    return "failed_terminal" if reason.exhausted else "rejected"
-
-
 def outcome_of(context: Context, job: Job, page: Page | None, reason: Reason | None) -> Outcome:
     """Builds the outcome of a job that is ending now. It is accepted if there is no reason."""
     request = job.request
-    outcome = Outcome(
+    return Outcome(
         v=1,
         id=job.id,
-        state=state_for(reason),
+        state="accepted" if reason is None else "failed_terminal" if reason.exhausted else "rejected",
         tenant=request.tenant,
         batch=request.batch,
         source=context.settings.source_of(job.domain),
@@ -50,29 +42,24 @@ def outcome_of(context: Context, job: Job, page: Page | None, reason: Reason | N
         crawl=job.crawl,
         reason=reason,
     )
-    if reason is not None:
-        outcome.request = request_of(job)
-    return outcome
 
 
-def request_of(job: Job) -> Raw:
-    """The job's request with its id filled in, for a rejection to carry so that it can be redriven."""
-    return Raw(encode(structs.replace(job.request, id=job.id)))
-
-
-def publish_outcome(context: Context, outcome: Outcome, headers: Headers, request: Callable[[], Raw]) -> bool:
+def publish_outcome(context: Context, outcome: Outcome, headers: Headers, request: Request | None) -> bool:
     """Sends an outcome, and returns whether it went out as accepted.
 
-    An outcome that is too large for its topic becomes a rejection that fits.
+    A rejection carries the request with its id filled in, so that it can be redriven. An outcome that is too
+    large for its topic becomes a rejection that fits.
     """
     key = outcome_key(outcome.tenant, outcome.id).encode()
     topic = context.names.rejected if outcome.reason else context.names.accepted
+    if outcome.reason:
+        _attach_request(outcome, request)
     value = encode(outcome)
     if len(value) > (room := _room(context, topic, key, headers)):
         if outcome.reason is None:
             detail = f"the outcome has {len(value)} bytes, and {topic} has room for {max(room, 0)}"
             outcome.state, outcome.reason = "rejected", Reason.of(Code.OUTCOME_TOO_LARGE, detail)
-            outcome.request = request()
+            _attach_request(outcome, request)
         topic = context.names.rejected
         value = _shrunk(outcome, _room(context, topic, key, headers))
         if len(value) > _room(context, topic, key, headers):
@@ -80,6 +67,11 @@ def publish_outcome(context: Context, outcome: Outcome, headers: Headers, reques
     context.batch.send(Record(topic, None, key, value, headers, context.now))
     context.batch.outcomes.append(outcome)
     return outcome.reason is None
+
+
+def _attach_request(outcome: Outcome, request: Request | None) -> None:
+    if request is not None:
+        outcome.request = Raw(encode(structs.replace(request, id=outcome.id)))
 
 
 def _room(context: Context, topic: str, key: bytes, headers: Headers) -> int:

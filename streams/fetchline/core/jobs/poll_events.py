@@ -31,6 +31,8 @@ class PollEvents:
     def on_timer(self, job: Job) -> None:
         """Handles a job whose timer fired. A first attempt is ready now; any other waits for its event."""
         context, now = self._context, self._context.now
+        if job.hold:  # new settings have just taken its provider away
+            return
         if job.state is State.PENDING or job.deadline <= now:
             waiting.make_ready(context, job, now)
         elif job.poll_events_sent >= MAX_SENDS:

@@ -13,17 +13,15 @@ from fetchline.core.calls import (
 )
 from fetchline.core.domains import robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
-from fetchline.core.jobs import attempts, dispatch, endings, leases, lifecycle, redirects, versions
+from fetchline.core.jobs import attempts, dispatch, endings, lifecycle, versions
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.failures import apply_failure
 from fetchline.core.jobs.states import Trigger
 from fetchline.core.providers import provider_jobs
 from fetchline.core.providers.accounts import AccountReply
 from fetchline.core.providers.polling import poll_later
-from fetchline.core.providers.site_jobs import publish_pages
 from fetchline.core.state.domain_rows import Robots
 from fetchline.core.state.job_rows import Job
-from fetchline.messages.outcome import Reason
 from fetchline.messages.reasons import ACCOUNT_REFUSALS, Code
 from fetchline.messages.urls import origin_of, parse_url
 
@@ -35,11 +33,11 @@ _ACCOUNT_FAULTS = ACCOUNT_REFUSALS | {Code.UNAVAILABLE, Code.PROVIDER_RATE_LIMIT
 
 def apply_result(context: JobContext, job: Job, result: Result) -> None:
     """Ends the job's lease, and then ends the job or queues it for its next call."""
-    kind = leases.release_lease(context, job)
+    kind = lifecycle.release_lease(context, job)
     if isinstance(result, Released):
         _repeat_call(context, job, kind, started=result.started)
         return
-    leases.reset_lost_leases(job)
+    job.lost_leases = 0
     if kind is CallKind.SUBMIT or kind is CallKind.POLL:
         provider_jobs.record_reply(context, job, kind, result)
         _report_to_account(context, job, kind, result)
@@ -48,11 +46,15 @@ def apply_result(context: JobContext, job: Job, result: Result) -> None:
             _record_success(context, job)
             tracked = versions.tracks_changes(context, job)
             version = versions.compare(context, job, result) if tracked else None
-            endings.accept(context, job, result.page, version)
+            endings.end(context, job, result.page, version=version)
         case Failed():
             apply_failure(context, job, kind, result)
         case Redirected():
-            _apply_redirect(context, job, result)
+            if failure := attempts.follow_redirect(job, result, context.policy_of(job)):
+                apply_failure(context, job, CallKind.FETCH, failure)
+            else:
+                _return_to_pending(context, job)
+                dispatch.queue_hop(context, job, result.url, parse_url(result.url).domain, None)
         case RobotsRead():
             _apply_robots(context, job, result)
         case Running():
@@ -64,18 +66,17 @@ def apply_result(context: JobContext, job: Job, result: Result) -> None:
 
 def recover_lost_lease(context: JobContext, job: Job) -> None:
     """Repeats a call whose worker is gone. The job may be what killed the worker, so repeats are limited."""
-    kind = leases.release_lease(context, job)
-    leases.count_lost_lease(job)
+    kind = lifecycle.release_lease(context, job)
+    job.lost_leases += 1
     if kind is not CallKind.POLL:
         domain = context.domains.touch(job.current_domain)
         domain.pace.space_from(context.now, rate_limit(domain, context.settings.policy_of(domain.name)))
     if job.lost_leases >= MAX_LOST_LEASES:
         detail = f"a worker was lost during this job's call {job.lost_leases} times in a row"
-        endings.reject(context, job, Reason.of(Code.INTERNAL, detail))
+        endings.reject(context, job, Code.INTERNAL, detail)
         return
     # A random delay separates the job that crashes workers from the jobs that only ran beside it.
-    spread_s = 2.0**job.lost_leases if job.lost_leases > 2 else 0
-    due_at = context.now + context.rng.uniform(0, spread_s) if spread_s else None
+    due_at = context.now + context.rng.uniform(0, 2.0**job.lost_leases) if job.lost_leases > 2 else None
     _repeat_call(context, job, kind, started=True, due_at=due_at)
 
 
@@ -89,7 +90,7 @@ def _repeat_call(
         lifecycle.transition(context, job, Trigger.AWAIT_PROVIDER)
     elif in_doubt and not (provider_jobs.may_resubmit(context, job) or context.lacks_provider(job)):
         detail = "the worker stopped during the submit, so the provider may or may not have the job"
-        endings.reject(context, job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
+        endings.reject(context, job, Code.SUBMIT_UNKNOWN, detail)
         return
     else:
         if not (started or kind is CallKind.ROBOTS or job.redirect_chain or job.lost_leases):
@@ -130,14 +131,6 @@ def _return_to_pending(context: JobContext, job: Job) -> None:
     lifecycle.transition(context, job, Trigger.CONTINUE)
 
 
-def _apply_redirect(context: JobContext, job: Job, redirect: Redirected) -> None:
-    if failure := redirects.follow_redirect(job, redirect, context.policy_of(job)):
-        apply_failure(context, job, CallKind.FETCH, failure)
-    else:
-        _return_to_pending(context, job)
-        dispatch.queue_hop(context, job, redirect.url, parse_url(redirect.url).domain, None)
-
-
 def _apply_robots(context: JobContext, job: Job, result: RobotsRead) -> None:
     domain = context.domains.touch(job.current_domain)
     policy = context.settings.policy_of(domain.name)
@@ -156,11 +149,10 @@ def _apply_robots(context: JobContext, job: Job, result: RobotsRead) -> None:
 
 
 def _apply_site_pages(context: JobContext, job: Job, result: SitePages) -> None:
-    publish_pages(context, job, result)
-    provider_jobs.record_cursor(job, result.captured)
+    provider_jobs.publish_pages(context, job, result)
     if result.done:
         _record_success(context, job)
-        endings.accept(context, job, None)
+        endings.end(context, job, None)
     elif result.pages:
         lifecycle.transition(context, job, Trigger.AWAIT_PROVIDER)
         dispatch.queue(context, job, None)

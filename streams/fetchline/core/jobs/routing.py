@@ -51,9 +51,8 @@ def route(context: Context, record: Received) -> None:
 def job_from(shared: Shared, record: Received, now: float) -> Job:
     """Parses and validates a request, and builds its job. Raises Refusal."""
     if (size := _header_bytes(record.headers)) > MAX_REQUEST_BYTES:
-        raise Refusal(
-            Code.REQUEST_TOO_LARGE, f"the headers have {size} bytes; the limit is {MAX_REQUEST_BYTES}"
-        )
+        detail = f"the headers have {size} bytes; the limit is {MAX_REQUEST_BYTES}"
+        raise Refusal(Code.REQUEST_TOO_LARGE, detail)
     request = parse_request(record.value)
     href, domain = _address(request, shared.settings.defaults)
     policy = shared.settings.policy_of(domain)
@@ -135,12 +134,11 @@ def check_provider(shared: Shared, request: Request, provider: str, policy: Poli
     if allowed is not None and request.provider not in (None, policy.provider, *allowed):
         known = ", ".join(dict.fromkeys((policy.provider, *allowed)))
         raise Refusal(Code.PROVIDER_NOT_ALLOWED, f"`provider`: {provider!r} is not allowed here; use {known}")
+    fault = None
     if provider == DIRECT:
         fault = _needs_provider(request, formats)
     elif provider not in shared.traits:
         fault = f"`provider`: {provider!r} is not one of {', '.join((DIRECT, *shared.traits))}"
-    else:
-        fault = None
     if fault := fault or shared.check_request(provider, request, formats):
         raise Refusal(Code.INVALID, fault)
 
@@ -204,4 +202,4 @@ def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
         request=Raw(encode((excerpt or "") if fields is None else fields)),
     )
     headers = record.headers if _header_bytes(record.headers) <= MAX_REQUEST_BYTES else ()
-    publish_outcome(context, outcome, headers, lambda: outcome.request)
+    publish_outcome(context, outcome, headers, None)

@@ -4,14 +4,13 @@ from fetchline.core import reconciler
 from fetchline.core.calls import Call, CallKind
 from fetchline.core.domains import robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
-from fetchline.core.jobs import attempts, elapsed_budget, endings, leases, versions
+from fetchline.core.jobs import attempts, elapsed_budget, endings, lifecycle, versions
 from fetchline.core.jobs.blockers import job_blocker
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.routing import check_provider
 from fetchline.core.providers import provider_jobs
 from fetchline.core.state.domain_rows import Domain, Robots
 from fetchline.core.state.job_rows import Job
-from fetchline.messages.outcome import Reason
 from fetchline.messages.parsing import Refusal
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT
@@ -38,9 +37,7 @@ def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None
         if known is None or known.agent != robots.agent_of(policy):
             kind = CallKind.ROBOTS
         elif not robots.allows(known.rules, job.url or ""):
-            endings.reject(
-                context, job, Reason.of(Code.ROBOTS, f"{known.name}/robots.txt disallows this URL")
-            )
+            endings.reject(context, job, Code.ROBOTS, f"{known.name}/robots.txt disallows this URL")
             return
         else:
             set_crawl_delay(domain, known)
@@ -57,7 +54,7 @@ def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None
         attempts.start_attempt(job)
     start_at = max(context.now, domain.pace.opens_at)
     if kind is CallKind.SUBMIT:
-        provider_jobs.record_submit(context, job)
+        provider_jobs.track(context, job, None)
         account = context.shared.accounts[job.provider]
         start_at = account.reserve_call(kind, context.partition, start_at, context.now)
     _lease_call(context, job, kind, start_at, domain.pace.reserve(start_at, rate_limit(domain, policy)))
@@ -82,13 +79,13 @@ def _may_attempt(context: JobContext, job: Job) -> bool:
         return False
     if job.submit_in_doubt and not provider_jobs.may_resubmit(context, job):
         detail = "the provider may or may not have the job, and the settings allow no second submit"
-        endings.reject(context, job, Reason.of(Code.SUBMIT_UNKNOWN, detail))
+        endings.reject(context, job, Code.SUBMIT_UNKNOWN, detail)
         return False
     try:
         check_provider(context.shared, job.request, job.provider, context.policy_of(job))
     except Refusal as refusal:
         detail = f"under the settings now in force, {refusal.detail}"
-        endings.reject(context, job, Reason.of(refusal.code, detail))
+        endings.reject(context, job, refusal.code, detail)
         return False
     is_retry = bool(job.history) and not job.in_attempt
     return not (is_retry and endings.end_if_out_of_attempts(context, job))
@@ -100,7 +97,7 @@ def _lease_call(context: JobContext, job: Job, kind: CallKind, start_at: float, 
     versions.attach_last_version(context, job, tracked=tracked)
     if job.started_at is None:
         elapsed_budget.start(job, context.domains.touch(job.current_domain), context.now)
-    leases.take_lease(context, job, kind)
+    lifecycle.take_lease(context, job, kind)
     call = Call(
         kind=kind,
         request=request,

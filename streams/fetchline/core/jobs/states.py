@@ -1,4 +1,7 @@
-"""The job state machine. Every change of a job's state goes through this table."""
+"""The job state machine. Every change of a job's state goes through this table.
+
+A pair that the table lacks raises KeyError, which is a fault in the core.
+"""
 
 from enum import StrEnum
 
@@ -50,15 +53,3 @@ TRANSITIONS: dict[tuple[State, Trigger], State] = {
     (State.RETRY_PENDING, Trigger.EXHAUST):        State.FAILED_TERMINAL,
 }
 # fmt: on
-
-
-class IllegalTransition(Exception):
-    """The table has no such transition, which is a fault in the core."""
-
-
-def advance(state: State, trigger: Trigger) -> State:
-    """The state that the trigger leads to. Raises IllegalTransition."""
-    try:
-        return TRANSITIONS[state, trigger]
-    except KeyError:
-        raise IllegalTransition(f"a {state} job cannot take {trigger.name}") from None

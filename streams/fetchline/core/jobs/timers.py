@@ -17,8 +17,8 @@ MAX_PER_STEP = 500
 # Each expiry builds an outcome, and a step blocks the worker's event loop, so fewer of them fit in a step.
 MAX_EXPIRIES_PER_STEP = 50
 MAX_STEP_BYTES = 4 * 1024 * 1024
-# Deleting a stale row is never urgent, so it waits this long for other work to share a transaction with.
-STALE_SLACK_S = 1
+# How long each kind of timer waits for other work to share a transaction with. Stale rows are never urgent.
+_SLACK_S = {queues.DUE: 0, queues.EXPIRING: 0, queues.WAKING: 0, queues.STALE: 1}
 
 
 class Timers:
@@ -30,10 +30,14 @@ class Timers:
         self._woken_with_open_breaker: dict[str, None] = {}
 
     def fire(self) -> None:
-        self._fire_for_jobs(queues.DUE, self._on_due, MAX_PER_STEP)
+        self._fire_for_jobs(queues.DUE, self._poll_events.on_timer, MAX_PER_STEP)
         self._fire_for_jobs(queues.EXPIRING, self._expire, MAX_EXPIRIES_PER_STEP)
         for name in self._due_names(queues.WAKING, MAX_PER_STEP):
-            self._wake_domain(name)
+            domain = self._context.domains.touch(name)
+            domain.wake_at = None
+            self._context.table.put(domain)
+            if domain.breaker.state != "closed":
+                self._woken_with_open_breaker[name] = None
         self._context.domains.save_touched()
         for key in self._due_names(queues.STALE, MAX_PER_STEP):
             self._delete_stale(key)
@@ -50,26 +54,19 @@ class Timers:
             domain = context.domains.touch(name)
             for render in (False, True):
                 while left and (first := context.domains.first_breaker_wait(domain, render)):
-                    if first.ends_at > context.now or self._step_is_full():
+                    ends_at, job_name = first
+                    if ends_at > context.now or self._step_is_full():
                         break
-                    job = context.table.require(Job, first.job)
+                    job = context.table.require(Job, job_name)
                     with JobGuard(job):
                         endings.exhaust(context, job, "breaker_wait", "max_breaker_wait_s ran out")
                     left -= 1
 
     def next_at(self) -> float:
         """When the next timer is due."""
-        firsts = [
-            queues.time_of(item) + slack_s
-            for queue, slack_s in (
-                (queues.DUE, 0),
-                (queues.EXPIRING, 0),
-                (queues.WAKING, 0),
-                (queues.STALE, STALE_SLACK_S),
-            )
-            if (item := self._context.index.first(queue))
-        ]
-        return min(firsts, default=math.inf)
+        firsts = {queue: self._context.index.first(queue) for queue in _SLACK_S}
+        due_times = [queues.time_of(item) + _SLACK_S[queue] for queue, item in firsts.items() if item]
+        return min(due_times, default=math.inf)
 
     def _due_names(self, queue: bytes, most: int) -> Iterator[str]:
         """Yields the name at the head of a queue while that is due. The caller must remove or move it."""
@@ -90,10 +87,6 @@ class Timers:
     def _step_is_full(self) -> bool:
         return self._context.batch.record_bytes + self._context.table.touched_bytes > MAX_STEP_BYTES
 
-    def _on_due(self, job: Job) -> None:
-        if not job.hold:
-            self._poll_events.on_timer(job)
-
     def _expire(self, job: Job) -> None:
         context = self._context
         if (job.elapsed_check_at or job.deadline) > context.now:  # new settings have given it more time
@@ -106,17 +99,9 @@ class Timers:
             elapsed_budget.schedule_check(context, job)
             context.table.put(job)
 
-    def _wake_domain(self, name: str) -> None:
-        domain = self._context.domains.touch(name)
-        domain.wake_at = None
-        self._context.table.put(domain)
-        if domain.breaker.state != "closed":
-            self._woken_with_open_breaker[name] = None
-
     def _delete_stale(self, key: str) -> None:
         context = self._context
         row = context.table.by_key(key)
-        assert row is not None, f"a queue names {key}, which is gone"
         if isinstance(row, Marker) and row.accepted_at is not None:
             # `remember_s` may have been raised since the marker was saved.
             row.expires_at = row.accepted_at + context.settings.worker.remember_s

@@ -29,7 +29,7 @@ def wait_until(context: JobContext, job: Job, due_at: float | None) -> None:
 
 def renew_token(context: JobContext, job: Job) -> None:
     """Gives the job a new token, so that any earlier call's result or poll event is ignored."""
-    job.token = context.new_token()
+    job.token = context.rng.getrandbits(53) or 1
 
 
 def make_ready(context: JobContext, job: Job, since: float) -> None:
@@ -129,16 +129,8 @@ def count_held(context: JobContext, job: Job, change: int) -> None:
         detail = "the jobs that were held have ended"
     else:
         detail = "the provider is back in the settings"
-    context.event(
-        "alert",
-        f"provider:{provider}",
-        alert="provider_missing",
-        status="cleared" if was_firing else "firing",
-        provider=provider,
-        partition=context.partition,
-        owner="operator",
-        detail=detail,
-    )
+    fields = {"provider": provider, "partition": context.partition}
+    context.alert("provider_missing", f"provider:{provider}", detail, firing=not was_firing, **fields)
 
 
 def _has_breaker_wait_limit(context: JobContext, job: Job) -> bool:

@@ -76,8 +76,7 @@ class Account:
     that commit is in flight, no partition starts a call that the change might forbid.
     """
 
-    def __init__(self, name: str, traits: ProviderTraits, cooloff_s: float) -> None:
-        self.name = name
+    def __init__(self, traits: ProviderTraits, cooloff_s: float) -> None:
         self.traits = traits
         self.completion_times = CompletionTimes()
         self.jobs: dict[int, int] = {}
@@ -129,9 +128,8 @@ class Account:
 
     def poll_opens_at(self, partition: int, due_at: float, now: float) -> float:
         """When the partition may next lease a poll. The poll that has been due longest goes first."""
-        opens_at = self._delay_for_replies(
-            self._limiters[CallKind.POLL].opens_at(partition, due_at, now), now
-        )
+        opens_at = self._limiters[CallKind.POLL].opens_at(partition, due_at, now)
+        opens_at = self._delay_for_replies(opens_at, now)
         return opens_at if self.breaker.allows_polls else self._delay_for_breaker(opens_at, now)
 
     def stop_waiting(self, kind: CallKind, partition: int) -> None:

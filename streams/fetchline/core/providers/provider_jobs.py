@@ -1,12 +1,20 @@
-"""Tracks the job that a provider runs for one of ours: its submits, its polls and its cost."""
+"""Tracks the job that a provider runs for one of ours: its submits, its polls and its cost.
 
-from typing import Any
+A site job is a provider's crawl. Each of its pages gets an outcome of its own.
+"""
+
+from contextlib import suppress
 from uuid import UUID
 
-from fetchline.core.calls import Call, CallKind, Failed, Result, Running
+from msgspec import structs
+
+from fetchline.core.calls import Accepted, Call, CallKind, Failed, Result, Running, SitePage, SitePages
 from fetchline.core.context import Context
+from fetchline.core.jobs.outcomes import outcome_of, publish_outcome
 from fetchline.core.state.job_rows import Job
 from fetchline.core.state.queues import digest
+from fetchline.messages.outcome import CrawlCounts, Reason
+from fetchline.messages.urls import mask_password, parse_url
 
 
 def honours_idempotency_keys(context: Context, job: Job) -> bool:
@@ -27,15 +35,9 @@ def idempotency_key(job: Job) -> str:
     return str(UUID(hex=name, version=4))
 
 
-def record_submit(context: Context, job: Job) -> None:
-    """Notes that a submit is about to be sent. The provider's job has no id until it replies."""
-    job.provider_job_id = None
-    _set_at_provider(context, job, True)
-
-
-def adopt(context: Context, job: Job) -> None:
-    """Takes over the provider's job that the request names, instead of submitting a new one."""
-    job.provider_job_id = job.request.provider_job_id
+def track(context: Context, job: Job, provider_job_id: str | None) -> None:
+    """Counts the job towards the account's `max_jobs`. Before a submit's reply, it has no provider's id."""
+    job.provider_job_id = provider_job_id
     _set_at_provider(context, job, True)
 
 
@@ -70,11 +72,6 @@ def record_still_running(job: Job, result: Running) -> None:
     job.captured, job.last_pending_poll_at = result.captured, job.leased_at
 
 
-def record_cursor(job: Job, captured: dict[str, Any]) -> None:
-    """Keeps a site job's position in its pages."""
-    job.captured = captured
-
-
 def prepare_retry(job: Job, *, same_key: bool) -> None:
     """Forgets the provider's job, but not its cost, before a new attempt."""
     job.key_generation += not same_key
@@ -106,6 +103,42 @@ def abandon(context: Context, job: Job) -> None:
         )
         context.batch.calls.append(call)
     release(context, job)
+
+
+def publish_pages(context: Context, job: Job, result: SitePages) -> None:
+    """Sends an outcome for each page of a site job, and brings the job's counts and its cursor up to date."""
+    before = job.crawl or CrawlCounts()
+    counts = structs.replace(
+        result.counts, pages=before.pages, accepted=before.accepted, rejected=before.rejected
+    )
+    for page in result.pages:
+        counts.pages += 1
+        if _publish_page(context, job, page, f"{job.id}/{counts.pages}"):
+            counts.accepted += 1
+        else:
+            counts.rejected += 1
+    provider_total = None if counts.completed is None else counts.completed + (counts.failed or 0)
+    counts.reconciled = (
+        result.done and not counts.pending and counts.pages + counts.duplicates == provider_total
+    )
+    job.crawl, job.captured = counts, result.captured
+
+
+def _publish_page(context: Context, job: Job, page: SitePage, page_id: str) -> bool:
+    """Sends the outcome of one page, and returns whether it was accepted."""
+    result = page.result
+    assert isinstance(result, Accepted | Failed), "a page reached the core unjudged"
+    reason = Reason.of(result.code, result.detail) if isinstance(result, Failed) else None
+    request = structs.replace(job.request, url=page.url, crawl=None, provider_job_id=None)
+    outcome = outcome_of(context, job, result.page, reason)
+    outcome.id, outcome.parent_id = page_id, job.id
+    outcome.url = page.url and mask_password(page.url)
+    # The site job's own outcome carries what was spent, so that sums over outcomes are right.
+    outcome.attempts, outcome.polls, outcome.history, outcome.cost, outcome.crawl = 0, 0, [], None, None
+    with suppress(ValueError):  # the page then counts under the job's domain
+        outcome.domain = parse_url(page.url or "").domain
+    outcome.source = context.settings.source_of(outcome.domain or job.domain)
+    return publish_outcome(context, outcome, job.headers, request)
 
 
 def _set_at_provider(context: Context, job: Job, at_provider: bool) -> None:

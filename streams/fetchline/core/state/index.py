@@ -3,6 +3,8 @@
 from bisect import bisect_left, insort
 from typing import Protocol
 
+from msgspec import Struct
+
 Writes = dict[bytes, bytes | None]
 
 _END = b"\xff\xff"
@@ -23,14 +25,11 @@ class Disk(Protocol):
         """Applies all of the writes or none. A value of None deletes its key."""
 
 
-class _Head:
+class _Head(Struct):
     """The cached start of a queue: every item below `bound`, or the whole queue if that is None."""
 
-    __slots__ = ("bound", "items")
-
-    def __init__(self) -> None:
-        self.items: list[bytes] = []
-        self.bound: bytes | None = b""
+    items: list[bytes] = []
+    bound: bytes | None = b""
 
 
 class Index:

@@ -86,9 +86,11 @@ class Job(Row, kw_only=True):
     token: int = 0
     """Identifies the current lease or timer. A result or a poll event with another token is stale."""
 
-    # Assigned in jobs/leases.py.
+    # Assigned in jobs/lifecycle.py.
     call: CallKind | None = None
     leased_at: float = 0
+
+    # Assigned in jobs/results.py.
     lost_leases: int = 0
     """How many times in a row a worker was lost during this job's call."""
 
@@ -125,10 +127,12 @@ class Job(Row, kw_only=True):
     # Assigned in jobs/versions.py.
     version: Version | None = None
 
-    # Assigned in jobs/redirects.py.
+    # Assigned in jobs/dispatch.py.
     hop_url: str | None = None
     hop_domain: str | None = None
     """Set only while a redirect has taken the job away from its own domain."""
+
+    # Assigned in jobs/attempts.py.
     redirect_chain: tuple[str, ...] = field(default=(), name="trail")
     cookies: tuple[str, ...] = ()
     redirect_time_s: float = field(default=0, name="spent_s")
@@ -151,8 +155,6 @@ class Job(Row, kw_only=True):
     cost: float | None = None
     earlier_cost: float = 0
     """The cost of the job's earlier attempts."""
-
-    # Assigned in providers/site_jobs.py.
     crawl: CrawlCounts | None = None
 
     @property

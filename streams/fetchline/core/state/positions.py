@@ -30,7 +30,7 @@ def skip_gap(context: Context, gap: Gap) -> None:
     topic, partition, start, end = gap
     if topic != context.names.control or context.partition == 0:
         detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
-        _alert(context, "records_expired", detail, firing=True, count=end - start)
+        context.alert("records_expired", None, detail, firing=True, count=end - start)
     advance(context, topic, partition, end)
 
 
@@ -57,9 +57,4 @@ def record_topic_id(context: Context, seen: TopicSeen) -> None:
         )
         if context.partition == 0:
             detail = stopped if progress.refusing else f"the new {seen.topic} is being read"
-            _alert(context, "topic_recreated", detail, firing=progress.refusing)
-
-
-def _alert(context: Context, alert: str, detail: str, *, firing: bool, count: int | None = None) -> None:
-    status = "firing" if firing else "cleared"
-    context.event("alert", None, alert=alert, status=status, detail=detail, count=count, owner="operator")
+            context.alert("topic_recreated", None, detail, firing=progress.refusing)

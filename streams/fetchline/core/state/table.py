@@ -1,7 +1,9 @@
 """A partition's table: the committed rows on disk, with the changes of the current step laid over them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
+
+from msgspec import Struct
 
 from fetchline.core.state.decoding import decode_row
 from fetchline.core.state.index import Disk, Index, Writes
@@ -24,15 +26,12 @@ class Changes(NamedTuple):
     """The index entries, which go only to the disk."""
 
 
-class _CachedRow:
-    """A decoded row, with its committed bytes and its current index entries."""
+class _CachedRow(Struct, gc=False):
+    """A decoded row (None if there is none), with its committed bytes and its current index entries."""
 
-    __slots__ = ("entries", "row", "stored")
-
-    def __init__(self, stored: bytes | None, row: Row | None) -> None:
-        self.stored = stored
-        self.row = row
-        self.entries: tuple[Entry, ...] = row.entries() if row else ()
+    stored: bytes | None
+    row: Any
+    entries: tuple[Entry, ...]
 
 
 class Table:
@@ -53,7 +52,8 @@ class Table:
         """How much has been read from disk in this step, which estimates the size of its transaction."""
 
     def get(self, kind: type[R], name: str) -> R | None:
-        return cast("R | None", self._cached(f"{kind.kind}/{name}").row)
+        row: R | None = self._cached(f"{kind.kind}/{name}").row
+        return row
 
     def require(self, kind: type[R], name: str) -> R:
         """Returns a row that an index entry names, and that must therefore exist."""
@@ -61,8 +61,11 @@ class Table:
         assert row is not None, f"a queue names {kind.kind}/{name}, which is gone"
         return row
 
-    def by_key(self, key: str) -> Row | None:
-        return self._cached(key).row
+    def by_key(self, key: str) -> Row:
+        """As `require`, for a key that holds the row's kind."""
+        row: Row | None = self._cached(key).row
+        assert row is not None, f"a queue names {key}, which is gone"
+        return row
 
     def put(self, row: Row) -> None:
         self._set(f"{row.kind}/{row.name}", row, row.entries())
@@ -96,9 +99,8 @@ class Table:
         cached = self._cache.get(key)
         if cached is None:
             stored = self._disk.get(key.encode())
-            cached = self._cache[key] = _CachedRow(
-                stored, None if stored is None else decode_row(key, stored)
-            )
+            row = None if stored is None else decode_row(key, stored)
+            cached = self._cache[key] = _CachedRow(stored, row, row.entries() if row else ())
             size = len(stored or b"") + 100
             self._cached_bytes += size
             self.touched_bytes += size
