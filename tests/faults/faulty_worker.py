@@ -137,7 +137,7 @@ def allow_sabotage():
         async def drop_out():
             thread = self._app.consumer._thread
             thread.thread_loop.call_soon_threadsafe(thread._consumer._coordinator._coordination_task.cancel)
-            await self._membership.leave()
+            await self.membership.leave()
 
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(

@@ -24,7 +24,7 @@ from tests.simulation.checks.base import Violation
 from tests.simulation.run import Run, SeedFailed
 
 MOST_SEEDS = 2000
-COMMIT = "checkpoint.position = await self._commit(changelog, batch, checkpoint.position)"
+COMMIT = "checkpoint.position = await changelog.commit(batch.records, rows, checkpoint.position)"
 THE_PROMISE = {"one outcome", "nothing lost"}
 
 # The function, a piece of its source, what takes that piece's place, and the rules that should object.

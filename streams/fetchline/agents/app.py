@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
@@ -48,28 +49,22 @@ class PartitionOwner(Protocol):
     def mark_due(self, partition: int, due: Due) -> None: ...
 
 
+@dataclass
 class Agents:
     """Runs the Faust app, and replaces it when it fails or is stuck outside its group."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        cluster: Cluster,
-        membership: Membership,
-        folder: StateFolder,
-        start_calls: Callable[[list[Call]], None],
-        faults: Faults,
-        drain_s: float,
-    ) -> None:
-        """`drain_s` is the longest that `drain_submits` takes."""
-        self._drain_s = drain_s
-        self._settings, self._cluster, self._folder = settings, cluster, folder
-        self._membership, self._faults = membership, faults
-        self._start_calls = start_calls
-        self._app: Any = None
-        self._submissions: Any = None
-        self._queued_calls: list[Call] = []
-        self._generation = 0
+    settings: Settings
+    cluster: Cluster
+    membership: Membership
+    folder: StateFolder
+    start_calls: Callable[[list[Call]], None]
+    faults: Faults
+    drain_s: float
+    """The longest that `drain_submits` takes."""
+    _app: Any = None
+    _submissions: Any = None
+    _queued_calls: list[Call] = field(default_factory=list)
+    _generation: int = 0
 
     def submit(self, calls: list[Call]) -> None:
         """Sends leased calls to the submit agent.
@@ -79,9 +74,9 @@ class Agents:
         starts whatever the agent has not.
         """
         if self._submissions is None or self._app.rebalancing:
-            self._start_calls(calls)
+            self.start_calls(calls)
             return
-        asyncio.get_running_loop().call_later(_SUBMIT_AGENT_S, self._start_calls, calls)
+        asyncio.get_running_loop().call_later(_SUBMIT_AGENT_S, self.start_calls, calls)
         if self._submissions.empty():
             self._queued_calls = list(calls)
             self._submissions.put_nowait(self._queued_calls)
@@ -97,7 +92,7 @@ class Agents:
             watching = asyncio.ensure_future(self._until_stuck(app))
             try:
                 cause = self._describe_failure(await _until_failure(app, starting, watching))
-                if self._membership.has_assignment or cause != last_cause:
+                if self.membership.has_assignment or cause != last_cause:
                     logger.warning("group_interrupted", cause=cause)
                 last_cause, self._submissions = cause, None
                 self._report(cause)
@@ -114,13 +109,13 @@ class Agents:
         while left_out < _STUCK_AFTER_ANSWERS and misled < _MISLED_AFTER_ANSWERS:
             await asyncio.sleep(_ASK_EVERY_S)
             try:
-                state = await self._membership.state()
+                state = await self.membership.state()
             except RetriableError as error:
                 self._report(error)
                 continue
             if state is None or (state == "Stable" and app.rebalancing):
                 left_out += 1
-                misled = misled + 1 if self._membership.has_assignment and not app.rebalancing else 0
+                misled = misled + 1 if self.membership.has_assignment and not app.rebalancing else 0
                 self._report("the group's coordinator does not list this worker as a member")
             else:
                 left_out = misled = 0
@@ -128,18 +123,18 @@ class Agents:
         raise TimeoutError("Kafka answers, but the worker has not got back into its group")
 
     def _report(self, cause: object) -> None:
-        self._faults.report(FaultKind.GROUP_UNAVAILABLE, self._settings.names.workers_group, cause)
+        self.faults.report(FaultKind.GROUP_UNAVAILABLE, self.settings.names.workers_group, cause)
 
     def _clear_fault(self) -> None:
-        self._faults.clear(FaultKind.GROUP_UNAVAILABLE, self._settings.names.workers_group)
+        self.faults.clear(FaultKind.GROUP_UNAVAILABLE, self.settings.names.workers_group)
 
     def _describe_failure(self, failure: BaseException) -> str:
         """Describes why the app failed. Raises FetchlineError if a new app would fail in the same way."""
-        group = self._settings.names.workers_group
+        group = self.settings.names.workers_group
         match failure:
             case errors.InvalidSessionTimeoutError():
                 raise UsageError(
-                    f"Kafka refuses `kafka.session_timeout_s` = {self._settings.kafka.session_timeout_s:g};"
+                    f"Kafka refuses `kafka.session_timeout_s` = {self.settings.kafka.session_timeout_s:g};"
                     " see the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms"
                 )
             case errors.InconsistentGroupProtocolError():
@@ -155,33 +150,33 @@ class Agents:
         try:
             while (await asyncio.wait([draining], timeout=_CHECK_EVERY_S))[1]:
                 with contextlib.suppress(RetriableError):
-                    if await self._membership.state() is None:
+                    if await self.membership.state() is None:
                         return
         finally:
             draining.cancel()
-            self._membership.has_assignment = False
+            self.membership.has_assignment = False
 
     async def _stop(self, app: Any) -> None:
         self._submissions = None
         app.disconnect()
-        await self._membership.leave()
+        await self.membership.leave()
         # Faust swallows a cancel as it stops, so `asyncio.timeout` would not end the wait.
         await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_TIMEOUT_S)
 
     def _build(self, partitions: PartitionOwner) -> Any:
-        names = self._settings.names
+        names = self.settings.names
 
         def claim() -> Claim:
-            return Claim(self._generation, partitions.assigned or frozenset(), self._folder.stored())
+            return Claim(self._generation, partitions.assigned or frozenset(), self.folder.stored())
 
-        options = faust_options(self._settings.kafka, self._cluster, self._folder.path, self._drain_s)
+        options = faust_options(self.settings.kafka, self.cluster, self.folder.path, self.drain_s)
         app = App(names.workers_group, loop=asyncio.get_running_loop(), **options)
-        app.assignor = Assignor(app, names.polls, self._settings.kafka.partitions, claim)
+        app.assignor = Assignor(app, names.polls, self.settings.kafka.partitions, claim)
 
         async def submit_agent(stream: Any) -> None:
             self._submissions = stream.channel.queue
             async for calls in stream:
-                self._start_calls(calls)
+                self.start_calls(calls)
 
         async def poll_agent(stream: Any) -> None:
             async for event in stream.events():
@@ -195,7 +190,7 @@ class Agents:
         async def assigned(_: object, assignment: set[Any], **__: object) -> None:
             numbers = sorted(each.partition for each in assignment if each.topic == names.polls)
             logger.info("partitions_assigned", partitions=numbers)
-            self._generation, self._membership.has_assignment = app.consumer_generation_id, True
+            self._generation, self.membership.has_assignment = app.consumer_generation_id, True
             self._clear_fault()
             partitions.assign(numbers)
 

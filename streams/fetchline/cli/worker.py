@@ -10,8 +10,7 @@ from fetchline.cli.options import Config
 from fetchline.monitoring.logs import Level, configure_logging
 from fetchline.monitoring.server import serving
 from fetchline.settings import Settings, load_settings
-from fetchline.worker.stopping import stop_on_signals
-from fetchline.worker.supervisor import Supervisor
+from fetchline.worker.supervisor import Supervisor, stop_on_signals
 
 if TYPE_CHECKING:
     from fetchline.worker.monitored import MonitoredWorker

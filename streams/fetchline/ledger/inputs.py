@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from fetchline.core.state.positions import positions_in
 from fetchline.core.state.progress import Progress
@@ -18,33 +19,29 @@ _FETCH_WAIT_S = 10
 _RETRY_S = 0.25
 
 
+@dataclass
 class InputReader:
     """Reads one input partition in a task of its own, and fetches again once most of a fetch is taken."""
 
-    def __init__(
-        self,
-        reader: Reader,
-        topic: str,
-        partition: int,
-        offset: int,
-        wake: Callable[[], None],
-        faults: Faults,
-    ) -> None:
-        self.topic, self.partition = topic, partition
+    reader: Reader
+    topic: str
+    partition: int
+    offset: int
+    wake: Callable[[], None]
+    faults: Faults
+
+    def __post_init__(self) -> None:
         self.fetched: deque[Input] = deque()
-        self._reader = reader
-        self._offset = offset
-        self._wake = wake
-        self._faults, self._subject = faults, f"{topic} partition {partition}"
+        self._subject = f"{self.topic} partition {self.partition}"
         self._end_at_start: int | None = None
         self._wants_more = asyncio.Event()
         self._task = asyncio.create_task(self._run())
-        self._task.add_done_callback(lambda _: wake())
+        self._task.add_done_callback(lambda _: self.wake())
 
     @property
     def caught_up(self) -> bool:
         """Whether the ledger has taken everything that the partition held when this reader began."""
-        return self._end_at_start is not None and self._offset >= self._end_at_start and not self.fetched
+        return self._end_at_start is not None and self.offset >= self._end_at_start and not self.fetched
 
     def take(self) -> list[Input]:
         """One step's worth of inputs. Raises the error that ended the reading task, if one did."""
@@ -62,77 +59,72 @@ class InputReader:
 
     def close(self) -> None:
         self._task.cancel()
-        self._reader.close()
-        self._faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
-        self._faults.clear(FaultKind.INPUT_BLOCKED, self._subject)
+        self.reader.close()
+        self.faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
+        self.faults.clear(FaultKind.INPUT_BLOCKED, self._subject)
 
     async def _run(self) -> None:
         wait_s = _FETCH_WAIT_S
         while True:
             try:
                 if self._end_at_start is None:
-                    self._end_at_start = (await self._reader.bounds()).stable
-                    self._wake()
+                    self._end_at_start = (await self.reader.bounds()).stable
+                    self.wake()
                 await self._fetch(wait_s)
             except RetriableError as error:
-                self._faults.report(FaultKind.INPUT_UNREADABLE, self._subject, error)
+                self.faults.report(FaultKind.INPUT_UNREADABLE, self._subject, error)
                 wait_s = 0  # so that the end of the fault shows at once
                 await asyncio.sleep(_RETRY_S)
             else:
-                self._faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
+                self.faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
                 wait_s = _FETCH_WAIT_S
             if self.fetched:
                 self._wants_more.clear()
-                self._wake()
+                self.wake()
                 await self._wants_more.wait()
 
     async def _fetch(self, wait_s: float) -> None:
-        topic, partition, offset = self.topic, self.partition, self._offset
+        topic, partition, offset = self.topic, self.partition, self.offset
         try:
-            messages, self._offset = await self._reader.fetch(offset, wait_s)
+            messages, self.offset = await self.reader.fetch(offset, wait_s)
         except OutOfRange:
             await self._skip_gap()
             return
         self.fetched += [
             Received(topic, partition, m.offset, m.sent_at, m.value, m.headers) for m in messages
         ]
-        if self._offset > (messages[-1].offset + 1 if messages else offset):
-            self.fetched.append(Position(topic, partition, self._offset))
-        if self._offset == offset and self._reader.has_open_transaction:
+        if self.offset > (messages[-1].offset + 1 if messages else offset):
+            self.fetched.append(Position(topic, partition, self.offset))
+        if self.offset == offset and self.reader.has_open_transaction:
             cause = f"records from offset {offset} on wait behind a transaction that a producer has left open"
-            self._faults.report(FaultKind.INPUT_BLOCKED, self._subject, cause)
+            self.faults.report(FaultKind.INPUT_BLOCKED, self._subject, cause)
         else:
-            self._faults.clear(FaultKind.INPUT_BLOCKED, self._subject)
+            self.faults.clear(FaultKind.INPUT_BLOCKED, self._subject)
 
     async def _skip_gap(self) -> None:
         """Skips records that Kafka deleted before they were read.
 
         A position beyond the end is never reset, because the leader may only be stale.
         """
-        start, _, end = await self._reader.bounds()
-        if start <= self._offset:
-            raise RetriableError(f"it was read up to offset {self._offset}, but now ends at {end}")
-        self.fetched.append(Gap(self.topic, self.partition, self._offset, start))
-        self._offset = start
+        start, _, end = await self.reader.bounds()
+        if start <= self.offset:
+            raise RetriableError(f"it was read up to offset {self.offset}, but now ends at {end}")
+        self.fetched.append(Gap(self.topic, self.partition, self.offset, start))
+        self.offset = start
 
 
+@dataclass
 class LedgerInputs:
     """One ledger's inputs: its partition of the jobs topic, its share of the requests, and commands."""
 
-    def __init__(
-        self,
-        log: Log,
-        names: Names,
-        partition: int,
-        progress: Progress,
-        wake: Callable[[], None],
-        faults: Faults,
-    ) -> None:
-        self._log, self._names, self._partition = log, names, partition
-        self._progress = progress
-        self._wake, self._faults = wake, faults
-        self._seen: dict[str, InputTopic] | None = None
-        self._readers: list[InputReader] = []
+    log: Log
+    names: Names
+    partition: int
+    progress: Progress
+    wake: Callable[[], None]
+    faults: Faults
+    _seen: dict[str, InputTopic] | None = None
+    _readers: list[InputReader] = field(default_factory=list)
 
     @property
     def has_more(self) -> bool:
@@ -141,17 +133,17 @@ class LedgerInputs:
     @property
     def has_read_commands(self) -> bool:
         """Whether it has read the commands that were waiting. Calls wait for that, so a pause holds."""
-        return all(reader.caught_up for reader in self._readers if reader.topic == self._names.control)
+        return all(reader.caught_up for reader in self._readers if reader.topic == self.names.control)
 
     def take(self) -> list[Input]:
         """The next inputs. The engine must have applied those that the last call returned."""
-        if self._seen is not self._log.inputs:
-            return self._open_readers(self._log.inputs)
+        if self._seen is not self.log.inputs:
+            return self._open_readers(self.log.inputs)
         inputs: list[Input] = []
         for reader in self._readers:
             taken = reader.take()
             # Transaction markers reach the jobs topic all the time, and alone they are not worth a commit.
-            if reader.topic != self._names.jobs or any(type(item) is not Position for item in taken):
+            if reader.topic != self.names.jobs or any(type(item) is not Position for item in taken):
                 inputs += taken
         return inputs
 
@@ -164,14 +156,14 @@ class LedgerInputs:
         """Starts to read the topics as they are now, and returns their ids for the core to check."""
         self.close()
         self._seen = topics
-        names, ledgers = self._names, topics[self._names.jobs].partitions
+        names, ledgers = self.names, topics[self.names.jobs].partitions
         inputs: list[Input] = []
         for name in (names.control, names.jobs, names.requests):
             topic = topics[name]
             inputs.append(TopicSeen(name, topic.id, topic.adopted, topic.recreated))
-            positions = topic.starts | positions_in(self._progress, names.role(name), topic.id)
-            share = topic.share_of(self._partition, ledgers)
+            positions = topic.starts | positions_in(self.progress, names.role(name), topic.id)
+            share = topic.share_of(self.partition, ledgers)
             for number in range(topic.partitions) if name == names.control else share:
-                reader, offset = self._log.reader(name, number), positions.get(number, 0)
-                self._readers.append(InputReader(reader, name, number, offset, self._wake, self._faults))
+                reader, offset = self.log.reader(name, number), positions.get(number, 0)
+                self._readers.append(InputReader(reader, name, number, offset, self.wake, self.faults))
         return inputs

@@ -26,6 +26,14 @@ class KafkaLog:
         self._configured_limits: dict[str, int] = {}
         self._repairs: dict[int, MarkerRepair] = {}
         self._adopted = {layout.topic_ids["requests"]}
+        self._written = [
+            names.accepted,
+            names.rejected,
+            names.events,
+            names.breakers,
+            names.jobs,
+            names.state,
+        ]
 
     async def fence(self, partition: int) -> KafkaWriter:
         new_repair = MarkerRepair(self.cluster, self.names.transactional_id(partition))
@@ -66,11 +74,6 @@ class KafkaLog:
             limit = int(config["max.message.bytes"])
             if limit != self._configured_limits.get(topic):
                 self.record_limits[topic] = self._configured_limits[topic] = limit
-
-    @property
-    def _written(self) -> list[str]:
-        names = self.names
-        return [names.accepted, names.rejected, names.events, names.breakers, names.jobs, names.state]
 
     async def _lower_limit(self, topic: str, refused: int) -> None:
         """Lowers a limit after the broker refused a batch, so that the repeated step sends less."""

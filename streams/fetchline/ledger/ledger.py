@@ -90,7 +90,6 @@ class Ledger:
         self._resources, self._host, self._clock = resources, host, resources.clock
         self._names = resources.shared.settings.names
         self._health = LedgerHealth(self._names.state, partition, resources.faults, resources.clock)
-        self._mailbox = Mailbox()
         self._faulty: set[JobKey] = set()
         """The jobs on which the core raised. The next engine rejects them."""
         self._doubtful_cancels: list[Call] = []
@@ -99,6 +98,7 @@ class Ledger:
         self._disowned = False
         self._must_commit = False
         self._woken = asyncio.Event()
+        self.mailbox = Mailbox(self._woken.set)
 
     @property
     def is_submitting(self) -> bool:
@@ -106,14 +106,6 @@ class Ledger:
         if self._disowned:  # it cannot commit until the rebalance ends, which waiting would only delay
             return False
         return CallKind.SUBMIT in (*self.calls.values(), *(call.kind for call in self.leasing))
-
-    def add_result(self, finished: Finished) -> None:
-        self._mailbox.results.append(finished)
-        self.wake()
-
-    def add_poll_event(self, job: str, token: int) -> None:
-        self._mailbox.add_poll_event(job, token)
-        self.wake()
 
     def check_not_fenced(self) -> None:
         """Makes the next step commit. A ledger with nothing to write would never learn that it is fenced."""
@@ -200,7 +192,7 @@ class Ledger:
         self, engine: Engine, inputs: LedgerInputs, changelog: Changelog, checkpoint: Checkpoint
     ) -> bool:
         """Takes one step, in the order on which the guarantee rests. Returns whether it wrote to Kafka."""
-        finished, due = self._mailbox.take()
+        finished, due = self.mailbox.take()
         batch, took_s = Batch(), None
         try:
             # 1. Apply the inputs to the core, in memory.
@@ -212,28 +204,24 @@ class Ledger:
             if self._doubtful_cancels:
                 batch.calls += [call for call in self._doubtful_cancels if not engine.has_job(call.job)]
                 self._doubtful_cancels = []
-            if batch.changes.rows:
+            if rows := batch.changes.rows:
                 # 2. Commit the routed jobs, outcomes, events, rows and input positions as one.
-                checkpoint.position = await self._commit(changelog, batch, checkpoint.position)
+                self.leasing = batch.calls
+                checkpoint.position = await changelog.commit(batch.records, rows, checkpoint.position)
                 took_s = self._clock() - began_at
                 # 3. Write the same rows to the local store, with their place in the changelog.
                 checkpoint.rows, checkpoint.commit_offset = engine.progress.rows, checkpoint.position - 1
-                write_with_checkpoint(self.disk, batch.changes.rows | batch.changes.entries, checkpoint)
+                write_with_checkpoint(self.disk, rows | batch.changes.entries, checkpoint)
         except (RetriableError, JobFault):
-            self._mailbox.put_back(finished, due)
+            self.mailbox.put_back(finished, due)
             self._release_unstarted(batch.calls)
             raise
+        finally:
+            self.leasing = []
         # 4. Start the calls, and send the poll events.
         self._record_commit(engine, batch, finished)
         self._host.on_commit(self, batch, took_s)
         return took_s is not None
-
-    async def _commit(self, changelog: Changelog, batch: Batch, position: int) -> int:
-        self.leasing = batch.calls
-        try:
-            return await changelog.commit(batch.records, batch.changes.rows, position)
-        finally:
-            self.leasing = []
 
     def _release_unstarted(self, calls: list[Call]) -> None:
         """Gives back the leases of a failed commit. If it did not land, the core ignores their tokens."""
@@ -242,7 +230,7 @@ class Ledger:
                 self._doubtful_cancels.append(call)
             else:
                 self.calls[call.token] = call.kind
-                self._mailbox.results.append(Finished(call.job, call.token, Released(started=False)))
+                self.mailbox.results.append(Finished(call.job, call.token, Released(started=False)))
 
     def _record_commit(self, engine: Engine, batch: Batch, finished: list[Finished]) -> None:
         """Updates what the ledger keeps in memory, once a step is committed."""
@@ -260,7 +248,7 @@ class Ledger:
     async def _wait_for_work(self, engine: Engine, inputs: LedgerInputs) -> None:
         """Sleeps until the core's next timer, or until something arrives."""
         wait_s = engine.wake_at - self._clock()
-        if wait_s <= 0 or self._woken.is_set() or self._mailbox or inputs.has_more:
+        if wait_s <= 0 or self._woken.is_set() or self.mailbox or inputs.has_more:
             await asyncio.sleep(0)
             return
         # Rounded up, because a timer that fires slightly early would make an empty step.
@@ -276,7 +264,7 @@ class Ledger:
         if self._resources.shared.slots.in_use < BUSY_CALLS or inputs.has_more:
             return
         for _ in range(LINGERS):
-            if len(self._mailbox.results) >= min(len(self.calls), ENOUGH_RESULTS):
+            if len(self.mailbox.results) >= min(len(self.calls), ENOUGH_RESULTS):
                 return
             await asyncio.sleep(LINGER_S)
 

@@ -1,6 +1,7 @@
 """The call results and poll events that have arrived for a ledger since its last step."""
 
 from collections import deque
+from collections.abc import Callable
 
 from fetchline.core.calls import Accepted, SitePages
 from fetchline.core.step import Finished
@@ -16,17 +17,23 @@ PollEvent = tuple[str, int]
 class Mailbox:
     """Hands out one step's worth at a time, and takes it back if that step's commit fails."""
 
-    def __init__(self) -> None:
+    def __init__(self, wake_ledger: Callable[[], None]) -> None:
+        self._wake_ledger = wake_ledger
         self.results: deque[Finished] = deque()
         self._poll_events: dict[str, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self.results or self._poll_events)
 
+    def add_result(self, finished: Finished) -> None:
+        self.results.append(finished)
+        self._wake_ledger()
+
     def add_poll_event(self, job: str, token: int) -> None:
         """An event that finds no room is dropped. The core sends it again, or goes on without it."""
         if len(self._poll_events) < _MAX_POLL_EVENTS:
             self._poll_events[job] = token
+        self._wake_ledger()
 
     def take(self) -> tuple[list[Finished], list[PollEvent]]:
         results: list[Finished] = []

@@ -51,8 +51,14 @@ class Finisher:
         store: BlobStore | None = None,
         faults: Faults | None = None,
     ) -> None:
-        """`record_limit` returns the size in bytes of the largest record that the outcome topics accept."""
-        check_rules(settings)
+        """`record_limit` returns the size in bytes of the largest record that the outcome topics accept.
+
+        Raises UsageError if any `expect` in the settings is invalid.
+        """
+        policies = {"defaults": settings.defaults} | {f"sources.{n}": s for n, s in settings.sources.items()}
+        for key, policy in policies.items():
+            if policy.expect and (error := find_expect_error(policy.expect)):
+                raise UsageError(f"settings: in `{key}`, {error}")
         self._settings = settings
         self._record_limit = record_limit
         self._store = store or Store(settings.store)
@@ -133,9 +139,8 @@ class Finisher:
             size = await self._attach_content(content, call, page)
         except StoreError as error:
             return Failed(Code.STORE_FAILED, str(error), page)
-        return Accepted(
-            page=page, size=size, validators=_validators(response) if call.track_changes else None
-        )
+        validators = _validators(response) if call.track_changes else None
+        return Accepted(page=page, size=size, validators=validators)
 
     async def _attach_content(self, content: Content, call: Call, page: Page) -> int:
         """Puts each format inline or in the store, and returns the page's encoded size."""
@@ -182,14 +187,6 @@ class Finisher:
             raise
         self._faults.clear(FaultKind.STORE_FAILING, "store")
         return url
-
-
-def check_rules(settings: Settings) -> None:
-    """Raises UsageError if any `expect` in the settings is invalid."""
-    policies = {"defaults": settings.defaults} | {f"sources.{n}": s for n, s in settings.sources.items()}
-    for key, policy in policies.items():
-        if policy.expect and (error := find_expect_error(policy.expect)):
-            raise UsageError(f"settings: in `{key}`, {error}")
 
 
 def _validators(response: Response, known: Validators | None = None) -> Validators | None:

@@ -68,7 +68,7 @@ class Housekeeping:
     async def _trim_jobs(self) -> None:
         """Deletes the jobs topic's records that have been read. One partition's error spares the rest."""
         failure = None
-        for partition, ledger in self._partitions.ledgers.items():
+        for partition, ledger in list(self._partitions.ledgers.items()):
             position = ledger.positions.get("jobs", {}).get(partition, 0)
             if position > self._trimmed.get(partition, 0):
                 try:
@@ -81,7 +81,7 @@ class Housekeeping:
 
     async def _shrink_disks(self) -> None:
         """Compacts a store that has lost most of its rows. RocksDB would wait for new writes to do that."""
-        for partition, ledger in self._partitions.ledgers.items():
+        for partition, ledger in list(self._partitions.ledgers.items()):
             most = self._most_rows[partition] = max(self._most_rows.get(partition, 0), ledger.rows)
             shrunk = most >= _SHRINK_FROM_ROWS and ledger.rows < most / 4
             if shrunk and ledger.serving and isinstance(ledger.disk, RocksStore):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import structlog
 
@@ -26,25 +26,16 @@ _CHECK_EVERY_S = 0.02
 logger = structlog.get_logger()
 
 
-class GroupConnection(Protocol):
+class GroupConnection(NamedTuple):
     """What the partitions need of the consumer group and of the Faust agents."""
 
-    def owns(self, partition: int) -> Awaitable[bool]:
-        """Whether the group's coordinator assigns the partition to this worker."""
-
-    def on_assignment(self, partitions: Collection[int]) -> None:
-        """Is called with each new assignment."""
-
-    def submit(self, calls: list[Call]) -> None:
-        """Hands leased calls to the submit agent, which starts them."""
-
-    def send_poll_events(self, partition: int, due: list[Due]) -> None:
-        """Sends poll events. They may be lost."""
-
-
-class _RunningLedger(NamedTuple):
-    ledger: Ledger
-    task: "asyncio.Task[None]"
+    owns: Callable[[int], Awaitable[bool]]
+    """Says whether the group's coordinator assigns a partition to this worker."""
+    on_assignment: Callable[[Collection[int]], None]
+    submit: Callable[[list[Call]], None]
+    """Hands leased calls to the submit agent, which starts them."""
+    send_poll_events: Callable[[int, list[Due]], None]
+    """Sends a partition's poll events. They may be lost."""
 
 
 class Partitions:
@@ -64,21 +55,16 @@ class Partitions:
         """Fails with the first error that a ledger cannot recover from."""
         self._resources, self._runner, self._group = resources, runner, group
         self._open_disk, self._observer = open_disk, observer
-        self._running: dict[int, _RunningLedger] = {}
+        self.ledgers: dict[int, Ledger] = {}
+        self._tasks: dict[int, asyncio.Task[None]] = {}
         self._leaving: dict[int, asyncio.Task[None]] = {}
         self._closing = False
         self._starting: Starting = "all"
 
     @property
-    def ledgers(self) -> dict[int, Ledger]:
-        return {partition: running.ledger for partition, running in self._running.items()}
-
-    @property
     def restoring(self) -> list[int]:
         """The assigned partitions that are not being served just now."""
-        return sorted(
-            p for p in self.assigned or () if p not in self._running or not self._running[p].ledger.serving
-        )
+        return sorted(p for p in self.assigned or () if p not in self.ledgers or not self.ledgers[p].serving)
 
     def assign(self, partitions: Collection[int]) -> None:
         """Starts and releases ledgers to match a new assignment, without waiting for either.
@@ -90,12 +76,12 @@ class Partitions:
         self.assigned = frozenset(partitions)
         self._resources.shared.set_owned_partitions(self.assigned)
         self._group.on_assignment(self.assigned)
-        for partition in sorted(self._running.keys() - self.assigned):
+        for partition in sorted(self.ledgers.keys() - self.assigned):
             self._release(partition, drain_s=0)
         for ledger in self.ledgers.values():
             # If this worker missed a rebalance, another may have owned the partition meanwhile.
             ledger.check_not_fenced()
-        for partition in sorted(self.assigned - self._running.keys() - self._leaving.keys()):
+        for partition in sorted(self.assigned - self.ledgers.keys() - self._leaving.keys()):
             self._start_ledger(partition)
         self._allow_calls("all")
 
@@ -107,7 +93,7 @@ class Partitions:
             for ledger in self.ledgers.values():
                 self._runner.release(ledger, lambda call: call.kind is CallKind.SUBMIT, started=False)
             return not any(
-                ledger.is_submitting and not task.done() for ledger, task in self._running.values()
+                ledger.is_submitting and not self._tasks[p].done() for p, ledger in self.ledgers.items()
             )
 
         await _until(drained, SUBMIT_DRAIN_S)
@@ -119,21 +105,21 @@ class Partitions:
         """
         self._closing = True
         await self.drain_submits()
-        for partition in list(self._running):
+        for partition in list(self.ledgers):
             self._release(partition, drain_s=CALL_DRAIN_S if orderly else None)
         await asyncio.gather(*self._leaving.values())
         await self._runner.finish_cancels(CALL_DRAIN_S if orderly else 0)
 
     def mark_due(self, partition: int, due: Due) -> None:
         """Passes a poll event to its partition's ledger."""
-        if running := self._running.get(partition):
-            running.ledger.add_poll_event(due.job, due.token)
+        if ledger := self.ledgers.get(partition):
+            ledger.mailbox.add_poll_event(due.job, due.token)
             self._resources.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_partition(partition))
 
     # The LedgerHost interface.
 
     async def owns(self, partition: int) -> bool:
-        return partition in self._running and await self._group.owns(partition)
+        return partition in self.ledgers and await self._group.owns(partition)
 
     def on_commit(self, ledger: Ledger, batch: Batch, took_s: float | None) -> None:
         self._runner.accept(ledger, batch)
@@ -142,10 +128,8 @@ class Partitions:
         if batch.due:
             self._group.send_poll_events(ledger.partition, batch.due)
         if batch.unanswered_poll_events:  # the first such job has waited about ten seconds
-            subject, cause = (
-                self._polls_partition(ledger.partition),
-                "events that were sent have not come back",
-            )
+            subject = self._polls_partition(ledger.partition)
+            cause = "events that were sent have not come back"
             self._resources.faults.report(FaultKind.POLL_EVENTS_MISSING, subject, cause, took_s=LASTING_S)
         if took_s is not None:
             self._observer.on_commit(ledger.partition, batch, took_s)
@@ -161,8 +145,8 @@ class Partitions:
     def _wake_waiting_for_slots(self, except_for: int) -> None:
         """Wakes the ledgers that were short of call slots, and can now have some."""
         for partition in self._resources.shared.slots.waiting_with_room():
-            if partition != except_for and partition in self._running:
-                self._running[partition].ledger.wake()
+            if partition != except_for and partition in self.ledgers:
+                self.ledgers[partition].wake()
 
     def _allow_calls(self, starting: Starting) -> None:
         self._starting = starting
@@ -179,19 +163,18 @@ class Partitions:
         ledger.starting = self._starting
         task = asyncio.create_task(ledger.run())
         task.add_done_callback(lambda done: None if done.cancelled() else self._fail(done.exception()))
-        self._running[partition] = _RunningLedger(ledger, task)
+        self.ledgers[partition], self._tasks[partition] = ledger, task
 
     def _release(self, partition: int, drain_s: float | None) -> None:
-        running = self._running.pop(partition)
-        running.ledger.starting = "nothing"
-        self._leaving[partition] = asyncio.create_task(self._hand_over(running, drain_s))
+        ledger, task = self.ledgers.pop(partition), self._tasks.pop(partition)
+        ledger.starting = "nothing"
+        self._leaving[partition] = asyncio.create_task(self._hand_over(ledger, task, drain_s))
 
-    async def _hand_over(self, running: _RunningLedger, drain_s: float | None) -> None:
+    async def _hand_over(self, ledger: Ledger, task: asyncio.Task[None], drain_s: float | None) -> None:
         """Gives a ledger's calls `drain_s` to finish, commits their results, and stops the ledger.
 
         With None it commits nothing more. If the next owner fences us first, it repeats those calls.
         """
-        ledger, task = running
         partition, runner = ledger.partition, self._runner
 
         def has_no_calls() -> bool:
@@ -199,15 +182,15 @@ class Partitions:
 
         if drain_s is not None:
             await _until(lambda: not ledger.leasing, LAST_COMMIT_S)
-            runner.release(ledger, lambda call: True, started=False)
+            runner.release(ledger, started=False)
             await _until(has_no_calls, drain_s)
-            runner.release(ledger, lambda call: True, started=True)
+            runner.release(ledger, started=True)
             await _until(has_no_calls, LAST_COMMIT_S)
             ledger.stop()
             await _until(lambda: not ledger.serving, LAST_COMMIT_S)
         task.cancel()
         await asyncio.wait([task])  # its done callback passes any error on to `fault`
-        runner.release(ledger, lambda call: True, started=True)
+        runner.release(ledger, started=True)
         ledger.disk.close()
         self._resources.shared.slots.forget(partition)
         self._resources.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_partition(partition))

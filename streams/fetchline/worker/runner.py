@@ -68,7 +68,9 @@ class Runner:
             if running and running.task is None:
                 running.task = asyncio.create_task(self._run(running))
 
-    def release(self, ledger: Ledger, chosen: Callable[[Call], bool], *, started: bool) -> None:
+    def release(
+        self, ledger: Ledger, chosen: Callable[[Call], bool] = lambda call: True, *, started: bool
+    ) -> None:
         """Gives the chosen calls back to their ledger. Running ones are included only with `started`."""
         for running in list(self._running.values()):
             if running.ledger is ledger and (started or not running.started) and chosen(running.call):
@@ -96,9 +98,8 @@ class Runner:
                 result = await self._perform(call)
         except Exception as error:
             logger.exception("call_fault", kind=call.kind, domain=call.hop_domain, job=call.job)
-            result = Failed(
-                Code.INTERNAL, f"the {call.kind} raised {type(error).__name__}; see the worker's log"
-            )
+            detail = f"the {call.kind} raised {type(error).__name__}; see the worker's log"
+            result = Failed(Code.INTERNAL, detail)
         if type(result) is Failed and (result.status == 429 or (result.status and result.retry_after_s)):
             self._remember(self._held_until, call.hop_domain, self._clock() + HOLD_S)
         self._observer.on_call_finished(call, result, self._clock() - began_at)
@@ -137,7 +138,7 @@ class Runner:
     def _finish(self, running: _Running, result: Result) -> None:
         call = running.call
         if self._running.pop(call.token, None):
-            running.ledger.add_result(Finished(call.job, call.token, result))
+            running.ledger.mailbox.add_result(Finished(call.job, call.token, result))
 
     async def _cancel_at_provider(self, call: Call) -> None:
         try:

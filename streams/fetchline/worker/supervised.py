@@ -11,8 +11,7 @@ from fetchline.errors import FetchlineError
 from fetchline.monitoring.logs import configure_logging
 from fetchline.processes import Parent
 from fetchline.worker.monitored import MonitoredWorker
-from fetchline.worker.stopping import stop_on_signals
-from fetchline.worker.supervisor import STOP_S, Question, WorkerArguments
+from fetchline.worker.supervisor import STOP_S, Question, WorkerArguments, stop_on_signals
 
 logger = structlog.get_logger()
 

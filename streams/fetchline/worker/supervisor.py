@@ -11,7 +11,7 @@ import structlog
 from msgspec import structs
 from prometheus_client import Metric
 
-from fetchline.errors import FetchlineError
+from fetchline.errors import FetchlineError, UsageError
 from fetchline.monitoring.logs import Level
 from fetchline.monitoring.metrics import readiness_metric, restarts_metric
 from fetchline.monitoring.server import Health
@@ -30,6 +30,14 @@ STOP_S = 40
 Question = Literal["health", "metrics"]
 
 logger = structlog.get_logger()
+
+
+def stop_on_signals() -> asyncio.Event:
+    """An event that SIGINT or SIGTERM sets. It tells a worker, or a supervisor, to drain."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
 
 
 class WorkerArguments(NamedTuple):
@@ -53,12 +61,9 @@ class _WorkerProcess:
 
     @property
     def is_starting(self) -> bool:
-        child = self.child
-        return (
-            child is None
-            or child.ended
-            or (not child.has_answered and time.monotonic() < self.started_at + _START_S)
-        )
+        if self.child is None or self.child.ended:
+            return True
+        return not self.child.has_answered and time.monotonic() < self.started_at + _START_S
 
     async def ask(self, question: Question) -> Any:
         """The worker's answer, or None if it gives none. The first silence is logged."""
@@ -95,15 +100,10 @@ class Supervisor:
                 raise error
 
     async def health(self) -> Health:
-        healths = list(
-            zip(self._workers, await asyncio.gather(*(s.health() for s in self._workers)), strict=True)
-        )
-        faults = [f"{worker.name}: {health.fault}" for worker, health in healths if health.fault]
-        not_ready = [
-            f"{worker.name}: {health.not_ready_reason}"
-            for worker, health in healths
-            if health.not_ready_reason
-        ]
+        answers = await asyncio.gather(*(worker.health() for worker in self._workers))
+        healths = {worker.name: health for worker, health in zip(self._workers, answers, strict=True)}
+        faults = [f"{name}: {fault}" for name, (fault, _) in healths.items() if fault]
+        not_ready = [f"{name}: {reason}" for name, (_, reason) in healths.items() if reason]
         return Health("; ".join(faults) or None, "; ".join(not_ready) or None)
 
     async def metrics(self) -> list[Metric]:
@@ -125,17 +125,16 @@ class Supervisor:
             # A worker that is still starting has no handler for the signal yet, and dies of it.
             if stop.is_set() and status in (0, -signal.SIGTERM, -signal.SIGINT):
                 return
-            ended = describe_exit(status)
+            ended = f"{worker.name} {describe_exit(status)}"
             if status > 0 or stop.is_set():
-                raise _WorkerFailed(
-                    f"{worker.name} {ended}, and all have stopped; see the lines above", status
-                )
+                error = UsageError if status == UsageError.exit_code else FetchlineError
+                raise error(f"{ended}, and all have stopped; see the lines above")
             deaths.append(time.monotonic())
             if len(deaths) > MAX_RESTARTS and deaths[-1] - deaths[0] < RESTARTS_WITHIN_S:
-                raise FetchlineError(
-                    f"{worker.name} {ended} after {MAX_RESTARTS} restarts, and all have stopped"
-                )
-            logger.error("process_died", process=worker.arguments.process, cause=f"it {ended}")
+                raise FetchlineError(f"{ended} after {MAX_RESTARTS} restarts, and all have stopped")
+            logger.error(
+                "process_died", process=worker.arguments.process, cause=f"it {describe_exit(status)}"
+            )
             worker.restarts += 1
             await asyncio.sleep(_RESTART_AFTER_S)
 
@@ -148,12 +147,6 @@ class Supervisor:
             return await child.process.wait()
         finally:
             stopping.cancel()
-
-
-class _WorkerFailed(FetchlineError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.exit_code = 2 if status == 2 else 1
 
 
 async def _forward_stop(stop: asyncio.Event, child: Child) -> None:

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 import structlog
 
 from fetchline.faults import Faults
 from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.kafka_log import KafkaLog
+from fetchline.worker.partitions import Partitions
 
 _CHECK_EVERY_S = 3
 _OUTAGE_AFTER_S = 10
@@ -20,8 +20,8 @@ logger = structlog.get_logger()
 class TopicMonitor:
     """Describes the deployment's topics every few seconds, which also keeps their leaders up to date."""
 
-    def __init__(self, log: KafkaLog, faults: Faults, on_inputs_changed: Callable[[], None]) -> None:
-        self._log, self._faults, self._on_inputs_changed = log, faults, on_inputs_changed
+    def __init__(self, log: KafkaLog, partitions: Partitions, faults: Faults) -> None:
+        self._log, self._partitions, self._faults = log, partitions, faults
         self._answered_at = time.monotonic()
         self._error: str | None = None
         self._was_adopted = True
@@ -62,4 +62,5 @@ class TopicMonitor:
         self._was_adopted = log.inputs[requests].adopted
         if inputs_changed:
             logger.info("input_topics_changed")
-            self._on_inputs_changed()
+            for ledger in self._partitions.ledgers.values():
+                ledger.wake()

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import uuid
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,7 @@ import structlog
 
 from fetchline.agents.app import Agents
 from fetchline.agents.membership import Membership
-from fetchline.core.calls import Call
-from fetchline.core.context import KAFKA_RECORD_LIMIT, Shared
+from fetchline.core.context import Shared
 from fetchline.errors import FetchlineError
 from fetchline.faults import Faults
 from fetchline.kafka.acls import check_worker_access
@@ -25,13 +23,12 @@ from fetchline.kafka.topics import SETTLE_S, prepare_topics
 from fetchline.ledger.kafka_log import KafkaLog
 from fetchline.ledger.ledger import LedgerResources
 from fetchline.ledger.rocksdb_store import StateFolder
-from fetchline.messages.due import Due
 from fetchline.monitoring.observer import Observer
 from fetchline.monitoring.status import Status
 from fetchline.settings import Settings
 from fetchline.worker.caller import Caller
 from fetchline.worker.housekeeping import Housekeeping
-from fetchline.worker.partitions import SUBMIT_DRAIN_S, Partitions
+from fetchline.worker.partitions import SUBMIT_DRAIN_S, GroupConnection, Partitions
 from fetchline.worker.poll_event_sender import PollEventSender
 from fetchline.worker.runner import Runner
 from fetchline.worker.topic_monitor import TopicMonitor
@@ -47,7 +44,6 @@ class Worker:
         self.client_id = f"{settings.names.prefix}.worker.{uuid.uuid4().hex[:12]}"
         self.faults = Faults()
         self._observer = observer or Observer()
-        self._limits: dict[str, int] = {}
         self._phase: str | None = "starting"
 
     def status(self) -> Status:
@@ -65,47 +61,38 @@ class Worker:
         settings = self.settings
         tune_aiokafka()
         async with contextlib.AsyncExitStack() as cleanup:
-            caller = Caller(
-                settings, lambda: self._limits.get(settings.names.accepted, KAFKA_RECORD_LIMIT), self.faults
-            )
+            caller = Caller(settings, lambda: self._shared.record_limit(settings.names.accepted), self.faults)
             cleanup.push_async_callback(caller.aclose)
             folder = StateFolder(Path(settings.worker.state_dir), settings.kafka.partitions)
             cleanup.callback(folder.close)
             cluster = await cleanup.enter_async_context(Cluster(settings.kafka, self.client_id))
-            self._wire(await self._open_log(cluster), caller, folder)
-            _tune_garbage_collector()
+            self._log = log = KafkaLog(cluster, settings.names, await prepare_topics(cluster, settings))
+            await check_worker_access(cluster, settings)
+            await retry(cluster, log.read_limits, SETTLE_S)
+            await retry(cluster, log.refresh_topics, SETTLE_S)
+            self._wire(log, caller, folder)
+            # This makes collections rare. What is loaded by now stays, and reference counts free the jobs.
+            gc.freeze()
+            gc.set_threshold(5000)
             await self._serve(stop)
 
-    async def _open_log(self, cluster: Cluster) -> KafkaLog:
-        log = KafkaLog(cluster, self.settings.names, await prepare_topics(cluster, self.settings))
-        await check_worker_access(cluster, self.settings)
-        await retry(cluster, log.read_limits, SETTLE_S)
-        await retry(cluster, log.refresh_topics, SETTLE_S)
-        self._limits = log.record_limits
-        return log
-
     def _wire(self, log: KafkaLog, caller: Caller, folder: StateFolder) -> None:
-        settings = self.settings
-        self._log, self._caller = log, caller
-        self._shared = Shared(
-            settings, log.layout.partitions, caller.providers.traits, caller.refusal, log.record_limits
+        settings, faults, cluster, count = self.settings, self.faults, log.cluster, log.layout.partitions
+        self._shared = Shared(settings, count, caller.providers.traits, caller.refusal, log.record_limits)
+        resources = LedgerResources(self._shared, log, faults=faults)
+        self._runner = runner = Runner(caller.perform, resources.clock, self._observer)
+        membership = Membership(cluster, settings.names.workers_group, self.client_id)
+        self._agents = Agents(settings, cluster, membership, folder, runner.start, faults, SUBMIT_DRAIN_S)
+        self._poll_events = PollEventSender(cluster, settings.names.polls, faults)
+        group = GroupConnection(
+            owns=membership.owns,
+            on_assignment=lambda owned: caller.providers.set_share(max(len(owned), 1) / count),
+            submit=self._agents.submit,
+            send_poll_events=self._poll_events.send,
         )
-        resources = LedgerResources(self._shared, log, faults=self.faults)
-        self._runner = Runner(caller.perform, resources.clock, self._observer)
-        self._membership = Membership(log.cluster, settings.names.workers_group, self.client_id)
-        self._agents = Agents(
-            settings,
-            log.cluster,
-            self._membership,
-            folder,
-            self._runner.start,
-            self.faults,
-            SUBMIT_DRAIN_S,
-        )
-        self._poll_events = PollEventSender(log.cluster, settings.names.polls, self.faults)
-        self._partitions = Partitions(resources, self._runner, self, folder.open, self._observer)
-        self._housekeeping = Housekeeping(log, self._partitions, self.faults)
-        self._topics = TopicMonitor(log, self.faults, self._wake_ledgers)
+        self._partitions = Partitions(resources, runner, group, folder.open, self._observer)
+        self._housekeeping = Housekeeping(log, self._partitions, faults)
+        self._topics = TopicMonitor(log, self._partitions, faults)
 
     async def _serve(self, stop: asyncio.Event) -> None:
         services = (self._agents.run(self._partitions), self._poll_events.run(), self._topics.run())
@@ -144,30 +131,6 @@ class Worker:
         if not self._log.inputs[self.settings.names.requests].adopted:
             return f"{self.settings.names.requests} was recreated, and intake has stopped"
         return None
-
-    def _wake_ledgers(self) -> None:
-        for ledger in self._partitions.ledgers.values():
-            ledger.wake()
-
-    # The GroupConnection interface.
-
-    async def owns(self, partition: int) -> bool:
-        return await self._membership.owns(partition)
-
-    def on_assignment(self, partitions: Collection[int]) -> None:
-        self._caller.providers.set_share(max(len(partitions), 1) / self._shared.partitions)
-
-    def submit(self, calls: list[Call]) -> None:
-        self._agents.submit(calls)
-
-    def send_poll_events(self, partition: int, due: list[Due]) -> None:
-        self._poll_events.send(partition, due)
-
-
-def _tune_garbage_collector() -> None:
-    """Makes collections rare. What is loaded by now stays, and reference counts free a job's objects."""
-    gc.freeze()
-    gc.set_threshold(5000)
 
 
 async def serve(settings: Settings, stop: asyncio.Event, ready: asyncio.Event | None = None) -> None:
