@@ -4,25 +4,28 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
+import faust
 import msgspec
 import structlog
 from aiokafka import errors
 
 from fetchline.agents.assignor import Assignor, Claim
-from fetchline.agents.faust_options import faust_options
 from fetchline.agents.faust_overrides import App
 from fetchline.agents.membership import Membership
 from fetchline.core.calls import Call
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.faults import FaultKind, Faults
-from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.cluster import METADATA_MAX_AGE_S, Cluster
 from fetchline.kafka.errors import RetriableError, kafka_errors
 from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.messages.due import Due
 from fetchline.settings import Settings
+from fetchline.settings.kafka import KafkaSettings
 
+_NEVER_S = 10**9
 _RESTART_S = 1
 _SUBMIT_AGENT_S = 0.25
 _STOP_TIMEOUT_S = 2
@@ -169,7 +172,7 @@ class Agents:
         def claim() -> Claim:
             return Claim(self._generation, partitions.assigned or frozenset(), self.folder.stored())
 
-        options = faust_options(self.settings.kafka, self.cluster, self.folder.path, self.drain_s)
+        options = _faust_options(self.settings.kafka, self.cluster, self.folder.path, self.drain_s)
         app = App(names.workers_group, loop=asyncio.get_running_loop(), **options)
         app.assignor = Assignor(app, names.polls, self.settings.kafka.partitions, claim)
 
@@ -209,3 +212,48 @@ async def _until_failure(app: Any, *tasks: "asyncio.Future[None]") -> BaseExcept
         failure: BaseException | None = app.failure or next(filter(None, ended), None)
         if failure:
             return failure
+
+
+def _faust_options(kafka: KafkaSettings, cluster: Cluster, folder: Path, drain_s: float) -> dict[str, Any]:
+    """The keyword arguments for `App`. `drain_s` is how long a worker may delay a rebalance."""
+    rebalance_timeout_s = drain_s + 8
+    return {
+        "broker": [f"kafka://{server}" for server in cluster.trusted_servers],
+        "broker_client_id": cluster.options["client_id"],
+        "broker_credentials": _credentials(cluster.options),
+        "broker_session_timeout": kafka.session_timeout_s,
+        # This is also how soon a worker learns that another has joined or left.
+        "broker_heartbeat_interval": min(kafka.session_timeout_s / 4, 1),
+        # Faust does not poll while it has no partitions, and would then leave the group for good.
+        "broker_max_poll_interval": _NEVER_S,
+        "broker_rebalance_timeout": rebalance_timeout_s,
+        "broker_request_timeout": max(kafka.session_timeout_s, rebalance_timeout_s) + 5,
+        "consumer_max_fetch_size": 256 * 1024,
+        # Faust's consumer ignores leader epochs, so only newer metadata moves it off a deposed leader.
+        "consumer_metadata_max_age_ms": METADATA_MAX_AGE_S * 1000,
+        "datadir": folder / "faust",
+        "processing_guarantee": "at_least_once",
+        "key_serializer": "raw",
+        "value_serializer": "raw",
+        "stream_recovery_delay": 0,
+        "stream_wait_empty": False,
+        # With no standbys Faust ignores the app's assignor. There is no table, so nothing is replicated.
+        "table_standby_replicas": 1,
+        "topic_allow_declare": False,
+        "topic_disable_leader": True,
+        "web_enabled": False,
+        "worker_redirect_stdouts": False,
+    }
+
+
+def _credentials(options: dict[str, Any]) -> Any:
+    """Faust's login. With SASL, the TLS context must be on it, or Faust connects in plain text."""
+    context = options.get("ssl_context")
+    if "sasl_mechanism" not in options:
+        return context and faust.SSLCredentials(context)
+    return faust.SASLCredentials(
+        username=options["sasl_plain_username"],
+        password=options["sasl_plain_password"],
+        mechanism=options["sasl_mechanism"],
+        ssl_context=context,
+    )

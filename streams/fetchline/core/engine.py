@@ -17,7 +17,6 @@ from fetchline.core.jobs.routing import route
 from fetchline.core.jobs.scheduler import Scheduler
 from fetchline.core.jobs.states import State
 from fetchline.core.jobs.timers import Timers
-from fetchline.core.providers.account_alerts import publish_account_alerts
 from fetchline.core.providers.accounts import AccountReply
 from fetchline.core.state import positions, queues
 from fetchline.core.state.command_rows import StoredCommand
@@ -28,6 +27,7 @@ from fetchline.core.state.job_rows import Job, JobKey
 from fetchline.core.state.table import all_rows
 from fetchline.core.step import Batch, Finished, Gap, Input, Position, Received, TopicSeen
 from fetchline.messages.events import AlertKind, Event
+from fetchline.messages.reasons import Code
 
 Starting = Literal["all", "no_submits", "nothing"]
 """Which calls a step may start. A worker stops its submits before it hands a partition over."""
@@ -186,7 +186,7 @@ class Engine:
     def _close_step(self, must_commit: bool) -> Batch:
         context = self._context
         context.domains.save_touched()
-        publish_account_alerts(context)
+        self._publish_account_alerts()
         sweeping = self._commands.is_sweeping or self.progress.sweep is not None
         self.wake_at = context.now if sweeping else min(self.wake_at, self._timers.next_at())
         oldest = context.index.first(queues.AGE)
@@ -196,6 +196,31 @@ class Engine:
         batch, context.batch = context.batch, Batch()
         batch.changes = context.table.take_changes(committing=must_commit or bool(batch.records))
         return batch
+
+    def _publish_account_alerts(self) -> None:
+        """Publishes an alert for each account whose breaker differs from what was last published.
+
+        One of a worker's partitions raises the alert and records it in its progress row. It is therefore
+        committed exactly once, and whichever worker has that partition later can clear it.
+        """
+        context = self._context
+        raised, accounts = self.progress.account_alerts, context.shared.accounts
+
+        def alert(name: str, code: Code, detail: str, *, firing: bool) -> None:
+            fields = {"provider": name, "reason": code, "owner": code.owner}
+            context.alert("provider_account", f"provider:{name}", detail, firing=firing, **fields)
+
+        for name in [name for name in raised if name not in accounts]:
+            alert(name, raised.pop(name), "the provider is no longer in the settings", firing=False)
+        for name, account in accounts.items():
+            published = raised.get(name)
+            if published and account.breaker.is_healthy:
+                account.alerting.discard(context.partition)
+                alert(name, raised.pop(name), "the account works again", firing=False)
+            elif account.open_for and account.open_for != published and (published or not account.has_alert):
+                account.alerting.add(context.partition)
+                raised[name] = account.open_for
+                alert(name, account.open_for, account.breaker.detail, firing=True)
 
     def _stored_leases(self, disk: Disk) -> dict[str, int]:
         """The token of each leased job, by name."""

@@ -21,9 +21,8 @@ from fetchline.faults import Faults
 from fetchline.kafka.errors import RetriableError
 from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.health import LedgerHealth
-from fetchline.ledger.inputs import LedgerInputs
+from fetchline.ledger.inputs import LedgerInputs, Mailbox
 from fetchline.ledger.log import Log
-from fetchline.ledger.mailbox import Mailbox
 from fetchline.ledger.replay import Checkpoint, LocalStore, catch_up, write_with_checkpoint
 
 # With this many calls in flight, a worker lingers for more results before each step.

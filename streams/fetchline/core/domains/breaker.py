@@ -46,23 +46,18 @@ class Breaker(Struct, omit_defaults=True, gc=False):
         return None if self.needs_review or self.probe else self.probe_at
 
     def count_failure(self, code: Code, detail: str, policy: Policy, now: float) -> None:
-        """Counts a job's first failure while the breaker is closed, and opens it at the policy's limit."""
+        """Counts a failure. It opens at the policy's limit, and after a failed probe for twice as long."""
         self.failures += 1
         self.code, self.detail = code, detail
-        if self.failures >= policy.breaker_failures:
-            self.opened_at = now
+        if self.state == "half_open":
+            self.cooloff_s = doubled_cooloff_s(self.cooloff_s, self.cooloff_s, MAX_COOLOFF_S)
+        elif self.failures >= policy.breaker_failures:
+            self.opened_at, self.cooloff_s = now, policy.breaker_cooloff_s
             self.resumed_by, self.resumed_at, self.note = None, 0, None
-            self._open(policy.breaker_cooloff_s, policy, now)
-
-    def fail_probe(self, code: Code, detail: str, policy: Policy, now: float) -> None:
-        """Opens the breaker again, for twice as long."""
-        self.failures += 1
-        self.code, self.detail = code, detail
-        self._open(doubled_cooloff_s(self.cooloff_s, self.cooloff_s, MAX_COOLOFF_S), policy, now)
-
-    def schedule_next_probe(self, policy: Policy, now: float) -> None:
-        """Allows another probe soon, because the last was redirected to a domain where it may be held up."""
-        self.probe_at = now + min(self.cooloff_s, policy.attempt_timeout_s)
+        else:
+            return
+        self.state, self.probe, self.probe_at = "open", None, now + self.cooloff_s
+        self.needs_review = code in policy.reviewed_codes
 
     def close(self) -> None:
         self.state, self.failures, self.probe, self.needs_review = "closed", 0, None, False
@@ -84,8 +79,3 @@ class Breaker(Struct, omit_defaults=True, gc=False):
         elif not resumed:
             self.probe_at = min(self.probe_at, now + cooloff_s)
         self.cooloff_s = cooloff_s
-
-    def _open(self, cooloff_s: float, policy: Policy, now: float) -> None:
-        self.state, self.probe = "open", None
-        self.cooloff_s, self.probe_at = cooloff_s, now + cooloff_s
-        self.needs_review = self.code in policy.reviewed_codes

@@ -48,8 +48,9 @@ class BreakerTransitions:
     def leave_domain(self, domain: Domain, job: Job) -> None:
         """Notes that the job is moving to another domain. Its result still counts for its own domain."""
         if job.probing and job.hop_domain is None:
-            policy = self._context.settings.policy_of(domain.name)
-            domain.breaker.schedule_next_probe(policy, self._context.now)
+            # Another probe may go soon, because this one may be held up on the other domain.
+            timeout_s = self._context.settings.policy_of(domain.name).attempt_timeout_s
+            domain.breaker.probe_at = self._context.now + min(domain.breaker.cooloff_s, timeout_s)
             job.probing_own_domain = True
         job.probing = False
 
@@ -142,20 +143,16 @@ class BreakerTransitions:
         context, breaker = self._context, domain.breaker
         policy = context.settings.policy_of(domain.name)
         was_closed = breaker.state == "closed"
-        if breaker.state == "half_open" and probing:
-            breaker.fail_probe(code, detail, policy, context.now)
-        elif was_closed and first and policy.breaker_failures:
-            breaker.count_failure(code, detail, policy, context.now)
-        else:
+        is_failed_probe = breaker.state == "half_open" and probing
+        if not (is_failed_probe or (was_closed and first and policy.breaker_failures)):
             return False
+        breaker.count_failure(code, detail, policy, context.now)
         if breaker.state == "open":
             context.batch.stopped_domains.add(domain.name)
             until = None if breaker.needs_review else format_time(breaker.probe_at)
             context.event("breaker_opened", domain.name, reason=code, detail=detail, until=until)
             if was_closed:
-                wait = (
-                    "until an operator resumes it" if breaker.needs_review else f"for {breaker.cooloff_s:g} s"
-                )
+                wait = f"for {breaker.cooloff_s:g} s" if until else "until an operator resumes it"
                 summary = f"{breaker.failures} jobs failed in a row; open {wait}: {detail}"
                 self._alert(domain, AlertChange("breaker_open", "firing", code, summary))
         self.publish_row(domain)
@@ -165,15 +162,9 @@ class BreakerTransitions:
         self._context.batch.send(Record(self._context.names.breakers, None, domain.name.encode(), value))
 
     def _alert(self, domain: Domain, change: AlertChange) -> None:
-        settings, firing = self._context.settings, self._context.table.progress.alerts
-        firing[change.alert] = firing.get(change.alert, 0) + (1 if change.status == "firing" else -1)
-        self._context.event(
-            "alert",
-            domain.name,
-            alert=change.alert,
-            status=change.status,
-            source=settings.source_of(domain.name),
-            owner=settings.policy_of(domain.name).owner,
-            reason=change.reason,
-            detail=change.detail,
-        )
+        context, firing = self._context, change.status == "firing"
+        counts = context.table.progress.alerts
+        counts[change.alert] = counts.get(change.alert, 0) + (1 if firing else -1)
+        source, policy = context.settings.source_of(domain.name), context.settings.policy_of(domain.name)
+        fields = {"source": source, "owner": policy.owner, "reason": change.reason}
+        context.alert(change.alert, domain.name, change.detail, firing=firing, **fields)

@@ -185,11 +185,8 @@ def _rise(sample: Tally, usual: Tally, code: Code | None) -> float:
 
 def _evidence(sample: Tally, usual: Tally, code: Code | None) -> float:
     """How much better two rates of failure explain the counts than one does."""
-    return (
-        _log_likelihood(sample, code)
-        + _log_likelihood(usual, code)
-        - _log_likelihood(_pooled((sample, usual)), code)
-    )
+    with_two_rates = _log_likelihood(sample, code) + _log_likelihood(usual, code)
+    return with_two_rates - _log_likelihood(_pooled((sample, usual)), code)
 
 
 def _log_likelihood(tally: Tally, code: Code | None) -> float:

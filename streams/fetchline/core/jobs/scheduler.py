@@ -60,9 +60,8 @@ class Scheduler:
             if account:
                 account.stop_waiting(CallKind.POLL, context.partition)
             return False
-        if account and not self._is_open(
-            account.poll_opens_at(context.partition, queues.time_of(item), context.now)
-        ):
+        due_at = queues.time_of(item)
+        if account and not self._is_open(account.poll_opens_at(context.partition, due_at, context.now)):
             return False
         if start:
             job = context.table.require(Job, queues.name_of(item))
