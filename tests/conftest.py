@@ -1,4 +1,4 @@
-pytest_plugins = ["tests.support.broker", "tests.support.kafka", "tests.support.deployment"]
+pytest_plugins = ["tests.support.kafka", "tests.support.broker", "tests.support.deployment"]
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -5,6 +5,7 @@ else the local broker, which also stands in for a container that does not start.
 the tests that need it fail.
 """
 
+import asyncio
 import contextlib
 import os
 import socket
@@ -14,7 +15,10 @@ from pathlib import Path
 import pytest
 
 from fetchline.local.broker import HOST, SINGLE_NODE_PROPERTIES, LocalBroker, free_port
-from fetchline.local.jars import KAFKA_VERSION
+from fetchline.local.jars import KAFKA_VERSION, kafka_jars
+from fetchline.local.java import QUICK_START
+from fetchline.settings import settings_from
+from tests.support.kafka import ensure_topics
 
 VARIABLE = "TEST_KAFKA_BOOTSTRAP"
 SHARED = pytest.StashKey[dict]()
@@ -54,6 +58,7 @@ def _shared_broker(config):
 
 
 def _start(config, cleanup):
+    _share_kafkas_classes()
     if _docker_answers():
         try:
             with contextlib.ExitStack() as attempt:
@@ -64,6 +69,24 @@ def _start(config, cleanup):
             lines = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
             config.stash[CONTAINER_FAULT] = "\n".join(lines)
     return _start_local(cleanup)
+
+
+def _share_kafkas_classes():
+    """Halves the cost of each broker that the tests start, with an archive of Kafka's loaded classes.
+
+    Java ignores an archive that does not match its own release or the class path.
+    """
+    archive = kafka_jars()[0].with_name("classes.jsa")
+    if not archive.exists():
+        with tempfile.TemporaryDirectory(dir=archive.parent) as folder:
+            made = Path(folder, archive.name)
+            options = [*QUICK_START, f"-XX:ArchiveClassesAtExit={made}"]
+            with LocalBroker(Path(folder), java_options=options) as broker:
+                asyncio.run(ensure_topics(settings_from({"kafka": {"bootstrap": broker.bootstrap}})))
+            if made.exists():  # some builds of Java cannot make one
+                made.replace(archive)
+    if archive.exists():
+        os.environ["JAVA_TOOL_OPTIONS"] = f'"-XX:SharedArchiveFile={archive}" -Xlog:cds*=off'
 
 
 def _docker_answers():
