@@ -43,8 +43,8 @@ class CallContext:
         self.job_id = call.provider_job_id
         self.captured = dict(call.captured)
         self.cost: float | None = None
-        self.tokens: set[str] = set()
-        """The reference tokens seen so far. They give access to stored output, so they are masked."""
+        self.item_scopes: list[Scope] = []
+        """The scopes of the items that `tokens` has not searched yet."""
         self.last_json_reply = b""
         self.scope = request_scope(self.description, account.options, call.request, call.formats)
         self.scope.update(
@@ -55,6 +55,7 @@ class CallContext:
             timeout_ms=int(call.timeout_s * 800),
         )
         self._deadline = asyncio.get_running_loop().time() + call.timeout_s
+        self._tokens: set[str] = set()
         self._reads: dict[tuple[str | None, str], bytes] = {}
 
     async def request_json(
@@ -143,13 +144,18 @@ class CallContext:
         return seconds
 
     def mask(self, text: str) -> str:
-        return self.account.credentials.mask(text, self.tokens)
+        return self.account.credentials.mask(text, self.tokens())
 
-    def collect_tokens(self, scope: Scope) -> None:
-        """Records the reference tokens of the scope's item, so that `mask` hides them."""
-        for content in self.description.formats.values():
-            if content.ref and isinstance(token := content.ref(scope), str):
-                self.tokens.add(token)
+    def tokens(self) -> set[str]:
+        """Returns the reference tokens of the items seen so far, which give access to stored output.
+
+        They are looked up only on demand, because most calls have nothing to mask.
+        """
+        while self.item_scopes:
+            scope = self.item_scopes.pop()
+            found = (select(content.ref, scope) for content in self.description.formats.values())
+            self._tokens.update(token for token in found if isinstance(token, str))
+        return self._tokens
 
     def _build_request(
         self, phase: Phase, route: ApiRoute, scope: Scope, target: str | None = None
@@ -249,7 +255,7 @@ class CallContext:
         site, result = self.description.site, self.description.result
         listed = site.pages.items(scope) if site else None
         for item in [select(result.item, scope), *(listed if isinstance(listed, list) else ())]:
-            self.collect_tokens(scope | {"item": item})
+            self.item_scopes.append(scope | {"item": item})
         url = self.mask(self.account.origin + outgoing.target)
         sent = self.mask((outgoing.body or b"").decode())
         try:

@@ -39,7 +39,7 @@ async def submit(context: CallContext) -> CallResult:
         return await read_result(context, scope)
     except CallEnded as ended:
         context.cache_reads()
-        if context.tokens:
+        if context.tokens():
             context.captured[_FINISHED_IN_SUBMIT] = True
         return _without_resubmit(context, ended.result)
 
@@ -112,7 +112,7 @@ def _read_state(context: CallContext, phase: Phase, scope: Scope) -> ReplyRule |
         if value is not None and len(as_text(value)) <= _MAX_CAPTURED_CHARS:
             context.captured[name] = value
     if context.description.result.reference:
-        context.collect_tokens(scope | {"item": select(context.description.result.item, scope)})
+        context.item_scopes.append(scope | {"item": select(context.description.result.item, scope)})
     return first_rule((_site_job(context) or job).rules, phase, scope)
 
 

@@ -78,6 +78,8 @@ class ProviderClient:
             raise httpx.DecodingError("it is a redirect, which is never followed") from None
         # The transport has read and decompressed the body, so it need not pass through httpx's decoders.
         body = b"".join([chunk async for chunk in cast(httpx.AsyncByteStream, response.stream)])
+        # The response and its stream refer to each other, which would leave the body to the cycle collector.
+        del response.stream
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in response.headers.raw}
         return Reply(response.status_code, headers, body)
 

@@ -60,7 +60,7 @@ async def read_result(context: CallContext, scope: Scope) -> Response:
 async def read_item(context: CallContext, scope: Scope, url: str | None) -> Response:
     """Turns the scope's `item` into a response, after the rules of `result` have passed it."""
     result = context.description.result
-    context.collect_tokens(scope)
+    context.item_scopes.append(scope)
     rule = first_rule(result.rules, "read", scope)
     if rule is not None and rule.then != DONE:
         raise CallEnded(context.apply_rule(rule, scope, "the page failed"))
