@@ -15,12 +15,12 @@ import zlib
 import msgspec
 
 from fetchline.core.domains.robots import allows, crawl_delay, rules_for
-from fetchline.fetchers.direct.codings import STEP_BYTES, decode
+from fetchline.fetchers.codings import STEP_BYTES, decode
 from fetchline.fetchers.direct.cookies import CookieJar
-from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.redirects import location_of, refresh_of
 from fetchline.fetchers.direct.target import target_of
 from fetchline.fetchers.direct.wire import ResponseHead, ResponseReader
+from fetchline.fetchers.failure import FetchError
 from fetchline.fetchers.retry_after import MAX_WAIT_S, parse_retry_after
 from fetchline.messages.urls import mask_password, parse_url
 from fetchline.pages.untyped_json import parse_lenient_json

@@ -8,7 +8,7 @@ import zlib
 import brotli
 import pytest
 
-from fetchline.fetchers.direct.codings import zstd
+from fetchline.fetchers.codings import zstd
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.messages.reasons import Code
 from tests.support.fetching import fetching, until

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fetchline.fetchers.direct.codings import decode, zstd
-from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.codings import decode, zstd
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 from tests.support.fuzzing import WORDS, read_response
 from tests.support.sites import head

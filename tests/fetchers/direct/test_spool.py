@@ -1,8 +1,8 @@
 import pytest
 from structlog.testing import capture_logs
 
-from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.spool import NEVER_SPILLED_BYTES, MemoryBudget, Spool
+from fetchline.fetchers.failure import FetchError
 
 
 def test_a_temporary_file_that_cannot_be_written_is_logged_with_its_cause(monkeypatch, tmp_path):

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.redirects import location_of
 from fetchline.fetchers.direct.target import target_of
 from fetchline.fetchers.direct.wire import ResponseHead
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.urls import mask_password, origin_of, parse_url
 from tests.support.fetching import fetching
 

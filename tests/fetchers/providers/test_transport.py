@@ -13,8 +13,7 @@ import brotli
 import pytest
 
 from fetchline.core.calls import Running
-from fetchline.fetchers.direct import client
-from fetchline.fetchers.providers import Outgoing
+from fetchline.fetchers.providers import Outgoing, transport
 from tests.support.fetching import Authority
 from tests.support.providers import code_of, driving
 from tests.support.sites import Sites, endless, hang, head, raw, reset, status, tunnel_to
@@ -75,7 +74,7 @@ async def test_a_kept_connection_that_drops_repeats_a_poll_and_never_a_submit(si
 
 
 async def test_only_a_submit_avoids_a_connection_that_has_been_idle(sites, monkeypatch):
-    monkeypatch.setattr(client, "SAFE_IDLE_S", 0)
+    monkeypatch.setattr(transport, "SAFE_IDLE_S", 0)
     async with api(sites, PENDING) as driver:
         for call in (driver.submit, driver.poll, driver.submit):
             await call()

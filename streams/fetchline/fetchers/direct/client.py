@@ -1,74 +1,64 @@
-"""Sends one request, and returns the response's head and its whole, decompressed body."""
+"""Sends one GET request, and returns its head and its whole, decompressed body."""
 
 import asyncio
 import os
 import re
 
-from fetchline.fetchers.direct.codings import MAX_CODINGS, codings_of
+from fetchline.fetchers.codings import MAX_CODINGS, codings_of
 from fetchline.fetchers.direct.connection import Connection, FetchLimits, Transfer
 from fetchline.fetchers.direct.decoder import BodyDecoder
 from fetchline.fetchers.direct.dialer import Dialer
-from fetchline.fetchers.direct.failure import CodingError, FetchError, UnsentError, too_large
-from fetchline.fetchers.direct.guard import AddressGuard
 from fetchline.fetchers.direct.pool import ConnectionPool
 from fetchline.fetchers.direct.proxy import Proxies
 from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import Target, WebOrigin
 from fetchline.fetchers.direct.wire import ResponseHead
+from fetchline.fetchers.failure import FetchError, too_large
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
-
-SAFE_IDLE_S = 1.5
-"""A server is unlikely to be closing a connection that has been idle this briefly. Gunicorn waits 2 s."""
 
 _HTML_START = re.compile(rb"<html[\s>]", re.IGNORECASE)
 _HTML_END = re.compile(rb"</html", re.IGNORECASE)
 
 
-class HttpClient:
-    """An HTTP/1.1 client that connects only to addresses that its guard permits, or to the egress proxy.
+class GuardedClient:
+    """An HTTP client that connects only to addresses that the guard permits, or to the egress proxy."""
 
-    Provider calls use it without a guard, because the operator has named their origins.
-    """
-
-    def __init__(
-        self, network: NetworkSettings, guard: AddressGuard | None, resolver: Resolver | None = None
-    ) -> None:
+    def __init__(self, network: NetworkSettings, resolver: Resolver | None = None) -> None:
         self._proxies = Proxies(os.environ)
-        self._dialer = Dialer(network, guard, resolver)
+        self._dialer = Dialer(network, resolver)
         self._pool = ConnectionPool()
         self._memory_budget = MemoryBudget()
         self._decoder = BodyDecoder()
 
-    async def request(
-        self, method: str, target: Target, header_lines: bytes, limits: FetchLimits, content: bytes = b""
+    async def get(
+        self, target: Target, header_lines: bytes, limits: FetchLimits
     ) -> tuple[ResponseHead, bytes]:
-        """Returns the response, or raises FetchError. If the status is 300 or more, a bad body is dropped."""
+        """Fetches the target, or raises FetchError. If the status is 300 or more, a bad body is dropped."""
         origin = target.origin
         proxy = self._proxies.choose(origin)
         forwarded = proxy is not None and not origin.secure
-        path, login = (target.resource, proxy.authorization) if proxy and forwarded else (target.path, "")
-        start = f"{method} {path} HTTP/1.1\r\nHost: {target.authority}\r\n{login}"
-        message = start.encode() + header_lines + b"\r\n" + content
+        if proxy is not None and forwarded:
+            start = f"GET {target.resource} HTTP/1.1\r\nHost: {target.authority}\r\n{proxy.authorization}"
+        else:
+            start = f"GET {target.path} HTTP/1.1\r\nHost: {target.authority}\r\n"
+        message = start.encode() + header_lines + b"\r\n"
         body = Spool(self._memory_budget)
         try:
-            idle = self._pool.acquire(origin, None if limits.repeatable else SAFE_IDLE_S)
+            idle = self._pool.acquire(origin)
             transfer = None if idle is None else await self._transfer(origin, idle, message, limits, body)
-            if transfer is None or (limits.repeatable and transfer.met_stale_connection):
+            if transfer is None or transfer.met_stale_connection:
                 if body.size:
                     body.close()
                     body = Spool(self._memory_budget)
-                try:
-                    fresh = await self._dialer.open(origin, proxy, limits)
-                except FetchError as error:
-                    raise UnsentError(error.code, error.detail) from None
+                fresh = await self._dialer.open(origin, proxy, limits)
                 transfer = await self._transfer(origin, fresh, message, limits, body)
             head = transfer.reader.head
             if head is None:
                 raise transfer.error or transfer.reader.incomplete("closed")
             if forwarded and head.status == 407:
-                raise UnsentError(Code.CONNECT, "the proxy wants other credentials: status 407")
+                raise FetchError(Code.CONNECT, "the proxy wants other credentials: status 407")
             try:
                 return head, await self._whole_body(head, transfer, body, limits)
             except FetchError:
@@ -106,7 +96,7 @@ class HttpClient:
             raise error
         codings = codings_of(head.headers)
         if len(codings) > MAX_CODINGS:
-            raise CodingError(Code.UNDECODABLE, f"the body is compressed {len(codings)} times over")
+            raise FetchError(Code.UNDECODABLE, f"the body is compressed {len(codings)} times over")
         data = await self._decoder.decode(codings, body, limits, truncated) if codings else body.read()
         if len(data) > limits.max_body_bytes and not limits.truncate_body:
             raise too_large(limits.max_body_bytes)

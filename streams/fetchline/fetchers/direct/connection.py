@@ -6,10 +6,10 @@ from typing import cast
 
 from msgspec import Struct
 
-from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
 from fetchline.fetchers.direct.tls import describe_error
 from fetchline.fetchers.direct.wire import ResponseReader
+from fetchline.fetchers.failure import FetchError, too_large
 from fetchline.messages.reasons import Code
 
 # Once the status is known, the body of a redirect or of an error is worth only a short wait.
@@ -27,8 +27,6 @@ class FetchLimits(Struct, gc=False):
     max_body_bytes: int
     truncate_body: bool = False
     """Whether a body over the limit is truncated instead of refused."""
-    repeatable: bool = True
-    """Whether sending the request twice is harmless. It is false for a provider's submit."""
 
     @property
     def max_encoded_bytes(self) -> int:

@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 from io import BytesIO
 
-from fetchline.fetchers.direct.codings import decode
+from fetchline.fetchers.codings import decode
 from fetchline.fetchers.direct.connection import FetchLimits
-from fetchline.fetchers.direct.failure import FetchError, too_large
 from fetchline.fetchers.direct.spool import Spool
+from fetchline.fetchers.failure import FetchError, too_large
 from fetchline.messages.reasons import Code
 
 INLINE_BYTES = 1024 * 1024

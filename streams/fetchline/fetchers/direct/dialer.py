@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 from fetchline.fetchers.direct.connection import Connection, FetchLimits
-from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.guard import AddressGuard, address_refused
 from fetchline.fetchers.direct.proxy import Proxy
 from fetchline.fetchers.direct.resolver import CachingResolver, Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import WebOrigin
 from fetchline.fetchers.direct.tls import client_context, handshake_failure
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 from fetchline.settings.network import NetworkSettings
 
@@ -25,17 +25,14 @@ PROXIED_LOOKUP_S = 2.0
 class Dialer:
     """Resolves a host, applies the address guard, connects, and sets up TLS and the proxy tunnel."""
 
-    def __init__(
-        self, network: NetworkSettings, guard: AddressGuard | None, resolver: Resolver | None
-    ) -> None:
-        self._guard = guard
+    def __init__(self, network: NetworkSettings, resolver: Resolver | None) -> None:
+        self._guard = AddressGuard(network.allow_private)
         self._resolver = CachingResolver(network.addresses, resolver)
         self._tls = client_context(network.ca_file)
 
     async def open(self, origin: WebOrigin, proxy: Proxy | None, limits: FetchLimits) -> Connection:
-        """Returns a new connection that is ready for a request, or raises FetchError."""
-        if self._guard and proxy is not None:
-            await self._check_proxied(self._guard, origin.host, limits)
+        if proxy is not None:
+            await self._check_proxied(origin.host, limits)
         peer = origin if proxy is None else proxy.origin
         name = str(origin) if proxy is None else f"the proxy {peer}"
         timeout_s = min(limits.connect_timeout_s, limits.deadline - asyncio.get_running_loop().time())
@@ -44,7 +41,7 @@ class Dialer:
         try:
             async with asyncio.timeout(timeout_s):
                 addresses = await self._resolver.addresses(peer.host)
-                if self._guard and proxy is None:
+                if proxy is None:
                     addresses = self._guard.permitted_addresses(peer.host, addresses)
                 code, stage = Code.TIMEOUT, f"connecting to {name}"
                 connection = await _connect(addresses, peer.port, name)
@@ -69,7 +66,7 @@ class Dialer:
     def close(self) -> None:
         self._resolver.close()
 
-    async def _check_proxied(self, guard: AddressGuard, host: str, limits: FetchLimits) -> None:
+    async def _check_proxied(self, host: str, limits: FetchLimits) -> None:
         """Refuses a host if any of its addresses is refused, because the proxy may choose any of them.
 
         A name that does not resolve is allowed: behind a proxy, outside names often do not.
@@ -81,7 +78,7 @@ class Dialer:
         except (FetchError, TimeoutError):
             addresses = ("127.0.0.1",) if f".{host}".removesuffix(".").endswith(".localhost") else ()
         for address in addresses:
-            if not guard.permits(address):
+            if not self._guard.permits(address):
                 raise address_refused(host, address)
 
     async def _start_tls(self, connection: Connection, peer: WebOrigin, name: str, timeout_s: float) -> None:

@@ -6,16 +6,15 @@ import time
 
 from fetchline.core.calls import Call, CallKind, Failed, Redirected, Response, RobotsRead
 from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for
-from fetchline.fetchers.direct.client import HttpClient
+from fetchline.fetchers.direct.client import GuardedClient
 from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.direct.cookies import CookieJar
-from fetchline.fetchers.direct.failure import FetchError
-from fetchline.fetchers.direct.guard import AddressGuard
 from fetchline.fetchers.direct.headers import RequestHeaders
 from fetchline.fetchers.direct.redirects import is_redirect, location_of, refresh_of
 from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.target import Target, target_of
 from fetchline.fetchers.direct.wire import ResponseHead
+from fetchline.fetchers.failure import FetchError
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code, code_for_status
 from fetchline.settings import Settings
@@ -36,7 +35,7 @@ class DirectFetcher:
         self._settings = settings
         self._loop = asyncio.get_running_loop()
         self._headers = RequestHeaders(settings)
-        self._client = HttpClient(settings.network, AddressGuard(settings.network.allow_private), resolver)
+        self._client = GuardedClient(settings.network, resolver)
 
     async def fetch(self, call: Call) -> Response | Redirected | RobotsRead | Failed:
         """Runs one call within `call.timeout_s`. Any fault of the site is returned as `Failed`."""
@@ -67,7 +66,7 @@ class DirectFetcher:
         chain = [*map(target_of, call.trail), target]
         cookies = CookieJar(call.cookies).header_for(target) if call.cookies else ""
         lines = self._headers.for_policy(policy).lines(chain, cookies, call.validators)
-        head, body = await self._client.request("GET", target, lines, limits)
+        head, body = await self._client.get(target, lines, limits)
 
         if head.status == 200:
             next_url = refresh_of(head, body, target)
@@ -110,7 +109,7 @@ class DirectFetcher:
                 max_wait_s = (deadline - now) / 2
                 await asyncio.sleep(min(requested_at[target.origin.host] + call.spacing_s - now, max_wait_s))
             lines = headers.lines(chain, jar.header_for(target))
-            head, body = await self._client.request("GET", target, lines, limits)
+            head, body = await self._client.get(target, lines, limits)
             requested_at[target.origin.host] = self._loop.time()
             if not is_redirect(head.status):
                 break

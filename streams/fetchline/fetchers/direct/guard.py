@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 
 # These come from IANA's special-purpose registries. Python's `is_global` differs between its releases.

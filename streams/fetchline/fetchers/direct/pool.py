@@ -23,11 +23,9 @@ class ConnectionPool:
         self._by_age: OrderedDict[Connection, tuple[WebOrigin, float]] = OrderedDict()
         self._sweep: asyncio.TimerHandle | None = None
 
-    def acquire(self, origin: WebOrigin, max_idle_s: float | None) -> Connection | None:
+    def acquire(self, origin: WebOrigin) -> Connection | None:
         """Returns the origin's most recently used connection, which is the least likely to be stale."""
         while idle := self._by_origin.get(origin):
-            if max_idle_s is not None and time.monotonic() - self._by_age[idle[-1]][1] > max_idle_s:
-                return None
             connection = idle.pop()
             del self._by_age[connection]
             if not idle:

@@ -5,9 +5,9 @@ import re
 import ada_url
 from selectolax.lexbor import LexborHTMLParser
 
-from fetchline.fetchers.direct.failure import FetchError
 from fetchline.fetchers.direct.target import Target, target_of
 from fetchline.fetchers.direct.wire import ResponseHead
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import mask_password, parse_url
 

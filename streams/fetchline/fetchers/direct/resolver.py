@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from weakref import WeakValueDictionary
 
-from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import registrable_domain
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import structlog
 
-from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 
 NEVER_SPILLED_BYTES = 64 * 1024

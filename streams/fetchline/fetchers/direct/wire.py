@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from fetchline.fetchers.direct.failure import FetchError
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 
 MAX_HEAD_BYTES = 256 * 1024

@@ -1,7 +1,6 @@
 """The state of one provider call, and the HTTP requests that are made for it."""
 
 import asyncio
-import math
 import time
 from typing import Any
 from urllib.parse import urlencode
@@ -9,14 +8,15 @@ from urllib.parse import urlencode
 import httpx
 
 from fetchline.core.calls import Call, Failed, Running
-from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.providers import http
 from fetchline.fetchers.providers.account import ProviderAccount, TracedRequest
+from fetchline.fetchers.providers.compression import TooLargeError
 from fetchline.fetchers.providers.description import DONE, RUNNING, ApiRoute, Phase, ReplyRule, first_rule
 from fetchline.fetchers.providers.replies import as_number, as_status, default_code, select
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.fetchers.providers.submits import request_scope, submit_body
 from fetchline.fetchers.providers.templates import as_text
+from fetchline.fetchers.providers.transport import RequestLimits
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
 from fetchline.pages.untyped_json import dump_json, parse_lenient_json
@@ -194,8 +194,8 @@ class CallContext:
         # Connecting gets at most half of the time, so that a sent submit has time for its reply.
         left_s = self._deadline - started
         connect_timeout_s = min(self.policy.connect_timeout_s, left_s / 2)
-        limits = FetchLimits(
-            self._deadline, connect_timeout_s, math.inf, account.max_reply_bytes, repeatable=phase != "submit"
+        limits = RequestLimits(
+            self._deadline, connect_timeout_s, account.max_reply_bytes, repeatable=phase != "submit"
         )
         if_unanswered = Code.SUBMIT_UNKNOWN if phase == "submit" else Code.UNAVAILABLE
         reply = None
@@ -210,7 +210,7 @@ class CallContext:
         except httpx.ReadError as error:
             raise self.end_with(if_unanswered, f"the reply to the {phase} was lost: {error}") from None
         except httpx.DecodingError as error:
-            code = if_too_large if isinstance(error, http.TooLargeError) else Code.BAD_REPLY
+            code = if_too_large if isinstance(error, TooLargeError) else Code.BAD_REPLY
             raise self.end_with(code, f"the {phase}'s reply cannot be used: {error}") from None
         except httpx.LocalProtocolError as error:
             raise self.end_with(Code.BAD_REQUEST, f"cannot make the {phase}: {error}") from None

@@ -12,13 +12,5 @@ class FetchError(Exception):
         self.detail = detail
 
 
-class UnsentError(FetchError):
-    """No connection to the server was made, so it cannot have received the request."""
-
-
-class CodingError(FetchError):
-    """The whole response arrived, but its compression is corrupt or truncated."""
-
-
 def too_large(limit: int) -> FetchError:
     return FetchError(Code.CONTENT_TOO_LARGE, f"the body is over `max_body_bytes` ({limit:,})")

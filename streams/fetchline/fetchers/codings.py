@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import brotli  # type: ignore[import-untyped]
 
-from fetchline.fetchers.direct.failure import CodingError
+from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 
 if sys.version_info >= (3, 14):
@@ -35,15 +35,15 @@ def codings_of(headers: dict[str, str]) -> list[str]:
 def decode(coding: str, data: bytes) -> Iterator[bytes]:
     """Yields the decompressed data in pieces, each of which takes a bounded amount of work.
 
-    Raises CodingError if the stream is corrupt or truncated.
+    Raises FetchError if the stream is corrupt or truncated.
     """
     try:
         if data:
             yield from _DECODERS[coding](memoryview(data))
     except EOFError:
-        raise CodingError(Code.INCOMPLETE, f"the {coding} stream stops before its end") from None
+        raise FetchError(Code.INCOMPLETE, f"the {coding} stream stops before its end") from None
     except (zlib.error, brotli.error, zstd.ZstdError) as error:
-        raise CodingError(Code.UNDECODABLE, f"the body is not valid {coding}: {error}") from None
+        raise FetchError(Code.UNDECODABLE, f"the body is not valid {coding}: {error}") from None
 
 
 def _inflate(data: memoryview, wbits: int) -> Iterator[bytes]:
