@@ -5,12 +5,12 @@ import json
 import os
 
 import msgspec
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 from fetchline.messages.request import Expect
-from fetchline.pages import find_expect_error
+from fetchline.pages import find_rules_error
 from fetchline.pages.body import read_body
 from fetchline.pages.fields.prices import amount_in
 from fetchline.pages.identity import canonical_url, web_url
@@ -165,8 +165,10 @@ def test_any_json_gives_fields_that_can_be_sent(value, kind):
         10,
     )
 )
+@example("&a")
+@example("[not_null(&a)]")
 def test_a_selector_is_refused_or_can_be_applied_to_anything(selector):
-    if find_expect_error(Expect(fields={"x": selector})) is None:
+    if find_rules_error(Expect(fields={"x": selector}), None) is None:
         for kind, body in (("html", "<a>1<a a=0>2"), ("xml", "<a>1</a>"), ("json", '{"a": [0, {"a": "x"}]}')):
             reading = read(body, kind=kind, expect={"fields": {"x": selector}})
             assert ("x" in reading.fields) == (reading.rejection is None)

@@ -1,5 +1,6 @@
 """Pages to judge, and a short way to put one through a Finisher."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -29,9 +30,11 @@ ENCODINGS = [
 
 
 def shared(name):
-    path = ROOT.parent / "shared" / name
+    folder = ROOT.parent / "shared"
+    path = folder / name
     if not path.exists():
-        pytest.skip(f"the outside data at {path} is absent")
+        is_expected = os.environ.get("CI") and folder.exists()
+        (pytest.fail if is_expected else pytest.skip)(f"the outside data at {path} is absent")
     return path
 
 

@@ -18,7 +18,7 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect, Request
 from fetchline.messages.urls import parse_url
 from fetchline.messages.validation_errors import explain
-from fetchline.pages import find_expect_error
+from fetchline.pages import find_rules_error
 from fetchline.settings import Settings, load_settings
 from fetchline.settings.loading import read_toml
 from fetchline.worker.finisher import Finisher
@@ -53,7 +53,7 @@ class Fixture(msgspec.Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.verdict not in ("accepted", "rejected", *Code):
             raise ValueError(f"the verdict {self.verdict!r} is not accepted, rejected or a reason code")
-        if self.expect and (error := find_expect_error(self.expect)):
+        if error := find_rules_error(self.expect, None):
             raise ValueError(error)
         for url in filter(None, (self.url, self.final_url)):
             try:

@@ -28,8 +28,9 @@ from fetchline.settings import Policy, Settings
 KAFKA_RECORD_LIMIT = 1_048_588
 # No stored row derives from these keys of a policy. Any other key, a new one too, is part of the digest.
 _READ_AT_EACH_USE = frozenset(
-    {"provider", "allow_providers", "formats", "track_changes", "expect", "skip_checks", "keep_raw"}
-    | {"user_agent", "headers", "headers_env", "max_body_bytes", "max_redirects", "owner", "domains"}
+    {"provider", "allow_providers", "formats", "track_changes", "expect", "extract", "skip_checks"}
+    | {"keep_raw", "user_agent", "headers", "headers_env", "max_body_bytes", "max_redirects"}
+    | {"owner", "domains"}
     | {"connect_timeout_s", "read_timeout_s", "attempt_timeout_s", "max_attempts", "retry_statuses"}
 )
 

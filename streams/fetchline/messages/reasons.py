@@ -46,6 +46,7 @@ class Code(StrEnum):
     SOFT_404 = "content.soft_404"
     CONTENT_TOO_LARGE = "content.too_large"
     UNDECODABLE = "content.undecodable"
+    UNSUPPORTED = "content.unsupported"
 
     CREDENTIALS = "provider.credentials"
     CREDITS = "provider.credits"

@@ -1,15 +1,18 @@
 """A record on the requests topic."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, structs
 
 MAX_REQUEST_BYTES = 64 * 1024
 DEFAULT_TENANT = "default"
 DIRECT = "direct"
+DEFAULT_CHUNK_CHARS = 2000
 NO_META = Raw(b"null")
 
-Format = Literal["html", "clean_html", "markdown", "text", "links", "raw", "screenshot", "pdf", "data"]
+Format = Literal[
+    "html", "clean_html", "markdown", "chunks", "text", "links", "raw", "screenshot", "pdf", "data"
+]
 Name = Annotated[str, Meta(min_length=1, max_length=1024)]
 
 
@@ -23,6 +26,27 @@ class Expect(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     min_text_chars: Annotated[int, Meta(ge=0, le=2**31)] = 0
     canonical: bool = False
     fields: dict[str, str] = {}
+
+
+class Extract(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Shapes the formats `markdown`, `clean_html` and `chunks`. None means that a key is not set."""
+
+    main: str | None = None
+    """A CSS selector for the main content, in place of fetchline's own choice."""
+    exclude: tuple[str, ...] | None = None
+    """CSS selectors for elements to leave out."""
+    links: Literal["inline", "text"] | None = None
+    images: bool | None = None
+    chunk_chars: Annotated[int, Meta(ge=100, le=1_000_000)] | None = None
+
+    @property
+    def selectors(self) -> tuple[str, ...]:
+        return (*(self.exclude or ()), *(() if self.main is None else (self.main,)))
+
+    def updated(self, other: Self | None) -> Self:
+        """These options, with each key that the other sets in place of their own."""
+        keys = structs.asdict(other) if other else {}
+        return structs.replace(self, **{key: value for key, value in keys.items() if value is not None})
 
 
 class Crawl(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -45,6 +69,7 @@ class Request(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     render: bool = False
     formats: tuple[Format, ...] | None = None
     expect: Expect | None = None
+    extract: Extract | None = None
     track_changes: bool | None = None
     priority: Annotated[int, Meta(ge=-10, le=10)] = 0
     not_before: str | None = None

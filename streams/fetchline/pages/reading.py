@@ -1,16 +1,12 @@
-"""Reads a page: the verdict, the fields and the formats, from at most one parse."""
+"""Reads a page: the verdict, the fields and the formats, from its bytes."""
 
 import hashlib
 
 import msgspec
-from selectolax.lexbor import LexborNode
 
 from fetchline.messages.reasons import Code
-from fetchline.pages.content.clean_html import clean_html
-from fetchline.pages.content.main_content import main_content
-from fetchline.pages.content.markdown import markdown
-from fetchline.pages.content.text import links_of, visible_text
-from fetchline.pages.document import Document, link_chars, remove
+from fetchline.pages.content.conversion import convert_page
+from fetchline.pages.document import Document
 from fetchline.pages.fields.rules import Extracted, apply_rules, needs_text, select
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import article_fields, product_fields
@@ -19,16 +15,13 @@ from fetchline.pages.task import PageResult, PageTask
 from fetchline.pages.untyped_json import parse_json
 from fetchline.pages.verdict import http_evidence
 from fetchline.pages.verdict.fast_check import fast_check
-from fetchline.pages.verdict.features import add_content_features, add_visible_features, markup_features
-from fetchline.pages.verdict.judge import judge
-from fetchline.pages.words import collapse_spaces, weighted_length
+from fetchline.pages.verdict.judge import judge_page
+from fetchline.pages.words import collapse_spaces
 
 # Parsing can be quadratic in tags and in attributes. Within these limits it takes only milliseconds.
 CHEAP_HTML_BYTES = 6 * 1024
 CHEAP_HTML_TAGS = 120
 CHEAP_NON_HTML_BYTES = 128 * 1024
-
-MIN_ARTICLE_CHARS = 100
 
 
 def read_if_cheap(task: PageTask) -> PageResult | None:
@@ -37,7 +30,7 @@ def read_if_cheap(task: PageTask) -> PageResult | None:
     Returns None otherwise. The page must then go to a helper process, which has a time limit.
     """
     rules = task.rules
-    if any(each.fields for each in rules):
+    if task.extract.selectors or any(each.fields for each in rules):
         return None
     needs_content = (
         task.formats or task.hash_text or any(needs_text(r) or r.kind or r.canonical for r in rules)
@@ -85,43 +78,25 @@ def _run_fast_check(task: PageTask) -> str | None:
 
 
 def _read_html(task: PageTask, extracted: Extracted) -> PageResult:
-    rules = task.rules
     result = PageResult()
     document = Document(task.utf8, task.final_url)
+    _extract_from_markup(document, task, extracted)
+    article = extracted.fields_by_kind.get("article")
+    wants_body = article is not None and "body" not in article
+    wants_text = task.hash_text or any(map(needs_text, task.rules))
+    converts = bool(task.formats or wants_text or wants_body)
     # The fast check applies here too, so that the verdict does not depend on which formats were requested.
     if task.is_clearly_good is None:
         _run_fast_check(task)
-    features = None if task.is_clearly_good else markup_features(document, task.utf8)
-    _extract_from_markup(document, task, extracted)
-    if "links" in task.formats:
-        result.content["links"] = links_of(document)
-
-    document.drop_invisible()
-    if features:
-        add_visible_features(features, document)
-    if task.hash_text or "text" in task.formats or any(map(needs_text, rules)):
-        extracted.text = visible_text(document.body)
-        if "text" in task.formats:
-            result.content["text"] = extracted.text
-
-    article = extracted.fields_by_kind.get("article")
-    wants_body = article is not None and "body" not in article
-    wants_main = "markdown" in task.formats or "clean_html" in task.formats
-    if features or wants_main or wants_body:
-        document.drop_boilerplate()
-    if features:
-        add_content_features(features, document)
-        result.rejection = judge(features, task)
-    if wants_main or wants_body:
-        nodes = main_content(document)
-        if wants_main:
-            cleaned = clean_html(nodes, document.base_url)
-            if "clean_html" in task.formats:
-                result.content["clean_html"] = cleaned
-            if "markdown" in task.formats:
-                result.content["markdown"] = markdown(cleaned)
-        if article is not None and wants_body:
-            article |= _article_body(nodes[-1])
+    if not task.is_clearly_good:
+        # The verdict and the conversion each prune the tree in their own way.
+        result.rejection = judge_page(Document(task.utf8, task.final_url) if converts else document, task)
+    if converts:
+        converted = convert_page(document, task, wants_text=wants_text, wants_article=wants_body)
+        result.content, extracted.text = converted.formats, converted.text
+        result.rejection = result.rejection or converted.rejection
+        if article is not None and converted.article_body:
+            article["body"] = converted.article_body
     return result
 
 
@@ -139,11 +114,3 @@ def _extract_from_markup(document: Document, task: PageTask, extracted: Extracte
         if rules.canonical:
             link = document.attribute('link[rel~="canonical" i]', "href")
             extracted.canonical = link or document.meta("og:url") or task.canonical_link
-
-
-def _article_body(content: LexborNode) -> dict[str, str]:
-    """The `body` field, if the main content has enough text outside links."""
-    remove(content.css("h1"))
-    body = visible_text(content)
-    is_prose = weighted_length(body) - link_chars(content) >= MIN_ARTICLE_CHARS
-    return {"body": body} if is_prose else {}

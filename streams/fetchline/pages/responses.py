@@ -46,6 +46,7 @@ def build_task(call: Call, response: Response, policy: Policy, body: Body, page:
         source_rules=policy.expect,
         request_rules=call.request.expect,
         formats=formats_to_make(call.formats, judged, response.supplied),
+        extract=policy.extract.updated(call.request.extract),
         hash_text=call.track_changes,
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from fetchline.messages.reasons import Code
-from fetchline.messages.request import Expect, Format
+from fetchline.messages.request import Expect, Extract, Format
 from fetchline.pages.body import Kind
 
 
@@ -33,6 +33,8 @@ class PageTask(Struct, kw_only=True, gc=False):
     request_rules: Expect | None = None
     formats: tuple[Format, ...] = ()
     """The formats to make from the page."""
+    extract: Extract = Extract()
+    """The source's options, with the request's laid over them."""
     hash_text: bool = False
     """Whether to compute `text_sha256`."""
     is_clearly_good: bool | None = None

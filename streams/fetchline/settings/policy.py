@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
-from fetchline.messages.request import DIRECT, Expect, Format
+from fetchline.messages.request import DIRECT, Expect, Extract, Format
 from fetchline.messages.validation_errors import nearest
 from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Rate, Seconds, Section
 
@@ -31,6 +31,7 @@ class Policy(Section, frozen=True):
     formats: tuple[Format, ...] = ("html",)
     track_changes: bool = False
     expect: Expect | None = None
+    extract: Extract = Extract()
     skip_checks: tuple[str, ...] = ()
     keep_raw: bool = False
 

@@ -9,7 +9,7 @@ from fetchline.fetchers.direct import DirectFetcher
 from fetchline.fetchers.providers import Providers
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT, Format, Request
-from fetchline.pages import find_expect_error
+from fetchline.pages import find_rules_error
 from fetchline.settings import Settings
 from fetchline.worker.finisher import Finisher
 
@@ -32,7 +32,7 @@ class Caller:
 
     def refusal(self, provider: str, request: Request, formats: tuple[Format, ...]) -> str | None:
         """Says why the provider cannot serve the request as it stands, or returns None."""
-        if request.expect and (fault := find_expect_error(request.expect)):
+        if fault := find_rules_error(request.expect, request.extract):
             return fault
         return None if provider == DIRECT else self.providers.refusal(provider, request, formats)
 

@@ -15,7 +15,7 @@ from fetchline.faults import FaultKind, Faults
 from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code, code_for_status
 from fetchline.messages.times import format_time
-from fetchline.pages import find_expect_error
+from fetchline.pages import find_rules_error
 from fetchline.pages.body import Body, read_body
 from fetchline.pages.content.formats import Blob, Content, blob_of, collect_formats, split_by_size
 from fetchline.pages.helper_pool import HelperPool
@@ -53,11 +53,11 @@ class Finisher:
     ) -> None:
         """`record_limit` returns the size in bytes of the largest record that the outcome topics accept.
 
-        Raises UsageError if any `expect` in the settings is invalid.
+        Raises UsageError if any `expect` or `extract` in the settings is invalid.
         """
         policies = {"defaults": settings.defaults} | {f"sources.{n}": s for n, s in settings.sources.items()}
         for key, policy in policies.items():
-            if policy.expect and (error := find_expect_error(policy.expect)):
+            if error := find_rules_error(policy.expect, policy.extract):
                 raise UsageError(f"settings: in `{key}`, {error}")
         self._settings = settings
         self._record_limit = record_limit

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from fetchline.messages.request import Expect
-from fetchline.pages import find_expect_error
+from fetchline.pages import find_rules_error
 from fetchline.pages.fields.prices import amount_in
 from fetchline.pages.fields.rules import MAX_FIELDS_BYTES
 from tests.support.pages import SENTENCE, article, page, read, verdict
@@ -276,9 +276,9 @@ def test_amounts_are_read_as_shops_write_them(text, amount):
     "selector", ["div[", "", " ", "p:nonsense(", "a >> b", "###", ":not(" * 50 + "a" + ")" * 50]
 )
 def test_a_bad_selector_is_named(selector):
-    assert "expect.fields.price" in find_expect_error(Expect(fields={"price": selector}))
+    assert "expect.fields.price" in find_rules_error(Expect(fields={"price": selector}), None)
 
 
 @pytest.mark.parametrize("expect", [Expect(contains=("",)), Expect(content_type="not a type")])
 def test_other_unusable_rules_are_refused(expect):
-    assert "`expect." in find_expect_error(expect)
+    assert "`expect." in find_rules_error(expect, None)

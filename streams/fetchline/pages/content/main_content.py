@@ -5,7 +5,9 @@ from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
+from fetchline.messages.request import Extract
 from fetchline.pages.document import Document, descendants, link_chars, normalize_name, remove, text_of
+from fetchline.pages.task import PageRejection
 from fetchline.pages.words import weighted_length
 
 MAIN_SHARE = 0.8
@@ -36,8 +38,9 @@ _CONTAINERS = {
 }
 
 
-def main_content(document: Document) -> list[LexborNode]:
+def main_content(document: Document, extract: Extract) -> list[LexborNode] | PageRejection:
     """The main content's element, preceded by the page's heading if that is outside it. Modifies the tree."""
+    document.drop_boilerplate()
     body = document.body
     for button in body.css("h2 button, h3 button, h4 button"):
         button.unwrap()

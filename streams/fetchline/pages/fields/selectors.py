@@ -1,14 +1,15 @@
-"""Validates `expect` rules before any page is fetched, and evaluates paths into JSON."""
+"""Validates `expect` and `extract` before any page is fetched, and evaluates paths into JSON."""
 
 import re
 from functools import lru_cache
 from typing import Any
 
 import jmespath
+import msgspec
 from jmespath.exceptions import JMESPathError
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
-from fetchline.messages.request import Expect
+from fetchline.messages.request import Expect, Extract
 
 MAX_FIELDS = 64
 MAX_TEXTS = 64
@@ -21,8 +22,33 @@ _MEDIA_RANGE = re.compile(r"\s*[\w.+*-]+(?:/[\w.+*-]+)?\s*(?:;[^,]*)?")
 _PATH_STEP = re.compile(r"\.([\w@$-]+)|\[(-?\d{1,9})\]")
 
 
-def find_expect_error(expect: Expect) -> str | None:
-    """A message that says why the rules are invalid, or None if they are valid."""
+def find_rules_error(expect: Expect | None, extract: Extract | None) -> str | None:
+    """A message that says why `expect` or `extract` is invalid, or None if both are valid."""
+    return (expect and _expect_error(expect)) or (extract and _extract_error(extract)) or None
+
+
+def _extract_error(extract: Extract) -> str | None:
+    if len(extract.exclude or ()) > MAX_FIELDS:
+        return f"`extract.exclude` has more than {MAX_FIELDS} selectors"
+    for selector in extract.selectors:
+        key = "extract.main" if selector == extract.main else "extract.exclude"
+        if error := _size_error(key, selector):
+            return error
+        if not _is_css(selector):
+            return f"`{key}` has {selector[:80]!r}, which is no CSS selector"
+    return None
+
+
+def _size_error(key: str, selector: str) -> str | None:
+    if len(selector) > MAX_SELECTOR_CHARS:
+        return f"`{key}` is longer than {MAX_SELECTOR_CHARS} characters"
+    # Nested parentheses take exponential time, even on the empty page that validates a selector.
+    if selector.count("(") > MAX_PARENTHESES:
+        return f"`{key}` has more than {MAX_PARENTHESES} pairs of parentheses"
+    return None
+
+
+def _expect_error(expect: Expect) -> str | None:
     if len(expect.fields) > MAX_FIELDS:
         return f"`expect.fields` has more than {MAX_FIELDS} fields"
     for key, texts in (("contains", expect.contains), ("not_contains", expect.not_contains)):
@@ -34,11 +60,8 @@ def find_expect_error(expect: Expect) -> str | None:
     for name, selector in expect.fields.items():
         if not 0 < len(name) <= MAX_NAME_CHARS:
             return f"a name in `expect.fields` must have 1 to {MAX_NAME_CHARS} characters"
-        if len(selector) > MAX_SELECTOR_CHARS:
-            return f"`expect.fields.{name}` is longer than {MAX_SELECTOR_CHARS} characters"
-        # Nested parentheses take exponential time, even on the empty page that validates a selector.
-        if selector.count("(") > MAX_PARENTHESES:
-            return f"`expect.fields.{name}` has more than {MAX_PARENTHESES} pairs of parentheses"
+        if error := _size_error(f"expect.fields.{name}", selector):
+            return error
         if not _is_usable(selector):
             return f"`expect.fields.{name}` is {selector[:80]!r}, which is no CSS selector and no JSON path"
     return None
@@ -55,7 +78,9 @@ def value_at(data: Any, path: str) -> Any:
     steps = _plain_steps(path)
     if steps is None:
         try:
-            return jmespath.search(path.removeprefix("$").removeprefix("."), data)
+            value = jmespath.search(path.removeprefix("$").removeprefix("."), data)
+            msgspec.json.encode(value)  # an expression such as `&a` gives an object that is not JSON
+            return value
         except (JMESPathError, ValueError, TypeError, RecursionError):
             return None
     for step in steps:
@@ -77,14 +102,18 @@ def _plain_steps(path: str) -> list[str] | None:
 
 
 @lru_cache(maxsize=4096)
-def _is_usable(selector: str) -> bool:
-    if _plain_steps(selector) is not None:
-        return True
+def _is_css(selector: str) -> bool:
     try:
-        LexborHTMLParser("").css_first(split_selector(selector)[0])
-        return True
+        LexborHTMLParser("").css_first(selector)
     except (SelectolaxError, ValueError):
-        pass
+        return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _is_usable(selector: str) -> bool:
+    if _plain_steps(selector) is not None or _is_css(split_selector(selector)[0]):
+        return True
     try:
         jmespath.compile(selector.removeprefix("$").removeprefix("."))
         return True
