@@ -7,9 +7,8 @@ import msgspec
 from fetchline.messages.reasons import Code
 from fetchline.pages.content.conversion import convert_page
 from fetchline.pages.document import Document
-from fetchline.pages.fields.rules import Extracted, apply_rules, needs_text, select
+from fetchline.pages.fields.rules import Extracted, apply_rules, extract_kind, needs_text, select
 from fetchline.pages.fields.selectors import value_at
-from fetchline.pages.fields.structured import article_fields, product_fields
 from fetchline.pages.non_html import read_non_html
 from fetchline.pages.task import PageResult, PageTask
 from fetchline.pages.untyped_json import parse_json
@@ -109,8 +108,7 @@ def _extract_from_markup(document: Document, task: PageTask, extracted: Extracte
                 value = value_at(parse_json(task.data), selector)
             extracted.values_by_selector[selector] = value
         if rules.kind:
-            read = article_fields if rules.kind == "article" else product_fields
-            extracted.fields_by_kind[rules.kind] = read(document)
+            extract_kind(rules.kind, document, task, extracted)
         if rules.canonical:
             link = document.attribute('link[rel~="canonical" i]', "href")
             extracted.canonical = link or document.meta("og:url") or task.canonical_link

@@ -11,8 +11,9 @@ from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect
+from fetchline.pages.document import Document
 from fetchline.pages.fields.selectors import split_selector
-from fetchline.pages.fields.structured import REQUIRED, Fields
+from fetchline.pages.fields.structured import REQUIRED, Fields, article_fields, product_fields
 from fetchline.pages.identity import canonical_url, web_url
 from fetchline.pages.task import PageRejection, PageTask
 from fetchline.pages.words import collapse_spaces, quote
@@ -38,6 +39,12 @@ class Extracted:
 def needs_text(rules: Expect) -> bool:
     """Whether the rules need the page's visible text."""
     return bool(rules.contains or rules.not_contains or rules.min_text_chars)
+
+
+def extract_kind(kind: str, document: Document, task: PageTask, extracted: Extracted) -> None:
+    """Reads the fields of an article or a product into `extracted`. The tree is not changed."""
+    read = article_fields if kind == "article" else product_fields
+    extracted.fields_by_kind[kind] = read(document)
 
 
 def select(tree: LexborHTMLParser, selector: str) -> str | None:
