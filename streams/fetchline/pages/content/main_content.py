@@ -6,6 +6,7 @@ from functools import lru_cache
 from selectolax.lexbor import LexborNode
 
 from fetchline.messages.request import Extract
+from fetchline.pages.content.boilerplate import drop_boilerplate
 from fetchline.pages.document import Document, descendants, link_chars, normalize_name, remove, text_of
 from fetchline.pages.task import PageRejection
 from fetchline.pages.words import weighted_length
@@ -40,7 +41,7 @@ _CONTAINERS = {
 
 def main_content(document: Document, extract: Extract) -> list[LexborNode] | PageRejection:
     """The main content's element, preceded by the page's heading if that is outside it. Modifies the tree."""
-    document.drop_boilerplate()
+    drop_boilerplate(document.body)
     body = document.body
     for button in body.css("h2 button, h3 button, h4 button"):
         button.unwrap()
