@@ -2,7 +2,7 @@
 
 import re
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,7 +12,7 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.pages.body import Body
 from fetchline.pages.content.formats import body_to_judge, formats_to_make
-from fetchline.pages.identity import web_url
+from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
 from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.fast_check import find_title
 from fetchline.pages.verdict.signals import all_signals, codes_named_by, header_names
@@ -21,6 +21,26 @@ from fetchline.settings import Policy
 
 _STATUS_NAMES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 _CANONICAL_LINK = re.compile(r"""<([^<>]*+)>[^<]{0,100}?rel\s*=\s*["']?canonical\b""", re.IGNORECASE)
+
+
+class PageIdentity(NamedTuple):
+    """The fields of an outcome that say which page it is."""
+
+    final_url: str | None
+    canonical_url: str | None
+    record_key: str
+
+
+def identify_page(call: Call, response: Response, source: str, sha256: str) -> PageIdentity:
+    """Identifies a page by its URL. Without one, it goes by the request's `params` or the body's hash."""
+    # In a site job the call's URL is the seed's, which is not this page's.
+    final = web_url(response.url) or (None if call.request.crawl else web_url(call.url))
+    if final is None:
+        params = None if call.request.crawl else call.request.params
+        entity = msgspec.json.encode(params, order="sorted").decode() if params else sha256
+        return PageIdentity(None, None, record_key(source, entity))
+    canonical = canonical_url(final)
+    return PageIdentity(final[:MAX_URL_CHARS], canonical[:MAX_URL_CHARS], record_key(source, canonical))
 
 
 def build_task(call: Call, response: Response, policy: Policy, body: Body, page: Page) -> PageTask:

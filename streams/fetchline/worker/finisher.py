@@ -19,9 +19,8 @@ from fetchline.pages import find_rules_error
 from fetchline.pages.body import Body, read_body
 from fetchline.pages.content.formats import Blob, Content, blob_of, collect_formats, split_by_size
 from fetchline.pages.helper_pool import HelperPool
-from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
 from fetchline.pages.reading import read_if_cheap
-from fetchline.pages.responses import build_task, describe_error, replace_lone_surrogates
+from fetchline.pages.responses import build_task, describe_error, identify_page, replace_lone_surrogates
 from fetchline.pages.verdict.signals import precompile as precompile_signals
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
@@ -96,20 +95,16 @@ class Finisher:
 
     def _describe(self, call: Call, response: Response, body: Body | None) -> Page:
         """The page's metadata: its URLs, hash and record key. `body` is None for a 304."""
-        # In a site job the call's URL is the seed's, which is not this page's.
-        final = web_url(response.url) or (None if call.request.crawl else web_url(call.url))
-        canonical = final and canonical_url(final)
         data = response.body or (_encode(response.supplied) if response.supplied else b"")
         digest = hashlib.sha256(data).hexdigest()
-        params = None if canonical or call.request.crawl else call.request.params
-        entity = canonical or (msgspec.json.encode(params, order="sorted").decode() if params else digest)
+        identity = identify_page(call, response, self._settings.source_of(call.domain), digest)
         return Page(
-            final_url=final and final[:MAX_URL_CHARS],
-            canonical_url=canonical and canonical[:MAX_URL_CHARS],
+            final_url=identity.final_url,
+            canonical_url=identity.canonical_url,
             status=response.status,
             content_type=body.media_type if body else None,
             fetched_at=format_time(time.time()),
-            record_key=record_key(self._settings.source_of(call.domain), entity),
+            record_key=identity.record_key,
             sha256=digest if body else None,
             bytes=len(data),
             cached=response.cached,
