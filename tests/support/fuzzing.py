@@ -14,7 +14,8 @@ import zlib
 
 import msgspec
 
-from fetchline.core.domains.robots import allows, crawl_delay, rules_for
+from fetchline.core.domains.robots import crawl_delay, rules_for
+from fetchline.core.domains.robots_rules import compiled_rules
 from fetchline.fetchers.codings import STEP_BYTES, decode
 from fetchline.fetchers.direct.cookies import CookieJar
 from fetchline.fetchers.direct.redirects import location_of, refresh_of
@@ -98,8 +99,8 @@ def redirects(data):
 def robots(data):
     rules = rules_for(b"User-agent: *\n" + data, "fetchline/1")
     assert rules_for(rules.encode(), "fetchline/1") == rules
-    assert allows(rules, "http://a.test/robots.txt")
-    assert allows(rules, "http://a.test/a/%FF?b=*$") in (True, False)
+    assert compiled_rules(rules).allows("http://a.test/robots.txt")
+    assert compiled_rules(rules).allows("http://a.test/a/%FF?b=*$") in (True, False)
     assert 0 <= (crawl_delay(rules) or 0) < math.inf
 
 

@@ -91,6 +91,8 @@ class Context:
         self.rng = rng
         self.now = 0.0
         self.batch = Batch()
+        self.robots_cost = 0
+        """The work that this step has spent on matching URLs against robots.txt."""
         self._last_turn = 0.0
 
     def owns(self, domain: str) -> bool:

@@ -8,13 +8,18 @@ from itertools import pairwise
 import pytest
 
 from fetchline.core.calls import RobotsRead
-from fetchline.core.domains import robots as rules_module
-from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, allows, crawl_delay, product_token, rules_for
+from fetchline.core.domains import robots_rules as rules_module
+from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, crawl_delay, product_token, rules_for
+from fetchline.core.domains.robots_rules import compiled_rules
 from fetchline.messages.reasons import Code
 from tests.support.fetching import fetching
 from tests.support.sites import endless, hang, head, raw, redirect, reset, robots, status
 
 NO_PRIVATE = "User-agent: *\nDisallow: /private\n"
+
+
+def allows(rules, url):
+    return compiled_rules(rules).allows(url)
 
 
 def permitted(text, path, agent="fetchline/1.0"):
@@ -39,6 +44,17 @@ def permitted(text, path, agent="fetchline/1.0"):
         ("Disallow: /ツ", "/%E3%83%84", False),
         ("Disallow: /%62az", "/baz", False),
         ("Disallow: /a%2Fb", "/a/b", True),
+        ("Disallow: /a%2fb", "/a%2Fb", False),
+        ("Disallow: /a%2Ab", "/axb", True),
+        ("Disallow: /a%2Ab", "/a*b", False),
+        ("Disallow: /a$b", "/a$b", False),
+        ("Disallow: /a$", "/ab", True),
+        ("Disallow: /a*a$", "/a", True),
+        ("Disallow: *.gif$", "/a.gif.gif", False),
+        ("Disallow: /caf%E9", "/caf%e9", False),
+        ("Disallow: /caf%E9", "/caf%E8", True),
+        ("Disallow: private", "/private/a", True),
+        ("Disallow: /\nAllow: /docs/index.html", "/docs/", True),
         ("Disallow: //x", "//x", False),
         ("Disallow: /a # and a comment", "/a", False),
         ("Sitemap: http://a.test/s.xml\n\nDISSALLOW /a", "/a", False),
@@ -65,7 +81,8 @@ def test_the_longest_matching_rule_decides_in_short_and_long_files(rules, path, 
             "User-agent: fetchline\nAllow: /a\nUser-agent: b\nAllow: /\nUser-agent: fetchline\nDisallow: /x",
             False,
         ),
-        ("User-agent: *\nCrawl-delay: 5\n\nUser-agent: other\nDisallow: /", True),
+        ("User-agent: *\nCrawl-delay: 5\n\nUser-agent: other\nDisallow: /", False),
+        ("User-agent: *\nAllow: /a\nCrawl-delay: 5\nUser-agent: other\nDisallow: /", True),
         ("\ufeffUser-agent: *\rDisallow: /\r", False),
         ("User-agent: *\r\nDisallow: /".encode("utf-16"), False),
         (b"# caf\xe9\nUser-agent: *\nDisallow: /", False),

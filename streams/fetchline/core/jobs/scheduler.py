@@ -16,7 +16,10 @@ from fetchline.core.state.domain_rows import Domain, Lane
 from fetchline.core.state.job_rows import Job
 from fetchline.core.state.queues import Route
 
-MAX_TURNS_PER_STEP = 500
+# The scheduler cannot give way to the event loop, so each of these keeps its part of a step near 20 ms.
+MAX_TURNS_PER_STEP = 128
+MAX_BYTES_PER_STEP = 256 * 1024
+MAX_ROBOTS_COST_PER_STEP = 8_000_000
 
 
 class Scheduler:
@@ -39,9 +42,12 @@ class Scheduler:
         turns += [(self._serve_tenant, provider) for provider in context.domains.tenants]
         if len(turns) > 1:
             context.rng.shuffle(turns)
+        max_bytes, context.robots_cost = context.table.touched_bytes + MAX_BYTES_PER_STEP, 0
         for _ in range(MAX_TURNS_PER_STEP):
             if not turns:
                 return False
+            if context.table.touched_bytes > max_bytes or context.robots_cost > MAX_ROBOTS_COST_PER_STEP:
+                break
             serve, provider = turns.pop(0)
             if len(context.batch.calls) < limit:
                 if serve(provider, start=True):

@@ -4,6 +4,7 @@ from fetchline.core import reconciler
 from fetchline.core.calls import Call, CallKind
 from fetchline.core.domains import robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
+from fetchline.core.domains.robots_rules import compiled_rules
 from fetchline.core.jobs import attempts, elapsed_budget, endings, lifecycle, versions
 from fetchline.core.jobs.blockers import job_blocker
 from fetchline.core.jobs.context import JobContext
@@ -36,7 +37,7 @@ def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None
         known = context.table.get(Robots, origin_of(job.url or ""))
         if known is None or known.agent != robots.agent_of(policy):
             kind = CallKind.ROBOTS
-        elif not robots.allows(known.rules, job.url or ""):
+        elif not _robots_allow(context, known, job.url or ""):
             endings.reject(context, job, Code.ROBOTS, f"{known.name}/robots.txt disallows this URL")
             return
         else:
@@ -58,6 +59,12 @@ def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None
         account = context.shared.accounts[job.provider]
         start_at = account.reserve_call(kind, context.partition, start_at, context.now)
     _lease_call(context, job, kind, start_at, domain.pace.reserve(start_at, rate_limit(domain, policy)))
+
+
+def _robots_allow(context: JobContext, known: Robots, url: str) -> bool:
+    rules = compiled_rules(known.rules)
+    context.robots_cost += rules.cost_of(url)
+    return rules.allows(url)
 
 
 def _may_run(context: JobContext, job: Job) -> bool:

@@ -20,6 +20,8 @@ from fetchline.messages.reasons import Code, code_for_status
 from fetchline.settings import Settings
 
 ROBOTS_REDIRECTS = 5
+# A larger robots.txt is parsed off the event loop.
+_ROBOTS_THREAD_BYTES = 8 * 1024
 
 _WHOLE_RANGE = re.compile(r"bytes[ =]0-([0-9]{1,20})/([0-9]{1,20})", re.IGNORECASE)
 
@@ -123,6 +125,8 @@ class DirectFetcher:
 
         code = code_for_status(head.status)
         if code is None:
+            if len(body) > _ROBOTS_THREAD_BYTES:
+                return RobotsRead(await asyncio.to_thread(rules_for, body, headers.user_agent))
             return RobotsRead(rules_for(body, headers.user_agent))
         if head.status == 429 or head.status >= 500:
             detail = f"robots.txt: status {head.status}"
