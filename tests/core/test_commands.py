@@ -1,6 +1,9 @@
 """Cancels, refused commands, and the calls that a command takes back."""
 
-from fetchline.core.commands import SWEEP_ROWS
+import pytest
+
+from fetchline.core.cancels import Cancels
+from fetchline.core.reconciler import SWEEP_ROWS
 from fetchline.messages.reasons import Code
 from tests.simulation.answers import failed
 
@@ -73,3 +76,55 @@ def test_a_breaker_that_opens_takes_back_the_calls_of_its_domain(partition):
     core.send()
     core.run(0.1)
     assert [batch.stopped_domains for batch in core.batches if batch.stopped_domains] == [{"shop.test"}]
+
+
+def test_cancels_by_id_read_only_their_own_jobs(partition, monkeypatch):
+    core = partition(lambda call: None)
+    core.command("pause", domain="shop.test")
+    for number in range(3 * SWEEP_ROWS):
+        core.send(id=number)
+    core.send(id=7, tenant="other")
+    core.run(0)
+    core.restart()
+    core.run(0)
+    core.restart()
+    read, get = [], core.disk.get
+    monkeypatch.setattr(core.disk, "get", lambda key: read.append(key) or get(key))
+    for number in range(200):
+        core.command("cancel", id=number, tenant="default")
+    core.step()
+    core.step()
+    assert sorted(int(outcome.id) for _, outcome in core.outcomes) == list(range(200))
+    assert [event.count for event in events(core, "cancelled")] == [1] * 200
+    assert sum(key.startswith(b"job/") for key in read) == 201
+
+
+def test_cancels_share_a_pass_over_the_jobs_and_a_resume_does_not_wait_for_it(partition):
+    core = partition(lambda call: None)
+    core.command("pause", provider="direct")
+    for number in range(3 * SWEEP_ROWS):
+        core.send(batch=f"batch-{number % 100}")
+    core.run(0)
+    for number in range(50):
+        core.command("cancel", batch=f"batch-{number}")
+    core.command("resume", provider="direct")
+    core.step()
+    core.step()
+    assert (len(events(core, "resumed")), events(core, "cancelled")) == (1, [])
+    for _ in range(3):
+        core.step()
+    assert [event.count for event in events(core, "cancelled")] == [3 * SWEEP_ROWS // 100] * 50
+
+
+def test_standing_cancels_are_not_tried_on_jobs_that_they_cannot_cover(partition, monkeypatch):
+    core = partition(lambda call: None)
+    for number in range(250):
+        core.command("cancel", tenant="default")
+        core.command("cancel", batch=f"batch-{number}")
+        core.command("cancel", domain=f"site-{number}.test")
+        core.command("cancel", source=f"site-{number}.test")
+    core.run(1)
+    monkeypatch.setattr(Cancels, "_covers", lambda *_: pytest.fail("a cancel was tried"))
+    core.send(batch="batch-1000")
+    core.run(2)
+    assert len(core.calls) == 1

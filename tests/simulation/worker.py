@@ -105,6 +105,8 @@ class Worker(Observer):
         limits = {scenario.settings.names.accepted: RECORD_LIMIT}
         self.shared = Shared(config.settings, scenario.partitions, config.traits, record_limits=limits)
         world = LedgerResources(self.shared, self.link, machine.clock, Random(run.rng.getrandbits(64)))
+        # No time passes within a step here, so only a slice of 0 makes the partitions' steps interleave.
+        world.slice_s *= scenario.seed % 2
         self.runner = Runner(lambda call: run.web.perform(self, call), machine.clock, self)
         self._run, self._machine, self._disks = run, machine, machine.disks
         self.partitions = Partitions(world, self.runner, self, self._open_disk, self)

@@ -1,6 +1,6 @@
 """Carries out operators' commands. Every partition reads every command, and does its own part."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
@@ -9,6 +9,8 @@ from fetchline.core.domains import scopes
 from fetchline.core.jobs import endings
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
+from fetchline.core.reconciler import MAX_SWEEP_BYTES, SWEEP_ROWS
+from fetchline.core.state import queues
 from fetchline.core.state.command_rows import StoredCommand
 from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.job_rows import Job
@@ -23,7 +25,6 @@ from fetchline.messages.request import DIRECT
 from fetchline.messages.urls import parse_domain
 from fetchline.settings import Settings
 
-SWEEP_ROWS = 500
 CANCEL_KEPT_S = 7 * 86_400
 _CONFIRMATIONS: dict[str, EventType] = {"pause": "paused", "resume": "resumed", "cancel": "cancelled"}
 
@@ -63,15 +64,24 @@ def checked_command(command: Command, settings: Settings) -> Command:
 
 
 class Commands:
-    """Applies the records of the control topic. One that affects many rows is swept over several steps."""
+    """Applies the records of the control topic. One that affects many rows is swept over several steps.
+
+    Three kinds of sweep go on side by side, so that none waits for another: pauses and resumes visit the
+    domains, cancels by id visit an index, and other cancels visit every job.
+    """
 
     def __init__(self, context: JobContext, commands: Iterable[StoredCommand]) -> None:
         self._context = context
-        self._sweeping = [stored.name for stored in commands if stored.cursor is not None]
+        self._domain_sweeps: list[str] = []
+        self._id_sweeps: list[str] = []
+        self._job_sweeps: list[str] = []
+        for stored in commands:
+            if stored.cursor is not None:
+                self._sweeps_for(stored.command).append(stored.name)
 
     @property
     def is_sweeping(self) -> bool:
-        return bool(self._sweeping)
+        return bool(self._domain_sweeps or self._id_sweeps or self._job_sweeps)
 
     def receive(self, record: Received) -> None:
         """Applies a command for one domain at once, and starts a sweep for any other."""
@@ -102,32 +112,61 @@ class Commands:
             context.pauses.pause(command)
         if command.type == "cancel" or not command.domain:
             context.table.put(stored)
-            self._sweeping.append(stored.name)
+            self._sweeps_for(command).append(stored.name)
         elif context.owns(command.domain):
             self._apply_to_domain(stored, command.domain)
             self._confirm(stored, by_every_partition=False)
 
-    def continue_sweep(self) -> None:
-        """Applies the oldest unfinished command to the next rows. Call it before the step changes any."""
-        if not self._sweeping:
-            return
-        context = self._context
-        stored = context.table.require(StoredCommand, self._sweeping[0])
-        cancelling = stored.command.type == "cancel"
-        names = context.table.names(Job if cancelling else Domain, stored.cursor, SWEEP_ROWS)
-        for name in names:
-            (self._apply_to_job if cancelling else self._apply_to_domain)(stored, name)
-        stored.cursor = names[-1] if len(names) == SWEEP_ROWS else None
-        if stored.cursor is None:
-            self._sweeping.pop(0)
-            self._confirm(stored, by_every_partition=True)
-            stored.expires_at = context.now + (CANCEL_KEPT_S if cancelling else 0)
-        context.table.put(stored)
+    def continue_sweeps(self) -> Iterator[None]:
+        """Applies the unfinished commands to their next rows. Call it before the step changes any."""
+        table = self._context.table
+        if self._domain_sweeps:
+            stored = table.require(StoredCommand, self._domain_sweeps[0])
+            names = table.names(Domain, stored.cursor, SWEEP_ROWS)
+            for name in names:
+                self._apply_to_domain(stored, name)
+                yield
+            self._advance(stored, names[-1] if len(names) == SWEEP_ROWS else None)
+        for name in self._id_sweeps[:SWEEP_ROWS]:
+            cancel = table.require(StoredCommand, name)
+            jobs = table.queued_names(queues.jobs_by_id(str(cancel.command.id)), cancel.cursor, SWEEP_ROWS)
+            yield from self._cancel_jobs({name: cancel}, jobs)
+            if self._step_is_full():
+                break
+        if self._job_sweeps:
+            # Cancels that arrive during one pass over the jobs all share the next.
+            waiting = [table.require(StoredCommand, name) for name in self._job_sweeps[:SWEEP_ROWS]]
+            cursor = waiting[0].cursor
+            cancels = {cancel.name: cancel for cancel in waiting if cancel.cursor == cursor}
+            yield from self._cancel_jobs(cancels, table.names(Job, cursor, SWEEP_ROWS))
 
-    def _apply_to_job(self, cancel: StoredCommand, name: str) -> None:
+    def _sweeps_for(self, command: Command) -> list[str]:
+        if command.type != "cancel":
+            return self._domain_sweeps
+        return self._job_sweeps if command.id is None else self._id_sweeps
+
+    def _step_is_full(self) -> bool:
+        return self._context.table.touched_bytes > MAX_SWEEP_BYTES
+
+    def _cancel_jobs(self, cancels: dict[str, StoredCommand], names: list[str]) -> Iterator[None]:
+        """Applies the cancels to as many of the named jobs as fit in the step, and moves their cursors."""
+        cursor = names[-1] if len(names) == SWEEP_ROWS else None
+        for name in names:
+            self._cancel_job(cancels, name)
+            yield
+            if self._step_is_full():
+                cursor = name
+                break
+        for cancel in cancels.values():
+            self._advance(cancel, cursor)
+            yield
+
+    def _cancel_job(self, cancels: dict[str, StoredCommand], name: str) -> None:
         context = self._context
-        job = context.table.get(Job, name)
-        if job is None or not context.cancels.covers(cancel, job):
+        if (job := context.table.get(Job, name)) is None:
+            return
+        covering = (cancels[each.name] for each in context.cancels.all_covering(job) if each.name in cancels)
+        if (cancel := next(covering, None)) is None:
             return
         if job.call is CallKind.SUBMIT:
             # The job ends when its submit returns, so that the provider's job can be cancelled by its id.
@@ -135,6 +174,15 @@ class Commands:
         else:
             with JobGuard(job):
                 endings.cancel(context, job, cancel)
+
+    def _advance(self, stored: StoredCommand, cursor: str | None) -> None:
+        """Saves how far a sweep has come. Without a cursor it has ended, and the command is confirmed."""
+        stored.cursor = cursor
+        if cursor is None:
+            self._sweeps_for(stored.command).remove(stored.name)
+            self._confirm(stored, by_every_partition=True)
+            stored.expires_at = self._context.now + (CANCEL_KEPT_S if stored.command.type == "cancel" else 0)
+        self._context.table.put(stored)
 
     def _apply_to_domain(self, stored: StoredCommand, name: str) -> None:
         context, command = self._context, stored.command

@@ -90,32 +90,55 @@ class Engine:
         *,
         must_commit: bool = False,
     ) -> Batch:
-        """Applies new records, finished calls, returned poll events and due timers, and then leases calls.
+        """Takes a whole step without a pause."""
+        for _ in self.begin_step(now, inputs, finished, due):
+            pass
+        return self.end_step(starting, must_commit=must_commit)
 
-        With `must_commit`, the batch has a row to write even if nothing changed. Raises JobFault if the core
-        fails on one job.
+    def begin_step(
+        self,
+        now: float,
+        inputs: Iterable[Input],
+        finished: Iterable[Finished],
+        due: Iterable[tuple[str, int]],
+    ) -> Iterator[None]:
+        """Applies new records, finished calls, returned poll events and due timers.
+
+        It yields after each piece of work, so that the caller can let its event loop run. Other partitions
+        may step meanwhile. Raises JobFault if the core fails on one job.
         """
         self.committed()
         context = self._context
         context.now = now
         reconciler.start_sweep_if_needed(context)
         self._admission.end_faulty_jobs()
-        reconciler.continue_sweep(context)
-        self._commands.continue_sweep()
-        self._recover_lost_leases()
+        yield from reconciler.continue_sweep(context)
+        yield from self._commands.continue_sweeps()
+        yield from self._recover_lost_leases()
         for item in inputs:
             self._receive(item)
+            yield
         for name, token, result in finished:
             if (job := self._job(name, token)) and job.call is not None:
                 with JobGuard(job):
                     reconciler.update_job(context, job)
                     results.apply_result(context, job, result)
+            yield
         for name, token in due:
             self._poll_events.note_arrival(token)
             if job := self._job(name, token):
                 with JobGuard(job):
                     self._poll_events.on_event(job)
-        self._timers.fire()
+            yield
+        yield from self._timers.fire()
+        yield from context.domains.save_each_touched()
+
+    def end_step(self, starting: Starting, *, must_commit: bool) -> Batch:
+        """Leases calls, and returns the step's batch. Raises JobFault if the core fails on one job.
+
+        It uses the slots and accounts that partitions share, so it limits its work and does not yield. With
+        `must_commit`, the batch has a row to write even if nothing changed.
+        """
         self._start_calls(starting)
         self._timers.end_breaker_waits()
         return self._close_step(must_commit)
@@ -142,12 +165,13 @@ class Engine:
         job = self._context.table.get(Job, name)
         return job if job is not None and job.token == token else None
 
-    def _recover_lost_leases(self) -> None:
+    def _recover_lost_leases(self) -> Iterator[None]:
         lost, self._lost_leases = self._lost_leases, {}
         for name, token in lost.items():
             if job := self._job(name, token):
                 with JobGuard(job):
                     results.recover_lost_lease(self._context, job)
+            yield
 
     def _receive(self, item: Input) -> None:
         context, names = self._context, self._context.names
@@ -171,7 +195,6 @@ class Engine:
 
     def _start_calls(self, starting: Starting) -> None:
         context, slots = self._context, self._context.shared.slots
-        context.domains.save_touched()
         room = slots.room(context.partition, self._leased)
         waiting_for_slot = starting != "nothing" and self._scheduler.start_calls(
             room, submits=starting == "all"

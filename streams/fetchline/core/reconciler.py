@@ -5,6 +5,8 @@ domain and then every job, a bounded number in each step. Until the sweep ends, 
 before it is used, so no decision waits for the sweep. Updating a row twice changes nothing.
 """
 
+from collections.abc import Generator, Iterator
+
 from fetchline.core.jobs import attempts, elapsed_budget, routing, waiting
 from fetchline.core.jobs.backoff import backoff_s, longest_backoff_s
 from fetchline.core.jobs.context import JobContext
@@ -27,16 +29,16 @@ def start_sweep_if_needed(context: JobContext) -> None:
         context.pauses.extend_scopes()
 
 
-def continue_sweep(context: JobContext) -> None:
-    """Updates the next rows. Call it before the step adds any."""
+def continue_sweep(context: JobContext) -> Iterator[None]:
+    """Updates the next rows, and yields after each. Call it before the step adds any."""
     progress = context.table.progress
     if progress.sweep and progress.sweep.kind == Domain.kind:
-        if not _update_rows(context, Domain, progress.sweep):
+        if not (yield from _update_rows(context, Domain, progress.sweep)):
             return
         context.pauses.record_missing_scopes()
         context.cancels.record_missing_scopes()
         progress.sweep = Sweep(Job.kind)
-    if progress.sweep and _update_rows(context, Job, progress.sweep):
+    if progress.sweep and (yield from _update_rows(context, Job, progress.sweep)):
         progress.sweep = None
 
 
@@ -63,7 +65,7 @@ def update_arrival(context: JobContext, job: Job) -> None:
     _shorten_wait(context, job)
 
 
-def _update_rows(context: JobContext, kind: type[Domain | Job], sweep: Sweep) -> bool:
+def _update_rows(context: JobContext, kind: type[Domain | Job], sweep: Sweep) -> Generator[None, None, bool]:
     """Updates the next rows of one kind, and returns whether it has reached the last."""
     table = context.table
     names = table.names(kind, sweep.after, SWEEP_ROWS)
@@ -74,6 +76,7 @@ def _update_rows(context: JobContext, kind: type[Domain | Job], sweep: Sweep) ->
             with JobGuard(job):
                 update_job(context, job)
         sweep.after = name
+        yield
         if table.touched_bytes > MAX_SWEEP_BYTES:
             return False
     return len(names) < SWEEP_ROWS

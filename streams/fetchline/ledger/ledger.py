@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol
@@ -60,6 +60,8 @@ class LedgerResources:
     clock: Callable[[], float] = time.time
     rng: Random = field(default_factory=Random)
     faults: Faults = field(default_factory=Faults)
+    slice_s: float = 0.005
+    """How long the core may work on a step before the event loop gets a turn."""
 
 
 class Ledger:
@@ -196,10 +198,12 @@ class Ledger:
         try:
             # 1. Apply the inputs to the core, in memory.
             received = [*inputs.take(), *self._health.alerts]
-            starting = self.starting if inputs.has_read_commands else "nothing"
-            began_at = self._clock()
+            has_read_commands, began_at = inputs.has_read_commands, self._clock()
+            await self._run_in_slices(engine.begin_step(began_at, received, finished, due))
             must_commit, self._must_commit = self._must_commit, False
-            batch = engine.step(began_at, received, finished, due, starting, must_commit=must_commit)
+            batch = engine.end_step(
+                self.starting if has_read_commands else "nothing", must_commit=must_commit
+            )
             if self._doubtful_cancels:
                 batch.calls += [call for call in self._doubtful_cancels if not engine.has_job(call.job)]
                 self._doubtful_cancels = []
@@ -221,6 +225,14 @@ class Ledger:
         self._record_commit(engine, batch, finished)
         self._host.on_commit(self, batch, took_s)
         return took_s is not None
+
+    async def _run_in_slices(self, work: Iterator[None]) -> None:
+        """Lets the event loop run between slices of the core's work."""
+        began_at, slice_s = self._clock(), self._resources.slice_s
+        for _ in work:
+            if not 0 <= self._clock() - began_at < slice_s:
+                await asyncio.sleep(0)
+                began_at = self._clock()
 
     def _release_unstarted(self, calls: list[Call]) -> None:
         """Gives back the leases of a failed commit. If it did not land, the core ignores their tokens."""

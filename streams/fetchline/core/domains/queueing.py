@@ -1,6 +1,7 @@
 """Keeps each domain's row in the right queues: offered to the scheduler, waiting for a time, or idle."""
 
 import math
+from collections.abc import Iterator
 
 from fetchline.core.context import Context
 from fetchline.core.domains import robots
@@ -95,10 +96,16 @@ class Domains:
 
     def save_touched(self) -> None:
         """Saves the touched domains, each in the queues that fit it now."""
+        for _ in self.save_each_touched():
+            pass
+
+    def save_each_touched(self) -> Iterator[None]:
+        """As `save_touched`, but it yields after each domain."""
         touched, self._touched = self._touched, {}
         for domain in touched.values():
             self._update_queues(domain)
             self._context.table.put(domain)
+            yield
 
     def register_tenants(self, domain: Domain) -> None:
         """Adds the tenants in the domain's offers to the scheduler's round robin."""

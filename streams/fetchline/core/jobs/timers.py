@@ -14,7 +14,7 @@ from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.job_rows import Job, Marker
 
 MAX_PER_STEP = 500
-# Each expiry builds an outcome, and a step blocks the worker's event loop, so fewer of them fit in a step.
+# Each expiry builds an outcome, which takes longer, so fewer of them fit in a step.
 MAX_EXPIRIES_PER_STEP = 50
 MAX_STEP_BYTES = 4 * 1024 * 1024
 # How long each kind of timer waits for other work to share a transaction with. Stale rows are never urgent.
@@ -29,18 +29,21 @@ class Timers:
         self._poll_events = poll_events
         self._woken_with_open_breaker: dict[str, None] = {}
 
-    def fire(self) -> None:
-        self._fire_for_jobs(queues.DUE, self._poll_events.on_timer, MAX_PER_STEP)
-        self._fire_for_jobs(queues.EXPIRING, self._expire, MAX_EXPIRIES_PER_STEP)
+    def fire(self) -> Iterator[None]:
+        """Fires the timers that are due, and yields after each."""
+        yield from self._fire_for_jobs(queues.DUE, self._poll_events.on_timer, MAX_PER_STEP)
+        yield from self._fire_for_jobs(queues.EXPIRING, self._expire, MAX_EXPIRIES_PER_STEP)
         for name in self._due_names(queues.WAKING, MAX_PER_STEP):
             domain = self._context.domains.touch(name)
             domain.wake_at = None
             self._context.table.put(domain)
             if domain.breaker.state != "closed":
                 self._woken_with_open_breaker[name] = None
-        self._context.domains.save_touched()
+            yield
+        yield from self._context.domains.save_each_touched()
         for key in self._due_names(queues.STALE, MAX_PER_STEP):
             self._delete_stale(key)
+            yield
 
     def end_breaker_waits(self) -> None:
         """Ends the jobs that have waited `max_breaker_wait_s`.
@@ -77,12 +80,13 @@ class Timers:
                 return
             yield queues.name_of(item)
 
-    def _fire_for_jobs(self, queue: bytes, handle: Callable[[Job], None], most: int) -> None:
+    def _fire_for_jobs(self, queue: bytes, handle: Callable[[Job], None], most: int) -> Iterator[None]:
         for name in self._due_names(queue, most):
             job = self._context.table.require(Job, name)
             with JobGuard(job):
                 reconciler.update_job(self._context, job)
                 handle(job)
+            yield
 
     def _step_is_full(self) -> bool:
         return self._context.batch.record_bytes + self._context.table.touched_bytes > MAX_STEP_BYTES

@@ -188,6 +188,7 @@ class Job(Row, kw_only=True):
         entries = [
             (queues.EXPIRING, timed(self.elapsed_check_at or self.deadline, name)),
             (queues.AGE, timed(self.created_at, name)),
+            (queues.jobs_by_id(self.id), name.encode()),
         ]
         if self.call is not None:
             entries.append((queues.LEASED, name.encode()))

@@ -9,6 +9,7 @@ import struct
 from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
+from zlib import crc32
 
 Entry = tuple[bytes, bytes]
 
@@ -56,6 +57,11 @@ def name_of(item: bytes, head: struct.Struct = TIME) -> str:
 @lru_cache(maxsize=4096)
 def lane_name(domain: str, route: Route, tenant: str) -> str:
     return digest(domain, *route, tenant)
+
+
+def jobs_by_id(job_id: str) -> bytes:
+    """The jobs whose ids have the same checksum as this one, by name."""
+    return b"J" + crc32(job_id.encode(errors="replace")).to_bytes(4)
 
 
 def ready(lane: str) -> bytes:

@@ -75,7 +75,11 @@ class Table:
 
     def names(self, kind: type[Row], after: str | None, limit: int) -> list[str]:
         """The names of committed rows, in order."""
-        return row_names(self._disk, kind, after, limit)
+        return names_under(self._disk, f"{kind.kind}/".encode(), after, limit)
+
+    def queued_names(self, queue: bytes, after: str | None, limit: int) -> list[str]:
+        """The committed items of a queue that holds only names, in order."""
+        return names_under(self._disk, queue, after, limit)
 
     def take_changes(self, *, committing: bool) -> Changes:
         """What this step changed. It must reach the disk before the table is used again."""
@@ -124,8 +128,7 @@ def read_progress(disk: Disk) -> Progress:
     return Progress() if stored is None else cast(Progress, decode_row("progress/", stored))
 
 
-def row_names(disk: Disk, kind: type[Row], after: str | None, limit: int) -> list[str]:
-    prefix = f"{kind.kind}/".encode()
+def names_under(disk: Disk, prefix: bytes, after: str | None, limit: int) -> list[str]:
     start = prefix + after.encode() + b"\0" if after else prefix
     return [key[len(prefix) :].decode() for key in disk.keys(start, prefix + b"\xff", limit)]
 
@@ -133,7 +136,7 @@ def row_names(disk: Disk, kind: type[Row], after: str | None, limit: int) -> lis
 def all_rows(disk: Disk, kind: type[R]) -> Iterator[R]:
     """Every committed row of a kind, read a page at a time."""
     after = None
-    while names := row_names(disk, kind, after, 1000):
+    while names := names_under(disk, f"{kind.kind}/".encode(), after, 1000):
         for name in names:
             key = f"{kind.kind}/{name}"
             yield cast(R, decode_row(key, disk.get(key.encode()) or b""))
