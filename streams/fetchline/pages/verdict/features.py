@@ -7,6 +7,7 @@ from itertools import islice
 from selectolax.lexbor import LexborNode
 
 from fetchline.pages.document import Document, text_of
+from fetchline.pages.verdict.pruning import drop_boilerplate, drop_invisible
 from fetchline.pages.words import collapse_spaces, is_loading_message, weighted_length
 
 THIN_CHARS = 200
@@ -41,7 +42,7 @@ _MARKDOWN_LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\([^()]{0,2000}\)")
 
 @dataclass(slots=True)
 class PageFeatures:
-    """What the verdict knows about a page. It is filled in three steps, as the `Document` is reduced."""
+    """What the verdict knows about a page."""
 
     title: str | None = None
     markup: bytes = b""
@@ -90,8 +91,18 @@ class PageFeatures:
         return bool(self.h1) and (self.media > 0 or self.own_chars > sum(map(weighted_length, self.h1)) + 10)
 
 
-def markup_features(document: Document, utf8: bytes) -> PageFeatures:
-    """Step 1: measures the features that need the whole tree, before anything is removed."""
+def page_features(document: Document, utf8: bytes) -> PageFeatures:
+    """Measures an HTML page. It prunes the tree, so nothing else may read the document afterwards."""
+    features = _markup_features(document, utf8)
+    features.noscript = drop_invisible(document)[:2000]
+    _add_visible_features(features, document.body)
+    features.consent_text = drop_boilerplate(document.body, features.visible_chars)
+    _add_content_features(features, document.body)
+    return features
+
+
+def _markup_features(document: Document, utf8: bytes) -> PageFeatures:
+    """The features that need the whole tree, before anything is removed."""
     refresh = _REFRESH.match(
         document.attribute('meta[http-equiv="refresh" i]:not(noscript *)', "content") or ""
     )
@@ -106,20 +117,17 @@ def markup_features(document: Document, utf8: bytes) -> PageFeatures:
     )
 
 
-def add_visible_features(features: PageFeatures, document: Document) -> None:
-    """Step 2: adds the features that need the boilerplate. Call it after `drop_invisible`."""
-    features.noscript = document.noscript[:2000]
-    features.visible_chars = len(text_of(document.body))
-    features.has_few_links = len(document.body.css("a[href]")) < 5
+def _add_visible_features(features: PageFeatures, body: LexborNode) -> None:
+    """Adds the features of all that a visitor sees, boilerplate included."""
+    features.visible_chars = len(text_of(body))
+    features.has_few_links = len(body.css("a[href]")) < 5
     features.empty_mount_point = next(
-        map(_short_selector, filter(_is_unfilled, document.body.css(_MOUNT_POINTS)[:5])), None
+        map(_short_selector, filter(_is_unfilled, body.css(_MOUNT_POINTS)[:5])), None
     )
 
 
-def add_content_features(features: PageFeatures, document: Document) -> None:
-    """Step 3: adds the features of the page's own content. Call it after `drop_boilerplate`."""
-    body = document.body
-    features.consent_text = document.consent_text
+def _add_content_features(features: PageFeatures, body: LexborNode) -> None:
+    """Adds the features of the page's own content."""
     features.h1 = _texts(body.css("h1"), 4)
     features.subheadings = _texts(body.css("h2, h3, h4"), 6)
     features.buttons = _texts(body.css('button, [role="button"], a[class*="btn"], a[class*="button"]'), 40)

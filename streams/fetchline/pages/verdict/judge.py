@@ -10,13 +10,7 @@ from fetchline.pages.task import PageRejection, PageTask
 from fetchline.pages.verdict import http_evidence
 from fetchline.pages.verdict.empty_page import check_empty_page
 from fetchline.pages.verdict.evidence import Evidence, FoldedText, collect_evidence
-from fetchline.pages.verdict.features import (
-    THIN_CHARS,
-    PageFeatures,
-    add_content_features,
-    add_visible_features,
-    markup_features,
-)
+from fetchline.pages.verdict.features import THIN_CHARS, PageFeatures, page_features
 from fetchline.pages.verdict.signals import CodeSignals, all_signals, codes_named_by
 from fetchline.pages.words import is_loading_message
 
@@ -26,12 +20,7 @@ MAX_CHARS_BY_POINTS = (-1, 30, 200, 600, 1200, 1800, 2500, 3200, 5000, 6000, 800
 
 def judge_page(document: Document, task: PageTask) -> PageRejection | None:
     """Judges an HTML page. It prunes the tree, so nothing else may read the document afterwards."""
-    features = markup_features(document, task.utf8)
-    document.drop_invisible()
-    add_visible_features(features, document)
-    document.drop_boilerplate()
-    add_content_features(features, document)
-    return judge(features, task)
+    return judge(page_features(document, task.utf8), task)
 
 
 def judge(features: PageFeatures, task: PageTask) -> PageRejection | None:
