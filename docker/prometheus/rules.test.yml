@@ -87,6 +87,7 @@ tests:
       - {series: 'fetchline_troubled_domains{job="fetchline", alert="breaker_open"}', values: "2x40"}
       - {series: 'fetchline_troubled_domains{job="fetchline", alert="reason_surged"}', values: "1x40"}
       - {series: 'fetchline_provider_breaker_open{job="fetchline", provider="mine"}', values: "1x40"}
+      - {series: 'fetchline_egress_failing{job="fetchline"}', values: "1x40"}
       - {series: 'fetchline_backlog_jobs{job="fetchline", state="held"}', values: "3x40"}
       - {series: 'fetchline_retries_total{job="fetchline", source="shop"}', values: "0+600x40"}
       - {series: 'fetchline_outcomes_total{job="fetchline", source="shop"}', values: "0+600x40"}
@@ -99,6 +100,7 @@ tests:
           - {labels: '{alertname="FetchlineBreakersOpen"}', value: 1}
           - {labels: '{alertname="FetchlineYieldDropped"}', value: 1}
           - {labels: '{alertname="FetchlineProviderRefusing"}', value: 1}
+          - {labels: '{alertname="FetchlineEgressFailing"}', value: 1}
           - {labels: '{alertname="FetchlineProviderMissing"}', value: 1}
           - {labels: '{alertname="FetchlineRetryStorm"}', value: 1}
           - {labels: '{alertname="FetchlineOwnFaults"}', value: 1}

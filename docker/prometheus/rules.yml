@@ -103,6 +103,13 @@ groups:
         annotations:
           summary: "The provider {{ $labels.provider }} refuses the account, or is down."
 
+      - alert: FetchlineEgressFailing
+        expr: fetchline_egress_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs wait, because the proxy, resolver or network of {{ $labels.instance }} fails."
+
       - alert: FetchlineProviderMissing
         expr: sum by (job) (fetchline_backlog_jobs{state="held"}) > 0
         for: 5m

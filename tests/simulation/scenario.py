@@ -16,7 +16,7 @@ DOMAINS = ("shop.test", "www.shop.test", "news.test", "blog.test")
 SIGN_ON = "sso.test"
 SHOP = DOMAINS[:2]
 PROVIDERS = ("keyed", "plain")
-SITE_MOODS = ("down", "down", "unreachable", "forbidden", "limiting", "shell", "flaky", "walled")
+SITE_MOODS = ("down", "down", "unreachable", "forbidden", "limiting", "shell", "flaky", "walled", "cut_off")
 PROVIDER_MOODS = ("down", "limiting", "bad_key", "no_credits", "losing_replies", "losing_jobs", "garbling")
 
 HANDOVERS = frozenset({"restart", "scale", "rebalance"})

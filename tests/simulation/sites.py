@@ -67,7 +67,10 @@ class Web:
             return Redirected(f"https://{SIGN_ON}/page/{tail}")
         if path == "moved":
             return self._trouble(call) or Redirected(
-                f"https://{call.hop_domain}/page/{tail}", ("cookie",), 0.1
+                f"https://{call.hop_domain}/page/{tail}",
+                ("cookie",),
+                0.1,
+                self._run.rng.choice((None, None, 1.5)),
             )
         if path in ("away", "far"):
             elsewhere = DOMAINS[(DOMAINS.index(call.hop_domain) + 1 + int(tail) % 3) % len(DOMAINS)]
@@ -84,6 +87,8 @@ class Web:
                 return failed(call, Code.SERVER_ERROR, 503, run.rng.choice((None, None, None, 1.5)))
             case "unreachable":
                 return failed(call, Code.CONNECT)
+            case "cut_off" if call.provider == "direct":
+                return failed(call, Code.EGRESS)
             case "forbidden":
                 return failed(call, Code.FORBIDDEN, 403)
             case "limiting" if run.rng.random() < 0.5:

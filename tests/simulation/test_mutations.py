@@ -6,10 +6,11 @@ import textwrap
 import pytest
 
 from fetchline.core import reconciler
+from fetchline.core.domains import egress
 from fetchline.core.domains.pace import Pace
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.engine import Engine
-from fetchline.core.jobs import blockers, endings, starting
+from fetchline.core.jobs import blockers, endings, results, starting
 from fetchline.core.jobs.intake import Admission
 from fetchline.core.jobs.poll_events import PollEvents
 from fetchline.core.jobs.scheduler import Scheduler
@@ -106,6 +107,19 @@ MUTATIONS = {
     "one poll too many": (endings.end_if_out_of_polls, ">= max_polls and", "> max_polls and", {"budget"}),
     "twice the pace": (Pace.reserve, "1 / rate if rate", "0.5 / rate if rate", {"pace"}),
     "Retry-After holds no domain": (Pace.hold, "min(seconds, MAX_HOLD_S)", "0", {"Retry-After"}),
+    "a redirect's Retry-After is ignored": (
+        results._follow_redirect,
+        "redirect.retry_after_s or 0",
+        "0",
+        {"Retry-After"},
+    ),
+    "a probe follows a saved redirect": (
+        starting._hop_is_stale,
+        "waited_for_breaker or ",
+        "",
+        {"stale redirect"},
+    ),
+    "our own fault spends attempts": (egress.note_result, "return True", "return False", {"our fault"}),
     "a tenant keeps its turn": (Scheduler._next_job, "if not alone:", "if False:", {"turns"}),
     "a repeat runs again": (Admission.receive, "not self._is_repeat(message.new)", "True", {"repeats"}),
     "a corrected rate waits out the old delay": (

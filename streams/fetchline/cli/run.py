@@ -215,9 +215,9 @@ async def _run_to_end(
 
 
 def _note_alert(event: Event) -> None:
-    """Shows a provider account's alert, since it stalls all that provider's jobs until the user acts."""
-    if event.type == "alert" and event.status == "firing" and event.alert == "provider_account":
-        note(f"{event.domain}: {event.detail}")
+    """Shows the alerts that stall jobs until the user acts."""
+    if event.status == "firing" and event.alert in ("provider_account", "egress_failing"):
+        note(f"{event.domain or 'jobs wait'}: {event.detail}")
 
 
 @contextlib.contextmanager

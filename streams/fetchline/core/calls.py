@@ -120,6 +120,8 @@ class Redirected(Struct, gc=False):
     """The serialised http or https URL of the next hop."""
     cookies: tuple[str, ...] = ()
     took_s: float = 0
+    retry_after_s: float | None = None
+    """How long the site asked us to wait before the next hop."""
 
 
 class RobotsRead(Struct, gc=False):
@@ -127,6 +129,8 @@ class RobotsRead(Struct, gc=False):
 
     rules: str
     """The part of robots.txt that applies to us, at most 500 KiB as JSON. Empty allows everything."""
+    is_doubtful: bool = False
+    """The file was refused, perhaps by our own proxy, so it is soon asked for again."""
 
 
 class Running(Struct, gc=False):

@@ -39,6 +39,18 @@ RequestCheck = Callable[[str, Request, tuple[Format, ...]], str | None]
 
 
 @dataclass
+class EgressOutage:
+    """What a worker knows of the faults of its own proxy, resolver or network."""
+
+    since: float = 0
+    failed_at: float = 0
+    recovered_at: float = 0
+    detail: str = ""
+    alerting: set[int] = field(default_factory=set)
+    """The worker's partitions that have raised the alert."""
+
+
+@dataclass
 class Shared:
     """The settings, call slots and provider accounts that all of a worker's partitions share."""
 
@@ -51,6 +63,7 @@ class Shared:
 
     def __post_init__(self) -> None:
         self.slots = Slots(self.settings.worker.concurrency)
+        self.egress = EgressOutage()
         cooloff_s = self.settings.defaults.breaker_cooloff_s
         self.accounts = {name: Account(traits, cooloff_s) for name, traits in self.traits.items()}
 
@@ -66,6 +79,7 @@ class Shared:
         )
 
     def set_owned_partitions(self, partitions: Collection[int]) -> None:
+        self.egress.alerting.intersection_update(partitions)
         for account in self.accounts.values():
             account.set_owned_partitions(partitions, self.partitions)
 

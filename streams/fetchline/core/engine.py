@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from fetchline.core import reconciler
 from fetchline.core.commands import Commands
 from fetchline.core.context import Shared
+from fetchline.core.domains import egress
 from fetchline.core.jobs import results
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
@@ -210,6 +211,7 @@ class Engine:
         context = self._context
         context.domains.save_touched()
         self._publish_account_alerts()
+        egress.publish_alert(context)
         sweeping = self._commands.is_sweeping or self.progress.sweep is not None
         self.wake_at = context.now if sweeping else min(self.wake_at, self._timers.next_at())
         oldest = context.index.first(queues.AGE)

@@ -31,6 +31,7 @@ AlertKind = Literal[
     "changelog_diverged",
     "marker_skipped",
     "provider_missing",
+    "egress_failing",
 ]
 BreakerState = Literal["closed", "open", "half_open"]
 

@@ -23,6 +23,7 @@ class Code(StrEnum):
     INCOMPLETE = "transport.incomplete"
     PROTOCOL = "transport.protocol"
     TLS = "transport.tls"
+    EGRESS = "transport.egress"
 
     RATE_LIMITED = "http.rate_limited"
     SERVER_ERROR = "http.server_error"
@@ -72,7 +73,7 @@ class Code(StrEnum):
     @property
     def owner(self) -> str:
         """Who can fix this kind of failure."""
-        return "operator" if self in ACCOUNT_REFUSALS else _OWNERS[self.boundary]
+        return "operator" if self in ACCOUNT_REFUSALS or self is Code.EGRESS else _OWNERS[self.boundary]
 
 
 _OWNERS = {

@@ -152,6 +152,7 @@ class Metrics(Observer):
         jobs["held",] = sum(sum(b.held.values()) for b in backlogs)
         firing: dict[Labels, int] = {(a,): sum(b.alerts.get(a, 0) for b in backlogs) for a in _DOMAIN_ALERTS}
         accounts: dict[Labels, int] = {(name,): name in status.open_accounts for name in settings.providers}
+        egress_failing = int(any("egress_failing" in b.alerts for b in backlogs))
         age_s = now - min([now, *(b.oldest_created_at for b in backlogs if b.oldest_created_at)])
         return [
             _family("info", "Always 1.", {(_VERSION, settings.names.prefix): 1}, "version", "prefix"),
@@ -162,6 +163,7 @@ class Metrics(Observer):
             _family("backlog_age_seconds", "The time since the oldest of them was taken in.", age_s),
             _family("troubled_domains", "Domains with this alert firing.", firing, "alert"),
             _family("provider_breaker_open", "1 while the account's breaker is open.", accounts, "provider"),
+            _family("egress_failing", "1 while our own proxy, resolver or network fails.", egress_failing),
             _family("calls_in_flight", "Calls leased and not ended.", status.in_flight),
             _family("calls_limit", "worker.concurrency.", settings.worker.concurrency),
         ]

@@ -28,6 +28,7 @@ _HEADLINES = {
     "breaker_open": "breaker open",
     "provider_account": "provider account in trouble",
     "provider_missing": "jobs held for a missing provider",
+    "egress_failing": "the worker cannot reach sites",
     "yield_dropped": "yield dropped",
     "reason_surged": "a reason surged",
     "records_expired": "requests expired unread",

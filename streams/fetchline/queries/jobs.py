@@ -44,6 +44,7 @@ _WORDS = {
     Cause.MISSING_PROVIDER: "its provider: the workers' settings have no [providers.{provider}]",
     Cause.NOT_BEFORE: "its `not_before` time",
     Cause.LOST_LEASE_DELAY: "a delay, because workers were lost during its calls",
+    Cause.REDIRECT_DELAY: "the end of its redirect's Retry-After",
     Cause.RETRY_DELAY: "its retry",
     Cause.POLL_DELAY: "its next poll",
     Cause.POLL_EVENT: "its poll event",
@@ -237,6 +238,8 @@ def _waiting_for(view: View, job: OpenJobDetails, *, in_transit: bool) -> tuple[
         return _CALLS.get(job.call or "", "the provider's answer"), None
     if cause is Cause.PAUSE and pause:
         return f"a resume: {pause.command.by or 'someone'} paused {describe_selectors(pause.command)}", None
+    if cause is Cause.EGRESS:
+        return f"the worker's own network: {domain.egress_fault}", domain.pace.hold_until
     if cause is Cause.RETRY_AFTER:
         until = domain.pace.hold_until  # the call starts then, although it is leased a moment earlier
     words = _WORDS[cause].format(domain=domain.name, code=domain.breaker.code, provider=job.provider)

@@ -3,6 +3,8 @@
 import json
 from random import Random
 
+import pytest
+
 from fetchline.core.calls import Redirected
 from fetchline.core.context import Shared
 from fetchline.core.engine import Engine
@@ -80,3 +82,56 @@ def test_a_job_that_is_handed_off_has_one_outcome_and_its_repeats_are_caught_at_
     send(2)
     assert [(number, call.url) for number, call in calls] == [(0, urls[0]), (1, urls[1])]
     assert ([outcome.state for outcome in outcomes], repeats) == (["accepted"], ["running", "accepted"])
+
+
+@pytest.mark.parametrize("sign_on", ["https://shop.test/login", "https://sso.test/login"])
+def test_after_a_sign_on_wall_is_mended_every_job_starts_again_from_its_own_url(partition, sign_on):
+    def answer(call):
+        if call.url == sign_on:
+            return failed(call, Code.LOGIN)
+        return Redirected(sign_on) if core.now < 30 else accepted(call.url, "page")
+
+    core = partition(answer, breaker_cooloff_s=60, max_in_flight=2)
+    for number in range(8):
+        core.send(f"{HOME}{number}")
+    core.run(200)
+    assert [call.url for at, call in core.calls if at > 30 and call.url == sign_on] == []
+    late = [outcome for at, outcome in core.outcomes if at > 30]
+    assert len(core.outcomes) == 8 and late
+    assert {(outcome.state, outcome.attempts) for outcome in late} == {("accepted", 1)}
+
+
+def test_a_dead_target_does_not_send_all_its_jobs_back_at_each_probe(partition):
+    def answer(call):
+        return failed(call, Code.FORBIDDEN, 403) if call.trail else Redirected(AWAY)
+
+    core = partition(
+        answer, breaker_cooloff_s=60, sources={"away": {"domains": ["away.test"], "rate_per_s": 2}}
+    )
+    for number in range(50):
+        core.send(f"{HOME}{number}")
+    core.run(100)
+    assert 0 < sum(at > 50 and not call.trail for at, call in core.calls) <= 3
+
+
+def test_a_long_wait_for_the_pace_restarts_a_job_only_once(partition):
+    def answer(call):
+        return accepted(AWAY, "page") if call.trail else Redirected(AWAY)
+
+    core = partition(answer, sources={"away": {"domains": ["away.test"], "rate_per_s": 1 / 400}})
+    for number in range(4):
+        core.send(f"{HOME}{number}")
+    core.run(3000)
+    assert [outcome.state for _, outcome in core.outcomes] == ["accepted"] * 4
+    assert sum(not call.trail for _, call in core.calls) == 4 + 3
+
+
+@pytest.mark.parametrize(("deadline_s", "times"), [(500, [0, 400]), (300, [0])])
+def test_a_redirects_retry_after_is_waited_out_or_ends_the_job(partition, deadline_s, times):
+    core = partition(lambda call: accepted(AWAY, "") if call.trail else Redirected(AWAY, retry_after_s=400))
+    core.send(HOME, deadline_s=deadline_s)
+    core.run(600)
+    assert core.times_of("fetch") == pytest.approx(times, abs=0.01)
+    at, outcome = core.only_outcome()
+    assert at == pytest.approx(times[-1], abs=0.01)
+    assert outcome.state == ("accepted" if times[1:] else "failed_terminal")

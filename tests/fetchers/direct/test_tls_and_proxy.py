@@ -195,7 +195,7 @@ async def test_a_refused_tunnel_is_blamed_on_the_proxy_without_its_password(site
     sites.serve("a.test:443/*", status(403))
     async with fetching() as web:
         failed = await web.get("https://a.test/")
-    assert failed.code is Code.CONNECT
+    assert failed.code is Code.EGRESS
     assert failed.detail == f"the proxy 127.0.0.1:{sites.port} opened no tunnel to a.test:443: status 403"
 
 

@@ -4,6 +4,7 @@ from fetchline.core.calls import CallKind, Failed
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
 from fetchline.messages.times import parse_time
 from tests.simulation.checks.base import Check, require
+from tests.simulation.scenario import CLOCKS
 
 
 class Breakers(Check):
@@ -11,6 +12,7 @@ class Breakers(Check):
         super().__init__(run)
         self._failed_jobs = {}
         self._probes = {}
+        self._cooled_at = {}
         self._leased_for = {}
         self._withdrawn = set()
         self._alerts = set()
@@ -25,7 +27,11 @@ class Breakers(Check):
             if row:
                 self._check_move(before, row, commit.config.settings.policy_of(row.domain))
         jobs = self.history.jobs[commit.partition]
-        for _, job in commit.leases:
+        for before, job in commit.leases:
+            if before and before.redirect_chain and not before.probing and not self.scenario.has(CLOCKS):
+                cooled_at = self._cooled_at.get(job.current_domain, 0) if job.probing else 0
+                is_fresh = not job.redirect_chain or (before.ready_at or job.leased_at) >= cooled_at - 0.01
+                require(is_fresh, "stale redirect", "a probe asks for a saved URL:", job)
             row = self.history.breakers.get(job.current_domain)
             cured = row and row.reason is Code.JS_SHELL and job.request.render
             if row and row.state != "closed" and job.call is not CallKind.POLL and not cured:
@@ -38,10 +44,10 @@ class Breakers(Check):
                 require(not busy, "breaker", "two probes at once to", job.current_domain)
                 self._probes[job.current_domain] = (job.name, job.token)
         for event in commit.events:
-            if event.alert == "breaker_open":
-                repeated = (event.domain in self._alerts) == (event.status == "firing")
-                require(not repeated, "one alert", event)
-                self._alerts ^= {event.domain}
+            if event.alert in ("breaker_open", "egress_failing"):
+                subject = event.domain or commit.partition
+                require((subject in self._alerts) != (event.status == "firing"), "one alert", event)
+                self._alerts ^= {subject}
 
     def heard(self, worker, batch):
         """Calls that were leased and have not begun must not begin."""
@@ -69,6 +75,7 @@ class Breakers(Check):
             failed = len(self._failed_jobs.get(row.domain, ()))
             require(0 < policy.breaker_failures <= failed, "breaker", failed, "failed jobs opened", row)
         if row.state == "half_open" and was != "half_open":
+            self._cooled_at[row.domain] = parse_time(before.probe_at) if before and before.probe_at else 0
             require(was == "open" and not before.needs_review, "review", "a probe went after", before)
             require(
                 parse_time(row.updated_at) >= parse_time(before.probe_at), "breaker", "an early probe:", row

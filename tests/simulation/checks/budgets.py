@@ -5,6 +5,7 @@ from collections import Counter
 from fetchline.core.calls import CallKind
 from fetchline.core.domains.retry_budget import RETRY_FLOOR, RETRY_TRICKLE_S
 from fetchline.core.jobs.states import State
+from fetchline.messages.reasons import Code
 from fetchline.messages.times import parse_time
 from tests.simulation.checks.base import Check, require
 from tests.simulation.history import number_of
@@ -36,9 +37,15 @@ class Budgets(Check):
         if self._exact and "/poison/" not in (call.url or ""):
             require(self._calls[key] <= limit, "budget", self._calls[key], "calls like", call)
 
+    def answered(self, visit, result):
+        if getattr(result, "code", None) is Code.EGRESS and visit.call.kind is CallKind.FETCH:
+            self._calls[visit.number] -= not visit.call.trail
+
     def committed(self, commit):
         policy_of = commit.config.settings.policy_of
         for before, job in commit.leases:
+            if job.restarted and not job.redirect_chain:
+                self._calls[number_of(job.request)] -= 1
             self._check_lease(job, policy_of(job.domain))
             if job.call is not CallKind.POLL:
                 self._check_retry_budget(before, job, policy_of(job.current_domain))
@@ -81,6 +88,8 @@ class Budgets(Check):
 
     def _check_ending(self, sent, outcome, policy):
         reason = outcome.reason
+        blamed = [failure for failure in outcome.history if failure.code is Code.EGRESS]
+        require(not blamed, "our fault", "an attempt was spent on it:", outcome)
         self._check_attempts(sent.number, outcome.attempts, policy, outcome)
         if reason and reason.exhausted == "attempts":
             require(max(outcome.attempts, 1) >= policy.max_attempts, "budget", "given up early:", outcome)

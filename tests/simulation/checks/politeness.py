@@ -2,7 +2,7 @@
 
 import math
 
-from fetchline.core.calls import CallKind, Failed, RobotsRead
+from fetchline.core.calls import CallKind, Failed, Redirected, RobotsRead
 from fetchline.core.domains.pace import LOOKAHEAD_S
 from fetchline.core.state.partitioning import partition_of
 from fetchline.messages.reasons import Code
@@ -27,6 +27,7 @@ class Politeness(Check):
         self._configs = [[] for _ in range(self.scenario.partitions)]
         """Those under which each partition has committed, in turn."""
         self._asked_to_wait = {}
+        self._next_hop_at = {}
         self._held_until = {}
         self._has_robots = set()
 
@@ -39,6 +40,9 @@ class Politeness(Check):
         if call.kind is CallKind.FETCH and policy.robots:
             require((domain, policy.user_agent) in self._has_robots, "robots", "not read before", call.url)
             require(DISALLOWED[policy.user_agent] not in call.url, "robots", call.url, "is disallowed")
+        if self.scenario.only():
+            hop_at = self._next_hop_at.get((visit.number, call.trail), 0)
+            require(visit.at >= hop_at, "Retry-After", "a redirect was followed early:", call)
         configs = self._configs[partition_of(domain, self.scenario.partitions)]
         last, since = self._last_visit.get(domain, (None, 0))
         self._last_visit[domain] = visit, len(configs) - 1
@@ -56,6 +60,12 @@ class Politeness(Check):
         if isinstance(result, RobotsRead):
             domain = visit.call.hop_domain
             self._has_robots.add((domain, visit.worker.config.settings.policy_of(domain).user_agent))
+        elif isinstance(result, Redirected) and result.retry_after_s:
+            self._next_hop_at[visit.number, (*visit.call.trail, visit.call.url)] = (
+                visit.at + result.retry_after_s
+            )
+        elif isinstance(result, Redirected):
+            self._next_hop_at.pop((visit.number, (*visit.call.trail, visit.call.url)), None)
         elif isinstance(result, Failed) and result.retry_after_s:
             holders = [visit.number] + [visit.call.hop_domain] * (result.status is not None)
             self._asked_to_wait[result.detail] = (holders, result.retry_after_s)

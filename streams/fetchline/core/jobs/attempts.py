@@ -29,8 +29,14 @@ def undo_attempt(job: Job) -> None:
 
 def end_attempt(job: Job) -> None:
     """Ends an attempt that has failed, and forgets its redirects and cookies."""
-    job.in_attempt = False
+    job.in_attempt = job.restarted = False
     job.redirect_chain, job.cookies, job.redirect_time_s = (), (), 0
+
+
+def restart_attempt(job: Job) -> None:
+    """Forgets the attempt's redirects and cookies, so that it goes on from the job's own URL."""
+    end_attempt(job)
+    job.in_attempt = job.restarted = True
 
 
 def count_failed_robots_read(job: Job) -> None:

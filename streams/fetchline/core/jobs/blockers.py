@@ -23,6 +23,7 @@ class Cause(StrEnum):
     MISSING_PROVIDER = auto()
     NOT_BEFORE = auto()
     LOST_LEASE_DELAY = auto()
+    REDIRECT_DELAY = auto()
     RETRY_DELAY = auto()
     POLL_DELAY = auto()
     POLL_EVENT = auto()
@@ -34,6 +35,7 @@ class Cause(StrEnum):
     BREAKER_COOLOFF = auto()
     ROBOTS_TXT = auto()
     MAX_IN_FLIGHT = auto()
+    EGRESS = auto()
     RETRY_AFTER = auto()
     RATE_LIMIT = auto()
     RETRY_BUDGET = auto()
@@ -57,6 +59,8 @@ def job_blocker(job: Job) -> Blocker | None:
         return Cause.LOST_LEASE_DELAY, job.due_at
     if job.state is State.POLLING:
         return Cause.POLL_DELAY, job.due_at
+    if job.redirect_chain:
+        return Cause.REDIRECT_DELAY, job.due_at
     return Cause.RETRY_DELAY if job.state is State.RETRY_PENDING else Cause.NOT_BEFORE, job.due_at
 
 
@@ -81,7 +85,9 @@ def domain_blocker(domain: Domain, route: Route, *, is_paused: bool, is_full: bo
             return Cause.BREAKER_COOLOFF, breaker.probe_at
     elif route.retry and domain.budget.opens_at > pace_opens_at:
         return Cause.RETRY_BUDGET, domain.budget.opens_at
-    return Cause.RETRY_AFTER if pace.hold_until > pace.next_at else Cause.RATE_LIMIT, pace_opens_at
+    if pace.hold_until <= pace.next_at:
+        return Cause.RATE_LIMIT, pace_opens_at
+    return Cause.EGRESS if domain.egress_fault else Cause.RETRY_AFTER, pace_opens_at
 
 
 def main_blocker(of_job: Blocker | None, of_domain: Blocker | None, now: float) -> Blocker | None:

@@ -11,6 +11,7 @@ from fetchline.core.state.handoffs import Ending, JobMessage
 from fetchline.core.state.job_rows import Job, Marker, Version
 from fetchline.messages.outcome import Budget, Page, Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
+from fetchline.messages.request import DIRECT
 
 
 def end(
@@ -60,13 +61,16 @@ def cancel(context: JobContext, job: Job, stored: StoredCommand) -> None:
 
 def exhaust(context: JobContext, job: Job, budget: Budget, detail: str, *, blame_site: bool = False) -> None:
     """Ends a job whose budget ran out. The reason is its last failure, or else what it was waiting for."""
-    breaker = context.domains.touch(job.current_domain).breaker
+    domain = context.domains.touch(job.current_domain)
+    breaker = domain.breaker
     polling = job.provider_job_id is not None and job.at_provider
     if job.hold:
         detail += f" while the provider {job.provider!r} was missing from the settings"
     if polling and (job.hold or not job.poll_failed):
         progress = "not collected" if job.hold else "still running"
         reason = Reason.of(Code.UNFINISHED, f"{progress} after {job.polls} polls; {detail}", budget)
+    elif domain.egress_fault and job.provider == DIRECT:
+        reason = Reason.of(Code.EGRESS, f"{domain.egress_fault}; {detail}", budget)
     elif job.history:
         last = job.history[-1]
         reason = Reason.of(last.code, f"{last.detail}; {detail}", budget)

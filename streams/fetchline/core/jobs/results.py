@@ -11,9 +11,9 @@ from fetchline.core.calls import (
     Running,
     SitePages,
 )
-from fetchline.core.domains import robots
+from fetchline.core.domains import egress, robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
-from fetchline.core.jobs import attempts, dispatch, endings, lifecycle, versions
+from fetchline.core.jobs import attempts, dispatch, elapsed_budget, endings, lifecycle, versions
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.failures import apply_failure
 from fetchline.core.jobs.states import Trigger
@@ -23,10 +23,12 @@ from fetchline.core.providers.polling import poll_later
 from fetchline.core.state.domain_rows import Robots
 from fetchline.core.state.job_rows import Job
 from fetchline.messages.reasons import ACCOUNT_REFUSALS, Code
+from fetchline.messages.request import DIRECT
 from fetchline.messages.urls import origin_of, parse_url
 
 MAX_LOST_LEASES = 8
 ROBOTS_KEPT_S = 86_400
+DOUBTFUL_ROBOTS_KEPT_S = 60
 
 _ACCOUNT_FAULTS = ACCOUNT_REFUSALS | {Code.UNAVAILABLE, Code.PROVIDER_RATE_LIMITED, Code.SUBMIT_UNKNOWN}
 
@@ -36,6 +38,11 @@ def apply_result(context: JobContext, job: Job, result: Result) -> None:
     kind = lifecycle.release_lease(context, job)
     if isinstance(result, Released):
         _repeat_call(context, job, kind, started=result.started)
+        return
+    if job.provider == DIRECT and egress.note_result(
+        context, context.domains.touch(job.current_domain), result
+    ):
+        _repeat_call(context, job, kind, started=False)
         return
     job.lost_leases = 0
     if kind is CallKind.SUBMIT or kind is CallKind.POLL:
@@ -50,11 +57,7 @@ def apply_result(context: JobContext, job: Job, result: Result) -> None:
         case Failed():
             apply_failure(context, job, kind, result)
         case Redirected():
-            if failure := attempts.follow_redirect(job, result, context.policy_of(job)):
-                apply_failure(context, job, CallKind.FETCH, failure)
-            else:
-                _return_to_pending(context, job)
-                dispatch.queue_hop(context, job, result.url, parse_url(result.url).domain, None)
+            _follow_redirect(context, job, result)
         case RobotsRead():
             _apply_robots(context, job, result)
         case Running():
@@ -93,7 +96,7 @@ def _repeat_call(
         endings.reject(context, job, Code.SUBMIT_UNKNOWN, detail)
         return
     else:
-        if not (started or kind is CallKind.ROBOTS or job.redirect_chain or job.lost_leases):
+        if not (started or kind is CallKind.ROBOTS or job.redirect_chain or job.restarted or job.lost_leases):
             attempts.undo_attempt(job)
         if in_doubt:
             provider_jobs.mark_submit_in_doubt(job)
@@ -131,6 +134,19 @@ def _return_to_pending(context: JobContext, job: Job) -> None:
     lifecycle.transition(context, job, Trigger.CONTINUE)
 
 
+def _follow_redirect(context: JobContext, job: Job, redirect: Redirected) -> None:
+    wait_s = redirect.retry_after_s or 0
+    if failure := attempts.follow_redirect(job, redirect, context.policy_of(job)):
+        apply_failure(context, job, CallKind.FETCH, failure)
+    elif wait_s and context.now + wait_s >= job.deadline:
+        endings.exhaust(context, job, "deadline", "the redirect's Retry-After ends after the deadline")
+    else:
+        _return_to_pending(context, job)
+        elapsed_budget.exclude(job, wait_s)
+        due_at = context.now + wait_s if wait_s else None
+        dispatch.queue_hop(context, job, redirect.url, parse_url(redirect.url).domain, due_at)
+
+
 def _apply_robots(context: JobContext, job: Job, result: RobotsRead) -> None:
     domain = context.domains.touch(job.current_domain)
     policy = context.settings.policy_of(domain.name)
@@ -138,7 +154,7 @@ def _apply_robots(context: JobContext, job: Job, result: RobotsRead) -> None:
         name=origin_of(job.url or ""),
         rules=result.rules,
         agent=robots.agent_of(policy),
-        expires_at=context.now + ROBOTS_KEPT_S,
+        expires_at=context.now + (DOUBTFUL_ROBOTS_KEPT_S if result.is_doubtful else ROBOTS_KEPT_S),
     )
     context.table.put(rules)
     set_crawl_delay(domain, rules)

@@ -5,7 +5,7 @@ from fetchline.core.calls import Call, CallKind
 from fetchline.core.domains import robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
 from fetchline.core.domains.robots_rules import compiled_rules
-from fetchline.core.jobs import attempts, elapsed_budget, endings, lifecycle, versions
+from fetchline.core.jobs import attempts, dispatch, elapsed_budget, endings, lifecycle, versions, waiting
 from fetchline.core.jobs.blockers import job_blocker
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.routing import check_provider
@@ -16,6 +16,8 @@ from fetchline.messages.parsing import Refusal
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT
 from fetchline.messages.urls import origin_of
+
+STALE_HOP_S = 300
 
 
 def start_poll(context: JobContext, job: Job) -> None:
@@ -30,6 +32,9 @@ def start_poll(context: JobContext, job: Job) -> None:
 def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None:
     """Leases a fetch, a submit or a read of robots.txt, unless the job must be ended or held instead."""
     if not (_may_run(context, job) and _may_attempt(context, job)):
+        return
+    if _hop_is_stale(job, domain, context.now):
+        _restart(context, job, domain)
         return
     policy = context.settings.policy_of(domain.name)
     kind = CallKind.FETCH if job.provider == DIRECT else CallKind.SUBMIT
@@ -59,6 +64,25 @@ def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None
         account = context.shared.accounts[job.provider]
         start_at = account.reserve_call(kind, context.partition, start_at, context.now)
     _lease_call(context, job, kind, start_at, domain.pace.reserve(start_at, rate_limit(domain, policy)))
+
+
+def _hop_is_stale(job: Job, domain: Domain, now: float) -> bool:
+    """Whether the job has waited so long since a redirect that the site might now send it elsewhere."""
+    if not job.redirect_chain or job.ready_at is None:
+        return False
+    waited_for_breaker = job.ready_at < domain.breaker.probe_at <= now and not job.probing
+    # Only once, or a job that always waits this long for its turn would never arrive.
+    return waited_for_breaker or (now > job.ready_at + STALE_HOP_S and not job.restarted)
+
+
+def _restart(context: JobContext, job: Job, domain: Domain) -> None:
+    if domain.breaker.state != "closed":
+        # The first job to come back is the probe. Without a pace, all would leave before it failed again.
+        domain.pace.space_from(context.now, rate_limit(domain, context.settings.policy_of(domain.name)))
+    waiting.stop_waiting(context, job)
+    context.breakers.end_attempt(domain, job)
+    attempts.restart_attempt(job)
+    dispatch.queue_hop(context, job, None, None, None)
 
 
 def _robots_allow(context: JobContext, known: Robots, url: str) -> bool:

@@ -37,6 +37,8 @@ class Domain(Expiring, kw_only=True):
     crawl_delay_s: float = 0
     crawl_delay_agent: str | None = None
     """The user agent that the Crawl-delay was read for."""
+    egress_fault: str | None = None
+    """Why the last request failed on our own side, if it did."""
     pace: Pace = field(default_factory=Pace)
     budget: RetryBudget = field(default_factory=RetryBudget)
     breaker: Breaker = field(default_factory=Breaker)

@@ -133,6 +133,8 @@ class Job(Row, kw_only=True):
     """Set only while a redirect has taken the job away from its own domain."""
 
     # Assigned in jobs/attempts.py.
+    restarted: bool = False
+    """This attempt has gone back to the job's own URL, after a wait between two redirects."""
     redirect_chain: tuple[str, ...] = field(default=(), name="trail")
     cookies: tuple[str, ...] = ()
     redirect_time_s: float = field(default=0, name="spent_s")

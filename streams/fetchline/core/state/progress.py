@@ -37,7 +37,7 @@ class Progress(Row, kw_only=True):
     provider_jobs: dict[str, int] = {}
     """How many jobs each provider has."""
     alerts: dict[AlertKind, int] = {}
-    """How many domains each alert is firing for."""
+    """How many domains each alert is firing for. `egress_failing` concerns the worker, and counts as one."""
     account_alerts: dict[str, Code] = {}
     """The `provider_account` alerts that this partition has raised and not cleared, by provider."""
     held_jobs: dict[str, dict[State, int]] = {}

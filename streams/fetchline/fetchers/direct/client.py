@@ -9,7 +9,8 @@ from fetchline.fetchers.direct.connection import Connection, FetchLimits, Transf
 from fetchline.fetchers.direct.decoder import BodyDecoder
 from fetchline.fetchers.direct.dialer import Dialer
 from fetchline.fetchers.direct.pool import ConnectionPool
-from fetchline.fetchers.direct.proxy import Proxies
+from fetchline.fetchers.direct.proxy import Proxies, Proxy
+from fetchline.fetchers.direct.proxy_check import ProxyCheck
 from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import Target, WebOrigin
@@ -31,15 +32,33 @@ class GuardedClient:
         self._pool = ConnectionPool()
         self._memory_budget = MemoryBudget()
         self._decoder = BodyDecoder()
+        self._proxy_check = ProxyCheck(self._get)
 
     async def get(
         self, target: Target, header_lines: bytes, limits: FetchLimits
     ) -> tuple[ResponseHead, bytes]:
         """Fetches the target, or raises FetchError. If the status is 300 or more, a bad body is dropped."""
+        proxy = self._proxies.choose(target.origin)
+        if proxy is None:
+            return await self._get(target, None, header_lines, limits)
+        try:
+            head, body = await self._get(target, proxy, header_lines, limits)
+        except FetchError as error:
+            await self._proxy_check.check_error(proxy, error)
+            raise
+        if not target.origin.secure:
+            await self._proxy_check.check_reply(proxy, head)
+        return head, body
+
+    def forwards(self, target: Target) -> bool:
+        """Whether a proxy passes on the replies for this target, and so could have written one itself."""
+        return not target.origin.secure and self._proxies.choose(target.origin) is not None
+
+    async def _get(
+        self, target: Target, proxy: Proxy | None, header_lines: bytes, limits: FetchLimits
+    ) -> tuple[ResponseHead, bytes]:
         origin = target.origin
-        proxy = self._proxies.choose(origin)
-        forwarded = proxy is not None and not origin.secure
-        if proxy is not None and forwarded:
+        if proxy is not None and not origin.secure:
             start = f"GET {target.resource} HTTP/1.1\r\nHost: {target.authority}\r\n{proxy.authorization}"
         else:
             start = f"GET {target.path} HTTP/1.1\r\nHost: {target.authority}\r\n"
@@ -57,8 +76,6 @@ class GuardedClient:
             head = transfer.reader.head
             if head is None:
                 raise transfer.error or transfer.reader.incomplete("closed")
-            if forwarded and head.status == 407:
-                raise FetchError(Code.CONNECT, "the proxy wants other credentials: status 407")
             try:
                 return head, await self._whole_body(head, transfer, body, limits)
             except FetchError:
@@ -69,6 +86,7 @@ class GuardedClient:
             body.close()
 
     async def aclose(self) -> None:
+        self._proxy_check.close()
         self._pool.close()
         self._dialer.close()
         await asyncio.sleep(0)  # Transports release their sockets in the loop's next iteration.

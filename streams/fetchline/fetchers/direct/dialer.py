@@ -1,7 +1,9 @@
 """Opens connections, either to an address that the guard has just permitted or to the egress proxy."""
 
 import asyncio
+import errno
 import os
+import time
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
@@ -21,6 +23,8 @@ NEXT_ADDRESS_S = 0.25
 MAX_ADDRESSES = 6
 PROXIED_LOOKUP_S = 2.0
 
+_LOCAL_ERRORS = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.ENETDOWN})
+
 
 class Dialer:
     """Resolves a host, applies the address guard, connects, and sets up TLS and the proxy tunnel."""
@@ -31,13 +35,25 @@ class Dialer:
         self._tls = client_context(network.ca_file)
 
     async def open(self, origin: WebOrigin, proxy: Proxy | None, limits: FetchLimits) -> Connection:
+        """Raises FetchError, whose code is EGRESS if the fault is in our own proxy, resolver or machine."""
         if proxy is not None:
             await self._check_proxied(origin.host, limits)
+        began_at = time.monotonic()
+        try:
+            return await self._open(origin, proxy, limits)
+        except FetchError as error:
+            if error.code is Code.DNS and await self._resolver.is_down(began_at):
+                raise FetchError(
+                    Code.EGRESS, f"the worker's resolver answers nothing: {error.detail}"
+                ) from None
+            raise
+
+    async def _open(self, origin: WebOrigin, proxy: Proxy | None, limits: FetchLimits) -> Connection:
         peer = origin if proxy is None else proxy.origin
         name = str(origin) if proxy is None else f"the proxy {peer}"
         timeout_s = min(limits.connect_timeout_s, limits.deadline - asyncio.get_running_loop().time())
         connection: Connection | None = None
-        code, stage = Code.DNS, f"resolving {peer.host}"
+        code, stage, is_ours = Code.DNS, f"resolving {peer.host}", proxy is not None
         try:
             async with asyncio.timeout(timeout_s):
                 addresses = await self._resolver.addresses(peer.host)
@@ -49,7 +65,7 @@ class Dialer:
                     stage = f"the TLS handshake with {name}"
                     await self._start_tls(connection, peer, name, timeout_s)
                 if proxy is not None and origin.secure:
-                    stage = f"reaching {origin} through {name}"
+                    stage, is_ours = f"reaching {origin} through {name}", False
                     await _tunnel(connection, origin, proxy, limits)
                     await self._start_tls(connection, origin, str(origin), timeout_s)
         except BaseException as error:
@@ -59,7 +75,11 @@ class Dialer:
                 limit = (
                     "`connect_timeout_s`" if timeout_s == limits.connect_timeout_s else "the attempt's time"
                 )
+                # An attempt that was nearly out of time says nothing about the proxy.
+                code = Code.EGRESS if is_ours and timeout_s == limits.connect_timeout_s else code
                 raise FetchError(code, f"{stage} took over {max(timeout_s, 0):.3g} s ({limit})") from None
+            if is_ours and isinstance(error, FetchError):
+                raise FetchError(Code.EGRESS, error.detail) from None
             raise
         return connection
 
@@ -106,7 +126,8 @@ async def _connect(addresses: Sequence[str], port: int, name: str) -> Connection
         return await _race(_alternate_families(addresses)[:MAX_ADDRESSES], port)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
-        raise FetchError(Code.CONNECT, f"cannot connect to {name}: {cause}") from None
+        code = Code.EGRESS if error.errno in _LOCAL_ERRORS else Code.CONNECT
+        raise FetchError(code, f"cannot connect to {name}: {cause}") from None
 
 
 async def _connect_to(address: str, port: int) -> Connection:
@@ -155,4 +176,6 @@ async def _tunnel(connection: Connection, origin: WebOrigin, proxy: Proxy, limit
     head = transfer.reader.head
     if head is None or head.status >= 300:
         answer = transfer.error if head is None else f"status {head.status}"
-        raise FetchError(Code.CONNECT, f"the proxy {proxy.origin} opened no tunnel to {origin}: {answer}")
+        # A 5xx says that the proxy could not reach the site, and any other status that it would not.
+        code = Code.EGRESS if head and head.status < 500 else Code.CONNECT
+        raise FetchError(code, f"the proxy {proxy.origin} opened no tunnel to {origin}: {answer}")

@@ -78,7 +78,7 @@ class DirectFetcher:
             jar = CookieJar(call.cookies)
             self._store_cookies(jar, head, chain)
             self._check_hop(next_url, chain, jar, job_policy.max_redirects)
-            return Redirected(next_url, jar.encode(), self._loop.time() - started_at)
+            return Redirected(next_url, jar.encode(), self._loop.time() - started_at, _retry_after(head))
         if head.status == 206 and b"\nrange:" not in lines.lower():
             _require_whole_range(head)
         return Response(
@@ -122,6 +122,12 @@ class DirectFetcher:
             except FetchError:
                 return RobotsRead("")  # RFC 9309 calls this "unavailable", which allows everything.
             chain.append(target_of(next_url))
+            if (wait_s := _retry_after(head) or 0) >= deadline - self._loop.time():
+                detail = (
+                    f"robots.txt: its redirect asks for a wait of {wait_s:.0f} s, which is over the time left"
+                )
+                return Failed(Code.TIMEOUT, detail, retry_after_s=wait_s)
+            await asyncio.sleep(wait_s)
 
         code = code_for_status(head.status)
         if code is None:
@@ -131,7 +137,7 @@ class DirectFetcher:
         if head.status == 429 or head.status >= 500:
             detail = f"robots.txt: status {head.status}"
             return Failed(code, detail, status=head.status, retry_after_s=_retry_after(head))
-        return RobotsRead("")
+        return RobotsRead("", is_doubtful=head.status in (401, 403) and self._client.forwards(target))
 
     def _store_cookies(self, jar: CookieJar, head: ResponseHead, chain: list[Target]) -> None:
         storable = [line for line in head.set_cookies if not self._headers.reveals_secret(line)]

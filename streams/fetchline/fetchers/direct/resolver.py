@@ -1,12 +1,15 @@
 """Resolves host names through `network.hosts`, a bounded cache and the system's resolver."""
 
 import asyncio
+import errno
+import math
 import socket
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from weakref import WeakValueDictionary
@@ -23,6 +26,12 @@ CACHE_S = 60
 # A lookup cannot be cancelled, so one site's dead name server must not be able to take every thread.
 LOOKUPS = 512
 LOOKUPS_PER_SITE = 8
+CHECK_TIMEOUT_S = 3
+
+# With these errors, the resolver has not said whether the name exists.
+_NO_ANSWER = frozenset({socket.EAI_AGAIN, socket.EAI_FAIL, errno.EMFILE, errno.ENFILE})
+# Every working resolver has an answer for a top-level domain, if only that it has no address.
+_ALWAYS_ANSWERED = "com."
 
 
 @dataclass(slots=True)
@@ -42,6 +51,7 @@ class CachingResolver:
         self._lookups: dict[str, _Lookup] = {}
         self._slots = asyncio.Semaphore(LOOKUPS)
         self._site_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._answered_at = -math.inf
 
     async def addresses(self, host: str) -> Sequence[str]:
         """Returns at least one address for the host, or raises FetchError."""
@@ -56,6 +66,16 @@ class CachingResolver:
         if isinstance(answer, OSError):
             raise FetchError(Code.DNS, f"cannot resolve {host}: {answer.strerror or answer}")
         return answer
+
+    async def is_down(self, since: float) -> bool:
+        """Whether the resolver has answered nothing since a monotonic time, even when it is asked again now.
+
+        That tells a fault of our own resolver from one of a site's name servers.
+        """
+        if self._answered_at < since:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._share_lookup(_ALWAYS_ANSWERED), CHECK_TIMEOUT_S)
+        return self._answered_at < since
 
     def close(self) -> None:
         for lookup in self._lookups.values():
@@ -82,9 +102,12 @@ class CachingResolver:
             try:
                 addresses = await self._resolver(host)
             except OSError as error:
+                if error.errno not in _NO_ANSWER:
+                    self._answered_at = time.monotonic()
                 return error
             finally:
                 del self._lookups[host]
+        self._answered_at = time.monotonic()
         if not addresses:
             return OSError("it has no address")
         self._cache[host] = (time.monotonic() + CACHE_S, addresses)
