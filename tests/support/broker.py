@@ -10,6 +10,7 @@ import contextlib
 import os
 import socket
 import tempfile
+from multiprocessing import forkserver
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,7 @@ def bootstrap(request):
     shared = getattr(request.config, "workerinput", {}).get("kafka") or _shared_broker(request.config)
     if "error" in shared:
         pytest.fail(f"no Kafka broker: {shared['error']}", pytrace=False)
+    forkserver.ensure_running()  # now, since it finds what it preloads only from the repository's folder
     return shared["bootstrap"]
 
 

@@ -28,6 +28,7 @@ from confluent_kafka.admin import AdminClient
 
 from fetchline.settings import settings_from
 from fetchline.settings.loading import merged
+from tests.support.forking import ForkedPython
 from tests.support.kafka import ensure_topics
 
 PATIENCE_S = 90
@@ -50,9 +51,12 @@ class WorkerProcess:
         folder.mkdir(exist_ok=True)
         self.config = folder / "fetchline.toml"
         self.config.write_text(tomli_w.dumps(merged({"worker": {"state_dir": str(self.state_dir)}}, tables)))
-        command = [sys.executable, *program, "worker", "--config", str(self.config), *arguments]
+        command = [*program, "worker", "--config", str(self.config), *arguments]
         with self.log_file.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+            if "PYTEST_CURRENT_TEST" in os.environ:
+                self.process = ForkedPython(command, self.log_file, env)
+            else:  # a benchmark measures a worker as users start it
+                self.process = subprocess.Popen([sys.executable, *command], stdout=log, stderr=log, env=env)
         self.pid = self.process.pid
 
     @property

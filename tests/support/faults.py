@@ -8,6 +8,7 @@ import signal
 import threading
 from pathlib import Path
 
+import psutil
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from fetchline.core.state.partitioning import partition_of
@@ -75,7 +76,7 @@ def start_faulty(deployment, name=None, tables=None, *, wait=True, **fault):
 
 
 def is_frozen(worker):
-    return os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+    return psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED
 
 
 def last_words(worker, exit_code=1):
