@@ -45,7 +45,7 @@ class Scripted(Run):
         self.kafka.requests[0].append(EPOCH + self.loop.now, None, value, (("n", b"0"),))
         await asyncio.sleep(3)
 
-    async def _perform(self, worker, call):
+    async def _perform(self, worker, call, progress):
         return self._answer(call)
 
     async def _story(self):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from fetchline.core.calls import CallKind
 from fetchline.core.domains.pace import Pace
 from fetchline.core.domains.retry_budget import RetryBudget
 from fetchline.core.jobs.states import State
@@ -35,6 +36,8 @@ def test_job_gives_the_cause_that_holds_the_scheduler_back(forger, operator):
     retry = {"ready_at": now, "route": RETRY, "state": State.RETRY_PENDING, "history": history}
     polling = {"state": State.POLLING, "provider": "api"}
     missing = "its provider: the workers' settings have no [providers.api]"
+    behind_site = {"offers": (("direct", "default", 5),), "waits_for_site": True}
+    slowed = {"site_pace": Pace(lowered_rate=1, lowered_at=now)}
     cases = [
         (missing, {"provider": "api", "hold": Hold(now)}, {}),
         (missing, polling | {"hold": Hold(now, later)}, {}),
@@ -46,6 +49,11 @@ def test_job_gives_the_cause_that_holds_the_scheduler_back(forger, operator):
         ("its turn under {}'s retry budget", retry, {"budget": RetryBudget(0, later), "wake_at": later}),
         ("the end of {}'s Retry-After", ready, {"pace": Pace(hold_until=later), "wake_at": later}),
         ("its next poll", polling | {"due_at": now + 300}, {"pace": Pace(hold_until=later)}),
+        ("its page to be read and stored", {"call": CallKind.FETCH, "answered": True}, {}),
+        ("one of its tenant's call slots", polling | {"ready_at": now, "waits_for_slot": True}, {}),
+        ("earlier pages of {} to be read", ready, {"in_flight": 8, "unread_pages": {"default": 8}}),
+        ("its turn under {}'s `site_max_in_flight`", ready, behind_site),
+        ("its turn at {}, which 429s from several of its hosts have slowed", ready, behind_site | slowed),
         # The workers allow more calls in flight than this machine's settings do.
         ("its turn", ready, {"in_flight": 50, "offers": (("direct", "default", 5),)}),
     ]

@@ -11,6 +11,7 @@ from fetchline.settings import Settings, settings_from
 STORM_S = 16
 """Faults, bad spells, requests and commands all end by then."""
 RECORD_LIMIT = 20_000
+BODY_MEMORY_BYTES = 2**23
 
 DOMAINS = ("shop.test", "www.shop.test", "news.test", "blog.test")
 SIGN_ON = "sso.test"
@@ -158,6 +159,8 @@ def _tables(rng, *, changing):
             "user_agent": rng.choice(("oldbot", "newbot")),
             "deadline_s": rng.choice((40_000, 86_400)),
         }
+        if rng.random() < 0.3:
+            chosen["site_max_in_flight"] = rng.choice((1, 2))
         return chosen | ({"max_breaker_wait_s": rng.choice((0, 2))} if rng.random() < 0.15 else {})
 
     times = {

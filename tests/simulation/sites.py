@@ -2,12 +2,12 @@
 
 import asyncio
 
-from fetchline.core.calls import CallKind, Failed, Redirected, RobotsRead
+from fetchline.core.calls import Accepted, CallKind, Failed, Redirected, RobotsRead
 from fetchline.messages.reasons import Code
 from tests.simulation.answers import accepted, failed
 from tests.simulation.history import Visit, number_of
 from tests.simulation.providers import Provider
-from tests.simulation.scenario import DOMAINS, PROVIDERS, RECORD_LIMIT, SIGN_ON
+from tests.simulation.scenario import BODY_MEMORY_BYTES, DOMAINS, PROVIDERS, RECORD_LIMIT, SIGN_ON
 
 DISALLOWED = {"oldbot": "/private/", "slowbot": "/private/", "newbot": "/missing/"}
 """What robots.txt keeps from each user agent."""
@@ -18,7 +18,7 @@ class Web:
         self._run = run
         self.providers = {name: Provider(run, name, self) for name in PROVIDERS}
 
-    async def perform(self, worker, call):
+    async def perform(self, worker, call, progress):
         run = self._run
         visit = Visit(run.loop.now, worker, call, number_of(call.request))
         run.history.tell("called", visit)
@@ -30,10 +30,27 @@ class Web:
             result = self._robots(worker, call) if call.kind is CallKind.ROBOTS else self._fetch(call)
         run.history.tell("answered", visit, result)
         timed_out = isinstance(result, Failed) and result.code in (Code.TIMEOUT, Code.SUBMIT_UNKNOWN)
-        await asyncio.sleep(call.timeout_s if timed_out else run.rng.choice((0.005, 0.02, 0.1, 0.6)))
+        try:
+            await asyncio.sleep(call.timeout_s if timed_out else run.rng.choice((0.005, 0.02, 0.1, 0.6)))
+        finally:
+            run.history.tell("closed", visit)
         if _path(call) == "raises" and call.kind is CallKind.FETCH:
             raise RuntimeError("a fault in a fetcher")
+        if isinstance(result, Accepted):
+            progress.report_answer()
+            await self._read_page(worker, progress.claim)
         return result
+
+    async def _read_page(self, worker, claim):
+        """Takes memory as a page does: small, large, over the whole budget, or in several downloads."""
+        run, size = self._run, 0
+        for share in run.rng.choice(((), (), (), (0.03,), (0.5,), (2,), (0.02, 0.3, 0.3))):
+            size += int(share * BODY_MEMORY_BYTES)
+            if not claim.try_reserve(size):
+                run.marks["a page waited for memory"] += 1
+                await claim.reserve(size, size)
+            run.history.tell("admitted", worker, claim)
+            await asyncio.sleep(run.rng.choice((0.01, 0.3)))
 
     def page(self, call):
         """What the site gives for the URL, be it to us or to a provider's browser."""

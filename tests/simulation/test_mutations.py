@@ -9,18 +9,22 @@ from fetchline.core import reconciler
 from fetchline.core.domains import egress
 from fetchline.core.domains.pace import Pace
 from fetchline.core.domains.queueing import Domains
+from fetchline.core.domains.sites import Sites
 from fetchline.core.engine import Engine
 from fetchline.core.jobs import blockers, endings, results, starting
 from fetchline.core.jobs.intake import Admission
 from fetchline.core.jobs.poll_events import PollEvents
 from fetchline.core.jobs.scheduler import Scheduler
+from fetchline.core.jobs.slots import Slots
 from fetchline.core.jobs.timers import Timers
 from fetchline.core.pauses import PauseIndex
 from fetchline.core.providers import provider_jobs
 from fetchline.ledger.changelog import Changelog
 from fetchline.ledger.ledger import Ledger
 from fetchline.ledger.replay import _replay_if_consistent, catch_up
+from fetchline.worker.body_budget import MemoryClaim
 from fetchline.worker.partitions import Partitions
+from fetchline.worker.runner import Runner
 from tests.simulation.checks.base import Violation
 from tests.simulation.run import Run, SeedFailed
 
@@ -121,6 +125,37 @@ MUTATIONS = {
     ),
     "our own fault spends attempts": (egress.note_result, "return True", "return False", {"our fault"}),
     "a tenant keeps its turn": (Scheduler._next_job, "if not alone:", "if False:", {"turns"}),
+    "a call that was leased ahead does not wait for a place": (
+        Runner.start,
+        "places.used < call.max_in_flight",
+        "True",
+        {"max_in_flight"},
+    ),
+    "a site's hosts are not counted together": (
+        Sites._is_open,
+        "<= self._calls[site]",
+        "<= 0",
+        {"site_max_in_flight"},
+    ),
+    "a site's waiting hosts are not woken": (
+        Sites.count_call,
+        "self._offer_to_all(site)",
+        "pass",
+        {"nothing lost"},
+    ),
+    "a tenant takes every slot": (Slots._tenant_limit, "left * 15 // 16", "left", {"tenant's slots"}),
+    "bodies never wait for memory": (
+        MemoryClaim.try_reserve,
+        "not pool.can_grant_at_once(self, size)",
+        "False",
+        {"body budget"},
+    ),
+    "a committed result keeps its memory": (
+        Runner.accept,
+        "claims.pop(token).resize(0)",
+        "pass",
+        {"nothing left"},
+    ),
     "a repeat runs again": (Admission.receive, "not self._is_repeat(message.new)", "True", {"repeats"}),
     "a corrected rate waits out the old delay": (
         Domains._apply_settings,

@@ -1,6 +1,7 @@
 """A machine and the worker on it: production code, wired to the fakes in place of Kafka and Faust."""
 
 import asyncio
+from functools import partial
 from random import Random
 
 import msgspec
@@ -9,12 +10,13 @@ from fetchline.core.context import Shared
 from fetchline.ledger.ledger import LedgerResources
 from fetchline.ledger.replay import read_checkpoint, write_with_checkpoint
 from fetchline.monitoring.observer import Observer
+from fetchline.worker.body_budget import BodyBudget
 from fetchline.worker.partitions import Partitions
 from fetchline.worker.runner import Runner
 from tests.simulation.disk import MemoryDisk
 from tests.simulation.link import Link
 from tests.simulation.loop import EPOCH, Process
-from tests.simulation.scenario import RECORD_LIMIT
+from tests.simulation.scenario import BODY_MEMORY_BYTES, RECORD_LIMIT
 
 
 class DiskFull(OSError):
@@ -107,7 +109,9 @@ class Worker(Observer):
         world = LedgerResources(self.shared, self.link, machine.clock, Random(run.rng.getrandbits(64)))
         # No time passes within a step here, so only a slice of 0 makes the partitions' steps interleave.
         world.slice_s *= scenario.seed % 2
-        self.runner = Runner(lambda call: run.web.perform(self, call), machine.clock, self)
+        self.runner = Runner(
+            partial(run.web.perform, self), machine.clock, self, BodyBudget(BODY_MEMORY_BYTES)
+        )
         self._run, self._machine, self._disks = run, machine, machine.disks
         self.partitions = Partitions(world, self.runner, self, self._open_disk, self)
         self._stop = run.loop.create_future()

@@ -62,6 +62,8 @@ class Call(Struct, kw_only=True, gc=False):
     start_at: float = 0
     spacing_s: float = 0
     """The least time between the starts of two requests to `hop_domain`."""
+    max_in_flight: int = 0
+    """The call may start only while fewer requests than this are open to `hop_domain`. 0 is no limit."""
 
 
 class Response(Struct, kw_only=True, gc=False):
@@ -169,6 +171,10 @@ class Released(Struct, gc=False):
 
 Result = Accepted | Failed | Redirected | RobotsRead | Running | SitePages | Released
 """The result of a call. A fetcher may also return a Response, which is judged before the core gets it."""
+
+
+class Answered(Struct, gc=False):
+    """The site or the provider has answered. The call's result follows when the page is read and stored."""
 
 
 class ProviderTraits(Struct, frozen=True, kw_only=True):

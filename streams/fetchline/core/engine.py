@@ -6,10 +6,11 @@ from random import Random
 from typing import Literal, NamedTuple
 
 from fetchline.core import reconciler
+from fetchline.core.calls import Answered
 from fetchline.core.commands import Commands
 from fetchline.core.context import Shared
 from fetchline.core.domains import egress
-from fetchline.core.jobs import results
+from fetchline.core.jobs import lifecycle, results
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
 from fetchline.core.jobs.intake import Admission
@@ -58,14 +59,23 @@ class Engine:
         self._admission = Admission(context, faulty)
         self._poll_events = PollEvents(context)
         self._timers = Timers(context, self._poll_events)
-        self._scheduler = Scheduler(context)
+        set_aside = _first_of_each_queue(disk, queues.TENANT_POLLS)
+        jobs = (context.table.require(Job, queues.name_of(item)) for item in set_aside)
+        self._scheduler = Scheduler(context, jobs)
         self._commands = Commands(context, all_rows(disk, StoredCommand))
         self._lost_leases = self._stored_leases(disk)
         self.backlog = Backlog({}, None)
         self.wake_at = 0.0
         """When the next step is due, if no input arrives before then."""
-        for domain in self._offering_domains(disk):
-            context.domains.register_tenants(domain)
+        shared.slots.forget(partition)
+        shared.slots.report(partition, self._leased, waiting_for_slot=False)
+        for name in self._lost_leases:
+            lifecycle.count_lease(context, context.table.require(Job, name), 1)
+        # One domain from each queue of offers is enough to find every tenant.
+        for prefix in (queues.OFFERS, queues.SITE_OFFERS):
+            for item in _first_of_each_queue(disk, prefix):
+                name = queues.name_of(item, queues.DOMAIN_ORDER)
+                context.domains.register_tenants(context.table.require(Domain, name))
         for name, account in shared.accounts.items():
             account.recover(partition, self.progress.provider_jobs.get(name, 0), self._was_committed)
             account.alerting.discard(partition)
@@ -119,11 +129,14 @@ class Engine:
         for item in inputs:
             self._receive(item)
             yield
-        for name, token, result in finished:
+        for name, token, result, answer_s in finished:
             if (job := self._job(name, token)) and job.call is not None:
                 with JobGuard(job):
                     reconciler.update_job(context, job)
-                    results.apply_result(context, job, result)
+                    if isinstance(result, Answered):
+                        lifecycle.free_place(context, job)
+                    else:
+                        results.apply_result(context, job, result, answer_s)
             yield
         for name, token in due:
             self._poll_events.note_arrival(token)
@@ -197,11 +210,19 @@ class Engine:
     def _start_calls(self, starting: Starting) -> None:
         context, slots = self._context, self._context.shared.slots
         room = slots.room(context.partition, self._leased)
-        waiting_for_slot = starting != "nothing" and self._scheduler.start_calls(
-            room, submits=starting == "all"
+        if starting == "nothing":
+            slots.report(context.partition, self._leased, waiting_for_slot=False)
+            self.wake_at = float("inf")
+            return
+        scheduler = self._scheduler
+        waiting_for_slot = scheduler.start_calls(room, submits=starting == "all")
+        slots.report(
+            context.partition,
+            self._leased,
+            waiting_for_slot=waiting_for_slot,
+            waiting_tenants=scheduler.waiting_tenants,
         )
-        slots.report(context.partition, self._leased, waiting_for_slot=waiting_for_slot)
-        self.wake_at = self._scheduler.run_again_at if starting != "nothing" else float("inf")
+        self.wake_at = min(scheduler.run_again_at, context.domains.sites.wake_at)
 
     @property
     def _leased(self) -> int:
@@ -253,11 +274,10 @@ class Engine:
         names = [key.removeprefix(queues.LEASED).decode() for key in keys]
         return {name: self._context.table.require(Job, name).token for name in names}
 
-    def _offering_domains(self, disk: Disk) -> Iterator[Domain]:
-        """Yields one domain from each tenant's queue of offers, which is enough to find every tenant."""
-        queue_bytes = len(queues.offers("", ""))
-        start = queues.OFFERS
-        while keys := disk.keys(start, queues.OFFERS + b"\xff", 1):
-            name = queues.name_of(keys[0][queue_bytes:], queues.DOMAIN_ORDER)
-            yield self._context.table.require(Domain, name)
-            start = keys[0][:queue_bytes] + b"\xff"
+
+def _first_of_each_queue(disk: Disk, prefix: bytes) -> Iterator[bytes]:
+    """Yields the first item of each queue whose name is this prefix and a digest."""
+    queue_bytes, start = len(prefix) + len(queues.digest()), prefix
+    while keys := disk.keys(start, prefix + b"\xff", 1):
+        yield keys[0][queue_bytes:]
+        start = keys[0][:queue_bytes] + b"\xff"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fetchline.core.calls import Call, Result
+from fetchline.core.calls import Answered, Call, Result
 from fetchline.core.state.job_rows import JobKey
 from fetchline.core.state.table import Changes
 from fetchline.messages.due import Due
@@ -51,11 +51,13 @@ class TopicSeen(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """The result of a call, with the job and the lease that it belongs to."""
+    """The result of a call, or the news of its answer, with the job and the lease that it belongs to."""
 
     job: str
     token: int
-    result: Result
+    result: Result | Answered
+    answer_s: float = 0
+    """How long the call took to be answered; 0 if it was given up."""
 
 
 Input = Received | Position | Gap | TopicSeen | Event

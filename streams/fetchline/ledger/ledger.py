@@ -11,7 +11,7 @@ from typing import Protocol
 
 import structlog
 
-from fetchline.core.calls import Call, CallKind, Released
+from fetchline.core.calls import Answered, Call, CallKind, Released
 from fetchline.core.context import Shared
 from fetchline.core.engine import Backlog, Engine, Starting
 from fetchline.core.jobs.guard import JobFault
@@ -250,7 +250,8 @@ class Ledger:
         self._faulty -= batch.ended_faulty
         for origin, error in batch.request_faults:
             logger.error("request_fault", partition=origin.partition, offset=origin.offset, exc_info=error)
-        for token in (*(result.token for result in finished), *batch.aborts):
+        ended = (each.token for each in finished if not isinstance(each.result, Answered))
+        for token in (*ended, *batch.aborts):
             self.calls.pop(token, None)
         self.calls |= {call.token: call.kind for call in batch.calls if call.kind is not CallKind.CANCEL}
         self.backlog, self.rows = engine.backlog, engine.progress.rows

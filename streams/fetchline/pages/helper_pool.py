@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 from asyncio.subprocess import PIPE, Process
-from contextlib import suppress
-from weakref import WeakValueDictionary
+from collections import Counter, deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 
@@ -18,6 +19,8 @@ CPU_S = 3.0
 CPU_S_PER_MB = 1.0
 WALL_FACTOR = 20
 """A helper that is stopped or swapped out uses no processor time, so it has a wall-clock limit too."""
+RETIRE_AFTER_BYTES = 2 * 1024 * 1024
+"""A helper is ended after a page of this size, because it would keep much of the memory that it took."""
 
 _SERVE = "from fetchline.pages.helper import serve; serve()"
 _CRASHES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS)
@@ -28,26 +31,73 @@ _HARMLESS_PAGE = PageTask(
 logger = structlog.get_logger()
 
 
+class HelperTurns:
+    """Decides whose page is read next. Tenants take turns, and so do the domains of each tenant.
+
+    There are `share` + 2 helpers. A tenant may use `share` of them for one domain. The last free one goes
+    only to a tenant that has none, and never to a domain that has all the others.
+    """
+
+    def __init__(self, share: int) -> None:
+        self._share, self._total = share, share + 2
+        self._reading = Counter[tuple[str, str]]()
+        """The helpers in use, by tenant and domain."""
+        self._waiting: dict[str, dict[str, deque[asyncio.Future[None]]]] = {}
+        """The pages that wait, by tenant and then by domain, both in the order of their turns."""
+
+    @asynccontextmanager
+    async def turn(self, tenant: str, domain: str) -> AsyncIterator[None]:
+        granted = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(tenant, {}).setdefault(domain, deque()).append(granted)
+        self._grant()
+        try:
+            await granted
+            yield
+        finally:
+            if not granted.cancelled():
+                self._reading -= Counter([(tenant, domain)])
+                self._grant()
+
+    def _grant(self) -> None:
+        while turn := self._next_turn():
+            tenant, domain = turn
+            domains = self._waiting.pop(tenant)
+            pages = domains.pop(domain)
+            granted = pages.popleft()
+            if pages:
+                domains[domain] = pages
+            if domains:
+                self._waiting[tenant] = domains
+            if not granted.cancelled():
+                self._reading[turn] += 1
+                granted.set_result(None)
+
+    def _next_turn(self) -> tuple[str, str] | None:
+        reading = list(self._reading.elements())
+        free = self._total - len(reading)
+        for tenant, domains in self._waiting.items() if free else ():
+            if free == 1 and any(tenant == other for other, _ in reading):
+                continue
+            for domain in domains:
+                would_have_all = free == 1 and all(domain == other for _, other in reading)
+                if self._reading[tenant, domain] < self._share and not would_have_all:
+                    return tenant, domain
+        return None
+
+
 class HelperPool:
     """Starts helpers as they are needed, and lends them out. No domain or tenant can hold them all."""
 
     def __init__(self, cpu_s: float = CPU_S) -> None:
         self._cpu_s = cpu_s
-        self._domain_share = min(max((os.cpu_count() or 2) - 1, 1), 4)
-        self._slots = asyncio.Semaphore(self._domain_share + 2)
-        self._domains: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        self._tenants: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._turns = HelperTurns(share=min(max((os.cpu_count() or 2) - 1, 1), 4))
         self._idle: list[Process] = []
         self._all: set[Process] = set()
 
     async def read(self, task: PageTask, domain: str, tenant: str) -> PageResult:
         """Reads a page in a helper. A page that is too slow or crashes the helper gets a rejection."""
         cpu_s = self._cpu_s + CPU_S_PER_MB * len(task.utf8) / 1e6
-        async with (
-            self._domains.setdefault(domain, asyncio.Semaphore(self._domain_share)),
-            self._tenants.setdefault(tenant, asyncio.Semaphore(self._domain_share + 1)),
-            self._slots,
-        ):
+        async with self._turns.turn(tenant, domain):
             question = frame((task, cpu_s))
             answer = await self._ask(self._idle.pop(), question, cpu_s) if self._idle else None
             # An idle helper may have ended for a reason other than this page, so a new one tries again.
@@ -105,7 +155,10 @@ class HelperPool:
         except asyncio.CancelledError:
             await self._end(helper)
             raise
-        self._idle.append(helper)
+        if len(question) < RETIRE_AFTER_BYTES:
+            self._idle.append(helper)
+        else:
+            await self._end(helper)
         if isinstance(answer, str):
             raise RuntimeError(f"reading the page failed: {answer}")
         return answer

@@ -9,8 +9,9 @@ from typing import Any, get_args
 
 import msgspec
 
-from fetchline.core.jobs.blockers import Cause, domain_blocker, main_blocker
+from fetchline.core.jobs.blockers import Cause, domain_blocker, main_blocker, site_blocker
 from fetchline.core.state.domain_rows import Domain
+from fetchline.core.state.partitioning import site_of
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import format_time
 from fetchline.queries.answers import JobState, JobStatus, Redrive
@@ -41,6 +42,8 @@ _BLOCKED = "(SELECT *, 'not_read' AS state FROM blocked)"
 
 _CALLS = {"fetch": "the site's answer", "robots": "robots.txt", "submit": "the provider to take it"}
 _WORDS = {
+    Cause.PAGE_READING: "its page to be read and stored",
+    Cause.TENANT_SLOTS: "one of its tenant's call slots",
     Cause.MISSING_PROVIDER: "its provider: the workers' settings have no [providers.{provider}]",
     Cause.NOT_BEFORE: "its `not_before` time",
     Cause.LOST_LEASE_DELAY: "a delay, because workers were lost during its calls",
@@ -53,9 +56,12 @@ _WORDS = {
     Cause.BREAKER_COOLOFF: "the breaker of {domain} ({code})",
     Cause.ROBOTS_TXT: "robots.txt",
     Cause.MAX_IN_FLIGHT: "its turn under {domain}'s `max_in_flight`",
+    Cause.UNREAD_PAGES: "earlier pages of {domain} to be read",
     Cause.RETRY_AFTER: "the end of {domain}'s Retry-After",
     Cause.RATE_LIMIT: "its turn under {domain}'s rate limit",
     Cause.RETRY_BUDGET: "its turn under {domain}'s retry budget",
+    Cause.SITE_MAX_IN_FLIGHT: "its turn under {site}'s `site_max_in_flight`",
+    Cause.SITE_RATE_LIMIT: "its turn at {site}, which 429s from several of its hosts have slowed",
 }
 # When one of these ends, some job goes on, but it need not be this one.
 _WITHOUT_TIME = (Cause.RATE_LIMIT, Cause.RETRY_BUDGET, Cause.POLL_EVENT)
@@ -217,10 +223,15 @@ def _add_attempts(status: JobStatus, row: sqlite3.Row, details: OpenJobDetails |
     status.history = list(details.history)
 
 
+def _stored_domain(view: View, name: str) -> Domain | None:
+    stored = view.cache.one("SELECT value FROM domains WHERE domain = ?", name)
+    return msgspec.json.decode(stored, type=Domain) if stored else None
+
+
 def _waiting_for(view: View, job: OpenJobDetails, *, in_transit: bool) -> tuple[str, float | None]:
     """What the job waits for, and until when if that is known. The core's `blockers` module decides that."""
-    stored = view.cache.one("SELECT value FROM domains WHERE domain = ?", job.current_domain)
-    domain = msgspec.json.decode(stored, type=Domain) if stored else Domain(name=job.current_domain)
+    domain = _stored_domain(view, job.current_domain) or Domain(name=job.current_domain)
+    site = site_of(domain.name)
     pause = view.pauses_for(domain.name).pause_of(domain.name, job.provider)
     of_domain = None
     if job.route is not None:
@@ -229,6 +240,8 @@ def _waiting_for(view: View, job: OpenJobDetails, *, in_transit: bool) -> tuple[
         is_full = job.is_in_lane and not domain.offers and domain.wake_at is None
         of_domain = domain_blocker(domain, job.route, is_paused=pause is not None, is_full=is_full)
     blocker = main_blocker(job.blocker, of_domain, view.now)
+    if blocker is None and job.route is not None:
+        blocker = site_blocker(domain, _stored_domain(view, site), view.now)
     if blocker is None:
         if in_transit:
             return "its partition to take it", None
@@ -242,5 +255,7 @@ def _waiting_for(view: View, job: OpenJobDetails, *, in_transit: bool) -> tuple[
         return f"the worker's own network: {domain.egress_fault}", domain.pace.hold_until
     if cause is Cause.RETRY_AFTER:
         until = domain.pace.hold_until  # the call starts then, although it is leased a moment earlier
-    words = _WORDS[cause].format(domain=domain.name, code=domain.breaker.code, provider=job.provider)
+    words = _WORDS[cause].format(
+        domain=domain.name, site=site, code=domain.breaker.code, provider=job.provider
+    )
     return words, None if until == math.inf or cause in _WITHOUT_TIME else until

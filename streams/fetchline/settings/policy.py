@@ -37,6 +37,7 @@ class Policy(Section, frozen=True):
 
     rate_per_s: Rate = 2
     max_in_flight: Count = 4
+    site_max_in_flight: Count | None = None
     robots: bool = True
     user_agent: Annotated[str, Meta(min_length=1)] = f"fetchline/{version('fetchline')}"
     headers: dict[str, str] = {}
@@ -82,6 +83,11 @@ class Policy(Section, frozen=True):
     def is_set(self, key: str) -> bool:
         """Whether the user set this one of PROVIDER_TIMING_KEYS, and so overrode a provider's default."""
         return key in self.explicit_keys or getattr(self, key) != getattr(_DEFAULTS, key)
+
+    @property
+    def site_limit(self) -> int:
+        """`site_max_in_flight`, or its default. 0 is no limit."""
+        return 4 * self.max_in_flight if self.site_max_in_flight is None else self.site_max_in_flight
 
     @property
     def reviewed_codes(self) -> frozenset[Code]:

@@ -16,6 +16,7 @@ class WorkerSettings(Section, frozen=True):
 
     state_dir: str = ".fetchline/state"
     concurrency: PositiveCount = 256
+    body_memory_bytes: PositiveCount = 268_435_456
     listen: str = "127.0.0.1:8642"
     dashboard_clients: tuple[str, ...] = ("127.0.0.0/8", "::1")
     dashboard_hosts: tuple[str, ...] = ()

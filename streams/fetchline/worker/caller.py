@@ -3,15 +3,19 @@
 import asyncio
 from collections.abc import Callable
 
-from fetchline.core.calls import Call, CallKind, Failed, Released, Response, Result, SitePages
+from fetchline.core.calls import Accepted, Call, CallKind, Failed, Released, Response, Result, SitePages
 from fetchline.faults import FaultKind, Faults
 from fetchline.fetchers.direct import DirectFetcher
+from fetchline.fetchers.failure import FetchError
 from fetchline.fetchers.providers import Providers
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT, Format, Request
 from fetchline.pages import find_rules_error
 from fetchline.settings import Settings
+from fetchline.worker.admission import admit
+from fetchline.worker.body_budget import MemoryClaim
 from fetchline.worker.finisher import Finisher
+from fetchline.worker.runner import CallProgress
 
 # A failed cancel is not repeated, and there may be no other for days, so its fault clears after this time.
 _CANCEL_FAULT_S = 900
@@ -36,16 +40,19 @@ class Caller:
             return fault
         return None if provider == DIRECT else self.providers.refusal(provider, request, formats)
 
-    async def perform(self, call: Call) -> Result:
+    async def perform(self, call: Call, progress: CallProgress) -> Result:
         if call.kind is CallKind.CANCEL:
             await self._cancel(call)
             return Released(started=True)
         answer = await (self._direct.fetch(call) if call.provider == DIRECT else self.providers.call(call))
-        if isinstance(answer, Response):
-            return await self._finisher.finish(call, answer)
-        if isinstance(answer, SitePages):
-            return await self._finish_pages(call, answer)
-        return answer
+        result: Result
+        if isinstance(answer, Response | SitePages):
+            progress.report_answer()
+            result = await self._finish(call, answer, progress.claim)
+        else:
+            result = answer
+        progress.claim.resize(sum(page.size for page in _pages_of(result) if isinstance(page, Accepted)))
+        return result
 
     async def aclose(self) -> None:
         await self._direct.aclose()
@@ -64,11 +71,22 @@ class Caller:
         timer = asyncio.get_running_loop().call_later(_CANCEL_FAULT_S, self._faults.clear, *fault)
         self._cancel_fault_timers[call.provider] = timer
 
-    async def _finish_pages(self, call: Call, answer: SitePages) -> Result:
+    async def _finish(self, call: Call, answer: Response | SitePages, claim: MemoryClaim) -> Result:
+        try:
+            await admit(call, claim, [page for page in _pages_of(answer) if isinstance(page, Response)])
+        except FetchError as error:
+            job_id = answer.provider_job_id if isinstance(answer, Response) else None
+            return Failed(error.code, error.detail, provider_job_id=job_id, cost=answer.cost)
+        if isinstance(answer, Response):
+            return await self._finisher.finish(call, answer, claim.cover)
         for page in answer.pages:
             if isinstance(page.result, Response):
-                page.result = await self._finisher.finish(call, page.result)
+                page.result = await self._finisher.finish(call, page.result, claim.cover)
                 # The cursor stays where it was, so that the next poll brings the same pages again.
                 if isinstance(page.result, Failed) and page.result.code is Code.STORE_FAILED:
                     return Failed(Code.STORE_FAILED, page.result.detail)
         return answer
+
+
+def _pages_of(answer: Result | Response) -> list[Result | Response]:
+    return [page.result for page in answer.pages] if isinstance(answer, SitePages) else [answer]

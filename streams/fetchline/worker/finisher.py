@@ -24,11 +24,17 @@ from fetchline.pages.responses import build_task, describe_error, identify_page,
 from fetchline.pages.verdict.signals import precompile as precompile_signals
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
+from fetchline.worker.admission import COPIES_PER_FORMAT
 
 ENVELOPE_BYTES = 16 * 1024
 """The space reserved in a record for the rest of an outcome: ids, history, refs and Kafka's framing."""
 THREAD_BYTES = 1024 * 1024
 """A larger body is decoded and hashed off the event loop."""
+STORE_TIMEOUT_S = 600
+"""A write to a folder has no limit of its own, and can hang on a network disk."""
+
+OnFormats = Callable[[int], None]
+"""Is told how much memory the formats take while they are stored. That can be far more than the body."""
 
 _VALIDATOR = re.compile(r"[\x21-\x7e][\x20-\x7e]{0,255}")
 _encode = msgspec.json.Encoder().encode
@@ -65,7 +71,9 @@ class Finisher:
         self._helpers = HelperPool()
         precompile_signals()
 
-    async def finish(self, call: Call, response: Response) -> Accepted | Failed:
+    async def finish(
+        self, call: Call, response: Response, on_formats: OnFormats = lambda size: None
+    ) -> Accepted | Failed:
         """Judges a response. An accepted page has its content inline, or already written to the store."""
         policy = self._settings.policy_of(call.domain)
         result: Accepted | Failed
@@ -77,7 +85,7 @@ class Finisher:
                 body, page = await asyncio.to_thread(self._decode, call, response)
             else:
                 body, page = self._decode(call, response)
-            result = await self._judge(call, response, policy, body, page)
+            result = await self._judge(call, response, policy, body, page, on_formats)
             if policy.keep_raw:
                 result = await self._keep_raw(response, page, result)
         result.provider_job_id = response.provider_job_id
@@ -111,7 +119,7 @@ class Finisher:
         )
 
     async def _judge(
-        self, call: Call, response: Response, policy: Policy, body: Body, page: Page
+        self, call: Call, response: Response, policy: Policy, body: Body, page: Page, on_formats: OnFormats
     ) -> Accepted | Failed:
         if response.status is not None and (code := code_for_status(response.status)):
             page.title, detail = describe_error(response.status, body, response.headers)
@@ -131,13 +139,13 @@ class Finisher:
             if response.files:
                 files = {f"file:{name}": blob_of(data) for name, data in response.files.items()}
                 page.refs = await self._store_blobs(files)
-            size = await self._attach_content(content, call, page)
+            size = await self._attach_content(content, call, page, on_formats)
         except StoreError as error:
             return Failed(Code.STORE_FAILED, str(error), page)
         validators = _validators(response) if call.track_changes else None
         return Accepted(page=page, size=size, validators=validators)
 
-    async def _attach_content(self, content: Content, call: Call, page: Page) -> int:
+    async def _attach_content(self, content: Content, call: Call, page: Page, on_formats: OnFormats) -> int:
         """Puts each format inline or in the store, and returns the page's encoded size."""
         metadata_size = len(_encode(page))
         request = call.request
@@ -145,6 +153,7 @@ class Finisher:
         room = min(self._settings.store.inline_max_bytes, self._record_limit() - taken)
         inline, blobs = split_by_size(content, room)
         if blobs:
+            on_formats(COPIES_PER_FORMAT * sum(len(blob.data) for blob in blobs.values()))
             page.refs |= await self._store_blobs(blobs)
         page.content = inline
         return metadata_size + sum(map(len, inline.values()))
@@ -176,12 +185,19 @@ class Finisher:
     async def _store_blob(self, blob: Blob) -> str:
         began_at = time.monotonic()
         try:
-            url = await self._store.put(*blob)
+            url = await self._put(blob)
         except StoreError as error:
             self._faults.report(FaultKind.STORE_FAILING, "store", error, took_s=time.monotonic() - began_at)
             raise
         self._faults.clear(FaultKind.STORE_FAILING, "store")
         return url
+
+    async def _put(self, blob: Blob) -> str:
+        try:
+            async with asyncio.timeout(STORE_TIMEOUT_S):
+                return await self._store.put(*blob)
+        except TimeoutError:
+            raise StoreError(f"the store did not take the page within {STORE_TIMEOUT_S} s") from None
 
 
 def _validators(response: Response, known: Validators | None = None) -> Validators | None:

@@ -60,6 +60,7 @@ class Partitions:
         self._leaving: dict[int, asyncio.Task[None]] = {}
         self._closing = False
         self._starting: Starting = "all"
+        runner.body_budget.on_hold_back = self._hold_back
 
     @property
     def restoring(self) -> list[int]:
@@ -142,7 +143,16 @@ class Partitions:
     def _polls_partition(self, partition: int) -> str:
         return f"{self._resources.shared.settings.names.polls} partition {partition}"
 
-    def _wake_waiting_for_slots(self, except_for: int) -> None:
+    def _hold_back(self, tenant: str, held_back: bool) -> None:
+        """Stops or resumes the new calls of a tenant whose bodies wait for memory."""
+        tenants = self._resources.shared.slots.held_back
+        if held_back:
+            tenants.add(tenant)
+        else:
+            tenants.discard(tenant)
+            self._wake_waiting_for_slots()
+
+    def _wake_waiting_for_slots(self, except_for: int | None = None) -> None:
         """Wakes the ledgers that were short of call slots, and can now have some."""
         for partition in self._resources.shared.slots.waiting_with_room():
             if partition != except_for and partition in self.ledgers:
@@ -191,6 +201,7 @@ class Partitions:
         task.cancel()
         await asyncio.wait([task])  # its done callback passes any error on to `fault`
         runner.release(ledger, started=True)
+        runner.forget(ledger)
         ledger.disk.close()
         self._resources.shared.slots.forget(partition)
         self._resources.faults.clear(FaultKind.POLL_EVENTS_MISSING, self._polls_partition(partition))

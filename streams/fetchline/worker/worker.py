@@ -26,6 +26,7 @@ from fetchline.ledger.rocksdb_store import StateFolder
 from fetchline.monitoring.observer import Observer
 from fetchline.monitoring.status import Status
 from fetchline.settings import Settings
+from fetchline.worker.body_budget import BodyBudget
 from fetchline.worker.caller import Caller
 from fetchline.worker.housekeeping import Housekeeping
 from fetchline.worker.partitions import SUBMIT_DRAIN_S, GroupConnection, Partitions
@@ -80,7 +81,8 @@ class Worker:
         settings, faults, cluster, count = self.settings, self.faults, log.cluster, log.layout.partitions
         self._shared = Shared(settings, count, caller.providers.traits, caller.refusal, log.record_limits)
         resources = LedgerResources(self._shared, log, faults=faults)
-        self._runner = runner = Runner(caller.perform, resources.clock, self._observer)
+        body_budget = BodyBudget(settings.worker.body_memory_bytes)
+        self._runner = runner = Runner(caller.perform, resources.clock, self._observer, body_budget)
         membership = Membership(cluster, settings.names.workers_group, self.client_id)
         self._agents = Agents(settings, cluster, membership, folder, runner.start, faults, SUBMIT_DRAIN_S)
         self._poll_events = PollEventSender(cluster, settings.names.polls, faults)

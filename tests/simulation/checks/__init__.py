@@ -8,7 +8,20 @@ from tests.simulation.checks.fairness import Fairness
 from tests.simulation.checks.outcomes import Outcomes
 from tests.simulation.checks.paths import Paths
 from tests.simulation.checks.politeness import Politeness
+from tests.simulation.checks.resources import Resources
 from tests.simulation.checks.settings import Settings
 from tests.simulation.checks.state import State
 
-CHECKS = [Outcomes, State, Breakers, Budgets, Politeness, Fairness, Accounts, Commands, Settings, Paths]
+CHECKS = [
+    Outcomes,
+    State,
+    Breakers,
+    Budgets,
+    Politeness,
+    Fairness,
+    Resources,
+    Accounts,
+    Commands,
+    Settings,
+    Paths,
+]

@@ -36,6 +36,12 @@ class Check:
     def answered(self, visit, result):
         """The reply set out. The worker may never get it."""
 
+    def closed(self, visit):
+        """A call's request ended, with its reply or without."""
+
+    def admitted(self, worker, claim):
+        """A page got the memory that it asked for."""
+
     def charged(self, provider, paid):
         """A provider took a new job."""
 

@@ -14,6 +14,11 @@ class Fairness(Check):
 
     def committed(self, commit):
         moved = {(job.current_domain, job.request.tenant) for job, _ in commit.changes if job and job.route}
+        # A tenant is rightly passed over while it lacks a slot, or while its earlier pages wait to be read.
+        lacking = commit.worker.shared.slots._waiting_tenants.get(commit.partition, ())
+        for job in self.history.jobs[commit.partition].values():
+            if job.answered or job.request.tenant in lacking:
+                moved.add((job.current_domain, job.request.tenant))
         for waiting in moved:
             self._passed_by.pop(waiting, None)
         for _, job in commit.changes:

@@ -1,4 +1,4 @@
-"""Pace, calls in flight, Retry-After and robots.txt."""
+"""Pace, Retry-After and robots.txt."""
 
 import math
 
@@ -96,9 +96,9 @@ class Politeness(Check):
             if not self.scenario.has(CLOCKS):
                 require(job.leased_at >= self._held_until.get(number_of(job.request), 0), "Retry-After", job)
             if job.call in _TO_SITE:
-                self._check_lease(commit.partition, job, policy_of(job.current_domain))
+                self._check_lease(job, policy_of(job.current_domain))
 
-    def _check_lease(self, partition, job, policy):
+    def _check_lease(self, job, policy):
         domain, starts_by = job.current_domain, job.leased_at + LOOKAHEAD_S + _ROUNDING_S
         require(starts_by >= self._held_until.get(domain, 0), "Retry-After", domain, "is not paused")
         start_at, most_s = self._last_start.get(domain, (0, 0))
@@ -106,10 +106,6 @@ class Politeness(Check):
         next_at = start_at + spacing_s if spacing_s else 0
         require(starts_by >= next_at, "pace", "a lease for", domain, next_at - starts_by, "s early")
         self._last_start[domain] = max(next_at, job.leased_at), math.inf
-        jobs = self.history.jobs[partition].values()
-        in_flight = sum(other.call in _TO_SITE and other.current_domain == domain for other in jobs)
-        limit = policy.max_in_flight
-        require(not limit or in_flight <= limit, "max_in_flight", in_flight, "calls to", domain)
 
     def _spacing_s(self, policies, kind):
         """The least that any of these policies asks for. A Crawl-delay holds for one user agent."""

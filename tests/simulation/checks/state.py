@@ -33,5 +33,6 @@ class State(Check):
             calls = (
                 worker.runner.in_flight + worker.shared.slots.in_use + sum(len(one.calls) for one in ledgers)
             )
+            calls += worker.runner.body_budget.used + len(worker.shared.slots.held_back)
             counts = [count for ledger in ledgers for count in ledger.backlog.states.values()]
             require(not calls and not any(counts), "nothing left", "in memory:", calls, counts)

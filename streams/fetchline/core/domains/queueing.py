@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from fetchline.core.context import Context
-from fetchline.core.domains import robots
+from fetchline.core.domains import places, robots
 from fetchline.core.domains.breaker_transitions import BreakerTransitions
 from fetchline.core.domains.retry_budget import RETRY_FLOOR
+from fetchline.core.domains.sites import Sites
 from fetchline.core.jobs.blockers import domain_blocker
 from fetchline.core.pauses import Pauses
 from fetchline.core.state import queues
@@ -44,6 +45,7 @@ class Domains:
         self._touched: dict[str, Domain] = {}
         self.tenants: dict[str, dict[str, None]] = {}
         """By provider, the tenants that some domain may have an offer for, in the order of their turns."""
+        self.sites = Sites(context, self.touch, self._register_tenant)
 
     def touch(self, name: str) -> Domain:
         """Returns the domain's row for changing, and creates it if needed. `save_touched` then saves it."""
@@ -80,8 +82,17 @@ class Domains:
     def opens_at(self, domain: Domain, route: Route, policy: Policy) -> float:
         """When a job on this route may be leased. Infinite if something other than time must change first."""
         is_paused = self._pauses.pause_of(domain.name, route.provider) is not None
-        is_full = 0 < policy.max_in_flight <= domain.in_flight
+        is_full = places.is_full(domain, policy)
         return domain_blocker(domain, route, is_paused=is_paused, is_full=is_full)[1]
+
+    def next_lanes(self, domain: Domain, route: Route, policy: Policy) -> Iterator[Lane]:
+        """Yields the lanes of the next few tenants that the domain may serve on this route, in turn."""
+        context = self._context
+        behind = places.tenants_behind(domain, policy) if domain.unread_pages else ()
+        for item in context.index.head(queues.lanes(domain.name, route), OFFERED_TENANTS + len(behind)):
+            lane = context.table.require(Lane, queues.name_of(item))
+            if lane.tenant not in behind:
+                yield lane
 
     def first_breaker_wait(self, domain: Domain, render: bool) -> tuple[float, str] | None:
         """When the first job will have waited `max_breaker_wait_s`, and its name. None if no job waits."""
@@ -108,9 +119,15 @@ class Domains:
             yield
 
     def register_tenants(self, domain: Domain) -> None:
-        """Adds the tenants in the domain's offers to the scheduler's round robin."""
+        """Adds the tenants in the domain's offers to the scheduler's round robin, or to its site's."""
+        if domain.waits_for_site:
+            self.sites.register(domain)
+            return
         for provider, tenant, _ in domain.offers:
-            self.tenants.setdefault(provider, {}).setdefault(tenant)
+            self._register_tenant(provider, tenant)
+
+    def _register_tenant(self, provider: str, tenant: str) -> None:
+        self.tenants.setdefault(provider, {}).setdefault(tenant)
 
     def _apply_settings(self, domain: Domain) -> None:
         """Updates what the row derived from earlier settings."""
@@ -139,7 +156,7 @@ class Domains:
         for route in domain.routes:
             opens_at = self.opens_at(domain, route, policy)
             if opens_at <= context.now:
-                self._rank_next_tenants(domain, route, ranks)
+                self._rank_next_tenants(domain, route, policy, ranks)
             elif opens_at < math.inf:
                 wakes.append(opens_at)
         if domain.breaker.state != "closed":
@@ -148,6 +165,7 @@ class Domains:
         if ranks and not domain.offers:
             domain.turn = context.next_turn()
         domain.offers = tuple([(provider, tenant, rank) for (provider, tenant), rank in ranks.items()])
+        domain.waits_for_site &= bool(ranks)
         domain.wake_at = min(wakes) if wakes else None
         self.register_tenants(domain)
         domain.blocked = domain.breaker.state != "closed" or bool(
@@ -157,11 +175,12 @@ class Domains:
             domain.blocked_time_at = context.now
         domain.expires_at = None if domain.jobs else self._idle_until(domain)
 
-    def _rank_next_tenants(self, domain: Domain, route: Route, ranks: dict[tuple[str, str], int]) -> None:
+    def _rank_next_tenants(
+        self, domain: Domain, route: Route, policy: Policy, ranks: dict[tuple[str, str], int]
+    ) -> None:
         """Adds the route's next few tenants to `ranks`, each with the priority rank of its best job."""
         context = self._context
-        for item in context.index.head(queues.lanes(domain.name, route), OFFERED_TENANTS):
-            lane = context.table.require(Lane, queues.name_of(item))
+        for lane in self.next_lanes(domain, route, policy):
             best = context.index.first(queues.ready(lane.name))
             assert best is not None, "a lane outlived its jobs"
             key = (route.provider, lane.tenant)
@@ -179,7 +198,8 @@ class Domains:
         breaker = domain.breaker
         if breaker.needs_review:
             return None
-        troubled = breaker.published or domain.pace.lowered_rate or domain.budget.tokens < RETRY_FLOOR
+        is_slowed = domain.pace.lowered_rate or domain.site_pace
+        troubled = breaker.published or is_slowed or domain.budget.tokens < RETRY_FLOOR
         idle_s = TROUBLED_IDLE_S if troubled else min(IDLE_S, self._context.settings.worker.remember_s)
         return max(
             self._context.now + max(idle_s, domain.yields.kept_s), domain.pace.opens_at, breaker.probe_at

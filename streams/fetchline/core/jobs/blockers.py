@@ -20,6 +20,8 @@ class Cause(StrEnum):
 
     # These concern the job alone.
     CALL_IN_FLIGHT = auto()
+    PAGE_READING = auto()
+    TENANT_SLOTS = auto()
     MISSING_PROVIDER = auto()
     NOT_BEFORE = auto()
     LOST_LEASE_DELAY = auto()
@@ -35,10 +37,15 @@ class Cause(StrEnum):
     BREAKER_COOLOFF = auto()
     ROBOTS_TXT = auto()
     MAX_IN_FLIGHT = auto()
+    UNREAD_PAGES = auto()
     EGRESS = auto()
     RETRY_AFTER = auto()
     RATE_LIMIT = auto()
     RETRY_BUDGET = auto()
+
+    # These concern its site, which is its registrable domain.
+    SITE_MAX_IN_FLIGHT = auto()
+    SITE_RATE_LIMIT = auto()
 
 
 Blocker = tuple[Cause, float]
@@ -48,7 +55,9 @@ Blocker = tuple[Cause, float]
 def job_blocker(job: Job) -> Blocker | None:
     """What keeps the job out of the ready queues. None if it is ready."""
     if job.call is not None:
-        return Cause.CALL_IN_FLIGHT, math.inf
+        return Cause.PAGE_READING if job.answered else Cause.CALL_IN_FLIGHT, math.inf
+    if job.waits_for_slot:
+        return Cause.TENANT_SLOTS, math.inf
     if job.hold:
         return Cause.MISSING_PROVIDER, math.inf
     if job.due_at is None:
@@ -67,7 +76,7 @@ def job_blocker(job: Job) -> Blocker | None:
 def domain_blocker(domain: Domain, route: Route, *, is_paused: bool, is_full: bool) -> Blocker:
     """The domain's limit that blocks this route for longest. The route is open if its time has passed.
 
-    `is_full` says that the domain has `max_in_flight` calls in flight.
+    `is_full` says that the domain has as many calls leased, or pages unread, as `max_in_flight` allows.
     """
     if is_paused:
         return Cause.PAUSE, math.inf
@@ -78,7 +87,8 @@ def domain_blocker(domain: Domain, route: Route, *, is_paused: bool, is_full: bo
     if domain.reading_robots and route.provider == DIRECT:
         return Cause.ROBOTS_TXT, math.inf
     if is_full:
-        return Cause.MAX_IN_FLIGHT, math.inf
+        is_idle = domain.unread_pages and not domain.unanswered_calls
+        return Cause.UNREAD_PAGES if is_idle else Cause.MAX_IN_FLIGHT, math.inf
     pace_opens_at = pace.opens_at - LOOKAHEAD_S
     if breaker_blocks:  # a probe needs no token from the retry budget
         if breaker.probe_at > pace_opens_at:
@@ -90,12 +100,20 @@ def domain_blocker(domain: Domain, route: Route, *, is_paused: bool, is_full: bo
     return Cause.EGRESS if domain.egress_fault else Cause.RETRY_AFTER, pace_opens_at
 
 
+def site_blocker(domain: Domain, site: Domain | None, now: float) -> Blocker | None:
+    """The site's limit that the scheduler found in the way. `site` is the row with the site's name."""
+    if not domain.waits_for_site:
+        return None
+    is_slowed = site is not None and site.site_pace is not None and site.site_pace.rate(0, now)
+    return Cause.SITE_RATE_LIMIT if is_slowed else Cause.SITE_MAX_IN_FLIGHT, math.inf
+
+
 def main_blocker(of_job: Blocker | None, of_domain: Blocker | None, now: float) -> Blocker | None:
     """Of a job's own blocker and its domain's, the one that will last longer. None if the job could start."""
     if of_domain is None or of_domain[1] <= now:
         return of_job
     if of_job is None:
         return of_domain
-    # These two have no end time, but they last only for one call.
-    is_brief = of_domain[0] in (Cause.ROBOTS_TXT, Cause.MAX_IN_FLIGHT)
+    # These have no end time, but they last only for one call.
+    is_brief = of_domain[0] in (Cause.ROBOTS_TXT, Cause.MAX_IN_FLIGHT, Cause.UNREAD_PAGES)
     return of_job if is_brief or of_job[1] >= of_domain[1] else of_domain

@@ -4,6 +4,7 @@ A lease records a call in flight. It is committed before the call starts.
 """
 
 from fetchline.core.calls import CallKind
+from fetchline.core.domains import places
 from fetchline.core.jobs import elapsed_budget, waiting
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.states import TRANSITIONS, Trigger
@@ -45,18 +46,40 @@ def take_lease(context: JobContext, job: Job, kind: CallKind) -> None:
     job.call, job.leased_at = kind, context.now
     waiting.renew_token(context, job)
     waiting.stop_waiting(context, job)
+    count_lease(context, job, 1)
     if kind is not CallKind.POLL:
         domain = context.domains.touch(job.current_domain)
         domain.in_flight += 1
         domain.reading_robots |= kind is CallKind.ROBOTS
 
 
+def free_place(context: JobContext, job: Job) -> None:
+    """Frees the place that an answered call had at its domain and its site. The job keeps its lease."""
+    if not job.answered:
+        if job.call is not CallKind.POLL:
+            places.count_unread_page(context.domains.touch(job.current_domain), job.request.tenant, 1)
+            context.domains.sites.count_call(job.current_domain, -1)
+        job.answered = True
+        context.table.put(job)
+
+
 def release_lease(context: JobContext, job: Job) -> CallKind:
     """Frees what the lease held, and returns its kind of call. The caller then queues or ends the job."""
-    kind, job.call = job.call, None
+    kind = job.call
     assert kind is not None
+    count_lease(context, job, -1)
     if kind is not CallKind.POLL:
         domain = context.domains.touch(job.current_domain)
         domain.in_flight -= 1
         domain.reading_robots &= kind is not CallKind.ROBOTS
+        if job.answered:
+            places.count_unread_page(domain, job.request.tenant, -1)
+    job.call, job.answered = None, False
     return kind
+
+
+def count_lease(context: JobContext, job: Job, change: int) -> None:
+    """Updates the counts that are kept only in memory. A takeover makes them anew from the leased jobs."""
+    context.shared.slots.count_call(job.request.tenant, context.partition, change)
+    if job.call is not CallKind.POLL and not job.answered:
+        context.domains.sites.count_call(job.current_domain, change)

@@ -11,7 +11,7 @@ from fetchline.core.calls import (
     Running,
     SitePages,
 )
-from fetchline.core.domains import egress, robots
+from fetchline.core.domains import egress, places, robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
 from fetchline.core.jobs import attempts, dispatch, elapsed_budget, endings, lifecycle, versions
 from fetchline.core.jobs.context import JobContext
@@ -33,9 +33,11 @@ DOUBTFUL_ROBOTS_KEPT_S = 60
 _ACCOUNT_FAULTS = ACCOUNT_REFUSALS | {Code.UNAVAILABLE, Code.PROVIDER_RATE_LIMITED, Code.SUBMIT_UNKNOWN}
 
 
-def apply_result(context: JobContext, job: Job, result: Result) -> None:
+def apply_result(context: JobContext, job: Job, result: Result, answer_s: float = 0) -> None:
     """Ends the job's lease, and then ends the job or queues it for its next call."""
     kind = lifecycle.release_lease(context, job)
+    if kind is CallKind.FETCH:
+        places.record_answer_time(context.domains.touch(job.current_domain), answer_s)
     if isinstance(result, Released):
         _repeat_call(context, job, kind, started=result.started)
         return
@@ -55,6 +57,8 @@ def apply_result(context: JobContext, job: Job, result: Result) -> None:
             version = versions.compare(context, job, result) if tracked else None
             endings.end(context, job, result.page, version=version)
         case Failed():
+            if result.code is Code.RATE_LIMITED:
+                context.domains.sites.record_429(job.current_domain, job.leased_at)
             apply_failure(context, job, kind, result)
         case Redirected():
             _follow_redirect(context, job, result)
@@ -123,6 +127,7 @@ def _report_to_account(context: JobContext, job: Job, kind: CallKind, result: Re
 def _record_success(context: JobContext, job: Job) -> None:
     domain = context.domains.touch(job.current_domain)
     context.breakers.record_success(domain, probing=job.probing)
+    context.domains.sites.record_success(domain.name)
     if job.attempts > 1:
         domain.budget.refund()
     provider_jobs.release(context, job)

@@ -58,7 +58,7 @@ def start_fetch_or_submit(context: JobContext, job: Job, domain: Domain) -> None
         elapsed_budget.reset(job)
     if kind is not CallKind.ROBOTS:
         attempts.start_attempt(job)
-    start_at = max(context.now, domain.pace.opens_at)
+    start_at = context.domains.sites.reserve_start(domain.name, max(context.now, domain.pace.opens_at))
     if kind is CallKind.SUBMIT:
         provider_jobs.track(context, job, None)
         account = context.shared.accounts[job.provider]
@@ -99,7 +99,7 @@ def _may_run(context: JobContext, job: Job) -> bool:
     elif job.deadline <= context.now:
         endings.exhaust(context, job, "deadline", "the deadline passed")
     else:
-        return job_blocker(job) is None
+        return job.waits_for_slot or job_blocker(job) is None
     return False
 
 
@@ -150,5 +150,8 @@ def _lease_call(context: JobContext, job: Job, kind: CallKind, start_at: float, 
         token=job.token,
         start_at=start_at,
         spacing_s=spacing_s,
+        max_in_flight=0
+        if kind is CallKind.POLL
+        else context.settings.policy_of(job.current_domain).max_in_flight,
     )
     context.batch.calls.append(call)

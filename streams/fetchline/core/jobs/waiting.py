@@ -51,11 +51,17 @@ def make_ready(context: JobContext, job: Job, since: float) -> None:
     context.table.put(job)
 
 
+def set_poll_aside(context: JobContext, job: Job) -> None:
+    """Moves a ready poll to its tenant's own queue, so that it does not block other tenants' polls."""
+    job.waits_for_slot = True
+    context.table.put(job)
+
+
 def stop_waiting(context: JobContext, job: Job, *, delete: bool = False) -> None:
     """Takes the job off its timer and out of its ready queue, and then saves or deletes its row."""
     route = job.route
     job.route = job.ready_at = job.due_at = None
-    job.has_breaker_wait_limit, job.poll_events_sent = False, 0
+    job.has_breaker_wait_limit, job.waits_for_slot, job.poll_events_sent = False, False, 0
     elapsed_budget.cancel_check(job)
     if delete:
         context.table.delete(job)

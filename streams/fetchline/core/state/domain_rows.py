@@ -1,5 +1,7 @@
 """The rows that describe domains: their limits, their tenants' turns and their robots.txt rules."""
 
+from functools import partial
+
 from msgspec import field
 
 from fetchline.core.domains.breaker import Breaker
@@ -7,6 +9,7 @@ from fetchline.core.domains.pace import Pace
 from fetchline.core.domains.retry_budget import RetryBudget
 from fetchline.core.domains.yields import Yields
 from fetchline.core.state import queues
+from fetchline.core.state.partitioning import site_of
 from fetchline.core.state.queues import Entry, Route, timed
 from fetchline.core.state.row import Expiring, Row
 
@@ -33,6 +36,11 @@ class Domain(Expiring, kw_only=True):
     """The source that matches it; "" if none does, and None if that is unknown."""
     jobs: int = 0
     in_flight: int = 0
+    """The leased calls, apart from polls."""
+    unread_pages: dict[str, int] = {}
+    """By tenant, how many of those calls have been answered, and so hold no place at the domain."""
+    answer_s: float = 0
+    """About how long a fetch takes to be answered; 0 if that is unknown."""
     reading_robots: bool = False
     crawl_delay_s: float = 0
     crawl_delay_agent: str | None = None
@@ -40,6 +48,8 @@ class Domain(Expiring, kw_only=True):
     egress_fault: str | None = None
     """Why the last request failed on our own side, if it did."""
     pace: Pace = field(default_factory=Pace)
+    site_pace: Pace | None = None
+    """On the row that has a site's name, the pace of all the site's hosts while 429s slow it."""
     budget: RetryBudget = field(default_factory=RetryBudget)
     breaker: Breaker = field(default_factory=Breaker)
     yields: Yields = field(default_factory=Yields)
@@ -50,6 +60,8 @@ class Domain(Expiring, kw_only=True):
     """What the scheduler may start now: a provider, a tenant, and the priority rank of its best job."""
     turn: float = 0
     """The domain's position in each tenant's round robin. The lowest goes first."""
+    waits_for_site: bool = False
+    """The offers are in the queues of the domain's site, and not in the tenants' own."""
     wake_at: float | None = None
     """When a limit that blocks a ready job will next end."""
 
@@ -60,10 +72,15 @@ class Domain(Expiring, kw_only=True):
     blocked: bool = False
     """The domain is paused, or its breaker is not closed."""
 
+    @property
+    def unanswered_calls(self) -> int:
+        return self.in_flight - sum(self.unread_pages.values())
+
     def entries(self) -> tuple[Entry, ...]:
         name = self.name.encode()
+        queue = partial(queues.site_offers, site_of(self.name)) if self.waits_for_site else queues.offers
         entries = [
-            (queues.offers(provider, tenant), queues.DOMAIN_ORDER.pack(rank, self.turn) + name)
+            (queue(provider, tenant), queues.DOMAIN_ORDER.pack(rank, self.turn) + name)
             for provider, tenant, rank in self.offers
         ]
         if self.wake_at is not None:

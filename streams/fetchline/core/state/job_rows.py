@@ -74,6 +74,8 @@ class Job(Row, kw_only=True):
     route: Route | None = None
     """Set only while the job is in a domain's ready queue."""
     has_breaker_wait_limit: bool = field(default=False, name="impatient")
+    waits_for_slot: bool = False
+    """The job's poll is due, but was set aside because its tenant had no free call slot."""
 
     # Assigned in jobs/elapsed_budget.py.
     elapsed_check_at: float | None = field(default=None, name="elapses_at")
@@ -89,6 +91,8 @@ class Job(Row, kw_only=True):
     # Assigned in jobs/lifecycle.py.
     call: CallKind | None = None
     leased_at: float = 0
+    answered: bool = False
+    """The call has its answer, which is being read or stored."""
 
     # Assigned in jobs/results.py.
     lost_leases: int = 0
@@ -197,7 +201,9 @@ class Job(Row, kw_only=True):
         elif self.due_at is not None:
             entries.append((queues.DUE, timed(self.due_at, name)))
         elif self.ready_at is not None and self.route is None:
-            entries.append((queues.polls(self.provider), timed(self.ready_at, name)))
+            tenant, provider = self.request.tenant, self.provider
+            polls = queues.tenant_polls(provider, tenant) if self.waits_for_slot else queues.polls(provider)
+            entries.append((polls, timed(self.ready_at, name)))
         elif self.ready_at is not None and self.route is not None:
             domain = self.current_domain
             lane = queues.lane_name(domain, self.route, self.request.tenant)

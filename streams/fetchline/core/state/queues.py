@@ -20,6 +20,8 @@ LEASED = b"C"  # jobs with a call in flight
 WAKING = b"W"  # domains, by when they may next go
 STALE = b"S"  # other rows, by when they are deleted
 OFFERS = b"O"  # the start of every `offers` queue's name
+SITE_OFFERS = b"H"  # the start of every `site_offers` queue's name
+TENANT_POLLS = b"T"  # the start of every `tenant_polls` queue's name
 
 # The sort keys that come before the name in an item.
 TIME = struct.Struct(">d")
@@ -79,6 +81,18 @@ def lanes(domain: str, route: Route) -> bytes:
 def offers(provider: str, tenant: str) -> bytes:
     """The domains that could start one of this tenant's jobs now, by priority and then turn."""
     return OFFERS + digest(provider, tenant).encode()
+
+
+@lru_cache(maxsize=4096)
+def site_offers(site: str, provider: str, tenant: str) -> bytes:
+    """The hosts that could start one of this tenant's jobs if their site allowed it, ordered as `offers`."""
+    return SITE_OFFERS + digest(site, provider, tenant).encode()
+
+
+@lru_cache(maxsize=256)
+def tenant_polls(provider: str, tenant: str) -> bytes:
+    """The polls that were set aside because their tenant had no free slot, the longest due first."""
+    return TENANT_POLLS + digest(provider, tenant).encode()
 
 
 @lru_cache(maxsize=256)
