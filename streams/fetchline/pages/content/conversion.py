@@ -5,8 +5,15 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from fetchline.messages.request import Format
+from fetchline.messages.request import DEFAULT_CHUNK_CHARS, Format
+from fetchline.pages.content.chunks import chunks
 from fetchline.pages.content.clean_html import clean_html
+from fetchline.pages.content.constructs.code_blocks import mark_code
+from fetchline.pages.content.constructs.formulas import mark_formulas
+from fetchline.pages.content.constructs.images import read_icons, reveal_images
+from fetchline.pages.content.constructs.notes import mark_notes
+from fetchline.pages.content.constructs.numbers import drop_duplicate_numbers
+from fetchline.pages.content.formatted_reader import read_blocks
 from fetchline.pages.content.hidden import drop_hidden
 from fetchline.pages.content.main_content import main_content
 from fetchline.pages.content.markdown import markdown
@@ -34,26 +41,49 @@ def convert_page(document: Document, task: PageTask, *, wants_text: bool, wants_
     formats = converted.formats
     if "links" in task.formats:
         formats["links"] = links_of(document)
+    wants_main = any(name in task.formats for name in ("markdown", "clean_html", "chunks"))
+    if not (wants_main or wants_article or wants_text or "text" in task.formats):
+        return converted
+    _normalize_markup(document)
     drop_hidden(document)
     if wants_text or "text" in task.formats:
         converted.text = visible_text(document.body)
         if "text" in task.formats:
             formats["text"] = converted.text
-    wants_main = "markdown" in task.formats or "clean_html" in task.formats
     if wants_main or wants_article:
         nodes = main_content(document, task.extract)
         if isinstance(nodes, PageRejection):
             converted.rejection = nodes
             return converted
         if wants_main:
-            cleaned = clean_html(nodes, document.base_url)
-            if "clean_html" in task.formats:
-                formats["clean_html"] = cleaned
-            if "markdown" in task.formats:
-                formats["markdown"] = markdown(cleaned)
+            formats |= _main_formats(nodes, document.base_url, task)
         if wants_article:
             converted.article_body = _article_body(nodes[-1])
     return converted
+
+
+def _normalize_markup(document: Document) -> None:
+    """Marks code, formulas and notes, and saves what is only in scripts or hidden elements."""
+    mark_formulas(document)
+    mark_code(document.body)
+    mark_notes(document.body)
+    read_icons(document)
+    reveal_images(document.body)
+    drop_duplicate_numbers(document.body)
+
+
+def _main_formats(nodes: list[LexborNode], base_url: str | None, task: PageTask) -> dict[Format, Any]:
+    blocks = read_blocks(nodes, base_url, task.extract)
+    formats: dict[Format, Any] = {}
+    if "clean_html" in task.formats:
+        formats["clean_html"] = clean_html(blocks)
+    if "markdown" in task.formats or "chunks" in task.formats:
+        text = markdown(blocks)
+        if "markdown" in task.formats:
+            formats["markdown"] = text
+        if "chunks" in task.formats:
+            formats["chunks"] = chunks(text, task.extract.chunk_chars or DEFAULT_CHUNK_CHARS)
+    return formats
 
 
 def _article_body(content: LexborNode) -> str | None:
