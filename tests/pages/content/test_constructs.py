@@ -152,6 +152,7 @@ def test_every_value_of_a_table_stays_in_its_column():
             "Side\n\n| A | B |\n| --- | --- |\n| 1 | 2 |",
             "Side\nA\tB\n1\t2",
         ),
+        ("<table><tr><td><b>A</b><td><b>B</b></table>", "|  |  |\n| --- | --- |\n| **A** | **B** |", "A\tB"),
         ("<table role=presentation><tr><td>1<td>2</table>", "1\n\n2", "1\n2"),
     ],
 )
@@ -182,6 +183,8 @@ GLYPH = "<mjx-mn><mjx-c class=mjx-c3{}></mjx-c></mjx-mn>"
         ("2<span class=num>3</span><span class=sr-only>/</span><span class=den>4</span>", "2 3/4", None),
         ("£24<sup>95</sup> 1.024<sup>50</sup> € $7.<sup>25</sup>", "£24.95 1.024,50 € $7.25", None),
         ("<span>24</span> <span class=price-cents>95</span>", "24.95", None),
+        ("$24<small>95</small> $1<span style='font-size:60%'>05</span>", "$24.95 $1.05", None),
+        ("<span class=c1>19</span><span class=c2>47</span>", "1947", None),
         ("$10<sup>12</sup>", "$10<sup>12</sup>", "$10^12"),
         (
             "<del>£30</del><ins>£24</ins> <i class=old-price>31</i>25",

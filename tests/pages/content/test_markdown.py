@@ -1,6 +1,7 @@
 """Markdown, read back by an independent parser, says what its source said."""
 
 import random
+import re
 from html import escape
 
 import pytest
@@ -9,9 +10,13 @@ from selectolax.lexbor import LexborHTMLParser
 
 from fetchline.messages.request import Extract
 from fetchline.pages.content.clean_html import clean_html
+from fetchline.pages.content.conversion import convert_page
 from fetchline.pages.content.formatted_reader import read_blocks
 from fetchline.pages.content.markdown import markdown
+from fetchline.pages.document import Document
+from fetchline.pages.task import PageTask
 
+FORMATS = ("markdown", "clean_html", "text")
 PARSER = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
 PIECES = [
     *"*_`~\\[]()<>!#&|-+=:.\"'é水",
@@ -84,3 +89,40 @@ def test_random_pages_keep_their_words_code_cells_and_numbers(seed):
         written, expected = markdown(blocks), facts(source)
         assert facts(PARSER.render(written)) == expected, f"{source}\n{written}"
         assert facts(clean_html(blocks)) == expected, source
+
+
+SOUP = [
+    *("p", "div", "b", "i", "s", "sup", "sub", "code", "pre", "span", "br", "hr", "h1", "h3", "rt", "center"),
+    *("ul", "ol reversed", "li", "li value=-3", "dl", "dt", "dd", "blockquote", "summary", "caption"),
+    *("table", "thead", "tr", "td", "th", "td colspan=3", "td rowspan=0", "th rowspan=2", "tr><td><b"),
+    *("div role=table", "div role=row", "b role=cell", "a href=/a", "a href=#b", "img src=c.png"),
+    *("div class=note", "p class=title", "dt class=sig", "span class=line", "span class=ln", "i class=cents"),
+    *("span class=old-price", "div class=footnote", "div class=CodeMirror", "math", "mfrac", "msup"),
+]  # fmt: skip
+
+
+def soup(rng):
+    """Tags in any order, around numbers and the words w0w, w1w and so on."""
+    parts = []
+    for index in range(rng.randint(5, 40)):
+        tag = rng.choice(SOUP)
+        parts += (f"<{tag}>", rng.choice(["", " ", "$12", "34", "/", f"w{index}w", f" w{index}w\n"]))
+        if rng.random() < 0.4:
+            parts.append(f"</{rng.choice([tag, rng.choice(SOUP)]).split()[0]}>")
+    return "".join(parts)
+
+
+def lost_words(source):
+    document = Document(source.encode(), "https://shop.test/")
+    task = PageTask(kind="html", utf8=b"", formats=FORMATS, extract=Extract(main="body"))
+    formats = convert_page(document, task, wants_text=False, wants_article=False).formats
+    formats["markdown"] = PARSER.render(formats["markdown"])
+    # TeX has no place for the surplus children of a fraction or a power.
+    words = re.findall(r"w\d+w", re.sub("(?s)<math>.*", "", source))
+    return [(name, word) for name in FORMATS for word in words if word not in formats[name]]
+
+
+def test_tag_soup_loses_no_word():
+    rng = random.Random(0)
+    for source in (soup(rng) for _ in range(300)):
+        assert lost_words(source) == [], source

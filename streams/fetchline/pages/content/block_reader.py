@@ -1,11 +1,24 @@
-"""Reads a part of a page into paragraphs, code blocks and tables, in one walk of its tree."""
+"""Reads a part of a page into headings, paragraphs, code blocks and tables, in one walk of its tree."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from selectolax.lexbor import LexborNode
 
-from fetchline.pages.content.blocks import DEL, SUB, SUP, Block, Cell, CodeBlock, Paragraph, Style
+from fetchline.pages.content.blocks import (
+    DEL,
+    STRONG,
+    SUB,
+    SUP,
+    Block,
+    Cell,
+    CodeBlock,
+    Heading,
+    Paragraph,
+    Run,
+    Style,
+    without,
+)
 from fetchline.pages.content.constructs.code_blocks import code_language
 from fetchline.pages.content.constructs.code_lines import code_text
 from fetchline.pages.content.constructs.lists import integer
@@ -17,6 +30,7 @@ from fetchline.pages.content.inline import RunBuilder
 
 MAX_DEPTH = 32
 """Lists, tables and quotations that are nested deeper become paragraphs. It bounds the writers' recursion."""
+MAX_HEADING_CHARS = 300
 
 BLOCKS = frozenset({
     "address", "article", "aside", "blockquote", "button", "caption", "center", "dd", "details", "div",
@@ -66,12 +80,14 @@ class BlockReader:
     def __init__(self) -> None:
         self.runs = RunBuilder()
         self.scopes = [Scope("root")]
+        self._languages: dict[int, str] = {}
         self.by_tag: dict[str | None, Opener] = {
             **dict.fromkeys(BLOCKS, self.open_block),
             **dict.fromkeys(("pre", "xmp", "listing"), self._read_code),
             **dict.fromkeys(("del", "s", "strike"), partial(self.open_style, DEL)),
             **dict.fromkeys(("thead", "tbody", "tfoot"), self._open_row_group),
             **dict.fromkeys(("td", "th"), self._open_cell),
+            **{f"h{level}": partial(self._open_heading, level) for level in range(1, 7)},
             "table": self._open_table,
             "caption": self._open_caption,
             "tr": self._open_row,
@@ -191,6 +207,9 @@ class BlockReader:
             self.runs.add_text(mark)
         return mark is not None
 
+    def _open_heading(self, level: int, node: LexborNode) -> Close:
+        return self.open_scope("heading", partial(_heading, level))
+
     def _open_ruby_text(self, node: LexborNode) -> Close:
         before = neighbour(node, "prev")
         if before is not None and before.tag == "rp":
@@ -205,9 +224,12 @@ class BlockReader:
             self.runs.gap = "\n"
 
     def _read_code(self, node: LexborNode) -> None:
+        self.add_code(node, code_text(node))
+
+    def add_code(self, node: LexborNode, text: str) -> None:
         self.end_paragraph()
-        if text := code_text(node):
-            self.add(CodeBlock(text, code_language(node)))
+        if text:
+            self.add(CodeBlock(text, code_language(node, self._languages)))
 
     def _open_table(self, node: LexborNode) -> Close:
         # A table needs room for its cells. Past the limit, its rows must not join the table around it.
@@ -249,6 +271,19 @@ class BlockReader:
         table.rows[-1].cells.append(cell)
         table.blocks = cell.blocks
         return self.open_scope("cell", own_blocks)
+
+
+def _heading(level: int, scope: Scope) -> list[Block]:
+    """A heading from the first paragraphs. One that was never closed also holds what follows it."""
+    runs: list[Run] = []
+    chars = taken = 0
+    for block in scope.blocks:
+        if not isinstance(block, Paragraph) or (runs and chars + len(block.text) > MAX_HEADING_CHARS):
+            break
+        runs += (Run("\n"), *block.runs) if runs else block.runs
+        chars, taken = chars + len(block.text) + 1, taken + 1
+    runs = [Run(run.text, without(run.styles, STRONG)) if STRONG in run.styles else run for run in runs]
+    return [Heading(level, runs), *scope.blocks[taken:]] if runs else scope.blocks
 
 
 def _call_both(first: Close, second: Close) -> None:

@@ -1,4 +1,4 @@
-"""Reads what Markdown and HTML can show beyond plain text: headings, lists, quotations, links and images."""
+"""Reads what Markdown and HTML can show beyond plain text: lists, quotations, links and images."""
 
 from functools import partial
 
@@ -12,17 +12,13 @@ from fetchline.pages.content.blocks import (
     MATH,
     STRONG,
     Block,
-    CodeBlock,
     Container,
-    Heading,
     Paragraph,
     Rule,
     Run,
     Style,
     in_bold,
-    without,
 )
-from fetchline.pages.content.constructs.code_blocks import code_language
 from fetchline.pages.content.constructs.formulas import delimited
 from fetchline.pages.content.constructs.images import image_source
 from fetchline.pages.content.constructs.lists import integer, item_list
@@ -32,8 +28,6 @@ from fetchline.pages.content.text import visible_text
 from fetchline.pages.document import remove
 from fetchline.pages.identity import MAX_URL_CHARS, web_url
 from fetchline.pages.words import collapse_spaces
-
-MAX_HEADING_CHARS = 300
 
 _BACKLINKS = frozenset({"↩", "↩\ufe0e", "↩\ufe0f"})
 _SIGNATURE_LINKS = ".headerlink, .viewcode-link, .copiable-link, .tsd-anchor-icon, a.anchor"
@@ -56,7 +50,6 @@ class _FormattedReader(BlockReader):
             **dict.fromkeys(("code", "kbd", "samp", "tt"), partial(self.open_style, CODE)),
             **dict.fromkeys(("blockquote", "dl", "dt", "dd", "figure", "figcaption"), self._open_container),
             **dict.fromkeys(("ul", "ol", "menu"), self._open_list),
-            **{f"h{level}": partial(self._open_heading, level) for level in range(1, 7)},
             "li": self._open_item,
             "summary": self._open_summary,
             "hr": self._read_rule,
@@ -87,9 +80,6 @@ class _FormattedReader(BlockReader):
     def _absolute(self, reference: str | None) -> str | None:
         url = web_url(reference, self._base_url) if reference else None
         return url if url and len(url) <= MAX_URL_CHARS else None
-
-    def _open_heading(self, level: int, node: LexborNode) -> Close:
-        return self.open_scope("heading", partial(_heading, level))
 
     def _open_container(self, node: LexborNode) -> Close:
         return self.open_scope(node.tag or "", _container)
@@ -137,21 +127,7 @@ class _FormattedReader(BlockReader):
 
     def _read_signature(self, node: LexborNode) -> None:
         remove(node.css(_SIGNATURE_LINKS))
-        if text := collapse_spaces(visible_text(node)):
-            self.add(CodeBlock(text, code_language(node)))
-
-
-def _heading(level: int, scope: Scope) -> list[Block]:
-    """A heading from the first paragraphs. One that was never closed also holds what follows it."""
-    runs: list[Run] = []
-    chars = taken = 0
-    for block in scope.blocks:
-        if not isinstance(block, Paragraph) or (runs and chars + len(block.text) > MAX_HEADING_CHARS):
-            break
-        runs += (Run("\n"), *block.runs) if runs else block.runs
-        chars, taken = chars + len(block.text) + 1, taken + 1
-    runs = [Run(run.text, without(run.styles, STRONG)) if STRONG in run.styles else run for run in runs]
-    return [Heading(level, runs), *scope.blocks[taken:]] if runs else scope.blocks
+        self.add_code(node, collapse_spaces(visible_text(node)))
 
 
 def _container(scope: Scope) -> list[Block]:

@@ -1,6 +1,6 @@
 """Collects a paragraph's text into runs, collapsing white space as a browser does."""
 
-from fetchline.pages.content.blocks import CODE, DEL, SUP, Run, Style
+from fetchline.pages.content.blocks import CODE, DEL, SUB, SUP, Run, Style
 from fetchline.pages.content.constructs.numbers import Edge, ends_with_number, separator, settle_scripts
 
 
@@ -92,12 +92,12 @@ class RunBuilder:
     def _keep_numbers_apart(self, text: str) -> str:
         """Sets the gap before the text, and returns the text with any decimal mark that it needs."""
         if text[0].isdigit() and not (SUP in self._run_styles and self.gap):
-            between = separator(self._text_before(), self.edges, text)
+            between = separator(self._text_before(), self.edges, text, is_spaced=bool(self.gap))
             if between in (".", ","):
                 self.gap = ""
                 return between + text
-            if (SUP in self.styles) == (SUP in self._run_styles):
-                self.gap = self.gap or between or ""
+            if between and all((each in self.styles) == (each in self._run_styles) for each in (SUP, SUB)):
+                self.gap = between
         if (DEL in self.styles) != (DEL in self._run_styles) and text[0] not in ".,;:)%":
             self.gap = " "
         return text

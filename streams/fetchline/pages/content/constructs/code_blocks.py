@@ -17,7 +17,7 @@ _CODE_CONTAINERS = (
 )
 _BLOCK_CODE_HINT = re.compile(r"lang|hljs|block|white-space: ?pre")
 _SIGNATURES = (
-    "dt:is(.sig, .def-line, :has(> .descname)), p.func_signature, :is(h3, h4).code-header, "
+    "dt:is(.sig, .def-line, :has(> .descname)), td > p.func_signature, :is(h3, h4).code-header, "
     "div:is(.cmdsynopsis, .methodsynopsis, .member-signature, .type-signature, .memproto, .tsd-signature)"
 )
 _LANGUAGE_CLASS = re.compile(
@@ -50,8 +50,13 @@ def mark_code(body: LexborNode) -> None:
             mark(node, "code")
     for table in body.css("table"):
         _mark_code_table(table)
+    wrappers = {}
     for pre in outermost(body.css("pre")):
-        _drop_gutter_beside(pre)
+        _drop_gutter_beside(pre, pre)
+        if pre.parent is not None:
+            wrappers[pre.parent.mem_id] = pre.parent, pre
+    for wrapper, pre in wrappers.values():
+        _drop_gutter_beside(wrapper, pre)
 
 
 def _is_block_code(code: LexborNode) -> bool:
@@ -87,34 +92,34 @@ def _mark_code_table(table: LexborNode) -> None:
             mark(table, "code")
 
 
-def _drop_gutter_beside(pre: LexborNode) -> None:
-    """Removes a column of line numbers that stands beside a block, and marks a label with its language."""
-    for node in filter(None, (pre, pre.parent)):
-        for other in filter(None, (neighbour(node, "prev"), neighbour(node, "next"))):
-            if class_of(other) == "lang":
-                mark(other, "decoration")
-            elif other.tag in ("div", "span", "pre", "ul") and _numbers_lines_of(other, pre):
-                remove([other])
-                return
+def _drop_gutter_beside(node: LexborNode, pre: LexborNode) -> None:
+    """Removes line numbers beside a <pre> or its wrapper, and marks a label that repeats its language."""
+    for other in filter(None, (neighbour(node, "prev"), neighbour(node, "next"))):
+        if other.tag == "span" and class_of(other) == "lang":
+            mark(other, "decoration")
+        elif other.tag in ("div", "span", "ul") and _numbers_lines_of(other, pre):
+            remove([other])
 
 
 def _numbers_lines_of(gutter: LexborNode, pre: LexborNode) -> bool:
     nodes = islice(gutter.traverse(include_text=True, skip_empty=True), 8)
     first = next(filter(None, (node.text_content for node in nodes)), "")
-    if not first.lstrip()[:1].isdigit() or (gutter.tag != "pre" and gutter.css_first("pre")):
+    if not first.lstrip()[:1].isdigit() or gutter.css_first("pre"):
         return False
     numbers = gutter.text(separator=" ").split()
     if not all(number.isdecimal() and len(number) < 9 for number in numbers):
         return False
-    if gutter.tag != "pre" and is_gutter_class(class_of(gutter)):
+    if is_gutter_class(class_of(gutter)):
         return True
     counts_from_one = len(numbers) > 1 and list(map(int, numbers)) == list(range(1, len(numbers) + 1))
-    # Another <pre> that counts from one is more likely to be the program's output.
-    return counts_from_one and gutter.tag != "pre" and len(numbers) == code_text(pre).count("\n") + 1
+    return counts_from_one and len(numbers) == code_text(pre).count("\n") + 1
 
 
-def code_language(root: LexborNode) -> str:
-    """The language that a code block or one of its wrappers names, or an empty string."""
+def code_language(root: LexborNode, by_wrapper: dict[int, str]) -> str:
+    """The language that a code block or one of its wrappers names, or an empty string.
+
+    `by_wrapper` remembers the wrappers that have been read, because one may hold many blocks.
+    """
     for node in filter(None, (root.css_first("code"), root.css_first("pre, [data-language]"), root)):
         if language := _language_of(node, is_wrapper=False):
             return language
@@ -122,7 +127,9 @@ def code_language(root: LexborNode) -> str:
     for _ in range(_WRAPPER_LEVELS):
         if wrapper is None or wrapper.tag not in _WRAPPER_TAGS:
             break
-        if language := _language_of(wrapper, is_wrapper=True):
+        if wrapper.mem_id not in by_wrapper:
+            by_wrapper[wrapper.mem_id] = _language_of(wrapper, is_wrapper=True)
+        if language := by_wrapper[wrapper.mem_id]:
             return language
         wrapper = wrapper.parent
     return ""

@@ -10,11 +10,13 @@ from fetchline.pages.document import Document, remove
 from fetchline.pages.words import collapse_spaces
 
 _TYPESET = (
-    'math, mjx-container, script[type^="math/"], span:is(.katex, .katex-display, .mwe-math-element), '
+    'math, mjx-container, script[type^="math/"], '
+    "[class]:is(.katex, .katex-display, .mwe-math-element, .MathJax, .MathJax_SVG, .MathJax_CHTML), "
     "img:is(.latex, .math, .tex, .ql-img-inline-formula, .ql-img-displayed-equation)"
 )
+_UNTYPESET = ":is(.math, .arithmatex, .math-container, .js-inline-math, .js-display-math)"
 _DISPLAY = '.katex-display, [display="block"], [display="true"], [type*="mode=display"]'
-_DELIMITED = re.compile(r"\\\((.+)\\\)|\\\[(.+)\\\]|\$\$(.+)\$\$|(\\begin\{.+\})", re.DOTALL)
+_DELIMITED = re.compile(r"\\\((.+)\\\)|\$([^$]+)\$|\\\[(.+)\\\]|\$\$(.+)\$\$|(\\begin\{.+\})", re.DOTALL)
 _COMMENT = re.compile(r"(?<!\\)%.*")
 _STYLE_WRAPPER = re.compile(r"\{\\(?:display|text)style (.*)\}")
 
@@ -24,13 +26,13 @@ def mark_formulas(document: Document) -> None:
     for node in outermost(document.body.css(_TYPESET)):
         if tex := _tidy(_tex_of(node)):
             _replace(document, node, tex)
-    for node in document.body.css(":is(span, div, p):is(.math, .arithmatex, .math-container)"):
+    for node in document.body.css(_UNTYPESET):
         for child in node.iter(include_text=True, skip_empty=True):
             if found := _DELIMITED.fullmatch((child.text_content or "").strip()):
                 formula = document.tree.create_node("span")
                 formula.insert_child(child.text_content or "")
                 tex = _tidy(found[found.lastindex or 0])
-                mark(formula, "formula" if found[1] else "display-formula", tex)
+                mark(formula, "formula" if found[1] or found[2] else "display-formula", tex)
                 child.replace_with(formula)
 
 

@@ -63,7 +63,7 @@ def _label_of(node: LexborNode) -> str | None:
         return label
     if classes & {"hidden", "hide", "d-none", "hatnote"}:
         return None
-    is_box = role == "note" or classes & _BOX_CLASSES or classes & _LABEL_CLASSES
+    is_box = role == "note" or classes & _LABEL_CLASSES or (classes & _BOX_CLASSES and node.tag != "details")
     return label if is_box and label else None
 
 

@@ -16,7 +16,10 @@ _SCREEN_READER_ONLY = (
 )
 _SIGNS = frozenset("/⁄.,+-−")
 _CENTS_CLASS = re.compile(r"(?<![a-z])(?:cents?|pence|decimals?|fraction(?:al)?|minor)(?![a-z])")
-_IN_WORD_CLASS = re.compile(r"drop-?cap|first-?letter|highlight|(?<![a-z])(?:digit|char|letter|hl)(?![a-z])")
+# Word processors export a run of text with a class such as "TextRun" or "c3".
+_IN_WORD_CLASS = re.compile(
+    r"drop-?cap|first-?letter|highlight|textrun|^[cst]\d+(?: |$)|(?<![a-z])(?:digit|char|letter|hl)(?![a-z])"
+)
 _STRUCK_CLASS = re.compile(
     r"(?<![a-z:])(?:line-through|strike(?:-?through|d|out)?|struck|crossed(?:-out)?|(?:old|was)[-_]*price"
     r"|price[-_]+(?:old|was))(?![a-z])"
@@ -113,26 +116,31 @@ def names_cents(node: LexborNode) -> bool:
     return _CENTS_CLASS.search(normalize_name(class_of(node))) is not None
 
 
-def separator(before: str, edges: list[Edge], after: str) -> str | None:
+def separator(before: str, edges: list[Edge], after: str, *, is_spaced: bool) -> str | None:
     """What goes between two texts whose digits meet at these edges of elements.
 
     It is a decimal mark before cents, a space between two numbers, and None inside one number.
     """
     starts = [node for node, is_start in edges if is_start]
     nodes = [node for node, _ in edges]
-    if (
-        _CENTS.fullmatch(after)
-        and any(map(names_cents, starts))
-        and (amount := _AMOUNT_AT_END.search(before))
-    ):
+    amount = _AMOUNT_AT_END.search(before) if _CENTS.fullmatch(after) else None
+    if amount and any(map(names_cents, starts)):
         return _decimal_mark(amount[2])
-    if any(node.tag in ("sup", "sub") for node in nodes):
+    if is_spaced or any(node.tag in ("sup", "sub") for node in nodes):
         return None
+    if amount and amount[1] and _is_small_print(nodes, starts):
+        return _decimal_mark(amount[2])
     if any(map(_stands_apart, nodes)):
         return " "
     # Editors split a number into elements for its formatting, but bare siblings are separate values.
     are_siblings = starts and not edges[0][1] and not (nodes[0].tag == nodes[-1].tag != "span")
     return " " if are_siblings and not any(map(_is_formatting, nodes)) else None
+
+
+def _is_small_print(nodes: list[LexborNode], starts: list[LexborNode]) -> bool:
+    """Whether the text after these edges, and not the text before them, has its own size."""
+    sized = [node for node in nodes if node.tag == "small" or "font-size" in (node.attrs.get("style") or "")]
+    return len(sized) == 1 and any(node.mem_id == sized[0].mem_id for node in starts)
 
 
 def _stands_apart(node: LexborNode) -> bool:

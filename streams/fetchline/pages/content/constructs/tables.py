@@ -42,7 +42,9 @@ def table_blocks(caption: list[Block], rows: list[Row], *, is_presentation: bool
 
 def _is_layout(cells: list[Cell], rows: list[Row]) -> bool:
     has_headers = any(row.in_head for row in rows) or any(cell.is_header and cell.blocks for cell in cells)
-    is_one_line = len(rows) == 1 or all(len(row.cells) <= 1 for row in rows)
+    lengths = {len(row.cells) for row in rows}
+    is_regular = len(rows) >= 3 and len(lengths) == 1 and len(rows[0].cells) >= 3
+    is_strip = len(rows) == 1 or lengths <= {0, 1}
     nested_cells = 0
     for cell in cells:
         lines = chars = 0
@@ -53,11 +55,12 @@ def _is_layout(cells: list[Cell], rows: list[Row]) -> bool:
             elif isinstance(block, Table):
                 nested_cells += sum(map(len, block.rows))
             elif isinstance(block, Heading):
-                if block.level == 1 or (block.level == 2 and not has_headers):
+                if block.level == 1 or (block.level == 2 and not has_headers and not is_regular):
                     return True
-            elif isinstance(block, CodeBlock) and is_one_line:
+            elif isinstance(block, CodeBlock) and is_strip and ("\n" in block.text or not has_headers):
                 return True
-        if not has_headers and lines >= 3 and chars >= LAYOUT_CELL_CHARS:
+        is_prose = lines >= 3 and (is_strip or chars >= LAYOUT_CELL_CHARS)
+        if is_prose and not has_headers and not is_regular:
             return True
     # Only one of two nested tables can be a grid, so the larger is.
     return nested_cells > (len(cells) if has_headers else len(cells) // 2) or not any(c.blocks for c in cells)
@@ -116,6 +119,8 @@ def _count_header_rows(rows: list[Row]) -> int:
         count += 1
     if count == len(rows):
         return 1
+    if len(rows) == 1:
+        return 0
     return count or int((_is_bold(rows[0]) and not _is_bold(rows[1])) or _names_columns_of_numbers(rows))
 
 
