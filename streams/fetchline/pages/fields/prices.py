@@ -19,28 +19,61 @@ _NOT_PART_OF_AMOUNT = re.compile(
 # price-parser takes any mark before three last digits for a thousands separator. In "0,999" and in
 # "1,234.567" it cannot be one.
 _MARK_OF_THREE_DECIMALS = re.compile(r"(?:^0|[ ,]\d+(?=\.)|[ .]\d+(?=,))([.,])\d{3}$")
-_CURRENCY_CODE = re.compile(
-    r"(?<![A-Z])(?:USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|BGN|RUB|UAH|TRY|INR|BRL|MXN"
-    r"|ARS|CLP|COP|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|VND|AED|SAR|ILS|EGP|NGN)(?![A-Z])"
+_CODES = (
+    "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|BGN|RUB|UAH|TRY|INR|BRL|MXN|ARS|CLP|COP"
+    "|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|VND|AED|SAR|ILS|EGP|NGN|PKR|BYN|KZT|RSD|HRK|ISK|KES|QAR|KWD|BDT|LKR"
 )
-# A symbol that contains another must come before it.
 _CODE_OF_SYMBOL = {
-    "US$": "USD", "R$": "BRL", "CA$": "CAD", "C$": "CAD", "AU$": "AUD", "A$": "AUD",
-    "NZ$": "NZD", "HK$": "HKD", "S$": "SGD", "MX$": "MXN", "NT$": "TWD", "$": "USD",
-    "€": "EUR", "£": "GBP", "円": "JPY", "元": "CNY", "¥": "JPY", "￥": "JPY",
-    "₹": "INR", "₽": "RUB", "руб": "RUB", "₴": "UAH", "грн": "UAH", "₩": "KRW",
-    "원": "KRW", "₺": "TRY", "₪": "ILS", "₫": "VND", "฿": "THB", "zł": "PLN",
-    "Kč": "CZK",
+    "US$": "USD", "US $": "USD", "R$": "BRL", "CA$": "CAD", "CDN$": "CAD", "C$": "CAD", "C $": "CAD",
+    "AU$": "AUD", "AU $": "AUD", "A$": "AUD", "NZ$": "NZD", "HK$": "HKD", "S$": "SGD", "MX$": "MXN",
+    "NT$": "TWD", "$": "USD", "€": "EUR", "£": "GBP", "円": "JPY", "元": "CNY", "¥": "JPY", "￥": "JPY",
+    "₹": "INR", "₽": "RUB", "руб": "RUB", "₴": "UAH", "грн": "UAH", "₩": "KRW", "원": "KRW", "₺": "TRY",
+    "TL": "TRY", "₪": "ILS", "₫": "VND", "đ": "VND", "฿": "THB", "zł": "PLN", "Kč": "CZK", "Ft": "HUF",
+    "lei": "RON", "Lei": "RON", "лв": "BGN", "kn": "HRK", "Rp": "IDR", "RM": "MYR", "₱": "PHP", "₦": "NGN",
+    "₸": "KZT", "৳": "BDT", "Euro": "EUR", "euro": "EUR", "euros": "EUR",
 }  # fmt: skip
+# The currencies that share a symbol, each under its country's top-level domain.
+_DOLLARS = {
+    "us": "USD", "ca": "CAD", "au": "AUD", "nz": "NZD", "sg": "SGD", "hk": "HKD", "tw": "TWD", "mx": "MXN",
+    "ar": "ARS", "cl": "CLP", "com.co": "COP",
+}  # fmt: skip
+_YEN = {"jp": "JPY", "cn": "CNY"}
+_CROWNS = {"se": "SEK", "no": "NOK", "dk": "DKK", "is": "ISK"}
+_ROUBLES = {"ru": "RUB", "by": "BYN"}
+_SHARED_SYMBOLS = {
+    "$": _DOLLARS, "¥": _YEN, "￥": _YEN, "元": {"cn": "CNY", "tw": "TWD"}, "kr": _CROWNS, "Kr": _CROWNS,
+    "руб": _ROUBLES, "р": _ROUBLES, "Rs": {"in": "INR", "pk": "PKR", "lk": "LKR"}, "R": {"za": "ZAR"},
+    "Fr": {"ch": "CHF"},
+}  # fmt: skip
+_WITHOUT_DECIMALS = {"CLP", "COP", "HUF", "IDR", "ISK", "JPY", "KRW", "VND"}
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
-def amount_in(text: str | None, *, is_machine_readable: bool = False) -> str | None:
+def _symbol_pattern(symbol: str) -> str:
+    """Matches the symbol unless it is part of a word. East Asian text has no spaces between words."""
+    letter = "[A-Za-zÀ-ӿ]"
+    start, end = (bool(re.match(letter, char)) for char in (symbol[0], symbol[-1]))
+    return f"{f'(?<!{letter})' * start}{re.escape(symbol)}{f'(?!{letter})' * end}"
+
+
+_CURRENCY_CODE = re.compile(f"(?<![A-Z])(?:{_CODES})(?![A-Z])")
+_SYMBOLS = sorted({*_CODE_OF_SYMBOL, *_SHARED_SYMBOLS}, key=lambda symbol: (-len(symbol), symbol))
+_SYMBOL = re.compile("|".join([*map(_symbol_pattern, _SYMBOLS), "руб"]))
+CURRENCY = f"(?:{_CURRENCY_CODE.pattern}|{_SYMBOL.pattern})"
+"""A regular expression for a currency's code or symbol."""
+
+
+def amount_in(
+    text: str | None, *, is_machine_readable: bool = False, currency: str | None = None
+) -> str | None:
     """The first amount in the text, as a plain decimal: `1.299,00 €` gives `1299.00`.
 
-    In a machine-readable value, such as JSON-LD's, a lone dot is always the decimal mark.
+    In a machine-readable value, such as JSON-LD's, a lone dot is the decimal mark, unless the currency has no
+    decimals.
     """
     text = (text or "")[:200]
-    if is_machine_readable and _JSON_NUMBER.fullmatch(text):
+    has_thousands = currency in _WITHOUT_DECIMALS and _THOUSANDS.fullmatch(text)
+    if is_machine_readable and _JSON_NUMBER.fullmatch(text) and not has_thousands:
         return f"{Decimal(text):f}"
     text = _NOT_PART_OF_AMOUNT.sub("|", text.replace("’", "'"))
     price = Price.fromstring(text)
@@ -50,14 +83,22 @@ def amount_in(text: str | None, *, is_machine_readable: bool = False) -> str | N
     return f"{price.amount:f}" if price.amount is not None and re.search(r"\d", text) else None
 
 
-def currency_in(text: str | None) -> str | None:
-    """The ISO 4217 code of the currency in the text. A bare `$` is taken for USD, and `¥` for JPY.
+def currency_in(text: str | None, *, declared: str | None = None, host: str = "") -> str | None:
+    """The ISO 4217 code of the currency in the text.
 
-    price-parser is of no use here, because it returns the symbol as written and not a code.
+    A symbol that several currencies share is read by the currency that the page has `declared`, or else by
+    the country of its `host`. Failing that, `$` is USD and `¥` is JPY. price-parser is of no use here,
+    because it returns the symbol as written and not a code.
     """
     text = (text or "")[:200].strip()
-    if re.fullmatch("[A-Za-z]{3}", text):
+    if re.fullmatch("[A-Za-z]{3}", text) and text not in _CODE_OF_SYMBOL:
         return text.upper()
     if code := _CURRENCY_CODE.search(text):
         return code[0]
-    return next((code for symbol, code in _CODE_OF_SYMBOL.items() if symbol in text), None)
+    if not (symbol := _SYMBOL.search(text)):
+        return None
+    by_country = _SHARED_SYMBOLS.get(symbol[0], {})
+    if declared in by_country.values():
+        return declared
+    local = (code for country, code in by_country.items() if host.endswith(f".{country}"))
+    return next(local, _CODE_OF_SYMBOL.get(symbol[0]))

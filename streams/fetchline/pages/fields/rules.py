@@ -12,8 +12,10 @@ from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect
 from fetchline.pages.document import Document
+from fetchline.pages.fields.articles import article_fields
+from fetchline.pages.fields.products import read_product
 from fetchline.pages.fields.selectors import split_selector
-from fetchline.pages.fields.structured import REQUIRED, Fields, article_fields, product_fields
+from fetchline.pages.fields.structured import REQUIRED, Fields
 from fetchline.pages.identity import canonical_url, web_url
 from fetchline.pages.task import PageRejection, PageTask
 from fetchline.pages.words import collapse_spaces, quote
@@ -33,6 +35,8 @@ class Extracted:
     title: str | None = None
     canonical: str | None = None
     fields_by_kind: dict[str, Fields] = field(default_factory=dict)
+    price_refusal: str | None = None
+    """Why the product has no price, if the page has some that it would be wrong to return."""
     values_by_selector: dict[str, Any] = field(default_factory=dict)
 
 
@@ -43,8 +47,12 @@ def needs_text(rules: Expect) -> bool:
 
 def extract_kind(kind: str, document: Document, task: PageTask, extracted: Extracted) -> None:
     """Reads the fields of an article or a product into `extracted`. The tree is not changed."""
-    read = article_fields if kind == "article" else product_fields
-    extracted.fields_by_kind[kind] = read(document)
+    if kind in extracted.fields_by_kind:
+        return
+    if kind == "article":
+        extracted.fields_by_kind[kind] = article_fields(document)
+    else:
+        extracted.fields_by_kind[kind], extracted.price_refusal = read_product(document, task)
 
 
 def select(tree: LexborHTMLParser, selector: str) -> str | None:
@@ -119,7 +127,8 @@ def _failures(
     if rules.min_text_chars and (chars := len(collapse_spaces(extracted.text))) < rules.min_text_chars:
         yield Code.EMPTY, f"the text has {chars} characters, fewer than {rules.min_text_chars}"
     if rules.kind and (missing := [name for name in REQUIRED[rules.kind] if name not in fields]):
-        yield Code.MISSING_FIELD, f"the {rules.kind} has no {', '.join(missing)}"
+        why = f": {extracted.price_refusal}" if extracted.price_refusal and "price" in missing else ""
+        yield Code.MISSING_FIELD, f"the {rules.kind} has no {', '.join(missing)}{why}"
     for name, selector in rules.fields.items():
         if not _is_present(extracted.values_by_selector.get(selector)):
             yield Code.MISSING_FIELD, f"the field {name} is missing: {quote(selector)} finds nothing"

@@ -1,0 +1,70 @@
+"""Gathers the evidence on a product page: what its metadata states, and what it shows to a visitor."""
+
+from functools import cached_property
+
+from fetchline.pages.document import Document
+from fetchline.pages.fields.items import scalar, types_of
+from fetchline.pages.fields.json_ld import json_ld_items
+from fetchline.pages.fields.layout import Box, Layout
+from fetchline.pages.fields.platforms import platform_offers, script_currency
+from fetchline.pages.fields.prices import currency_in
+from fetchline.pages.fields.shown_details import buy_buttons
+from fetchline.pages.fields.shown_prices import ShownPrice, ShownPrices
+from fetchline.pages.fields.stated_offers import open_graph_offer, own_offers, stated_products
+from fetchline.pages.fields.variants import PageAddress
+from fetchline.pages.task import PageTask
+
+_OTHER_PAGE_TYPES = {"CollectionPage", "SearchResultsPage", "NewsArticle", "BlogPosting", "JobPosting"}
+
+
+class ProductPage:
+    """A page that is expected to be about one product."""
+
+    def __init__(self, document: Document, task: PageTask) -> None:
+        self._document = document
+        declared_url = document.attribute('link[rel~="canonical" i]', "href")
+        self.address = PageAddress(task.final_url, task.requested_url, declared_url)
+        self.open_graph = open_graph_offer(document)
+        json_ld = json_ld_items(document.tree)
+        notations = stated_products(document, json_ld)
+        titles = [title for title in (self.open_graph.name, document.title) if title]
+        names = [name for each in notations if len(each) == 1 and (name := scalar(each[0].get("name")))]
+        self.layout = Layout(document, self.address, titles + names[:1])
+        self.prices = ShownPrices(self.layout)
+        own = (own_offers(products, self.layout, self.prices, titles) for products in notations)
+        self.schema_offers = list(filter(None, own))
+        """The offers for the page's own product, in each notation of schema.org that has it."""
+        self.sources = [
+            *self.schema_offers,
+            *filter(None, [platform_offers(document.tree)]),
+            [self.open_graph],
+        ]
+        """All stated offers by their source, the most trusted first."""
+        self.stated_product_count = max(map(len, notations))
+        kind = (document.meta("og:type") or "").lower().removeprefix("og:")
+        self.is_declared_product = bool(self.schema_offers) or kind in ("product", "product.item")
+        self.is_declared_other = kind == "product.group" or any(
+            not _OTHER_PAGE_TYPES.isdisjoint(types_of(item)) for item in json_ld
+        )
+
+    @cached_property
+    def buy_buttons(self) -> list[Box]:
+        return buy_buttons(self.layout)
+
+    @cached_property
+    def declared_currency(self) -> str | None:
+        """The currency in the page's metadata, or else the only one in its scripts or its markup."""
+        tree = self._document.tree
+        stated = (offer.currency for offers in self.sources for offer in offers)
+        if code := next(filter(None, stated), None) or script_currency(tree):
+            return code
+        nodes = tree.css('.currency, [itemprop="priceCurrency"], [data-currency]')[:10]
+        texts = (
+            node.attrs.get("content") or node.attrs.get("data-currency") or node.text() for node in nodes
+        )
+        codes = {currency_in(text, host=self.address.host) for text in texts} - {None}
+        return codes.pop() if len(codes) == 1 else None
+
+    def currency_of(self, price: ShownPrice) -> str | None:
+        declared = self.declared_currency
+        return currency_in(price.text, declared=declared, host=self.address.host) or declared
