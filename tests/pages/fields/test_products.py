@@ -189,6 +189,8 @@ OWN_PRODUCT = {
     "by name": script(BULB, LAMP),
     "by a longer name": script(BULB | {"name": "Bulb for the desk lamp"}, LAMP),
     "by URL": script(BULB | {"url": "/bulb"}, LAMP | {"name": "DL-1", "url": URL}),
+    "another URL and name, but the shown price": script(LAMP | {"name": "Lampe", "url": "/fr/lampe"})
+    + "<p class=price>€30.00",
     "related": script(LAMP | {"isRelatedTo": BULB}),
     "review widget": script({"@type": "Product", "name": "Desk lamp"}, LAMP | {"name": "Brass desk lamp"}),
     "offer first": script(offer("30.00", itemOffered=product())),
@@ -239,6 +241,8 @@ def test_the_product_is_the_one_that_the_page_is_about(case):
         "<p class=price><b>2</b> <span>€30.00</span>",
         "<p class=price><s>50.00</s><b>€ 30.00</b>",
         "<p class=price>Approx. $33.00<p class=price>€30.00",
+        "<p class=price><del>50</del> <ins>30.00</ins> €",
+        "<p class=price><del>€50</del><b>30</b><sup>00 €</sup>",
         "<p class=price data-price=3000>€30.00",
         "<p><span class=currency>EUR</span><p class=price>30.00",
         "<p data-price=30.00 data-currency=EUR>",
@@ -250,6 +254,13 @@ def test_the_product_is_the_one_that_the_page_is_about(case):
 def test_the_shown_price_is_told_from_the_amounts_around_it(markup):
     fields = accepted(f"{markup}</p>{BUY}")
     assert (fields["price"], fields["currency"]) == ("30.00", "EUR")
+
+
+@pytest.mark.parametrize(
+    ("markup", "price"), [("<del>150</del> <ins>120</ins> €", "120"), ("<b>€30</b> <i>12 left</i>", "30")]
+)
+def test_numbers_in_neighbouring_elements_stay_apart(markup, price):
+    assert accepted(f"<p class=price>{markup}</p>{BUY}")["price"] == price
 
 
 @pytest.mark.parametrize(
@@ -283,6 +294,16 @@ REFUSED = {
     "quantity": (group({"size": "1"}, {"size": "2"}), "?qty=2", "several prices"),
     "colour in the name": (group({"color": "Blue"}, {"color": "Black"}), "-by-black-smith", "several prices"),
     "accessory": (script(BULB), "", "has no id, currency, price"),
+    "accessory with its name": (
+        script(BULB | {"name": "Spare bulb for desk lamp", "url": "/b"}),
+        "",
+        "no id",
+    ),
+    "category": (
+        script(LAMP | {"name": "Red desk lamp"}, BULB | {"name": "Tiny blue desk lamp"}),
+        "",
+        "several",
+    ),
     "negative": (script(product(offer(-1))), "", "has no price"),
     "shown range": (WOOCOMMERCE, "", "several prices"),
     "from": (f"<p class=price>From €20</p>{BUY}", "", "only a range"),

@@ -9,6 +9,7 @@ from selectolax.lexbor import LexborNode
 
 from fetchline.pages.document import Document
 from fetchline.pages.fields.marks import Mark, marks_of
+from fetchline.pages.fields.prices import CURRENCY
 from fetchline.pages.fields.variants import PageAddress
 from fetchline.pages.words import collapse_spaces
 
@@ -26,7 +27,7 @@ _INLINE_TAGS = {
 }  # fmt: skip
 _OTHER_HEADINGS = 'h2, h3, [itemprop="name"], [class*="product" i]:is([class*="title" i], [class*="name" i])'
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_]+")
-_CENTS = re.compile(r"\d\d(?![\d.,%])\s*\D{0,4}")
+_CENTS = re.compile(rf"\d\d ?{CURRENCY}?[ *]*")
 _WHOLE_UNITS = re.compile(r"(?<![\d.,])\d+(?:([.,])\d{3})*([.,]?)\s?$")
 
 
@@ -46,7 +47,7 @@ class Box:
     """The first link in it that is on a picture or a heading."""
 
 
-class Layout:
+class ProductLayout:
     """A page's text, with a line for each block, and the element that each piece of it came from.
 
     Menus, baskets and lists of other products are left out. The document's tree is not changed.
@@ -167,15 +168,18 @@ class Layout:
     def _separate_number(self, text: str, box: Box) -> None:
         """Keeps digits from running into the number before them, as the cents in `19<sup>99</sup>` would."""
         tail = "".join(piece[-20:] for piece in self._pieces[-4:])
+        previous = self._boxes[-2 if self._pieces[-1] == " " else -1]
+        is_same_price = not (previous.marks ^ box.marks) & (Mark.FORMER | Mark.SALE | Mark.HIDDEN)
         is_cents = _CENTS.fullmatch(text) and (box.marks & Mark.PRICE or box.node.tag in ("sup", "small"))
-        if is_cents and (units := _WHOLE_UNITS.search(tail)):
+        if is_same_price and is_cents and (units := _WHOLE_UNITS.search(tail)):
             if tail[-1] == " ":
                 self._pieces[-1] = self._pieces[-1][:-1]
                 self._length -= 1
             if not units[2]:
                 self._append("," if units[1] == "." else ".", box)
-        elif tail[-1].isdigit():
-            self._append("|", box)
+        elif tail.rstrip(" ")[-1:].isdigit():
+            # A line break would hide the label before, and one space would pass for a thousands separator.
+            self._append("  ", box)
 
     def _append(self, text: str, box: Box) -> None:
         self._pieces.append(text)

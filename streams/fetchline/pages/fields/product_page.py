@@ -5,7 +5,7 @@ from functools import cached_property
 from fetchline.pages.document import Document
 from fetchline.pages.fields.items import scalar, types_of
 from fetchline.pages.fields.json_ld import json_ld_items
-from fetchline.pages.fields.layout import Box, Layout
+from fetchline.pages.fields.layout import Box, ProductLayout
 from fetchline.pages.fields.platforms import platform_offers, script_currency
 from fetchline.pages.fields.prices import currency_in
 from fetchline.pages.fields.shown_details import buy_buttons
@@ -29,7 +29,7 @@ class ProductPage:
         notations = stated_products(document, json_ld)
         titles = [title for title in (self.open_graph.name, document.title) if title]
         names = [name for each in notations if len(each) == 1 and (name := scalar(each[0].get("name")))]
-        self.layout = Layout(document, self.address, titles + names[:1])
+        self.layout = ProductLayout(document, self.address, titles + names[:1])
         self.prices = ShownPrices(self.layout)
         own = (own_offers(products, self.layout, self.prices, titles) for products in notations)
         self.schema_offers = list(filter(None, own))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from operator import itemgetter
 
-from fetchline.pages.fields.layout import ID_ATTRIBUTES, Box, Layout
+from fetchline.pages.fields.layout import ID_ATTRIBUTES, Box, ProductLayout
 from fetchline.pages.fields.marks import Mark
 from fetchline.pages.fields.offers import clean_id
 from fetchline.pages.fields.shown_prices import NEAR_AFTER, NEAR_BEFORE
@@ -43,7 +43,7 @@ _IN_STOCK = re.compile(
 _NOT_SHOWN = Mark.HIDDEN | Mark.OPTION
 
 
-def shown_id(layout: Layout) -> str | None:
+def shown_id(layout: ProductLayout) -> str | None:
     """The id that the page shows, under a label such as "SKU" or in an element that is named for it."""
     matches = islice(_LABELLED_ID.finditer(layout.text, max(layout.heading_at - NEAR_BEFORE, 0)), 20)
     own = [match for match in matches if not layout.is_in_teaser(layout.box_at(match.start(1)))]
@@ -65,7 +65,7 @@ def shown_id(layout: Layout) -> str | None:
     return None
 
 
-def marked_id(layout: Layout) -> str | None:
+def marked_id(layout: ProductLayout) -> str | None:
     """The id in an attribute or an input. Of several, the one on the buy button or nearest the heading."""
     ranked = [
         ((rank, not box.marks & Mark.BUY, -box.level, box.start), value)
@@ -75,7 +75,7 @@ def marked_id(layout: Layout) -> str | None:
     return min(ranked, key=itemgetter(0))[1] if ranked else None
 
 
-def _marked_ids(layout: Layout) -> Iterator[tuple[Box, int, str]]:
+def _marked_ids(layout: ProductLayout) -> Iterator[tuple[Box, int, str]]:
     """Yields each candidate with its rank. An SKU ranks before the number of a product in a database."""
     for box in layout.id_holders:
         attributes = box.node.attributes
@@ -88,7 +88,7 @@ def _marked_ids(layout: Layout) -> Iterator[tuple[Box, int, str]]:
             yield box, 1, _LEADING_LABEL.sub("", layout.text_of(box))
 
 
-def buy_buttons(layout: Layout) -> list[Box]:
+def buy_buttons(layout: ProductLayout) -> list[Box]:
     """The buttons that put the page's own product in the basket."""
     return [
         box
@@ -97,7 +97,7 @@ def buy_buttons(layout: Layout) -> list[Box]:
     ]
 
 
-def shown_availability(layout: Layout, buttons: list[Box]) -> str | None:
+def shown_availability(layout: ProductLayout, buttons: list[Box]) -> str | None:
     """`InStock` or `OutOfStock`, by the notices near the heading and the state of the buy button."""
     can_buy = any(
         not box.marks & (Mark.DISABLED | Mark.HIDDEN) and _BUY.search(_caption(layout, box))
@@ -112,7 +112,7 @@ def shown_availability(layout: Layout, buttons: list[Box]) -> str | None:
     return "InStock" if can_buy or is_in else None
 
 
-def _caption(layout: Layout, box: Box) -> str:
+def _caption(layout: ProductLayout, box: Box) -> str:
     attributes = box.node.attrs
     caption = (
         layout.text_of(box)
@@ -123,7 +123,7 @@ def _caption(layout: Layout, box: Box) -> str:
     return (caption or "")[:60]
 
 
-def _find_notice(layout: Layout, words: re.Pattern[str]) -> Box | None:
+def _find_notice(layout: ProductLayout, words: re.Pattern[str]) -> Box | None:
     """The first short line near the heading that has the words."""
     text = layout.text
     for match in words.finditer(text, layout.heading_at, layout.heading_end + NEAR_AFTER):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice, pairwise
 
-from fetchline.pages.fields.layout import Box, Layout
+from fetchline.pages.fields.layout import Box, ProductLayout
 from fetchline.pages.fields.marks import Mark
 from fetchline.pages.fields.prices import CURRENCY, amount_in, currency_in
 
@@ -19,7 +19,7 @@ _NUMBER = re.compile(
 _CURRENCY_BEFORE = re.compile(rf"{CURRENCY}\.? {{0,2}}\Z")
 _CURRENCY_AFTER = re.compile(rf" {{0,2}}{CURRENCY}")
 _FORMER_LABEL = re.compile(
-    r"""(?<!\w)(?:was|rrp|m\.?s?\.?r\.?p|uvp|pvp|statt|vorher|bisher|avant|antes|prima|previously|originally
+    r"""(?<!\w)(?:was|rrp|m\.?s?\.?r\.?p|uvp|statt|vorher|bisher|avant|antes|prima|previously|originally
     |(?:list|retail|old|original|previous|suggested|recommended|lowest)\ price|compare\ at|au\ lieu\ de
     |prix\ conseillé|ancien\ prix|prezzo\ consigliato|adviesprijs|старая\ цена|定価|原价|정가)\W{0,5}\Z""",
     re.VERBOSE,
@@ -76,7 +76,7 @@ class ShownPrice:
 class ShownPrices:
     """The prices that a page shows near its heading."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ProductLayout) -> None:
         self._layout = layout
         found = _find_prices(layout)
         _compare_neighbours(layout.text, found)
@@ -141,7 +141,7 @@ class ShownPrices:
     def _are_side_by_side(self, one: ShownPrice, other: ShownPrice) -> bool:
         between = self._layout.text[min(one.end, other.end) : max(one.start, other.start)]
         is_alike = one.has_currency and currency_in(one.text) == currency_in(other.text)
-        return between in ("", " ") and is_alike and 5 * one.amount > other.amount
+        return not between.strip(" ") and is_alike and 5 * one.amount > other.amount
 
     def _rank(self, price: ShownPrice) -> tuple[bool, bool, int, int]:
         distance = price.start - self._layout.heading_end
@@ -166,7 +166,7 @@ def _style_of(box: Box) -> list[tuple[str | None, str | None]]:
     return [(each.node.tag, each.node.attrs.get("class")) for each in boxes if each]
 
 
-def _find_prices(layout: Layout) -> list[ShownPrice]:
+def _find_prices(layout: ProductLayout) -> list[ShownPrice]:
     text = layout.text
     found: list[ShownPrice] = []
     previous_end = max(layout.heading_at - 2 * NEAR_BEFORE, 0)
@@ -193,7 +193,7 @@ def _find_prices(layout: Layout) -> list[ShownPrice]:
     return found
 
 
-def _belongs_to_number(layout: Layout, currency: re.Match[str], *, has_currency: bool) -> bool:
+def _belongs_to_number(layout: ProductLayout, currency: re.Match[str], *, has_currency: bool) -> bool:
     """Whether a currency goes with the number before it, as in "$5 CAD", and not the next, as in "2 $5"."""
     start, end = currency.span()
     following = layout.text[end : end + 2]
@@ -204,7 +204,7 @@ def _belongs_to_number(layout: Layout, currency: re.Match[str], *, has_currency:
     return not has_currency or currency[0].strip().isalpha()
 
 
-def _is_only_number(layout: Layout, box: Box, number: str) -> bool:
+def _is_only_number(layout: ProductLayout, box: Box, number: str) -> bool:
     """Whether an element that is itself named as a price holds this number and nothing else."""
     names = (box.node.attrs.get(name) or "" for name in ("class", "id", "itemprop"))
     is_named = "price" in " ".join(names).lower() or "data-price" in box.node.attrs

@@ -6,7 +6,7 @@ from itertools import islice
 
 from fetchline.pages.document import Document
 from fetchline.pages.fields.items import Item, first_scalar, objects, scalar, types_of
-from fetchline.pages.fields.layout import Layout, similarity
+from fetchline.pages.fields.layout import ProductLayout, similarity
 from fetchline.pages.fields.microdata import microdata_items, rdfa_items
 from fetchline.pages.fields.offers import MAX_OFFERS, Offer, clean_id, offers_of
 from fetchline.pages.fields.prices import amount_in, currency_in
@@ -38,7 +38,9 @@ def stated_products(document: Document, json_ld: list[Item]) -> list[list[Item]]
     return [list(islice(items, MAX_PRODUCTS)) for items in notations]
 
 
-def own_offers(products: list[Item], layout: Layout, prices: ShownPrices, titles: list[str]) -> list[Offer]:
+def own_offers(
+    products: list[Item], layout: ProductLayout, prices: ShownPrices, titles: list[str]
+) -> list[Offer]:
     """The offers of the product that the page is about. There are none if it is about none of these."""
     nested = {id(each) for product in products for each in objects(product.get("hasVariant"), MAX_OFFERS)}
     products = [product for product in products if id(product) not in nested] or products
@@ -46,7 +48,7 @@ def own_offers(products: list[Item], layout: Layout, prices: ShownPrices, titles
     scores = [_relevance(product, layout, headings) for product in products]
     names = set(filter(None, (scalar(product.get("name")) for product in products)))
     best = max(scores, default=-1)
-    if best < 0 or (best == 0 and len(names) > 1):
+    if not products or (best <= 0 and len(names) > 1):
         return []
     chosen = [product for product, score in zip(products, scores, strict=True) if score == best]
     # A review widget repeats the product with the exact name and no offers, so the next best may have them.
@@ -61,10 +63,11 @@ def own_offers(products: list[Item], layout: Layout, prices: ShownPrices, titles
     for product in chosen:
         if len(offers) < MAX_OFFERS:
             offers += offers_of(product)
-    # A product that shares no word with the page's titles is an accessory, unless the page shows its price.
-    is_foreign = best == 0 and names and not any(similarity(min(names), text) for text in headings)
+    # A product of another page, or one with no word of the titles, is an accessory unless its price is shown.
+    is_shell = layout.heading is None or len(layout.text) <= _MAX_SHELL_CHARS
+    has_other_name = names and not any(similarity(min(names), text) for text in headings)
     is_shown = prices.main and any(offer.amount == prices.main.amount for offer in offers)
-    if is_foreign and layout.heading and len(layout.text) > _MAX_SHELL_CHARS and not is_shown:
+    if (best < 0 or (best == 0 and has_other_name and not is_shell)) and not is_shown:
         return []
     if len({offer.product_id for offer in offers if offer.price} - {None}) > 1:
         # The products are variants that have no group, so none of their ids is the whole product's.
@@ -104,19 +107,21 @@ def _has_offers(product: Item) -> bool:
     return any(product.get(key) for key in ("offers", "hasVariant", "price"))
 
 
-def _relevance(product: Item, layout: Layout, headings: list[str]) -> float:
-    """How well a product's URL and name match the page's. It is negative for another page's product."""
-    urls = list(
-        filter(None, (scalar(each.get("url")) for each in (*objects(product.get("offers"), 1), product)))
-    )
-    is_here = layout.address.is_this_page(urls[-1]) if urls else None
+def _relevance(product: Item, layout: ProductLayout, headings: list[str]) -> int:
+    """How well a product's URL and name match the page's. It is negative for another page's product.
+
+    The scale is coarse on purpose. Products that match about as well must tie, so that their prices compete.
+    """
+    holders = (product, *objects(product.get("offers"), 1))
+    urls = [url for each in holders if (url := scalar(each.get("url")))]
+    is_here = layout.address.is_this_page(urls[0]) if urls else None
     name, sku = scalar(product.get("name")), scalar(product.get("sku")) or ""
-    is_named = any(
-        max(similarity(name, text), similarity(text, name)) >= 0.6
-        or (len(sku) > 4 and similarity(sku, text) == 1)
-        for text in headings
-    )
-    if not is_named:
-        return -1 if is_here is False and name else bool(is_here)
-    match = max(similarity(name, text) * similarity(text, name) for text in headings)
-    return max(match, 0.01) + bool(is_here) + any(map(layout.address.has_parameters_of, urls))
+    shares = [(similarity(name, text), similarity(text, name)) for text in headings]
+    match = max((of_name * of_heading for of_name, of_heading in shares), default=0)
+    has_sku = len(sku) > 3 and any(similarity(sku, text) == 1 for text in headings)
+    if is_here is False and name and match <= 0.5 and not has_sku:
+        return -1
+    if not has_sku and all(max(pair) < 0.6 for pair in shares):
+        return 3 * bool(is_here)
+    is_variant = any(map(layout.address.has_parameters_of, urls))
+    return (4 if match >= 0.9 else 2) + 3 * bool(is_here) + 4 * is_variant
