@@ -200,6 +200,8 @@ GLYPH = "<mjx-mn><mjx-c class=mjx-c3{}></mjx-c></mjx-mn>"
         ),
         ("<span class=sr-only>$8.50</span><span aria-hidden=true>$<b>8</b><b>50</b></span>", "$8.50", None),
         ("<ruby>川<rt>3</rt></ruby>4 <ruby>1<rp>(<rt>2<rp>)</ruby> 1&shy;000", "川(3)4 1(2) 1000", None),
+        ("<m:math><m:msup><m:mn>2</m:mn><m:mn>8</m:mn></m:msup></m:math>", "$2^{8}$", None),
+        (r"<span class=arithmatex>\[2^8\]</span>", "$$2^8$$", r"\[2^8\]"),
         (MATHML, "$2^{8}$", None),
         (
             "<math><mn>2</mn><mfrac><mn>3</mn><msqrt><mn>4</mn></msqrt></mfrac></math>",
@@ -319,6 +321,7 @@ def test_admonitions_have_one_form(markup, title):
 def test_a_footnote_keeps_its_mark_and_loses_its_link_back():
     markup = "<div class=footnote><span class=label>[2]</span><p>At noon. <a href=#r2>↩</a></p></div>"
     assert convert(markup) == "[2] At noon."
+    assert convert("<p><a href=#r2><sup>[2] </sup></a>At noon.") == "[2] At noon."
 
 
 def test_chunks_are_made_of_the_markdown():

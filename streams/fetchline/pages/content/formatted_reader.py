@@ -25,7 +25,7 @@ from fetchline.pages.content.constructs.lists import integer, item_list
 from fetchline.pages.content.constructs.marks import VALUE, short_text
 from fetchline.pages.content.constructs.notes import admonition
 from fetchline.pages.content.text import visible_text
-from fetchline.pages.document import remove
+from fetchline.pages.document import descendants, remove
 from fetchline.pages.identity import MAX_URL_CHARS, web_url
 from fetchline.pages.words import collapse_spaces
 
@@ -71,7 +71,7 @@ class _FormattedReader(BlockReader):
         href = (node.attrs.get("href") or "").strip()
         if "#" in href and (self.read_reference(node) or short_text(node) in _BACKLINKS):
             return None
-        if not self._keeps_links:
+        if not self._keeps_links or ("#" in href and node.attrs.get("role") == "doc-backlink"):
             return nothing
         is_contact = href.startswith(("mailto:", "tel:")) and href.isprintable()
         url = href if is_contact else self._absolute(href)
@@ -105,7 +105,7 @@ class _FormattedReader(BlockReader):
     def _read_admonition_title(self, node: LexborNode) -> Close | None:
         if self.scopes[-1].kind != "admonition":
             return self.open_block(node) if node.tag in BLOCKS else nothing
-        self.scopes[-1].title = collapse_spaces(visible_text(node))
+        self.scopes[-1].title = _one_line(node)
         return None
 
     def _read_rule(self, node: LexborNode) -> None:
@@ -127,7 +127,12 @@ class _FormattedReader(BlockReader):
 
     def _read_signature(self, node: LexborNode) -> None:
         remove(node.css(_SIGNATURE_LINKS))
-        self.add_code(node, collapse_spaces(visible_text(node)))
+        self.add_code(node, _one_line(node))
+
+
+def _one_line(node: LexborNode) -> str:
+    is_simple = not descendants(node, "br, div, p, td, sup, sub")
+    return collapse_spaces(node.text().replace("\xad", "") if is_simple else visible_text(node))
 
 
 def _container(scope: Scope) -> list[Block]:

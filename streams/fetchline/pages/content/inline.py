@@ -68,7 +68,7 @@ class RunBuilder:
         if self.gap or not self.pieces:
             return False
         return self.ends_with_digit or (
-            self.pieces[-1][-1:] in ".,)" and ends_with_number(self._text_before())
+            self.pieces[-1][-1:] in ".,)%" and ends_with_number(self._text_before())
         )
 
     def continues(self, style: Style) -> bool:

@@ -45,7 +45,7 @@ def mark_code(body: LexborNode) -> None:
         mark(node, "signature")
     for node in body.css(_CODE_CONTAINERS):
         mark(node, "code")
-    for node in body.css(":not(pre) > code:is(:only-child, [class], [style], :has(> br))"):
+    for node in body.css(":not(pre) > code"):
         if _is_block_code(node):
             mark(node, "code")
     for table in body.css("table"):
@@ -61,6 +61,9 @@ def mark_code(body: LexborNode) -> None:
 
 def _is_block_code(code: LexborNode) -> bool:
     """Whether a <code> outside <pre> has lines. A newline alone may be only where its source was wrapped."""
+    first = code.first_child
+    if first is None or (first.next is None and "\n" not in (first.text_content or "")):
+        return False
     children = list(islice(code.iter(include_text=True), 200))
     if any(child.tag in ("br", "div") or class_of(child) == "line" for child in children[:-1]):
         return True

@@ -10,11 +10,11 @@ from fetchline.pages.document import Document, remove
 from fetchline.pages.words import collapse_spaces
 
 _TYPESET = (
-    'math, mjx-container, script[type^="math/"], '
+    r'math, m\:math, mml\:math, mjx-container, script[type^="math/"], '
     "[class]:is(.katex, .katex-display, .mwe-math-element, .MathJax, .MathJax_SVG, .MathJax_CHTML), "
     "img:is(.latex, .math, .tex, .ql-img-inline-formula, .ql-img-displayed-equation)"
 )
-_UNTYPESET = ":is(.math, .arithmatex, .math-container, .js-inline-math, .js-display-math)"
+_UNTYPESET = "[class*=mat]:is(.math, .arithmatex, .math-container, .js-inline-math, .js-display-math)"
 _DISPLAY = '.katex-display, [display="block"], [display="true"], [type*="mode=display"]'
 _DELIMITED = re.compile(r"\\\((.+)\\\)|\$([^$]+)\$|\\\[(.+)\\\]|\$\$(.+)\$\$|(\\begin\{.+\})", re.DOTALL)
 _COMMENT = re.compile(r"(?<!\\)%.*")
@@ -50,7 +50,7 @@ def _tex_of(node: LexborNode) -> str:
     for name in ("alttext", "data-latex"):
         if (source := node.css_first(f"[{name}]")) and (tex := source.attrs.get(name)):
             return tex
-    if source := node.css_first("math") or node.css_first("mjx-math, [data-mml-node]"):
+    if source := node.css_first(r"math, m\:math, mml\:math") or node.css_first("mjx-math, [data-mml-node]"):
         return mathml_to_tex(source)
     image = node.css_first("img[alt]")
     return (image.attrs.get("alt") or "").strip("$") if image else ""

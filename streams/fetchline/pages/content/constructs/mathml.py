@@ -44,7 +44,7 @@ def _convert(node: LexborNode, depth: int) -> list[str]:
     """An element's TeX as one item. An element that only wraps others gives an item for each of them."""
     if not node.is_element_node:
         return [text.translate(_ESCAPES)] if (text := (node.text_content or "").strip()) else []
-    name = (node.attrs.get("data-mml-node") or node.tag or "").removeprefix("mjx-").lower()
+    name = (node.attrs.get("data-mml-node") or node.tag or "").removeprefix("mjx-").rpartition(":")[2].lower()
     if name in _UNSEEN:
         return []
     if name == "mprescripts":

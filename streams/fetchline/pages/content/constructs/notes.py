@@ -16,9 +16,9 @@ _LABELS = {
     )
 } | {"warn": "Warning", "seealso": "See also", "information": "Info"}  # fmt: skip
 _CANDIDATES = (
-    ":is(div, aside, section, blockquote, details, p):is([role=note], [role=doc-notice], [role=doc-tip], "
-    "[class*=admonition i], [class*=callout i], [class*=alert], [class*=note], [class*=warning], "
-    "[class*=aside], .tip, .caution, .important, .danger, .hint, .notice, .custom-block)"
+    "[role]:is([role=note], [role^=doc-]), [class]:is(div, aside, section, blockquote, details, p, ol):is("
+    "[class*=note], [class*=dmonition], [class*=allout], [class*=alert], [class*=warning], .starlight-aside, "
+    ".tip, .caution, .important, .danger, .hint, .notice, .custom-block, .aside)"
 )
 # These names mean an admonition by themselves. The others need a label beside them, such as "alert-info".
 _ADMONITION_CLASSES = frozenset({
@@ -29,23 +29,24 @@ _LABEL_CLASSES = frozenset({"note", "tip", "warning", "caution", "important", "d
 _TITLE_CLASS = re.compile("title|heading|header|label", re.IGNORECASE)
 _TITLE_TAGS = frozenset({"summary", "h2", "h3", "h4", "h5", "h6"})
 _LEADING_LABEL = re.compile(rf"({'|'.join(_LABELS)}|see also)(?: ?[:!]\s*|\n|\.?$)", re.IGNORECASE)
-_FOOTNOTES = (
-    "[role=doc-footnote], [role=doc-endnotes], :is(aside, section, div, ol):is(.footnote, .footnotes, "
-    ".footnote-list, .footnote-definition)"
-)
+_FOOTNOTE_NAMES = frozenset({
+    "doc-footnote", "doc-endnotes", "footnote", "footnotes", "footnote-list", "footnote-definition",
+})  # fmt: skip
 _REFERENCE_NAME = re.compile(r"footnote|noteref|fnref", re.IGNORECASE)
 _REFERENCE = re.compile(r"[\[(][\w ,–*†‡-]{1,20}[\])]|[\d ,–-]{1,20}|[a-z*†‡§]{1,3}")
 
 
 def mark_notes(body: LexborNode) -> None:
     for node in body.css(_CANDIDATES):
-        if KIND not in node.attrs and (label := _label_of(node)) is not None:
+        if KIND in node.attrs:
+            continue
+        if not _FOOTNOTE_NAMES.isdisjoint((*class_of(node).split(), node.attrs.get("role"))):
+            mark(node, "footnote")
+            _join_label_to_note(node)
+        elif (label := _label_of(node)) is not None:
             mark(node, "admonition", label)
             if title := _title_of(node):
                 mark(title, "admonition-title")
-    for node in body.css(_FOOTNOTES):
-        mark(node, "footnote")
-        _join_label_to_note(node)
 
 
 def _label_of(node: LexborNode) -> str | None:
@@ -63,7 +64,8 @@ def _label_of(node: LexborNode) -> str | None:
         return label
     if classes & {"hidden", "hide", "d-none", "hatnote"}:
         return None
-    is_box = role == "note" or classes & _LABEL_CLASSES or (classes & _BOX_CLASSES and node.tag != "details")
+    has_box_name = any(each in _BOX_CLASSES or each.startswith(("notice-", "callout-")) for each in classes)
+    is_box = role == "note" or classes & _LABEL_CLASSES or (has_box_name and node.tag != "details")
     return label if is_box and label else None
 
 
@@ -80,12 +82,14 @@ def _join_label_to_note(note: LexborNode) -> None:
     label = next(note.iter(include_text=True, skip_empty=True), None)
     if label is None or label.tag not in ("span", "sup", "a"):
         return
-    text = neighbour(label, "next")
+    parts, text = [label], neighbour(label, "next")
     if text is not None and class_of(text) == "backrefs":
-        return
+        mark(text, "decoration")
+        parts, text = [label, text], neighbour(text, "next")
     if text is not None and text.tag == "p" and (start := text.first_child):
-        start.insert_before(label, move=True)
-        start.insert_before(" ")
+        for part in parts:
+            start.insert_before(part, move=True)
+            start.insert_before(" ")
 
 
 def footnote_reference(node: LexborNode) -> str | None:
@@ -101,9 +105,9 @@ def footnote_reference(node: LexborNode) -> str | None:
     text = short_text(node)
     if not text or not _REFERENCE.fullmatch(text):
         return None
-    if not is_named and node.css_first('a[href^="#"]') is None:
+    if not is_named and node.css_first('a[href*="#"]') is None:
         return None
-    return text if text[0] in "[(" else f"[{text}]"
+    return node.text() if text[0] in "[(" else node.text().replace(text, f"[{text}]")
 
 
 def admonition(label: str, title: str, blocks: list[Block]) -> Container:

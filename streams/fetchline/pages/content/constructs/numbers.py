@@ -32,9 +32,9 @@ _CSS_STYLES = (
     (re.compile(r"vertical-align: ?sub"), SUB),
 )
 _MAY_IMPLY_STYLE = (
-    "[style*=line-through], [style*=vertical-align], [data-a-strike], .sup, .super, .superscript, "
-    ".subscript, [class]:is([class*=stri i], [class*=struck], "
-    "[class*=through], [class*=crossed], [class*=price i])"
+    "[style]:is([style*=line-through], [style*=vertical-align]), "
+    "[class]:is([class*=trik], [class*=struck], [class*=through], [class*=crossed], [class*=rice], "
+    "[class*=sup], .subscript)"
 )
 _MAX_STYLED_CHARS = 60
 _OWN_BOX = re.compile(r"display: ?(?:inline-)?(?:block|flex|grid|table)|margin|padding|float")
@@ -44,7 +44,7 @@ _AMOUNT_AT_END = re.compile(rf"({_CURRENCY} ?)?(?<![\d.,])(\d+(?:[., ]\d{{3}})*)
 _CURRENCY_AT_START = re.compile(f" ?{_CURRENCY}")
 _CENTS = re.compile(rf"([.,]?)(\d\d)( ?{_CURRENCY})?")
 _ORDINAL_SUFFIXES = frozenset({"st", "nd", "rd", "th", "e", "er", "re", "ème", "eme", "o", "a", "º", "ª"})
-_NUMBER_AT_END = re.compile(r"\d[.,)]?$")
+_NUMBER_AT_END = re.compile(r"\d[.,)%]?$")
 _EXPONENT_AT_START = re.compile(r"[-−–+(]?\w")
 _ONE_TERM = re.compile(r"[-−–+]?\w+(?:[.,]\d+)*|\(.*\)")
 _WORD = re.compile(r"[^\W\d]{4}")
