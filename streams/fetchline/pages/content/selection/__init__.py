@@ -1,0 +1,1 @@
+"""The rules that choose a page's main content, and that find its closed panels."""
