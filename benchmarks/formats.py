@@ -1,137 +1,101 @@
-"""Compares ways to make Markdown of a page's main content, on the good pages of a labelled folder.
+"""Scores the main content of saved pages against their data sets' own answers, beside other extractors.
 
-    pip install trafilatura rs-trafilatura resiliparse    # those that are absent are left out
-    python benchmarks/formats.py FOLDER [--part tuning|held-out]
+    pip install trafilatura rs-trafilatura    # one that is absent is left out
+    python benchmarks/formats.py FOLDER [--part tuning|held-out|all]
 
-The reference is the element that the page's own author marked as the article's body, on pages with exactly
-one. Its marks are removed before any candidate sees the page. Precision and recall are of three-word runs.
-"Structure" is the share of the reference's headings, list items, tables, code blocks and links that come out
-as such.
+The score is the mean over pages of word F1, which ignores order and case. Each Chinese or Japanese character
+is a word. fetchline is scored on its Markdown, without the links' targets and the images, and the others on
+their plain text with default settings, but without the comments under an article.
 """
 
 import argparse
-import gzip
 import re
-import statistics
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
+from statistics import mean
 
-from acceptance import labelled_pages
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from corpus import PARTS, by_site, saved_pages
 
 from fetchline.pages.body import read_body
 from fetchline.pages.reading import read_page
 from fetchline.pages.task import PageTask
 
-URL = "https://site.example/section/page"
-MARKED_BODY = '[itemprop="articleBody"], .entry-content, .post-content, .article-body, .mw-parser-output'
-MARKDOWN_OF = {
-    "h2, h3": r"^#+ (.*)",
-    "li": r"^[\s>]*(?:[-*+•]|\d+\.) (.*)",
-    "tr": r"^\s*\|(.*)",
-    "pre": r"^\s*```.*\n\s*(.*)",
-    "p a[href]": r"\[([^\[\]]*)\]\(<?https?://",
-}
+IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[{IDEOGRAPHS}]|[^\W_{IDEOGRAPHS}]+")
+MARKUP = re.compile(
+    r"!\[[^\]]*\]|(?<=\])\((?:[^()]|\([^()]*\))*\)|</?su[bp]>|<br>|(?<=^```)\w+", re.MULTILINE
+)
 
 
-def ours(html: str) -> str:
+def ours(html, url):
     task = PageTask(
-        kind="html", utf8=html.encode(), final_url=URL, formats=("markdown",), is_clearly_good=True
+        kind="html",
+        utf8=html.encode(),
+        final_url=url or "https://site.example/page",
+        formats=("markdown",),
+        is_clearly_good=True,
     )
-    return read_page(task).content["markdown"]
+    return MARKUP.sub(" ", read_page(task).content["markdown"])
 
 
-def candidates() -> dict[str, Callable[[str], str | None]]:
-    from html_to_markdown import ConversionOptions, convert
-
-    whole = ConversionOptions(extract_metadata=False, base_url=URL)
-    found = {"fetchline": ours, "html-to-markdown alone": lambda html: convert(html, whole).content}
+def extractors():
+    found = {"fetchline": ours}
     with suppress(ImportError):
         import trafilatura
 
-        found["trafilatura"] = lambda html: trafilatura.extract(
-            html, url=URL, output_format="markdown", include_links=True, include_comments=False
-        )
+        found["trafilatura"] = lambda html, url: trafilatura.extract(html, url=url, include_comments=False)
     with suppress(ImportError):
         import rs_trafilatura
 
-        options = {"url": URL, "output_markdown": True, "include_links": True}
-        found["rs-trafilatura"] = lambda html: rs_trafilatura.extract(html, **options).content_markdown
-    with suppress(ImportError):
-        from resiliparse.extract.html2text import extract_plain_text
-
-        found["resiliparse"] = lambda html: extract_plain_text(html, main_content=True)
+        found["rs-trafilatura"] = lambda html, url: rs_trafilatura.extract(html, url=url).main_content
     return found
 
 
-def words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"!\[[^\]]*\]|(?<=\])\([^)]*\)", " ", text).lower())
+def decoded(body):
+    """Some data sets saved their pages as UTF-8, and left the <meta> that names the old encoding."""
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        return read_body(body, "text/html").text
 
 
-def runs(text: str) -> Counter:
-    found = words(text)
-    return Counter(zip(found, found[1:], found[2:], strict=False))
+def score(text, truth):
+    """Precision, recall and F1."""
+    got, wanted = (Counter(WORD.findall(each.lower())) for each in (text, truth))
+    if not (shared := (got & wanted).total()):
+        return (float(got == wanted),) * 3
+    return shared / got.total(), shared / wanted.total(), 2 * shared / (got.total() + wanted.total())
 
 
-def with_reference(html: str) -> tuple[str, LexborNode | None]:
-    tree = LexborHTMLParser(html)
-    marked = tree.css(MARKED_BODY)
-    if len(marked) != 1:
-        return html, None
-    for name in ("class", "itemprop"):
-        with suppress(KeyError):
-            del marked[0].attrs[name]
-    for script in tree.css('script[type="application/ld+json"]'):
-        script.decompose()
-    unmarked = tree.html
-    marked[0].strip_tags(["script", "style", "noscript", "svg"])
-    return unmarked, marked[0] if len(words(marked[0].text(separator=" "))) >= 100 else None
-
-
-def structure_kept(reference: LexborNode, markdown: str) -> list[bool]:
-    kept = []
-    for selector, pattern in MARKDOWN_OF.items():
-        starts = {tuple(words(line)[:1]) for line in re.findall(pattern, markdown, re.MULTILINE)}
-        firsts = (tuple(words(node.text(separator=" "))[:1]) for node in reference.css(selector))
-        kept += [first in starts for first in firsts if first]
-    return kept
-
-
-def measure(convert: Callable[[str], str | None], pages: list[tuple[str, LexborNode | None]]) -> str:
-    precision, recall, structure = [], [], []
-    blank, cpu_s = 0, 0.0
-    for html, reference in pages:
-        start = time.process_time()
-        markdown = convert(html) or ""
-        cpu_s += time.process_time() - start
-        blank += len(words(markdown)) < 10
-        if reference is not None:
-            got, wanted = runs(markdown), runs(reference.text(separator=" "))
-            shared = (got & wanted).total()
-            precision.append(shared / max(got.total(), 1))
-            recall.append(shared / wanted.total())
-            if kept := structure_kept(reference, markdown):
-                structure.append(statistics.mean(kept))
-    scores = "".join(f"{statistics.mean(each):11.2f}" for each in (precision, recall, structure))
-    return f"{scores}{blank:7}{cpu_s * 1000 / len(pages):11.1f}"
-
-
-def main() -> None:
+def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--part", choices=["all", "tuning", "held-out"], default="all")
+    parser.add_argument("--part", choices=PARTS, default="tuning")
     arguments = parser.parse_args()
-    paths = labelled_pages(arguments.folder, arguments.part)["good"]
-    pages = [
-        with_reference(read_body(gzip.decompress(path.read_bytes()), "text/html").text) for path in paths
-    ]
-    print(f"{len(pages)} pages, {sum(reference is not None for _, reference in pages)} with a reference")
-    print(f"{'':24}{'precision':>11}{'recall':>11}{'structure':>11}{'blank':>7}{'ms a page':>11}")
-    for name, convert in candidates().items():
-        print(f"{name:24}{measure(convert, pages)}")
+    candidates = extractors()
+    scores = defaultdict(lambda: defaultdict(list))
+    cpu_s = Counter()
+    sizes = []
+    for page in by_site(saved_pages(arguments.folder), arguments.part):
+        if (truth := page.truth().get("main_content")) is None:
+            continue
+        html = decoded(page.body())
+        sizes.append(len(html.encode()))
+        for name, extract in candidates.items():
+            start = time.process_time()
+            text = extract(html, page.url) or ""
+            cpu_s[name] += time.process_time() - start
+            for group in (page.page_type, "~all"):
+                scores[group][name].append(score(text, truth))
+    print(f"{'F1 (precision, recall)':24}{'pages':>6}", *(f"{name:>22}" for name in candidates))
+    for group, by_name in sorted(scores.items()):
+        means = (map(mean, zip(*each, strict=True)) for each in by_name.values())
+        cells = (f"{f1:.3f} ({precision:.2f}, {recall:.2f})".rjust(22) for precision, recall, f1 in means)
+        print(f"{group.lstrip('~'):24}{len(by_name['fetchline']):6}", *cells)
+    times = (f"{seconds * 1000 / len(sizes):22.1f}" for seconds in cpu_s.values())
+    print(f"{f'CPU ms, {mean(sizes) / 1000:.0f} KB a page':30}", *times)
 
 
 if __name__ == "__main__":
