@@ -6,7 +6,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from fetchline.messages.request import Expect
-from fetchline.pages.helper_pool import HelperPool
+from fetchline.pages.helper_pool import RETIRE_AFTER_BYTES, HelperPool
 from fetchline.pages.reading import read_if_cheap
 from fetchline.pages.task import PageTask
 from tests.support.pages import article
@@ -65,6 +65,14 @@ async def test_a_helper_that_died_while_idle_costs_no_page(readers):
     (helper,) = readers.helpers()
     helper.kill()
     assert (await readers.read(GOOD, "a.test", "t")).rejection is None
+
+
+async def test_a_large_page_gets_a_helper_that_ends_with_it_and_the_idle_one_stays(readers):
+    await readers.read(GOOD, "a.test", "t")
+    idle, readers._cpu_s = readers.helpers(), 60
+    large = PageTask(kind="html", utf8=GOOD.utf8 + b" " * RETIRE_AFTER_BYTES, formats=("text",))
+    assert (await readers.read(large, "a.test", "t")).rejection is None
+    assert readers.helpers() == idle
 
 
 async def test_a_native_crash_ends_only_its_page(readers):

@@ -99,7 +99,9 @@ class HelperPool:
         cpu_s = self._cpu_s + CPU_S_PER_MB * len(task.utf8) / 1e6
         async with self._turns.turn(tenant, domain):
             question = frame((task, cpu_s))
-            answer = await self._ask(self._idle.pop(), question, cpu_s) if self._idle else None
+            # A page that will end its helper leaves the idle ones to pages that should not wait for a start.
+            reuses_helper = self._idle and len(question) < RETIRE_AFTER_BYTES
+            answer = await self._ask(self._idle.pop(), question, cpu_s) if reuses_helper else None
             # An idle helper may have ended for a reason other than this page, so a new one tries again.
             if not isinstance(answer, PageResult) and answer != -signal.SIGPROF:
                 answer = await self._ask(await self._start(), question, cpu_s)
