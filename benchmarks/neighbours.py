@@ -18,6 +18,7 @@ import time
 import urllib.request
 from collections import Counter, defaultdict
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import orjson
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
@@ -48,6 +49,13 @@ TABLES = {
     "defaults": {"max_in_flight": 4, "breaker_failures": 3},
     "sources": {"robots": {"domains": ["robots.test"], "robots": True}},
 }
+
+
+class Ports(NamedTuple):
+    """The huge pages have a server of their own, because sending them would delay every other answer."""
+
+    others: int
+    huge: int
 
 
 class Outcomes(threading.Thread):
@@ -98,11 +106,12 @@ def broker_at(round_trip_ms):
             broker.kill()
 
 
-def send_neighbours(deployment, port, names, scale):
+def send_neighbours(deployment, ports, names, scale):
     """Returns each neighbour's ids."""
     ids = {}
     for name in names:
         count, hosts, kind, fields = NEIGHBOURS[name]
+        port = ports.huge if kind == "huge" else ports.others
         urls = (f"http://{hosts[n % len(hosts)]}:{port}/{kind}/{n}" for n in range(math.ceil(count * scale)))
         ids[name] = [deployment.send(url, tenant=name, flush=False, **fields) for url in urls]
     deployment.flush()
@@ -142,12 +151,13 @@ def report_delays(title, sent_at, outcomes):
     print(f"{title}: {accepted} of {len(delays)} accepted, p50 {p50:.0f} ms, p99 {p99:.0f} ms")
 
 
-def measure(broker, port, options):
+def measure(broker, ports, options):
+    port = ports.others
     hosts = {*LIVE_HOSTS, "sso.test", *(host for _, some, _, _ in NEIGHBOURS.values() for host in some)}
     no_proxy = {f"{scheme}_proxy": "" for scheme in ("http", "https", "all")}
     with deployed(broker, TABLES, hosts=hosts, env=no_proxy) as deployment, Outcomes(deployment) as outcomes:
         worker, live = deployment.start_worker(), outcomes.read["live"]
-        ids = send_neighbours(deployment, port, {"cancelled"} & set(options.only), options.scale)
+        ids = send_neighbours(deployment, ports, {"cancelled"} & set(options.only), options.scale)
         to_cancel = ids.get("cancelled", [])[: math.ceil(CANCELS * options.scale)]
         if ids:
             last = deployment.send(f"http://later.test:{port}/page", tenant="live")
@@ -155,7 +165,9 @@ def measure(broker, port, options):
         warm_up = ask_live(deployment, port, 5, ())
         until(lambda: live.keys() >= warm_up.keys())
         with Meter(worker.pid) as meter:
-            ids |= send_neighbours(deployment, port, [n for n in options.only if n not in ids], options.scale)
+            ids |= send_neighbours(
+                deployment, ports, [n for n in options.only if n not in ids], options.scale
+            )
             sent_at = ask_live(deployment, port, options.seconds, to_cancel)
             until(lambda: live.keys() >= sent_at.keys(), 600, "an outcome for each live request")
             if options.drain:
@@ -164,7 +176,9 @@ def measure(broker, port, options):
                 )
         assert worker.alive, worker.output
     fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-    peaks = json.load(fetch(f"http://{HOST}:{port}/peaks"))
+    peaks = {
+        site: most for each in ports for site, most in json.load(fetch(f"http://{HOST}:{each}/peaks")).items()
+    }
     for name in ids:
         report_neighbour(name, len(ids[name]), outcomes.read[name], peaks)
     report_delays("live", sent_at, live)
@@ -184,8 +198,8 @@ def main():
     options = parser.parse_args()
     if options.drain and (lasting := {"limited", "cancelled", "walled"} & set(options.only)):
         parser.error(f"--drain needs --only without {', '.join(sorted(lasting))}, whose jobs wait for hours")
-    with serving_sites() as port, broker_at(options.broker_ms) as broker:
-        measure(broker, port, options)
+    with serving_sites() as others, serving_sites() as huge, broker_at(options.broker_ms) as broker:
+        measure(broker, Ports(others, huge), options)
 
 
 if __name__ == "__main__":
