@@ -14,7 +14,7 @@ from fetchline.settings import Settings
 from fetchline.store import read_ref
 
 _TEXT_FORMATS = ("html", "clean_html", "markdown", "text")
-_JSON_FORMATS = ("links", "data")
+_JSON_FORMATS = ("links", "chunks", "data")
 
 
 class RequestFields(TypedDict, total=False):

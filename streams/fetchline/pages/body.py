@@ -13,15 +13,23 @@ SNIFF_BYTES = 1024
 
 _MEDIA_TYPE = re.compile(r"[ \t]*+([\w!#$&^.+-]{1,60}/[\w!#$&^.+-]{1,100})", re.ASCII)
 _MAGIC = {
-    b"%PDF-": "application/pdf",
     b"\x89PNG\r\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
     b"GIF87a": "image/gif",
     b"GIF89a": "image/gif",
     b"PK\x03\x04": "application/zip",
+    b"\xd0\xcf\x11\xe0": "application/x-ole-storage",
     b"\x1f\x8b\x08": "application/gzip",
 }
 _ANY_MAGIC = tuple(_MAGIC)
+_PDF_START = re.compile(rb"(?:\xef\xbb\xbf|[\s\0])*+%PDF-")
+_OFFICE_TYPE = "application/vnd.openxmlformats-officedocument."
+_OFFICE_PARTS = {
+    b"word/document.xml": f"{_OFFICE_TYPE}wordprocessingml.document",
+    b"ppt/presentation.xml": f"{_OFFICE_TYPE}presentationml.presentation",
+    b"xl/workbook.xml": f"{_OFFICE_TYPE}spreadsheetml.sheet",
+}
+_ZIP_DIRECTORY_BYTES = 64 * 1024
 _BINARY_BYTE = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _HTML_START = re.compile(
     rb"\s*+(?:<\?xml[^>]*+>\s*+)?<(?:!--|(?:!doctype html|html|head|body|title|meta|script|style|iframe"
@@ -60,7 +68,9 @@ def read_body(data: bytes, content_type: str | None, *, transcoded: bool = False
     declared = _MEDIA_TYPE.match(content_type)
     media_type = declared[1].lower() if declared else None
     if binary_type := _binary_type(data, media_type):
-        return Body("binary", binary_type)
+        if is_pdf(data) or not _is_page_in_place_of_file(data):
+            return Body("binary", binary_type)
+        media_type = "text/html"
     try:
         encoding, text = html_to_unicode("charset=utf-8" if transcoded else content_type, data)
     except BaseException as error:
@@ -79,12 +89,46 @@ def read_body(data: bytes, content_type: str | None, *, transcoded: bool = False
     return Body(kind, media_type, text, utf8, encoding, garbled=encoding is None or _is_garbled(text))
 
 
+def is_pdf(data: bytes) -> bool:
+    """Whether the data is a PDF. Servers often send a blank line or a warning before one."""
+    if _PDF_START.match(data, 0, SNIFF_BYTES):
+        return True
+    # Text that only mentions the header does not end as a PDF does. An archive may hold a PDF unpacked.
+    has_header = data.find(b"%PDF-", 0, SNIFF_BYTES) >= 0 and not data.startswith(_ANY_MAGIC)
+    return has_header and data[-SNIFF_BYTES:].rstrip().endswith(b"%%EOF")
+
+
+def read_mislabelled_text(data: bytes, media_type: str | None) -> Body | None:
+    """Decodes a body whose binary type is one that servers also give to text. None if it is not text."""
+    # Windows and many servers call a CSV file an Excel file.
+    if media_type not in (*_UNTYPED, "application/vnd.ms-excel") or data.startswith(b"{\\rtf"):
+        return None
+    body = read_body(data, None)
+    return None if body.kind == "binary" or body.garbled else body
+
+
+def _is_page_in_place_of_file(data: bytes) -> bool:
+    """Whether a body that is declared as a file is an HTML page, such as the login form that guards it."""
+    head = data[:SNIFF_BYTES].removeprefix(codecs.BOM_UTF8)
+    return bool(_HTML_START.match(head)) and not _BINARY_BYTE.search(head) and b"<svg" not in head
+
+
+def _magic_type(data: bytes) -> str | None:
+    """The media type that the body's own signature shows."""
+    if not data.startswith(_ANY_MAGIC):
+        return "application/pdf" if is_pdf(data) else None
+    if data.startswith(b"PK"):
+        directory = data[-_ZIP_DIRECTORY_BYTES:]
+        if office_type := next((name for part, name in _OFFICE_PARTS.items() if part in directory), None):
+            return office_type
+    return next(name for magic, name in _MAGIC.items() if data.startswith(magic))
+
+
 def _binary_type(data: bytes, media_type: str | None) -> str | None:
     """The media type of a body that is clearly binary, and so is not worth decoding."""
     is_untyped = media_type is None or media_type in _UNTYPED
     declared = media_type or "application/octet-stream"
-    if data.startswith(_ANY_MAGIC):
-        sniffed = next(name for magic, name in _MAGIC.items() if data.startswith(magic))
+    if sniffed := _magic_type(data):
         return sniffed if is_untyped or declared.startswith("text/") else declared
     if is_untyped:
         # UTF-16 text is full of NUL bytes, but it starts with a byte order mark.

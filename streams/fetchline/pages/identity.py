@@ -43,12 +43,27 @@ def canonical_url(href: str) -> str:
     if ";" in path:
         path = _PATH_SESSION.sub("", path)
     address = f"{scheme}//{authority.removesuffix('.').replace('.:', ':')}/{path}"
+    return _with_canonical_query(address, query)
+
+
+def _with_canonical_query(address: str, query: str) -> str:
     if not query:
         return address
     pairs = [pair for pair in query.split("&") if pair and not _TRACKING_PARAMETER.match(pair)]
     # The sort is stable, since the order of a repeated name can matter.
     pairs.sort(key=lambda pair: pair.partition("=")[0])
     return f"{address}?{'&'.join(pairs)}" if pairs else address
+
+
+def fragment_route(href: str) -> str:
+    """The fragment in canonical form if it is a route, as `#/item/7` and `#!item` are, or else nothing.
+
+    A route chooses what a script shows, so it counts only where a browser rendered the page.
+    """
+    route = _ESCAPE.sub(_normalize_escape, href.partition("#")[2].partition("#")[0])
+    route = _with_canonical_query(*route.partition("?")[::2])
+    # The root route shows the same as no route.
+    return f"#{route}" if route.startswith(("/", "!")) and route not in ("/", "!", "!/") else ""
 
 
 def record_key(source: str, entity: str) -> str:

@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 
 from fetchline.messages.reasons import Code
+from fetchline.messages.request import DEFAULT_CHUNK_CHARS
+from fetchline.pages.content.chunks import chunks
 from fetchline.pages.fields.rules import Extracted, needs_text, select
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import Fields, article_from, product_from
@@ -106,6 +108,8 @@ def _make_format(name: str, text: str, task: PageTask) -> Any:
         found = _URL.findall(text.replace("\\/", "/"))
         urls = (web_url((unescape(url) if task.kind == "xml" else url).rstrip(".,;")) for url in found)
         return list(dict.fromkeys(url.partition("#")[0] for url in urls if url))
+    if name == "chunks":
+        return chunks(text, task.extract.chunk_chars or DEFAULT_CHUNK_CHARS)
     return f"<pre>{escape(text, quote=False)}</pre>" if name == "clean_html" else text
 
 

@@ -3,14 +3,19 @@
 import hashlib
 
 import msgspec
+from msgspec.structs import replace
 
 from fetchline.messages.reasons import Code
+from fetchline.messages.request import DEFAULT_CHUNK_CHARS
+from fetchline.pages.body import read_mislabelled_text
+from fetchline.pages.content.chunks import chunks
 from fetchline.pages.content.conversion import convert_page
 from fetchline.pages.document import Document
+from fetchline.pages.documents.result import UnreadableDocument
 from fetchline.pages.fields.rules import Extracted, apply_rules, extract_kind, needs_text, select
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.non_html import read_non_html
-from fetchline.pages.task import PageResult, PageTask
+from fetchline.pages.task import PageRejection, PageResult, PageTask
 from fetchline.pages.untyped_json import parse_json
 from fetchline.pages.verdict import http_evidence
 from fetchline.pages.verdict.fast_check import fast_check
@@ -21,6 +26,7 @@ from fetchline.pages.words import collapse_spaces
 CHEAP_HTML_BYTES = 6 * 1024
 CHEAP_HTML_TAGS = 120
 CHEAP_NON_HTML_BYTES = 128 * 1024
+MAX_UNREAD_PAGES_LISTED = 1000
 
 
 def read_if_cheap(task: PageTask) -> PageResult | None:
@@ -30,6 +36,12 @@ def read_if_cheap(task: PageTask) -> PageResult | None:
     """
     rules = task.rules
     if task.extract.selectors or any(each.fields for each in rules):
+        return None
+    if (
+        task.markdown_to_chunk is not None
+        or "chunks" in task.formats
+        or (task.kind == "binary" and task.utf8)
+    ):
         return None
     needs_content = (
         task.formats or task.hash_text or any(needs_text(r) or r.kind or r.canonical for r in rules)
@@ -50,6 +62,47 @@ def read_if_cheap(task: PageTask) -> PageResult | None:
 
 def read_page(task: PageTask) -> PageResult:
     """Reads a page in full. Hostile markup or a costly selector can make this take very long."""
+    result = _read_file(task) if task.kind == "binary" and (task.utf8 or task.formats) else _read(task)
+    if task.markdown_to_chunk is not None and not result.rejection:
+        result.content["chunks"] = chunks(
+            task.markdown_to_chunk, task.extract.chunk_chars or DEFAULT_CHUNK_CHARS
+        )
+    return result
+
+
+def _read_file(task: PageTask) -> PageResult:
+    """Reads a binary body: converts a document to HTML, and reads that as a page that is all content."""
+    # The libraries take 30 MB of memory, and only the helper processes that meet a document need them.
+    from fetchline.pages.documents.conversion import convert_document
+
+    if text := read_mislabelled_text(task.utf8, task.media_type):
+        return _read(replace(task, kind=text.kind, utf8=text.utf8))
+    try:
+        allows_unread_pages = Code.UNSUPPORTED in task.skipped_codes
+        document = convert_document(task.utf8, task.media_type, allows_unread_pages=allows_unread_pages)
+    except UnreadableDocument as error:
+        return _read_without_text(task, PageRejection(error.code, error.detail))
+    extract = replace(task.extract, main="body")
+    result = _read(
+        replace(task, kind="html", utf8=document.html.encode(), extract=extract, is_clearly_good=True)
+    )
+    if document.unread_pages:
+        result.fields["unread_pages"] = document.unread_pages[:MAX_UNREAD_PAGES_LISTED]
+        # The text would not show a change on those pages, so the bytes are compared.
+        result.text_sha256 = None
+    return result
+
+
+def _read_without_text(task: PageTask, cause: PageRejection) -> PageResult:
+    """The result for a body that gave no text. It is accepted if no format and no rule needed any."""
+    result = _read(replace(task, utf8=b"", formats=()))
+    is_wrong_type = result.rejection is not None and result.rejection.code is Code.WRONG_TYPE
+    if (task.formats or result.rejection) and not is_wrong_type:
+        result.rejection = cause
+    return result
+
+
+def _read(task: PageTask) -> PageResult:
     extracted = Extracted()
     result = _read_html(task, extracted) if task.kind == "html" else read_non_html(task, extracted)
     result.title = extracted.title

@@ -12,7 +12,8 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.pages.body import Body
 from fetchline.pages.content.formats import body_to_judge, formats_to_make
-from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, record_key, web_url
+from fetchline.pages.fields.rules import needs_text
+from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, fragment_route, record_key, web_url
 from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.fast_check import find_title
 from fetchline.pages.verdict.signals import all_signals, codes_named_by, header_names
@@ -40,7 +41,15 @@ def identify_page(call: Call, response: Response, source: str, sha256: str) -> P
         entity = msgspec.json.encode(params, order="sorted").decode() if params else sha256
         return PageIdentity(None, None, record_key(source, entity))
     canonical = canonical_url(final)
+    if call.request.render:
+        canonical += _rendered_route(call, final)
     return PageIdentity(final[:MAX_URL_CHARS], canonical[:MAX_URL_CHARS], record_key(source, canonical))
+
+
+def _rendered_route(call: Call, final: str) -> str:
+    """The route that a browser showed. Providers often report the final URL without its fragment."""
+    requested = None if call.request.crawl or "#" in final else web_url(call.request.url)
+    return fragment_route(requested or final)
 
 
 def build_task(call: Call, response: Response, policy: Policy, body: Body, page: Page) -> PageTask:
@@ -51,7 +60,15 @@ def build_task(call: Call, response: Response, policy: Policy, body: Body, page:
     # In a site job the request's URL is the seed, so a page at another URL is not a redirect.
     requested_url = page.final_url if call.request.crawl else web_url(call.request.url)
     link = _CANONICAL_LINK.search(headers["link"][:8192]) if "link" in headers else None
-    return PageTask(
+    extract = policy.extract.updated(call.request.extract)
+    formats = formats_to_make(call.formats, judged, response.supplied, extract)
+    markdown = response.supplied.get("markdown")
+    chunks_supplied_markdown = "chunks" in formats and "markdown" not in formats and isinstance(markdown, str)
+    if judged.kind == "binary" and judged is not body:  # A provider sent only a screenshot or the like.
+        formats = ()
+    elif chunks_supplied_markdown:
+        formats = tuple(name for name in formats if name != "chunks")
+    task = PageTask(
         kind=judged.kind,
         utf8=judged.utf8,
         media_type=body.media_type or judged.media_type,
@@ -62,13 +79,23 @@ def build_task(call: Call, response: Response, policy: Policy, body: Body, page:
         canonical_link=link[1] if link else None,
         is_page_rendering=judged is not body and judged.kind == "text",
         data=None if data is None else msgspec.json.encode(data),
+        markdown_to_chunk=markdown if chunks_supplied_markdown else None,
         skipped_codes=policy.skipped_codes,
         source_rules=policy.expect,
         request_rules=call.request.expect,
-        formats=formats_to_make(call.formats, judged, response.supplied),
-        extract=policy.extract.updated(call.request.extract),
+        formats=formats,
+        extract=extract,
         hash_text=call.track_changes,
     )
+    if task.kind == "binary" and _needs_text_of_file(task, call.formats):
+        task.utf8 = response.body
+    return task
+
+
+def _needs_text_of_file(task: PageTask, requested: tuple[Format, ...]) -> bool:
+    """Whether a binary body must be converted. A caller who takes only its bytes has those compared."""
+    has_text_rules = any(needs_text(rules) or rules.kind or rules.fields for rules in task.rules)
+    return bool(task.formats) or has_text_rules or (task.hash_text and not requested)
 
 
 def describe_error(status: int, body: Body, headers: dict[str, str]) -> tuple[str | None, str]:

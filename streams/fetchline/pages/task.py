@@ -14,6 +14,7 @@ class PageTask(Struct, kw_only=True, gc=False):
 
     kind: Kind
     utf8: bytes
+    """The body's text. For a binary body, its own bytes if it must be converted, and otherwise nothing."""
     media_type: str | None = None
     final_url: str | None = None
     """The URL at which the redirects ended."""
@@ -27,6 +28,8 @@ class PageTask(Struct, kw_only=True, gc=False):
     """Whether the text is a provider's Markdown or text of a page, which is judged as a page is."""
     data: bytes | None = None
     """Structured data from a provider, as JSON."""
+    markdown_to_chunk: str | None = None
+    """A provider's own Markdown, if the `chunks` are to be made from it and not from the body."""
     skipped_codes: frozenset[Code] = frozenset()
     """The checks that the source has switched off with `skip_checks`."""
     source_rules: Expect | None = None

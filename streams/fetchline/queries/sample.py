@@ -80,6 +80,8 @@ def _interleave(groups: Collection[list[int]]) -> list[int]:
 
 def _excerpt(content: dict[str, Any]) -> str | None:
     text = content.get("text") or content.get("markdown")
+    if not text and (chunks := content.get("chunks")):
+        text = " ".join(chunk["text"] for chunk in chunks[:EXCERPT_CHARS])
     if not text and (markup := content.get("clean_html") or content.get("html")):
         from selectolax.lexbor import LexborHTMLParser
 

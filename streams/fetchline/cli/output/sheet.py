@@ -18,7 +18,14 @@ _REASON_COLUMNS = ("code", "detail")
 _PAGE_COLUMNS = ("status", "title", "final_url", "content_type", "bytes", "sha256", "changed")
 _LAST_COLUMNS = ("attempts", "finished_at", "tenant", "batch")
 _EXTRA_COLUMN_ORDER = ("meta.", "meta", "fields.", "content.", "file.")
-_FORMAT_EXTENSIONS = {"html": "html", "clean_html": "html", "markdown": "md", "links": "json", "data": "json"}
+_FORMAT_EXTENSIONS = {
+    "html": "html",
+    "clean_html": "html",
+    "markdown": "md",
+    "chunks": "json",
+    "links": "json",
+    "data": "json",
+}
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(?:\.\d+)?")
 

@@ -17,17 +17,19 @@ _FROM_HTML: frozenset[Format] = _FROM_ANY_BODY | {"clean_html", "markdown", "lin
 
 def available_formats(description: Description) -> frozenset[Format]:
     """Returns the formats that the provider makes, and those that fetchline derives from its page."""
-    return (_FROM_HTML if "html" in description.formats else _FROM_ANY_BODY).union(description.formats)
+    formats = (_FROM_HTML if "html" in description.formats else _FROM_ANY_BODY).union(description.formats)
+    return formats | {"chunks"} if "markdown" in formats else formats
 
 
 def request_scope(
     description: Description, options: dict[str, Any], request: Request, formats: Sequence[Format]
 ) -> Scope:
     """Returns the part of a selector's scope that comes from the request and the account's options."""
-    # HTML is always asked for, because the page is judged by it.
-    asked = [
-        c.ask for name, c in description.formats.items() if c.ask and (name == "html" or name in formats)
-    ]
+    # HTML is always asked for, because the page is judged by it. Without HTML, chunks need the Markdown.
+    wanted = {"html", *formats}
+    if "chunks" in formats and "html" not in description.formats:
+        wanted.add("markdown")
+    asked = [source.ask for name, source in description.formats.items() if source.ask and name in wanted]
     crawl = request.crawl and msgspec.structs.asdict(request.crawl)
     return {
         "url": request.url,

@@ -8,7 +8,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
-from fetchline.pages.content.markdown_blocks import Block, CodeBlock, Heading, TableBlock, read_blocks
+from fetchline.pages.content.markdown_blocks import (
+    FencedCode,
+    MarkdownBlock,
+    MarkdownHeading,
+    PipeTable,
+    read_blocks,
+)
 
 # The places where text may be cut, from the best to the worst. Each pattern finds the last one.
 _BREAKS = tuple(
@@ -38,12 +44,12 @@ def chunks(markdown: str, max_chars: int) -> list[Chunk]:
     ]
 
 
-def _sections(blocks: Iterable[Block]) -> Iterator[tuple[list[str], list[Block]]]:
+def _sections(blocks: Iterable[MarkdownBlock]) -> Iterator[tuple[list[str], list[MarkdownBlock]]]:
     """Yields each section's blocks, with the titles of its own heading and of those above it."""
     titles: dict[int, str] = {}
-    section: list[Block] = []
+    section: list[MarkdownBlock] = []
     for block in blocks:
-        if isinstance(block, Heading):
+        if isinstance(block, MarkdownHeading):
             yield list(filter(None, titles.values())), section
             titles = {level: title for level, title in titles.items() if level < block.level}
             titles[block.level] = block.title
@@ -52,7 +58,7 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[list[str], list[Block]]
     yield list(filter(None, titles.values())), section
 
 
-def _pack(blocks: list[Block], limit: int) -> Iterator[str]:
+def _pack(blocks: list[MarkdownBlock], limit: int) -> Iterator[str]:
     """Fills chunks with whole blocks, and splits a block only if it must."""
     parts: list[str] = []
     size = 0
@@ -63,9 +69,9 @@ def _pack(blocks: list[Block], limit: int) -> Iterator[str]:
             size += len(block.gap) + len(block.text)
             continue
         # A heading stays with the start of its section, unless that would split code or a table needlessly.
-        stays_whole = isinstance(block, CodeBlock | TableBlock) and len(block.text) <= limit
+        stays_whole = isinstance(block, FencedCode | PipeTable) and len(block.text) <= limit
         joins_heading = (
-            index == 1 and isinstance(blocks[0], Heading) and room >= limit // 2 and not stays_whole
+            index == 1 and isinstance(blocks[0], MarkdownHeading) and room >= limit // 2 and not stays_whole
         )
         pieces = _split(block, room if joins_heading else limit, limit)
         if joins_heading:
@@ -77,17 +83,17 @@ def _pack(blocks: list[Block], limit: int) -> Iterator[str]:
     yield "".join(parts)
 
 
-def _split(block: Block, first_limit: int, limit: int) -> list[str]:
+def _split(block: MarkdownBlock, first_limit: int, limit: int) -> list[str]:
     """Splits a block into pieces of at most `limit` characters. The first has at most `first_limit`."""
     if len(block.text) <= first_limit:
         return [block.text]
-    if isinstance(block, CodeBlock | TableBlock):
-        head, tail = (block.opening, block.closing) if isinstance(block, CodeBlock) else (block.header, "")
+    if isinstance(block, FencedCode | PipeTable):
+        head, tail = (block.opening, block.closing) if isinstance(block, FencedCode) else (block.header, "")
         frame = len(head) + len(tail)
         # A frame that fills most of each chunk would multiply the size of the output.
         if block.lines and frame <= limit * 3 // 4:
             room = limit - frame
-            cut = _cut_code_line if isinstance(block, CodeBlock) else _cut_row
+            cut = _cut_code_line if isinstance(block, FencedCode) else _cut_row
             lines = (
                 part for line in block.lines for part in ([line] if len(line) <= room else cut(line, room))
             )

@@ -6,11 +6,12 @@ import msgspec
 
 from fetchline.core.calls import Response
 from fetchline.messages.reasons import Code
-from fetchline.messages.request import Format
+from fetchline.messages.request import Extract, Format
 from fetchline.pages.body import Body, read_body
 from fetchline.pages.task import PageRejection
 
-DERIVED_FORMATS = frozenset({"clean_html", "markdown", "text", "links"})
+DERIVED_FORMATS = frozenset({"clean_html", "markdown", "chunks", "text", "links"})
+_SHAPED_FORMATS = frozenset({"clean_html", "markdown"})
 
 _TEXT_TYPES = {"html": "text/html", "clean_html": "text/html", "markdown": "text/markdown"}
 _encode = msgspec.json.Encoder().encode
@@ -42,16 +43,18 @@ def body_to_judge(body: Body, supplied: dict[Format, Any]) -> Body:
 
 
 def formats_to_make(
-    formats: tuple[Format, ...], body: Body, supplied: dict[Format, Any]
+    formats: tuple[Format, ...], body: Body, supplied: dict[Format, Any], extract: Extract
 ) -> tuple[Format, ...]:
-    """The requested formats that must be made from the body, because no provider supplied them."""
-    if body.kind == "binary":
-        return ()
+    """The requested formats that must be made from the body.
+
+    These are the ones that no provider supplied, and those that `extract` shapes, which a provider ignores.
+    """
+    is_shaped = body.kind == "html" and msgspec.structs.replace(extract, chunk_chars=None) != Extract()
     return tuple(
         name
         for name in formats
         if (name in DERIVED_FORMATS or (name == "data" and body.kind == "json"))
-        and supplied.get(name) is None
+        and (supplied.get(name) is None or (is_shaped and name in _SHAPED_FORMATS))
     )
 
 
@@ -60,22 +63,22 @@ def collect_formats(
 ) -> Content | PageRejection:
     """The content for each requested format, or a rejection if a screenshot, PDF or data is missing.
 
-    If a text format cannot be made, the raw body or the provider's other formats are returned under their own
-    names.
+    A binary body that is asked for as `html` is also returned as `raw`. If a provider sent no body, the
+    formats that it did send are returned under their own names.
     """
     content: Content = {}
     for name in formats:
-        if (value := response.supplied.get(name)) is not None:
-            content[name] = _blob_if_bytes(value)
-        elif name in made:
+        if name in made:
             content[name] = made[name]
+        elif (value := response.supplied.get(name)) is not None:
+            content[name] = _blob_if_bytes(value)
         elif name == "html" and body.kind != "binary" and (response.body or not response.supplied):
             content[name] = body.text
         elif name in ("screenshot", "data") or (name == "pdf" and body.media_type != "application/pdf"):
             return PageRejection(Code.MISSING_FIELD, f"the answer has no {name}", own_rule=True)
         elif response.body or not response.supplied:
             raw = Blob(response.body, body.media_type or "application/octet-stream")
-            content["raw" if name in DERIVED_FORMATS else name] = raw
+            content[name] = raw
             if name == "html":
                 content["raw"] = raw
         else:

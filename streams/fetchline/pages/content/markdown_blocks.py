@@ -20,7 +20,7 @@ _LINK = re.compile(r"!?\[((?:\\.|[^\[\]\\])*+)\]\((?:\\.|[^()\\]|\([^()]*+\))*+\
 _INLINE_MARKUP = re.compile(r"\\([!-/:-@\[-`{-~])|(`++)(.+?)\2|(\*{1,3}+)(?! )(.+?)(?<![ \\])\4")
 
 
-class Block(Struct, gc=False):
+class MarkdownBlock(Struct, gc=False):
     """A paragraph, or any other run of lines that has no class of its own."""
 
     text: str
@@ -28,14 +28,14 @@ class Block(Struct, gc=False):
     """The line breaks between the previous block and this one."""
 
 
-class Heading(Block):
+class MarkdownHeading(MarkdownBlock):
     """A heading, and its title as plain text."""
 
     level: int
     title: str
 
 
-class CodeBlock(Block):
+class FencedCode(MarkdownBlock):
     """A fenced code block. `opening` and `closing` are the fences, with their line breaks."""
 
     opening: str
@@ -43,14 +43,14 @@ class CodeBlock(Block):
     closing: str
 
 
-class TableBlock(Block):
+class PipeTable(MarkdownBlock):
     """A pipe table. `header` is its first two lines, with their line breaks."""
 
     header: str
     lines: list[str]
 
 
-def read_blocks(markdown: str) -> Iterator[Block]:
+def read_blocks(markdown: str) -> Iterator[MarkdownBlock]:
     """Yields the blocks in order. Together they hold every line that is not blank."""
     lines = markdown.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     start, gap = 0, "\n"
@@ -63,11 +63,11 @@ def read_blocks(markdown: str) -> Iterator[Block]:
         gap = "\n"
 
 
-def _read_block(lines: list[str], start: int, gap: str) -> tuple[Block, int]:
+def _read_block(lines: list[str], start: int, gap: str) -> tuple[MarkdownBlock, int]:
     """Returns the block that starts at a line, and the number of the line after it."""
     line = lines[start]
     if heading := _HEADING.match(line):
-        return Heading(line, gap, len(heading[1]), _plain_title(heading[2] or "")), start + 1
+        return MarkdownHeading(line, gap, len(heading[1]), _plain_title(heading[2] or "")), start + 1
     if fence := _FENCE.fullmatch(line):
         return _read_code(lines, start, gap, fence[1], fence[2] or fence[3])
     if _starts_table(lines, start):
@@ -75,18 +75,18 @@ def _read_block(lines: list[str], start: int, gap: str) -> tuple[Block, int]:
         while end < len(lines) and "|" in lines[end] and not _is_heading_or_fence(lines[end]):
             end += 1
         header = f"{line}\n{lines[start + 1]}\n"
-        return TableBlock("\n".join(lines[start:end]), gap, header, lines[start + 2 : end]), end
+        return PipeTable("\n".join(lines[start:end]), gap, header, lines[start + 2 : end]), end
     end = start + 1
     if end < len(lines) and (rule := _UNDERLINE.fullmatch(lines[end])) and not _NOT_A_TITLE.match(line):
-        return Heading(f"{line}\n{lines[end]}", gap, 1 if rule[1] else 2, _plain_title(line)), end + 1
+        return MarkdownHeading(f"{line}\n{lines[end]}", gap, 1 if rule[1] else 2, _plain_title(line)), end + 1
     while end < len(lines) and lines[end].strip():
         if _is_heading_or_fence(lines[end]) or _starts_table(lines, end):
             break
         end += 1
-    return Block("\n".join(lines[start:end]), gap), end
+    return MarkdownBlock("\n".join(lines[start:end]), gap), end
 
 
-def _read_code(lines: list[str], start: int, gap: str, margin: str, fence: str) -> tuple[CodeBlock, int]:
+def _read_code(lines: list[str], start: int, gap: str, margin: str, fence: str) -> tuple[FencedCode, int]:
     margin = _LIST_MARKER.sub(" ", margin)
     quotes = margin.count(">")
     end, is_closed = start + 1, False
@@ -99,7 +99,7 @@ def _read_code(lines: list[str], start: int, gap: str, margin: str, fence: str) 
             is_closed = is_in_margin and not indent.strip(" \t>") and not rest.rstrip().strip(fence[0])
         end += 1
     body = lines[start + 1 : end - is_closed]
-    return CodeBlock("\n".join(lines[start:end]), gap, f"{lines[start]}\n", body, f"\n{margin}{fence}"), end
+    return FencedCode("\n".join(lines[start:end]), gap, f"{lines[start]}\n", body, f"\n{margin}{fence}"), end
 
 
 def _is_heading_or_fence(line: str) -> bool:
