@@ -8,6 +8,8 @@ import pytest
 
 from fetchline.cli.check import check
 from fetchline.errors import UsageError
+from tests.cli.commands import in_process
+from tests.pages.documents.files import SCAN, pdf, text
 from tests.support.pages import ROOT, article, page
 
 FIXTURES = ROOT / "examples" / "fixtures"
@@ -71,3 +73,29 @@ def test_a_title_is_printed_in_utf8_whatever_the_locale(tmp_path):
     command = [sys.executable, "-m", "fetchline", "check", saved, "--json"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert "Théière" in printed.decode()
+
+
+def test_a_folder_of_pages_and_documents_is_converted_with_each_ones_options(tmp_path):
+    (tmp_path / "a.html").write_text(article("<div id=fee><h2>Fee</h2><p>5 <b>euros</b></div>"))
+    (tmp_path / "b.pdf").write_bytes(pdf(text(50, 100, "Closed today.")))
+    (tmp_path / "c.pdf").write_bytes(pdf(SCAN))
+    (tmp_path / "fixtures.toml").write_text(
+        '["a.html"]\nextract.main = "#fee"\n["c.pdf"]\nformats = ["text"]\nverdict = "content.unsupported"'
+    )
+    (tmp_path / "settings.toml").write_text("defaults.extract.exclude = ['b']\nstore.inline_max_bytes = 50")
+    options = ("--config", tmp_path / "settings.toml", "--format", "markdown,chunks", "--json")
+    found = [
+        json.loads(line)["content"] for line in in_process("check", tmp_path, *options).stdout.splitlines()
+    ]
+    assert [content.get("markdown") for content in found] == ["## Fee\n\n5", "Closed today.", None]
+    assert found[0]["chunks"][0]["headings"] == ["Fee"]
+
+
+def test_a_format_is_printed_below_the_verdict(tmp_path):
+    file = tmp_path / "a.txt"
+    file.write_text("Fees\n\t5\xa0euros\x1b")
+    assert in_process("check", file, "--format", "text").stdout == f"accepted  {file}\nFees\n\t5\xa0euros\n\n"
+    with pytest.raises(UsageError, match="cannot print 'raw'"):
+        check(file, formats=("raw",))
+    with pytest.raises(UsageError, match="no CSS selector"):
+        check(file, extract='{"main": "a["}')

@@ -1,21 +1,23 @@
-"""`fetchline check`: judges saved pages offline, with the code that a worker uses."""
+"""`fetchline check`: judges and converts saved pages offline, with the code that a worker uses."""
 
 import asyncio
 import gzip
+import re
 import zlib
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from cyclopts import Parameter
 
-from fetchline.cli.options import Config, Json
+from fetchline.cli.options import Config, Json, parse_json_option
 from fetchline.cli.wording import printable
 from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response
 from fetchline.errors import UsageError
-from fetchline.messages.outcome import Reason
+from fetchline.messages.outcome import Page, Reason
 from fetchline.messages.reasons import Code
-from fetchline.messages.request import Expect, Request
+from fetchline.messages.request import Expect, Extract, Format, Request
 from fetchline.messages.urls import parse_url
 from fetchline.messages.validation_errors import explain
 from fetchline.pages import find_rules_error
@@ -37,7 +39,20 @@ _MEDIA_TYPES = {
     ".md": "text/markdown",
     ".csv": "text/csv",
     ".pdf": "application/pdf",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".doc": "application/msword",
+    ".ppt": "application/vnd.ms-powerpoint",
+    ".xls": "application/vnd.ms-excel",
+    ".odt": "application/vnd.oasis.opendocument.text",
+    ".odp": "application/vnd.oasis.opendocument.presentation",
+    ".ods": "application/vnd.oasis.opendocument.spreadsheet",
+    ".rtf": "application/rtf",
+    ".epub": "application/epub+zip",
 }
+_PRINTABLE_FORMATS = ("markdown", "chunks", "text", "clean_html", "html", "links", "data")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Fixture(msgspec.Struct, forbid_unknown_fields=True):
@@ -48,12 +63,15 @@ class Fixture(msgspec.Struct, forbid_unknown_fields=True):
     status: int = 200
     headers: dict[str, str] = {}
     expect: Expect | None = None
+    extract: Extract | None = None
+    formats: tuple[Format, ...] = ()
+    """The formats that must be made, whether or not they are printed."""
     verdict: str = "accepted"
 
     def __post_init__(self) -> None:
         if self.verdict not in ("accepted", "rejected", *Code):
             raise ValueError(f"the verdict {self.verdict!r} is not accepted, rejected or a reason code")
-        if error := find_rules_error(self.expect, None):
+        if error := find_rules_error(self.expect, self.extract):
             raise ValueError(error)
         for url in filter(None, (self.url, self.final_url)):
             try:
@@ -62,11 +80,27 @@ class Fixture(msgspec.Struct, forbid_unknown_fields=True):
                 raise ValueError(f"a URL cannot be used: {error}") from None
 
 
-class _NoStore:
-    """A store that discards its input, so that checking pages writes nothing."""
+class _MemoryStore:
+    """A store that holds a page's large formats until they are printed, so that checking writes nothing."""
+
+    def __init__(self) -> None:
+        self._blobs: list[tuple[bytes, str]] = []
 
     async def put(self, data: bytes, media_type: str) -> str:
-        return ""
+        self._blobs.append((data, media_type))
+        return str(len(self._blobs) - 1)
+
+    def take_content(self, page: Page | None, formats: list[Format]) -> dict[str, Any]:
+        """The page's text or JSON value in each format that it has. It empties the store."""
+        content = {name: msgspec.json.decode(value) for name, value in page.content.items()} if page else {}
+        for name, ref in page.refs.items() if page else ():
+            data, media_type = self._blobs[int(ref)]
+            if name in ("chunks", "links", "data"):
+                content[name] = msgspec.json.decode(data)
+            elif media_type.endswith("charset=utf-8"):
+                content[name] = data.decode()
+        self._blobs.clear()
+        return {name: content[name] for name in formats if name in content}
 
 
 def check(
@@ -74,46 +108,72 @@ def check(
     url: str | None = None,
     final_url: str | None = None,
     expect: str | None = None,
+    extract: str | None = None,
+    formats: Annotated[
+        tuple[str, ...], Parameter(name=("--format", "--formats"), negative="", show_default=False)
+    ] = (),
     config: Config = None,
     json: Json = False,
 ) -> int:
-    """Judge saved pages offline, and say why.
+    """Judge saved pages and documents offline, say why, and show what they are converted to.
 
     Exits 1 if a page is rejected, or, where a fixtures.toml beside it names a verdict, gets another.
 
     Parameters
     ----------
     files
-        Saved pages, plain or gzipped, or folders of them.
+        Saved pages or documents, plain or gzipped, or folders of them.
     url
         The URL that was asked for. It also chooses the source whose rules apply.
     final_url
         Where the redirects ended, if there were any.
     expect
         More rules, as the JSON of a request's `expect`.
+    extract
+        What the Markdown and the chunks are made of, as the JSON of a request's `extract`.
+    formats
+        Also print this format of each accepted page: markdown, chunks, text, clean_html, html, links or data.
     """
     if not files:
         raise UsageError("name at least one saved page, or a folder of them")
     settings = load_settings(config)
-    overrides: dict[str, Any] = {"url": url, "final_url": final_url}
-    try:
-        overrides["expect"] = expect and msgspec.json.decode(expect)
-    except msgspec.DecodeError as error:
-        raise UsageError(f"--expect is not JSON: {error}") from None
+    printed = _parse_formats(formats)
+    overrides = {
+        "url": url,
+        "final_url": final_url,
+        "expect": parse_json_option("--expect", expect),
+        "extract": parse_json_option("--extract", extract),
+    }
     overrides = {name: value for name, value in overrides.items() if value}
     paths = [path for name in files for path in _find_pages(name)]
     manifests = {folder: _read_manifest(folder) for folder in {path.parent for path in paths}}
     fixtures = [
         (path, _parse_fixture(path, manifests[path.parent].get(path.name, {}) | overrides)) for path in paths
     ]
-    return asyncio.run(_check_all(fixtures, settings, json))
+    return asyncio.run(_check_all(fixtures, printed, settings, json))
 
 
-async def _check_all(fixtures: list[tuple[Path, Fixture]], settings: Settings, as_json: bool) -> int:
+def _parse_formats(given: tuple[str, ...]) -> list[Format]:
+    names = " ".join(given).replace(",", " ").split()
+    for name in names:
+        if name not in _PRINTABLE_FORMATS:
+            raise UsageError(f"--format cannot print {name!r}; choose from {', '.join(_PRINTABLE_FORMATS)}")
+    return msgspec.convert(list(dict.fromkeys(names)), list[Format])
+
+
+async def _check_all(
+    fixtures: list[tuple[Path, Fixture]], printed: list[Format], settings: Settings, as_json: bool
+) -> int:
     unexpected = 0
-    async with aclosing(Finisher(settings, lambda: 2**31, _NoStore())) as finisher:
+    store = _MemoryStore()
+    async with aclosing(Finisher(settings, lambda: 2**31, store)) as finisher:
         for path, fixture in fixtures:
-            row = _result_row(path, fixture, await _judge(path, fixture, settings, finisher))
+            fixture.formats = tuple(dict.fromkeys((*fixture.formats, *printed)))
+            result = await _judge(path, fixture, settings, finisher)
+            row = _result_row(path, fixture, result)
+            content = store.take_content(result.page, printed)
+            if printed:
+                row["content"] = content
             unexpected += not row["as_expected"]
             print(msgspec.json.encode(row).decode() if as_json else _format_row(row, fixture))
     return 1 if unexpected else 0
@@ -131,11 +191,11 @@ async def _judge(path: Path, fixture: Fixture, settings: Settings, finisher: Fin
         headers.setdefault("content-type", media_type)
     call = Call(
         kind=CallKind.FETCH,
-        request=Request(url=fixture.url, expect=fixture.expect),
+        request=Request(url=fixture.url, expect=fixture.expect, extract=fixture.extract),
         domain=domain,
         hop_domain=domain,
         url=final,
-        formats=(),
+        formats=fixture.formats,
     )
     # Tools that save a page often recode it to UTF-8, and leave its old declaration in place.
     is_recoded = "charset" not in headers.get("content-type", "") and _is_utf8(body)
@@ -164,7 +224,19 @@ def _format_row(row: dict[str, Any], fixture: Fixture) -> str:
         line += "  " + ", ".join(f"{name}={str(value)[:40]}" for name, value in row["fields"].items())
     if fixture.verdict != "accepted":
         line += "  (as expected)" if row["as_expected"] else f"  (EXPECTED {fixture.verdict})"
-    return printable(line)
+    content = [_CONTROL.sub("", _format_content(*each)) for each in row.get("content", {}).items()]
+    return "\n".join([printable(line), *(f"{text}\n" for text in content)])
+
+
+def _format_content(name: str, value: Any) -> str:
+    """A format as text: links and chunks one to a line, the chunks as JSON."""
+    if name == "links":
+        return "\n".join(value)
+    if name in ("chunks", "data"):
+        return "\n".join(
+            msgspec.json.encode(item).decode() for item in (value if name == "chunks" else [value])
+        )
+    return str(value)
 
 
 def _find_pages(path: Path) -> list[Path]:

@@ -4,8 +4,9 @@ import re
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 from cyclopts import Parameter
 
 from fetchline.errors import UsageError
@@ -16,6 +17,14 @@ Json = Annotated[bool, Parameter(name="--json", negative="", help="Print one JSO
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
 SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def parse_json_option(option: str, text: str | None) -> Any:
+    """The value of an option that takes JSON, or None if it is not given."""
+    try:
+        return msgspec.json.decode(text) if text else None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{option} is not JSON: {error}") from None
 
 
 def parse_since(text: str) -> float:
