@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fetchline.cli.lists.addresses import as_url
+from fetchline.cli.lists.options import ListOptions
 from fetchline.cli.lists.reading import parse_list, read_lists
 from fetchline.errors import UsageError
 
@@ -229,3 +230,62 @@ def test_any_text_gives_rows_that_can_be_sent_or_a_clear_error(text, name):
         assert name in str(error)
     else:
         assert all(row.encoded({}) for row in rows)
+
+
+TITLED = [{"url": A, "meta": {"title": "Café"}}, {"url": B, "meta": {"title": "Pot, large | Shop # 2"}}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{A} | Café\n\n{B} | Pot, large | Shop # 2\n",
+        f"Open tabs\n- a.test/1  |  Café\n- {B}| Pot, large | Shop # 2\n",
+        f"[Café]({A})\n[Pot, large | Shop # 2]({B})",
+        f'# Shops\n\n> Two.\n\n1. [Café](<{A}> "x"): ok\n## [Pot, large \\| Shop # 2]({B})\n[Up](README.md)',
+        f"![logo](https://a.test/a.png) See [Café]({A}) and [Pot, large | Shop # 2]({B}).\n# [Old]({A})",
+        f"* [ ] [Café]({A})\n{B} | Pot, large | Shop # 2\n",
+    ],
+)
+def test_titles_beside_addresses_go_to_meta(read, content):
+    assert read(content, "list.md") == TITLED
+
+
+@pytest.mark.parametrize(
+    ("content", "urls"),
+    [
+        (f"{A}?f=a|b\n{B}\n", [f"{A}?f=a|b", B]),
+        (f"{A} | {A}\n|\n{B} |\n", [A, B]),
+        (f'{A} ; Café\n{A} , Cup\n"{B}"|"Pot"\n', [A, A, B]),
+        (f'["A" [1]]({A}_(b))\n- {B}\nAlso {A}.', [f"{A}_(b)", B, A]),
+        (f"| Name | Link |\n|---|:--|\n| Café | [here]({A}) |\n| Pot | {B} |\n", [A, B]),
+    ],
+)
+def test_bars_and_brackets_do_not_damage_an_address(read, content, urls):
+    assert [request["url"] for request in read(content, "list.txt")] == urls
+
+
+def test_a_sitemap_is_a_list_and_an_index_names_its_sitemaps(read):
+    sitemap = (
+        f"<urlset><url><loc>{A}</loc><lastmod>2026-03-01</lastmod></url><url><loc>{B}</loc></url></urlset>"
+    )
+    requests = [{"url": A, "meta": {"lastmod": "2026-03-01T00:00:00+00:00"}}, {"url": B}]
+    assert read(sitemap, "s.xml") == read(gzip.compress(sitemap.encode()), "s.xml.gz") == requests
+    for content, message in {
+        f"<sitemapindex><sitemap><loc>{A}</loc></sitemap></sitemapindex>": f"is a sitemap index.*{A}",
+        sitemap[:-5]: "s.xml is not valid XML",
+        "<!doctype html><p>Not found": "not a sitemap or a feed",
+    }.items():
+        with pytest.raises(UsageError, match=message):
+            read(content, "s.xml")
+
+
+def test_expect_and_extract_can_be_set_for_a_whole_list():
+    options = ListOptions(expect='{"contains": ["a"]}', extract='{"main": "article"}')
+    assert options.defaults() == {"expect": {"contains": ["a"]}, "extract": {"main": "article"}}
+    for extract, message in {
+        "main": "is not JSON",
+        '{"mian": "a"}': "mian",
+        '{"main": "a["}': "no CSS",
+    }.items():
+        with pytest.raises(UsageError, match=message):
+            ListOptions(extract=extract).defaults()

@@ -12,6 +12,11 @@ _WITHOUT_SCHEME = re.compile(
 _INVISIBLE = " \t\n\u00a0\u200b\u200e\u200f\u2060\u202f\u3000"
 _WRAPPERS = ("<>", '""', "''", "“”", "‘’")
 _HYPERLINK = re.compile(r'(?i)=HYPERLINK\("([^"]+)"')
+MARKDOWN_LINK = re.compile(
+    r"""(?x) (?P<image> ! )? \[ (?P<text> (?: \\. | [^\[\]\\] | \[ [^\[\]]{0,300}+ \] ){0,1000}+ ) \]
+    \( \s*+ (?P<target> <[^<>]*+> | (?: \\. | [^\s()\\] | \( [^\s()]*+ \) )*+ )
+    (?: \s++ (?: "[^"]*+" | '[^']*+' ) )? \s*+ \)"""
+)
 
 _URL_COLUMN_NAMES = (
     "url",
@@ -31,12 +36,21 @@ BEST_NAME, KNOWN_NAME, LIKELY_NAME = 3, 2, 1
 
 
 def strip_paste_marks(text: str) -> str:
-    """Removes the spaces, quotes or HYPERLINK formula that pasting leaves around an address."""
+    """Removes what pasting leaves around an address: spaces, quotes, a formula or a Markdown link."""
     text = text.strip(_INVISIBLE)
     if len(text) > 1 and text[0] + text[-1] in _WRAPPERS:
         return text[1:-1].strip(_INVISIBLE)
+    if text.startswith("[") and (link := MARKDOWN_LINK.fullmatch(text)):
+        return link_target(link) or text
     formula = _HYPERLINK.match(text)
     return formula[1] if formula else text
+
+
+def link_target(link: re.Match[str]) -> str | None:
+    """The address of a `MARKDOWN_LINK`. None for an image, or for a relative link such as `README.md`."""
+    target = re.sub(r"\\([()_*])", r"\1", link["target"].strip("<>")).replace("&amp;", "&")
+    names_host = _WITHOUT_SCHEME.match(target) and ("/" in target or target.startswith("www."))
+    return target if not link["image"] and (_WITH_SCHEME.match(target) or names_host) else None
 
 
 def has_scheme(text: str) -> bool:

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from fetchline.cli.options import Flag
+from fetchline.cli.options import Flag, parse_json_option
 from fetchline.client.values import checked_request
 from fetchline.errors import UsageError
+from fetchline.pages import find_rules_error
 
 
 def _refuse_unknown_option(_: type, given: object) -> None:
@@ -27,7 +28,7 @@ Sources = Annotated[
         name="URL-OR-FILE",
         allow_leading_hyphen=True,
         validator=_refuse_unknown_option,
-        help="URLs, or lists of them: text, CSV, TSV or JSON Lines. With none, or -, standard input.",
+        help="URLs, or lists: text, CSV, JSON Lines, sitemaps or feeds. With none, or -, standard input.",
     ),
 ]
 
@@ -46,7 +47,11 @@ class ListOptions:
     provider: str | None = None
     """direct, or the name of a provider in the settings."""
     formats: Annotated[str | None, Parameter(name=("--formats", "--format"))] = None
-    """What to keep of each page, with commas: html, markdown, text, links and so on; none for facts only."""
+    """What to keep of each page, with commas: html, markdown, chunks, text and so on; none for facts only."""
+    expect: str | None = None
+    """Rules that each page must meet, as the JSON of a request's `expect`."""
+    extract: str | None = None
+    """What the Markdown and the chunks are made of, as the JSON of a request's `extract`."""
     render: Flag = False
     """Ask the provider for a browser."""
     track_changes: Flag = False
@@ -62,8 +67,12 @@ class ListOptions:
             "batch": self.batch,
             "provider": self.provider,
             "formats": formats,
+            "expect": parse_json_option("--expect", self.expect),
+            "extract": parse_json_option("--extract", self.extract),
             "render": self.render or None,
             "track_changes": self.track_changes or None,
         }
-        checked_request(fields)
+        request, _ = checked_request(fields)
+        if error := find_rules_error(request.expect, request.extract):
+            raise UsageError(error)
         return {name: value for name, value in fields.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Reads a command's URLs and files, decodes each list, works out its format, and parses plain text lists."""
+"""Reads a command's URLs and files, decodes each list, and works out its format."""
 
 import os
 import re
@@ -6,20 +6,16 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fetchline.cli.lists.addresses import (
-    KNOWN_NAME,
-    as_url,
-    has_scheme,
-    is_address,
-    name_rank,
-    strip_paste_marks,
-)
+from fetchline.cli.lists.addresses import as_url, has_scheme, is_address
+from fetchline.cli.lists.lines import is_titled_address, line_rows, starts_with_link
 from fetchline.cli.lists.objects import json_rows
 from fetchline.cli.lists.rows import ListRow
+from fetchline.cli.lists.sitemaps import sitemap_rows
 from fetchline.cli.lists.tables import find_delimiter, table_rows
 from fetchline.cli.screen import note
 from fetchline.errors import UsageError
 from fetchline.messages.urls import mask_password, parse_url
+from fetchline.pages.sitemaps import is_sitemap
 from fetchline.text_files import UNICODE, WINDOWS_1252, decode_text
 
 STDIN = "-"
@@ -36,11 +32,13 @@ _FILE_EXTENSIONS = (
     ".xlsx",
     ".md",
     ".gz",
+    ".xml",
+    ".rss",
+    ".atom",
 )
 _JSON_START = re.compile(r'\s*(?:(?:#|// ).*\n\s*)*(?:\{|\[\s*[{"\]])')
 _MARKDOWN_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
-_BULLET = re.compile(r"(?:[-*•]|\d{1,6}[.)])\s+")
-_COMMENT = re.compile(r"(?:^|\s)#(?:\s.*|$)|^#.*")
+_MARKUP_START = re.compile(r"\s*+<(?:\?xml|!doctype|html)\b", re.IGNORECASE)
 _MAX_PROBLEMS_SHOWN = 5
 
 # The first bytes of the formats that people mistake for a list, with what to do instead.
@@ -95,15 +93,27 @@ def _is_url_argument(source: str) -> bool:
 
 
 def parse_list(data: bytes, name: str, url_column: str | None) -> list[ListRow]:
-    """The rows of one list, whether it is JSON, a table or plain text. `name` is for messages."""
+    """The rows of one list, whether it is a sitemap, JSON, a table or plain text. `name` is for messages."""
+    if is_sitemap(data):
+        return sitemap_rows(data, name)
     text = _MARKDOWN_FENCE.sub("", _decode(data, name))
-    if _JSON_START.match(text) or name.lower().endswith((".jsonl", ".ndjson")):
-        return json_rows(text, name, url_column)
+    if _MARKUP_START.match(text):
+        raise UsageError(f"{name} is HTML or XML, but not a sitemap or a feed; save its URLs as plain text")
     lines = text.split("\n")
-    delimiter = find_delimiter(lines, named_as_table=name.lower().endswith(_TABLE_EXTENSIONS))
-    if delimiter:
+    is_json = _JSON_START.match(text) and not starts_with_link(text.lstrip().partition("\n")[0])
+    if is_json or name.lower().endswith((".jsonl", ".ndjson")):
+        return json_rows(text, name, url_column)
+    named_as_table = name.lower().endswith(_TABLE_EXTENSIONS)
+    delimiter = find_delimiter(lines, named_as_table=named_as_table)
+    if delimiter and (named_as_table or url_column or not _separates_titles(delimiter, lines)):
         return table_rows(lines, delimiter, name, url_column)
-    return _line_rows(lines, name)
+    return line_rows(lines, name)
+
+
+def _separates_titles(delimiter: str, lines: list[str]) -> bool:
+    """Whether what looks like a table with no header is addresses or links, each followed by free text."""
+    first = next((line for line in lines if delimiter in line and not line.startswith("#")), "")
+    return starts_with_link(first) or is_titled_address(first)
 
 
 def _decode(data: bytes, name: str) -> str:
@@ -128,36 +138,6 @@ def _decode(data: bytes, name: str) -> str:
     if decoded.encoding == WINDOWS_1252:
         note(f"{name} is not UTF-8, so it is read as Windows-1252")
     return text
-
-
-def _line_rows(lines: list[str], name: str) -> list[ListRow]:
-    """The rows of a plain text list. Titles and a header above the first address are skipped."""
-    entries = [
-        (number, entry)
-        for number, line in enumerate(lines, 1)
-        for entry in _entries_of(strip_paste_marks(_COMMENT.sub("", line.strip())))
-    ]
-    data_start = next((n for n, (_, entry) in enumerate(entries) if is_address(entry) or "://" in entry), 0)
-    headers = [n for n, (_, entry) in enumerate(entries[: data_start + 1]) if name_rank(entry) >= KNOWN_NAME]
-    preamble = entries[: headers[0] + 1 if headers else data_start]
-    for number, title in preamble[:-1] if headers else preamble:
-        note(f"{name}:{number}: skipped as a title: {title[:60]!r}")
-    header = preamble[-1][1] if headers else None
-    return [
-        ListRow(f"{name}:{number}", entry if entry.startswith("{") else {"url": as_url(entry)})
-        for number, entry in entries[len(preamble) :]
-        if entry != header
-    ]
-
-
-def _entries_of(line: str) -> list[str]:
-    """A line's entries: usually just the line, but several if it is addresses separated by spaces."""
-    if not line.strip(",; \t"):
-        return []
-    bullet = _BULLET.match(line)
-    words = [word.rstrip(",;") for word in line[bullet.end() if bullet else 0 :].split()]
-    several = len(words) > 1 and (all(map(has_scheme, words)) or not any("/" in word for word in words))
-    return words if (several or (bullet and len(words) == 1)) and all(map(is_address, words)) else [line]
 
 
 def _problem(row: ListRow) -> str | None:

@@ -28,6 +28,7 @@ _SAMPLE_ROWS = 200
 _TITLE_ROWS = 10
 # Excel's way to name the delimiter, on the first line.
 _SEP_DECLARATION = re.compile(r'(?i)"?sep=(.)"?\s*$')
+_MARKDOWN_RULE = re.compile(r"[-:]{3,}")
 # A sheet's "provider" or "priority" column usually means something else, so only these columns set request
 # fields by their plain names. The others need the prefix, as in "request.priority".
 _PLAIN_FIELDS = ("id", "tenant")
@@ -96,13 +97,18 @@ def table_rows(lines: list[str], delimiter: str, name: str, url_column: str | No
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[CsvRecord]:
-    """Parses the lines, and skips blank records, comments and the `sep=` line."""
+    """Parses the lines, and skips blank records, comments, the `sep=` line and a Markdown table's rule."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     line = 1
     for cells in reader:
         cells = [cell.strip() for cell in cells]
         is_comment = any(cells[:1]) and cells[0].startswith("#") and not any(cells[1:])
-        if any(cells) and not is_comment and not (line == 1 and _SEP_DECLARATION.match(lines[0])):
+        is_rule = delimiter == "|" and _MARKDOWN_RULE.fullmatch("".join(cells))
+        if (
+            any(cells)
+            and not (is_comment or is_rule)
+            and not (line == 1 and _SEP_DECLARATION.match(lines[0]))
+        ):
             yield CsvRecord(line, reader.line_num, cells)
         line = reader.line_num + 1
 
