@@ -153,6 +153,7 @@ def test_every_value_of_a_table_stays_in_its_column():
             "Side\nA\tB\n1\t2",
         ),
         ("<table><tr><td><b>A</b><td><b>B</b></table>", "|  |  |\n| --- | --- |\n| **A** | **B** |", "A\tB"),
+        ("<table><tr><td class=gutter><td><p>A<pre>b</pre></table>", "A\n\n```\nb\n```", "A\nb"),
         ("<table role=presentation><tr><td>1<td>2</table>", "1\n\n2", "1\n2"),
     ],
 )
@@ -191,6 +192,7 @@ GLYPH = "<mjx-mn><mjx-c class=mjx-c3{}></mjx-c></mjx-mn>"
             "~~£30~~ £24 *~~31~~* 25",
             "~~£30~~ £24 ~~31~~ 25",
         ),
+        ("<span class=strike-price-box>£30 now £24</span>", "£30 now £24", None),
         ("<s>dry</s> wet", "~~dry~~ wet", "dry wet"),
         ("<span>7</span><span>30</span> 4<svg></svg>12 <a>1</a><a>2</a>", "7 30 4 12 1 2", None),
         (

@@ -107,7 +107,10 @@ class BlockReader:
     def read(self, roots: list[LexborNode]) -> list[Block]:
         for root in roots:
             close = self._open_table(root) if root.tag in ("thead", "tbody", "tr") else self.end_paragraph
-            self._walk(root)
+            if root.tag == "code" and root.parent is not None and root.parent.tag == "pre":
+                self._read_code(root)
+            else:
+                self._walk(root)
             close()
         # The openers refer to the reader, and that cycle would keep the page's tree in memory.
         for openers in (self.by_tag, self.by_role, self.by_mark):

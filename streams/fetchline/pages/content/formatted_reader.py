@@ -42,6 +42,7 @@ class _FormattedReader(BlockReader):
     def __init__(self, base_url: str | None, extract: Extract) -> None:
         super().__init__()
         self._base_url = base_url
+        self._urls: dict[str, str | None] = {}
         self._keeps_links = extract.links != "text"
         self._keeps_images = extract.images is not False
         self.by_tag |= {
@@ -69,17 +70,22 @@ class _FormattedReader(BlockReader):
 
     def open_link(self, node: LexborNode) -> Close | None:
         href = (node.attrs.get("href") or "").strip()
-        if "#" in href and (self.read_reference(node) or short_text(node) in _BACKLINKS):
-            return None
-        if not self._keeps_links or ("#" in href and node.attrs.get("role") == "doc-backlink"):
+        keeps_url = self._keeps_links
+        if "#" in href and _may_be_footnote_link(node):
+            if self.read_reference(node) or short_text(node) in _BACKLINKS:
+                return None
+            keeps_url &= node.attrs.get("role") != "doc-backlink"
+        if not keeps_url:
             return nothing
         is_contact = href.startswith(("mailto:", "tel:")) and href.isprintable()
         url = href if is_contact else self._absolute(href)
         return self.open_style(Style("a", url), node) if url else nothing
 
     def _absolute(self, reference: str | None) -> str | None:
-        url = web_url(reference, self._base_url) if reference else None
-        return url if url and len(url) <= MAX_URL_CHARS else None
+        if reference and reference not in self._urls:
+            url = web_url(reference, self._base_url)
+            self._urls[reference] = url if url and len(url) <= MAX_URL_CHARS else None
+        return self._urls[reference] if reference else None
 
     def _open_container(self, node: LexborNode) -> Close:
         return self.open_scope(node.tag or "", _container)
@@ -128,6 +134,12 @@ class _FormattedReader(BlockReader):
     def _read_signature(self, node: LexborNode) -> None:
         remove(node.css(_SIGNATURE_LINKS))
         self.add_code(node, _one_line(node))
+
+
+def _may_be_footnote_link(link: LexborNode) -> bool:
+    """A quick test that rules out most of a manual's cross-references."""
+    first = link.first_child
+    return first is not None and first.tag != "code" and len(first.text_content or "") < 25
 
 
 def _one_line(node: LexborNode) -> str:

@@ -83,8 +83,8 @@ def _mark_code_table(table: LexborNode) -> None:
         return
     if gutter.css_first("table") or not LINE_NUMBERS.fullmatch(gutter.text()):
         return
-    inner = code.css_first("pre, table")
-    if "code" not in class_of(code) and not (inner and inner.tag == "pre"):
+    # A layout may also have a column named "gutter", beside an article that holds some code.
+    if code.css_first("table, p, h1, h2, h3") or not ("code" in class_of(code) or code.css_first("pre")):
         return
     is_named = is_gutter_class(class_of(gutter))
     has_title, has_more_rows = neighbour(gutter.parent, "prev"), neighbour(gutter.parent, "next")

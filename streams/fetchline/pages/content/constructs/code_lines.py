@@ -12,7 +12,7 @@ from fetchline.pages.document import normalize_name
 
 _CONTROL_CLASSES = frozenset({"CodeMirror-measure", "toolbar", "cm-announced"})
 _GUTTER_CLASS = re.compile(
-    r"gutter|line-?_?(?:num|no)|(?<![a-z])(?:ln|lnt|lnr|gl|nums|blob-num|select-none)(?![a-z])"
+    r"gutter|line[-_]?num|(?<![a-z])(?:line[-_]?nos?|linenodiv|ln|lnt|lnr|gl|nums|blob-num|select-none)(?![a-z])"
 )
 _GUTTER_STYLE = re.compile(r"user-select: ?none|padding-right")
 _LINE_CLASS = re.compile(r"(?:^|[ _-])(?:code)?line(?: |$)")

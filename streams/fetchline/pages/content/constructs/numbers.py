@@ -21,7 +21,8 @@ _IN_WORD_CLASS = re.compile(
     r"drop-?cap|first-?letter|highlight|textrun|^[cst]\d+(?: |$)|(?<![a-z])(?:digit|char|letter|hl)(?![a-z])"
 )
 _STRUCK_CLASS = re.compile(
-    r"(?<![a-z:])(?:line-through|strike(?:-?through|d|out)?|struck|crossed(?:-out)?|(?:old|was)[-_]*price"
+    r"(?<![a-z:])(?<!has-)(?<!no-)(?<!with-)"
+    r"(?:line-through|strike(?:-?through|d|out)?|struck|crossed(?:-out)?|(?:old|was)[-_]*price"
     r"|price[-_]+(?:old|was))(?![a-z])"
 )
 _SUP_CLASS = re.compile(r"(?:^| )(?:sup|super|superscript)(?: |$)")
@@ -37,6 +38,7 @@ _MAY_IMPLY_STYLE = (
     "[class*=sup], .subscript)"
 )
 _MAX_STYLED_CHARS = 60
+_MAX_SCRIPT_CHARS = 6
 _OWN_BOX = re.compile(r"display: ?(?:inline-)?(?:block|flex|grid|table)|margin|padding|float")
 _FORMATTING_TAGS = frozenset({"b", "strong", "i", "em", "u", "font", "mark", "code", "bdi", "nobr", "span"})
 _CURRENCY = r"(?:[$€£¥₹₽₺₩₪฿]|\b(?:USD|EUR|GBP|CHF|CAD|AUD|PLN|SEK|NOK|DKK|RON|kr|zł|Kč|lei|Rs)\b\.?)"
@@ -48,6 +50,7 @@ _NUMBER_AT_END = re.compile(r"\d[.,)%]?$")
 _EXPONENT_AT_START = re.compile(r"[-−–+(]?\w")
 _ONE_TERM = re.compile(r"[-−–+]?\w+(?:[.,]\d+)*|\(.*\)")
 _WORD = re.compile(r"[^\W\d]{4}")
+_NUMBER = re.compile(r"\d+(?:[.,\s]\d+)*")
 _DIGIT = re.compile(r"\d")
 
 
@@ -87,14 +90,20 @@ def _visual_twin(spoken: LexborNode, text: str) -> LexborNode | None:
 def implied_styles(root: LexborNode) -> Iterator[tuple[LexborNode, Style]]:
     """Yields the elements that a class or CSS makes a superscript, a subscript or a struck-out number."""
     for node in root.css(_MAY_IMPLY_STYLE):
-        attributes = node.attributes
-        css = attributes.get("style") or ""
-        style = next((style for pattern, style in _CSS_STYLES if pattern.search(css)), None)
-        style = DEL if "data-a-strike" in attributes else style or _style_from_class(class_of(node))
-        if style is None or names_cents(node):
+        css = node.attrs.get("style") or ""
+        stated = next((style for pattern, style in _CSS_STYLES if pattern.search(css)), None)
+        style = stated or _style_from_class(class_of(node))
+        if style is None and node.attrs.get("data-a-strike") == "true":
+            style = DEL
+        if style is None or names_cents(node) or not (text := short_text(node)):
             continue
-        text = short_text(node) or ""
-        if 0 < len(text) <= _MAX_STYLED_CHARS and (style != DEL or _DIGIT.search(text)):
+        if style != DEL:
+            fits = len(text) <= (_MAX_STYLED_CHARS if stated else _MAX_SCRIPT_CHARS)
+        else:
+            # A class may be on a box that holds the new price too, or name a column of strike prices.
+            numbers = len(_NUMBER.findall(text)) if len(text) <= _MAX_STYLED_CHARS else 0
+            fits = numbers > 0 if stated else numbers == 1 and node.tag not in ("td", "th")
+        if fits:
             yield node, style
 
 
