@@ -18,7 +18,7 @@ _SIGNS = frozenset("/⁄.,+-−")
 _CENTS_CLASS = re.compile(r"(?<![a-z])(?:cents?|pence|decimals?|fraction(?:al)?|minor)(?![a-z])")
 # Word processors export a run of text with a class such as "TextRun" or "c3".
 _IN_WORD_CLASS = re.compile(
-    r"drop-?cap|first-?letter|highlight|textrun|^[cst]\d+(?: |$)|(?<![a-z])(?:digit|char|letter|hl)(?![a-z])"
+    r"drop-?cap|first-?letter|highlight|textrun|^[cst]\d+(?: |$)|(?<![a-z])(?:digit|char|letter|hl|mord)(?![a-z])"
 )
 _STRUCK_CLASS = re.compile(
     r"(?<![a-z:])(?<!has-)(?<!no-)(?<!with-)"
@@ -209,7 +209,8 @@ def as_plain_text(style: Style, before: str, text: str, after: str) -> str:
     gap = " " if text[-1].isdigit() and _DIGIT.match(after.lstrip(".,")[:1] if after[1:] else after) else ""
     joins_number = ends_with_number(before) and _EXPONENT_AT_START.match(text) is not None
     if joins_number and not _DIGIT.search(text):
-        joins_number = style == SUP and before[-1].isdigit() and text.lower() not in _ORDINAL_SUFFIXES
+        is_variable = len(text) <= _MAX_SCRIPT_CHARS and text.lower() not in _ORDINAL_SUFFIXES
+        joins_number = style == SUP and before[-1].isdigit() and is_variable
     if not joins_number:
         return text + gap
     sign = "^" if style == SUP else "_"
