@@ -289,6 +289,12 @@ def test_links_and_images_can_be_left_out():
     assert convert(markup, "clean_html", links="text", images=False).startswith("<p>Weir</p>")
 
 
+def test_code_that_a_selector_takes_from_its_block_keeps_its_lines():
+    html = page(f"{prose(3)}<pre><code>{LINES}</code></pre>")
+    content = read(html, formats=("markdown",), extract=Extract(main="pre code")).content
+    assert content["markdown"] == f"```\n{LINES}\n```"
+
+
 def test_a_link_around_several_blocks_is_written_once():
     assert convert("<a href=/a><h2>Weir</h2><p>A dam</p></a>") == "## [Weir](https://shop.test/a)\n\nA dam"
 
@@ -296,7 +302,8 @@ def test_a_link_around_several_blocks_is_written_once():
 def test_a_signature_is_code():
     markup = (
         "<dl class='py function'><dt class='sig sig-object'><span>gauge.</span><b>read</b>(<em>*ids</em>,\n"
-        "<a href=/int>unit=1</a>)<a class=headerlink href=#read>¶</a></dt><dd><p>Reads it.</dd></dl>"
+        "<a href=/int>unit=1</a>)<span class=viewcode-link>[source]</span>"
+        "<a class=headerlink href=#read>¶</a></dt><dd><p>Reads it.</dd></dl>"
     )
     assert convert(markup) == "```python\ngauge.read(*ids, unit=1)\n```\n\nReads it."
 
@@ -310,7 +317,11 @@ def test_a_signature_is_code():
         ("<div class='alert alert-danger' role=alert>Deep.</div>", "Danger"),
         ("<div class='admonitionblock note'><table><tr><td class=icon><td>Deep.</table></div>", "Note"),
         ("<details class=warning><summary>At the weir</summary>Deep.</details>", "Warning: At the weir"),
-        ("<div role=note class=warning><b>Warning:</b> Deep.</div>", "Warning"),
+        (
+            "<aside class='starlight-aside starlight-aside--caution'><p>Caution<div>Deep.</div></aside>",
+            "Caution",
+        ),
+        ("<aside role=note class=warning><b>Warning:</b> Deep.</aside>", "Warning"),
     ],
 )
 def test_admonitions_have_one_form(markup, title):
@@ -321,7 +332,7 @@ def test_admonitions_have_one_form(markup, title):
 
 
 def test_a_footnote_keeps_its_mark_and_loses_its_link_back():
-    markup = "<div class=footnote><span class=label>[2]</span><p>At noon. <a href=#r2>↩</a></p></div>"
+    markup = "<aside class=footnote><span class=label>[2]</span><p>At noon. <a href=#r2>↩</a></p></aside>"
     assert convert(markup) == "[2] At noon."
     assert convert("<p><a href=#r2><sup>[2] </sup></a>At noon.") == "[2] At noon."
 

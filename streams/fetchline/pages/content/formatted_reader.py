@@ -132,8 +132,10 @@ class _FormattedReader(BlockReader):
         self.add(Paragraph([Run(delimited(node.attrs.get(VALUE) or "", is_display=True), (MATH,))]))
 
     def _read_signature(self, node: LexborNode) -> None:
-        remove(node.css(_SIGNATURE_LINKS))
-        self.add_code(node, _one_line(node))
+        # The tree must not change, or an article's `body` would depend on the formats that were asked for.
+        copy = node.clone()
+        remove(descendants(copy, _SIGNATURE_LINKS))
+        self.add_code(node, _one_line(copy))
 
 
 def _may_be_footnote_link(link: LexborNode) -> bool:

@@ -16,9 +16,10 @@ _SCREEN_READER_ONLY = (
 )
 _SIGNS = frozenset("/⁄.,+-−")
 _CENTS_CLASS = re.compile(r"(?<![a-z])(?:cents?|pence|decimals?|fraction(?:al)?|minor)(?![a-z])")
-# Word processors export a run of text with a class such as "TextRun" or "c3".
+# Word processors export a run of text with a class such as "TextRun" or "c3". KaTeX uses "mord".
 _IN_WORD_CLASS = re.compile(
-    r"drop-?cap|first-?letter|highlight|textrun|^[cst]\d+(?: |$)|(?<![a-z])(?:digit|char|letter|hl|mord)(?![a-z])"
+    r"drop-?cap|first-?letter|highlight|textrun|^[cst]\d+(?: |$)"
+    r"|(?<![a-z])(?:digit|char|letter|hl|mord)(?![a-z])"
 )
 _STRUCK_CLASS = re.compile(
     r"(?<![a-z:])(?<!has-)(?<!no-)(?<!with-)"
