@@ -14,7 +14,10 @@ BUDGET_S = 10
 async def source(client: fetchline.Client, url: str) -> str | None:
     """The page as Markdown. A consent wall or a challenge is rejected, so it never reaches the prompt."""
     try:
-        outcome = await client.fetch(url, formats=["markdown"], priority=10, timeout_s=BUDGET_S)
+        # A source may track changes, and an unchanged page would then come without its content.
+        outcome = await client.fetch(
+            url, formats=["markdown"], track_changes=False, priority=10, timeout_s=BUDGET_S
+        )
     except fetchline.FetchTimeout:
         print(f"left out {url}: no answer in time", file=sys.stderr)
         return None

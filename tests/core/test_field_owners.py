@@ -12,7 +12,19 @@ from fetchline.core.state.job_rows import Job
 
 SOURCE = Path(fetchline.__file__).parent
 # Other types share some of a job's field names. Any variable that is not listed here is taken for a job.
-NOT_JOBS = {"self", "outcome", "breaker", "ending", "cancel", "status"}
+NOT_JOBS = {
+    "self",
+    "outcome",
+    "breaker",
+    "ending",
+    "cancel",
+    "status",
+    "crawl",
+    "watch",
+    "page",
+    "row",
+    "request",
+}
 
 
 def declared_owners():

@@ -9,11 +9,11 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+from fetchline.messages.identity import canonical_url, web_url
 from fetchline.messages.request import Expect
 from fetchline.pages import find_rules_error
 from fetchline.pages.body import read_body
 from fetchline.pages.fields.prices import amount_in
-from fetchline.pages.identity import canonical_url, web_url
 from fetchline.pages.verdict.fast_check import fast_check
 from tests.support.pages import ENCODINGS, SENTENCE, URL, read
 

@@ -116,6 +116,7 @@ def _traits(rng, name):
     return ProviderTraits(
         replays_keys=name == "keyed",
         resubmit_unknown=name == "plain" and rng.random() < 0.25,
+        has_site_jobs=True,
         can_cancel=rng.random() < 0.7,
         submits_per_min=rng.choice((0, 0, 120)),
         polls_per_min=rng.choice((0, 0, 180)),

@@ -32,7 +32,7 @@ from tests.support.forking import ForkedPython
 from tests.support.kafka import ensure_topics
 
 PATIENCE_S = 90
-PUBLIC_TOPICS = ("accepted", "rejected", "events", "breakers", "polls")
+PUBLIC_TOPICS = ("accepted", "rejected", "events", "breakers", "polls", "pages")
 
 
 def until(condition, timeout_s=PATIENCE_S, what="the condition", every_s=0.02):

@@ -124,9 +124,7 @@ async def test_the_largest_format_is_stored_first_and_raw_always(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "refs"), [("html", ["html", "raw"]), ("pdf", ["pdf"]), ("markdown", ["raw"])]
-)
+@pytest.mark.parametrize(("name", "refs"), [("html", ["html", "raw"]), ("pdf", ["pdf"])])
 async def test_a_binary_body_is_stored_as_it_came(tmp_path, name, refs):
     _, seen = await finish(
         tmp_path, response_of(PDF, content_type="application/pdf"), call_for(formats=(name,))

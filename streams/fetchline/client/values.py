@@ -8,7 +8,16 @@ import msgspec
 
 from fetchline.errors import UsageError
 from fetchline.messages import outcome as wire
-from fetchline.messages.request import MAX_REQUEST_BYTES, Crawl, Expect, Extract, Format, Request, job_id_of
+from fetchline.messages.request import (
+    MAX_REQUEST_BYTES,
+    Compare,
+    Crawl,
+    Expect,
+    Extract,
+    Format,
+    Request,
+    job_id_of,
+)
 from fetchline.messages.validation_errors import explain
 from fetchline.settings import Settings
 from fetchline.store import read_ref
@@ -29,6 +38,7 @@ class RequestFields(TypedDict, total=False):
     expect: Expect | Mapping[str, Any] | None
     extract: Extract | Mapping[str, Any] | None
     track_changes: bool | None
+    compare: Compare | None
     priority: int | None
     not_before: datetime | str | None
     deadline: datetime | str | None

@@ -1,7 +1,7 @@
 """The calls that the core asks the worker to make, and the results that it gets back."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -20,11 +20,28 @@ class CallKind(StrEnum):
     CANCEL = "cancel"
 
 
+CrawlRole = Literal["seed", "page", "sitemap"]
+"""What a crawl's child fetches. A seed may turn out to be either of the others."""
+
+
 class Validators(Struct, frozen=True, omit_defaults=True):
     """The values that a conditional request sends back to the site."""
 
     etag: str | None = None
     last_modified: str | None = None
+
+
+class FoundLinks(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The canonical URLs that a crawl may follow from one page or sitemap."""
+
+    urls: list[str] = []
+    lastmods: dict[str, float] = {}
+    sitemaps: list[str] = []
+    nofollow: int = 0
+    """How many more links the page has, which it asks crawlers not to follow."""
+    is_sitemap: bool = False
+    is_partial: bool = False
+    """The URLs were too many, and have been sent ahead in batches."""
 
 
 class Call(Struct, kw_only=True, gc=False):
@@ -40,6 +57,7 @@ class Call(Struct, kw_only=True, gc=False):
     """The domain of `url`. Its policy gives the headers, the user agent and the socket timeouts."""
     formats: tuple[Format, ...] = ("html",)
     track_changes: bool = False
+    crawl_role: CrawlRole | None = None
     timeout_s: float = 30
     """What is left of the attempt's time. The fetcher ends the call by then."""
     attempt: int = 1
@@ -94,6 +112,9 @@ class Accepted(Struct, kw_only=True, gc=False):
 
     page: Page
     validators: Validators | None = None
+    format_digests: dict[str, str] = {}
+    """A digest of each format, if the job tracks changes."""
+    found: FoundLinks | None = None
     size: int = 0
     """About how many bytes the page takes in a record."""
     provider_job_id: str | None = None
@@ -113,6 +134,8 @@ class Failed(Struct, gc=False):
     """Only the request's own `expect` refused the page, so the site is not to blame."""
     provider_job_id: str | None = None
     cost: float | None = None
+    found: FoundLinks | None = None
+    """A crawl goes on from a real page that only an `expect` refused, such as a list among products."""
 
 
 class Redirected(Struct, gc=False):
@@ -124,6 +147,7 @@ class Redirected(Struct, gc=False):
     took_s: float = 0
     retry_after_s: float | None = None
     """How long the site asked us to wait before the next hop."""
+    is_permanent: bool = False
 
 
 class RobotsRead(Struct, gc=False):
@@ -133,6 +157,7 @@ class RobotsRead(Struct, gc=False):
     """The part of robots.txt that applies to us, at most 500 KiB as JSON. Empty allows everything."""
     is_doubtful: bool = False
     """The file was refused, perhaps by our own proxy, so it is soon asked for again."""
+    sitemaps: tuple[str, ...] = ()
 
 
 class Running(Struct, gc=False):
@@ -185,6 +210,7 @@ class ProviderTraits(Struct, frozen=True, kw_only=True):
     resubmit_unknown: bool = False
     """The operator accepts that repeating a submit whose fate is unknown may be charged twice."""
     can_cancel: bool = False
+    has_site_jobs: bool = False
     # For the three limits below, 0 is no limit.
     submits_per_min: float = 0
     polls_per_min: float = 0

@@ -6,6 +6,7 @@ A cancel of a source keeps to the domains that the source had when the cancel wa
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 
 from fetchline.core.context import Context
 from fetchline.core.domains import scopes
@@ -78,8 +79,11 @@ class Cancels:
         return next(self.all_covering(job), None) if self._groups else None
 
     def all_covering(self, job: Job) -> Iterator[StoredCommand]:
-        values = (job.id, job.request.tenant, job.request.batch, job.provider, job.domain)
-        for mask in self._masks:
+        """The cancels that cover the job. One that names a crawl's id also covers its children."""
+        others = (job.request.tenant, job.request.batch, job.provider, job.domain)
+        ids = (job.id, job.parent.id) if job.parent else (job.id,)
+        for mask, job_id in product(self._masks, ids):
+            values = (job_id, *others)
             selectors = tuple(
                 [value if is_used else None for value, is_used in zip(values, mask, strict=True)]
             )

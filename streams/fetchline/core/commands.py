@@ -16,6 +16,7 @@ from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.job_rows import Job
 from fetchline.core.state.positions import requests_topic_hash
 from fetchline.core.step import Received
+from fetchline.core.watches import removals
 from fetchline.messages.command import Command
 from fetchline.messages.events import EventType
 from fetchline.messages.outcome import Origin
@@ -41,6 +42,10 @@ def unknown_name(command: Command, settings: Settings) -> str | None:
 
 def checked_command(command: Command, settings: Settings) -> Command:
     """Validates a command, and returns it with its selectors normalised. Raises Refusal."""
+    if command.watch is not None:
+        if command != Command("resume", command.by, command.note, watch=command.watch):
+            raise Refusal(Code.INVALID, "only a resume selects by `watch`, and then by nothing else")
+        return command
     job_selectors = (command.tenant, command.batch, command.id)
     if command.type != "cancel" and (
         job_selectors != (None, None, None) or command.before_offsets is not None
@@ -102,6 +107,10 @@ class Commands:
             sent_at=sent_at,
             requests_topic_hash=requests_topic_hash(progress) if sent_at > progress.replaced_at else None,
         )
+        if command.watch:
+            stored.count = removals.release(context, command.watch)
+            self._confirm(stored, by_every_partition=True)
+            return
         if command.type == "cancel":
             context.cancels.register(stored)
         elif command.type == "resume":
@@ -219,6 +228,7 @@ class Commands:
             tenant=command.tenant,
             batch=command.batch,
             id=command.id,
+            watch=command.watch,
             by=command.by,
             note=command.note,
             detail=detail,

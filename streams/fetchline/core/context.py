@@ -1,5 +1,6 @@
 """What the parts of the core share: one `Shared` for each worker, and one `Context` for each partition."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ from fetchline.core.calls import ProviderTraits
 from fetchline.core.domains import robots
 from fetchline.core.jobs.slots import Slots
 from fetchline.core.providers.accounts import Account
-from fetchline.core.state.handoffs import JobMessage
+from fetchline.core.state.handoffs import JobMessage, Report
 from fetchline.core.state.job_rows import Job
 from fetchline.core.state.partitioning import partition_of
 from fetchline.core.state.queues import digest
@@ -30,7 +31,7 @@ KAFKA_RECORD_LIMIT = 1_048_588
 _READ_AT_EACH_USE = frozenset(
     {"provider", "allow_providers", "formats", "track_changes", "expect", "extract", "skip_checks"}
     | {"keep_raw", "user_agent", "headers", "headers_env", "max_body_bytes", "max_redirects"}
-    | {"owner", "domains", "site_max_in_flight"}
+    | {"owner", "domains", "site_max_in_flight", "compare", "max_gone_ratio"}
     | {"connect_timeout_s", "read_timeout_s", "attempt_timeout_s", "max_attempts", "retry_statuses"}
 )
 
@@ -60,6 +61,8 @@ class Shared:
     check_request: RequestCheck = lambda provider, request, formats: None
     record_limits: dict[str, int] = field(default_factory=dict)
     """The largest record batch that each topic takes."""
+    has_watches: bool = True
+    """Whether the deployment has the topics and the ACLs that watches need."""
 
     def __post_init__(self) -> None:
         self.slots = Slots(self.settings.worker.concurrency)
@@ -105,6 +108,8 @@ class Context:
         self.rng = rng
         self.now = 0.0
         self.batch = Batch()
+        self.reports: deque[Report] = deque()
+        """Those that this step has yet to apply."""
         self.robots_cost = 0
         """The work that this step has spent on matching URLs against robots.txt."""
         self._last_turn = 0.0

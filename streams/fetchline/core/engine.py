@@ -9,6 +9,7 @@ from fetchline.core import reconciler
 from fetchline.core.calls import Answered
 from fetchline.core.commands import Commands
 from fetchline.core.context import Shared
+from fetchline.core.crawls.crawler import Crawler
 from fetchline.core.domains import egress
 from fetchline.core.jobs import lifecycle, results
 from fetchline.core.jobs.context import JobContext
@@ -20,6 +21,7 @@ from fetchline.core.jobs.scheduler import Scheduler
 from fetchline.core.jobs.states import State
 from fetchline.core.jobs.timers import Timers
 from fetchline.core.providers.accounts import AccountReply
+from fetchline.core.reporting import take_reports
 from fetchline.core.state import positions, queues
 from fetchline.core.state.command_rows import StoredCommand
 from fetchline.core.state.domain_rows import Domain
@@ -28,6 +30,8 @@ from fetchline.core.state.index import Disk
 from fetchline.core.state.job_rows import Job, JobKey
 from fetchline.core.state.table import all_rows
 from fetchline.core.step import Batch, Finished, Gap, Input, Position, Received, TopicSeen
+from fetchline.core.watches import definitions
+from fetchline.core.watches import timers as watch_timers
 from fetchline.messages.events import AlertKind, Event
 from fetchline.messages.reasons import Code
 
@@ -63,6 +67,7 @@ class Engine:
         jobs = (context.table.require(Job, queues.name_of(item)) for item in set_aside)
         self._scheduler = Scheduler(context, jobs)
         self._commands = Commands(context, all_rows(disk, StoredCommand))
+        self._crawler = Crawler(context)
         self._lost_leases = self._stored_leases(disk)
         self.backlog = Backlog({}, None)
         self.wake_at = 0.0
@@ -125,6 +130,8 @@ class Engine:
         self._admission.end_faulty_jobs()
         yield from reconciler.continue_sweep(context)
         yield from self._commands.continue_sweeps()
+        if context.shared.has_watches:
+            yield from watch_timers.fire(context)
         yield from self._recover_lost_leases()
         for item in inputs:
             self._receive(item)
@@ -145,6 +152,9 @@ class Engine:
                     self._poll_events.on_event(job)
             yield
         yield from self._timers.fire()
+        yield from take_reports(context, self._crawler)
+        yield from self._crawler.take_turns()
+        yield from take_reports(context, self._crawler)
         yield from context.domains.save_each_touched()
 
     def end_step(self, starting: Starting, *, must_commit: bool) -> Batch:
@@ -155,6 +165,8 @@ class Engine:
         """
         self._start_calls(starting)
         self._timers.end_breaker_waits()
+        for _ in take_reports(self._context, self._crawler):
+            pass
         return self._close_step(must_commit)
 
     def committed(self) -> None:
@@ -195,6 +207,8 @@ class Engine:
                     self._admission.receive(decode_job_message(item.value))
                 elif topic == names.requests:
                     route(context, item)
+                elif topic == names.watches:
+                    definitions.receive(context, item)
                 else:
                     self._commands.receive(item)
                 positions.advance(context, topic, partition, offset + 1)
@@ -234,7 +248,10 @@ class Engine:
         self._publish_account_alerts()
         egress.publish_alert(context)
         sweeping = self._commands.is_sweeping or self.progress.sweep is not None
-        self.wake_at = context.now if sweeping else min(self.wake_at, self._timers.next_at())
+        has_work = sweeping or context.index.first(queues.CRAWLS) is not None
+        self.wake_at = context.now if has_work else min(self.wake_at, self._timers.next_at())
+        if context.shared.has_watches:
+            self.wake_at = min(self.wake_at, watch_timers.next_at(context))
         oldest = context.index.first(queues.AGE)
         oldest_at = queues.time_of(oldest) if oldest else None
         held = sum(map(Counter, self.progress.held_jobs.values()), Counter[State]())

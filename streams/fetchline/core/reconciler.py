@@ -44,7 +44,7 @@ def continue_sweep(context: JobContext) -> Iterator[None]:
 
 def update_job(context: JobContext, job: Job) -> None:
     """Updates a stored job, if a sweep is under way. It may hold or release the job, but never ends it."""
-    if context.table.progress.sweep is None:
+    if context.table.progress.sweep is None or job.state is State.CRAWLING:
         return
     routing.apply_default_deadline(job, context.policy_of(job))
     if job.call is None and not job.hold and context.lacks_provider(job):

@@ -1,5 +1,6 @@
 """What goes into one step of a partition, and what comes out."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from fetchline.messages.records import Headers, Record
 
 
 class Received(NamedTuple):
-    """A record of the requests, control or jobs topic."""
+    """A record of the requests, control, watches or jobs topic."""
 
     topic: str
     partition: int
@@ -21,6 +22,7 @@ class Received(NamedTuple):
     sent_at: float | None
     value: bytes | None
     headers: Headers = ()
+    key: bytes | None = None
 
 
 class Position(NamedTuple):
@@ -90,6 +92,9 @@ class Batch:
     # The same outcomes and events as in `records`, for metrics and logs.
     outcomes: list[Outcome] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    page_changes: Counter[str] = field(default_factory=Counter)
+    """How many records of the pages topic say `new`, `changed` or `gone`."""
+    rounds_ended: int = 0
 
     def recalls(self, call: Call) -> bool:
         """Whether a call of an earlier batch must be given back, if it has not started."""

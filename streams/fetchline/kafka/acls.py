@@ -50,13 +50,13 @@ def acls_by_role(settings: Settings) -> dict[Role, list[Acl]]:
         ],
         # `run` reads the requests to resume, and looks at the group to tell whether a worker is running.
         "client": [
-            *on_topics(names.requests, may=("Read", "Write")),
-            *on_topics(names.accepted, names.rejected, names.events, may=("Read",)),
+            *on_topics(names.requests, names.watches, may=("Read", "Write")),
+            *on_topics(names.accepted, names.rejected, names.events, names.pages, may=("Read",)),
             Acl("group", names.workers_group, "literal", ("Describe",)),
         ],
         "operator": [
             Acl("topic", everything, "prefixed", ("Read", "DescribeConfigs", "Create")),
-            *on_topics(names.requests, names.control, names.layout, may=("Write",)),
+            *on_topics(names.requests, names.control, names.watches, names.layout, may=("Write",)),
             Acl("group", everything, "prefixed", ("Describe",)),
         ],
     }
@@ -71,23 +71,21 @@ async def check_worker_access(cluster: Cluster, settings: Settings) -> None:
         )
 
 
+async def missing_watch_access(cluster: Cluster, settings: Settings) -> list[str]:
+    """The ACLs that a worker lacks for watches. It writes their rounds to the requests topic."""
+    names = settings.names
+    topics = [names.requests, names.watches, names.pages]
+    missing = await _missing_on_topics(cluster, settings, topics, written={names.requests, names.pages})
+    return [f"Kafka does not allow this user {operation}" for operation in missing]
+
+
 async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
-    names, acls = settings.names, acls_by_role(settings)["worker"]
-    missing = []
+    names = settings.names
+    topics = [spec.name for spec in topic_specs(settings, optional=False)]
+    # A running worker writes no other topic, so ACLs that are stricter than ours may omit the rest.
+    written = set(topics) - {names.requests, names.control, names.layout}
+    missing = await _missing_on_topics(cluster, settings, topics, written)
     with kafka_errors("check its ACLs"):
-        topics = [spec.name for spec in topic_specs(settings)]
-        reply = await cluster.send(metadata_request(topics, with_operations=True))
-        for _, topic, *_, allowed, _ in sorted(reply.topics, key=lambda entry: entry[1]):
-            if not allowed >> _BITS["Describe"] & 1:  # this broker does not report authorised operations
-                continue
-            needed = {operation for acl in acls if acl.covers(topic) for operation in acl.operations}
-            if not _is_written(names.role(topic)):
-                needed.discard("Write")
-            missing += [
-                f"{operation} on the topic {topic}"
-                for operation, bit in _BITS.items()
-                if operation in needed and not allowed >> bit & 1
-            ]
         for group in (names.workers_group, names.intake_group):
             # A broker checks the ACL before it finds that there is no such member, so this tests only that.
             reply = await cluster.send(HeartbeatRequest(group, -1, "access-check"))
@@ -96,6 +94,21 @@ async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
     return missing
 
 
-def _is_written(role: str) -> bool:
-    """Whether a running worker writes the topic. ACLs that are stricter than ours may omit the rest."""
-    return role not in ("requests", "control", "layout")
+async def _missing_on_topics(
+    cluster: Cluster, settings: Settings, topics: list[str], written: set[str]
+) -> list[str]:
+    acls, missing = acls_by_role(settings)["worker"], []
+    with kafka_errors("check its ACLs"):
+        reply = await cluster.send(metadata_request(topics, with_operations=True))
+    for _, topic, *_, allowed, _ in sorted(reply.topics, key=lambda entry: entry[1]):
+        if not allowed >> _BITS["Describe"] & 1:  # this broker does not report authorised operations
+            continue
+        needed = {operation for acl in acls if acl.covers(topic) for operation in acl.operations}
+        if topic not in written:
+            needed.discard("Write")
+        missing += [
+            f"{operation} on the topic {topic}"
+            for operation, bit in _BITS.items()
+            if operation in needed and not allowed >> bit & 1
+        ]
+    return missing

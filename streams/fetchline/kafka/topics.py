@@ -41,13 +41,16 @@ class TopicSpec(NamedTuple):
     """Configs that it is created with, and that an operator may change."""
     smallest_limit: int = 0
     """The lowest max.message.bytes that the workers accept."""
+    is_optional: bool = False
+    """Only watches need it, so a worker starts without it, and runs none."""
 
     @property
     def config(self) -> dict[str, str]:
         return self.required | self.advised
 
 
-def topic_specs(settings: Settings) -> list[TopicSpec]:
+def topic_specs(settings: Settings, *, optional: bool | None = None) -> list[TopicSpec]:
+    """The deployment's topics. `optional` chooses only the optional ones, or only the others."""
     names, count = settings.names, settings.kafka.partitions
     plain, compacted = {"cleanup.policy": "delete"}, {"cleanup.policy": "compact"}
     never_expiring = plain | {"retention.ms": "-1", "retention.bytes": "-1"}
@@ -55,6 +58,8 @@ def topic_specs(settings: Settings) -> list[TopicSpec]:
     small_segments = {"segment.bytes": str(32 * 2**20), "segment.ms": str(_HOUR_MS)}
     internal = small_segments | {"max.message.bytes": str(2 * 2**20)}
     changelog = internal | {"min.cleanable.dirty.ratio": "0.3", "delete.retention.ms": str(_HOUR_MS)}
+    # A reader that is away for longer than this can miss that a watch was stopped, or that a page is gone.
+    lasting_tombstones = {"delete.retention.ms": str(30 * 24 * _HOUR_MS)}
     short_lived = plain | small_segments | {"retention.ms": str(_HOUR_MS)}
     specs = [
         TopicSpec(names.requests, count, False, plain, {}),
@@ -63,6 +68,9 @@ def topic_specs(settings: Settings) -> list[TopicSpec]:
         TopicSpec(names.rejected, count, False, {}, plain, SMALLEST_OUTCOME_LIMIT),
         TopicSpec(names.events, count, False, plain, {}, 2 * SMALLEST_OUTCOME_LIMIT),
         TopicSpec(names.breakers, 1, False, compacted, small_segments, 2 * SMALLEST_OUTCOME_LIMIT),
+        # One partition keeps each watch's records in order, whichever client's partitioner wrote them.
+        TopicSpec(names.watches, 1, True, compacted, lasting_tombstones, is_optional=True),
+        TopicSpec(names.pages, count, False, compacted, lasting_tombstones, SMALLEST_OUTCOME_LIMIT, True),
         TopicSpec(names.polls, count, True, {}, short_lived),
         TopicSpec(names.jobs, count, True, never_expiring, internal, SMALLEST_INTERNAL_LIMIT),
         TopicSpec(names.state, count, True, compacted, changelog, SMALLEST_INTERNAL_LIMIT),
@@ -70,7 +78,11 @@ def topic_specs(settings: Settings) -> list[TopicSpec]:
     ]
     # Kafka's default lets a lone replica confirm a write, which is then lost with its disk.
     durable = {"min.insync.replicas": "2"} if (settings.kafka.replication_factor or 0) >= 3 else {}
-    return [spec._replace(advised=spec.advised | durable) for spec in specs]
+    return [
+        spec._replace(advised=spec.advised | durable)
+        for spec in specs
+        if optional in (None, spec.is_optional)
+    ]
 
 
 async def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
@@ -91,7 +103,7 @@ async def create_missing_topics(cluster: Cluster, settings: Settings) -> list[st
 
 async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Layout:
     """One attempt. After a change it raises RetriableError, so that the next attempt checks the result."""
-    names, specs = settings.names, topic_specs(settings)
+    names, specs = settings.names, topic_specs(settings, optional=False)
     found = await cluster.describe(*(spec.name for spec in specs))
     layout = (await read_layout(cluster, names))[0] if names.layout in found else None
     if layout:
@@ -101,29 +113,51 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
     if missing and create:
         await create_topics(cluster, missing, settings.kafka.replication_factor)
         raise RetriableError(f"{missing[0].name} was created, but has not appeared")
-    if problems := await topic_problems(cluster, settings):
+    if problems := await topic_problems(cluster, specs):
         more = (
             f" (and {len(problems) - 1} more; `fetchline topics --check` lists them)" if problems[1:] else ""
         )
         raise MisconfiguredTopics(problems[0] + more)
+    if create:
+        await _create_optional_topics(cluster, settings)
     if layout is None:
         await propose_layout(cluster, names)
         raise RetriableError(f"the record written to {names.layout} has not appeared")
     return layout
 
 
+async def _create_optional_topics(cluster: Cluster, settings: Settings) -> None:
+    """A user who may not create them goes on without. `why_no_watches` then says what is missing."""
+    specs = topic_specs(settings, optional=True)
+    with contextlib.suppress(FetchlineError):
+        found = await cluster.describe(*(spec.name for spec in specs))
+        if missing := [spec for spec in specs if spec.name not in found]:
+            await create_topics(cluster, missing, settings.kafka.replication_factor)
+            raise RetriableError(f"{missing[0].name} was created, but has not appeared")
+
+
+async def why_no_watches(cluster: Cluster, settings: Settings) -> list[str]:
+    """Each way in which the topics for watches are missing, wrongly set or closed to this user."""
+    try:
+        return await topic_problems(cluster, topic_specs(settings, optional=True))
+    except FetchlineError as error:
+        return [str(error)]
+
+
 async def deployment_problems(cluster: Cluster, settings: Settings) -> list[str]:
-    """Everything that would stop a worker with these settings from starting, or from reading requests."""
+    """Everything that would stop a worker with these settings from starting, or from doing all its work."""
 
     async def find_problems() -> list[str]:
-        return await _layout_problems(cluster, settings) + await topic_problems(cluster, settings)
+        problems = await _layout_problems(cluster, settings)
+        problems += await topic_problems(cluster, topic_specs(settings, optional=False))
+        return problems + [f"{why}, so watches are off" for why in await why_no_watches(cluster, settings)]
 
     return await retry(cluster, find_problems, SETTLE_S)
 
 
 async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
     names = settings.names
-    found = await cluster.describe(*(spec.name for spec in topic_specs(settings)))
+    found = await cluster.describe(*(spec.name for spec in topic_specs(settings, optional=False)))
     layout, adopted = await read_layout(cluster, names) if names.layout in found else (None, {})
     if layout is None:
         return []
@@ -145,9 +179,8 @@ async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
     return problems
 
 
-async def topic_problems(cluster: Cluster, settings: Settings) -> list[str]:
+async def topic_problems(cluster: Cluster, specs: list[TopicSpec]) -> list[str]:
     """Each way in which the topics' settings differ from what the workers need."""
-    specs = topic_specs(settings)
     found = await cluster.describe(*(spec.name for spec in specs))
     configs = await read_configs(cluster, list(found))
     problems = []

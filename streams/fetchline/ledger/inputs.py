@@ -98,7 +98,7 @@ class InputReader:
             await self._skip_gap()
             return
         self.fetched += [
-            Received(topic, partition, m.offset, m.sent_at, m.value, m.headers) for m in messages
+            Received(topic, partition, m.offset, m.sent_at, m.value, m.headers, m.key) for m in messages
         ]
         if self.offset > (messages[-1].offset + 1 if messages else offset):
             self.fetched.append(Position(topic, partition, self.offset))
@@ -122,7 +122,7 @@ class InputReader:
 
 @dataclass
 class LedgerInputs:
-    """One ledger's inputs: its partition of the jobs topic, its share of the requests, and commands."""
+    """One ledger's inputs: its partition of jobs, its share of the requests, and all commands and watches."""
 
     log: Log
     names: Names
@@ -165,12 +165,13 @@ class LedgerInputs:
         self._seen = topics
         names, ledgers = self.names, topics[self.names.jobs].partitions
         inputs: list[Input] = []
-        for name in (names.control, names.jobs, names.requests):
-            topic = topics[name]
+        for name in (names.control, names.watches, names.jobs, names.requests):
+            if (topic := topics.get(name)) is None:
+                continue
             inputs.append(TopicSeen(name, topic.id, topic.adopted, topic.recreated))
             positions = topic.starts | positions_in(self.progress, names.role(name), topic.id)
             share = topic.share_of(self.partition, ledgers)
-            for number in range(topic.partitions) if name == names.control else share:
+            for number in range(topic.partitions) if name in (names.control, names.watches) else share:
                 reader, offset = self.log.reader(name, number), positions.get(number, 0)
                 self._readers.append(InputReader(reader, name, number, offset, self.wake, self.faults))
         return inputs

@@ -14,7 +14,7 @@ from fetchline.messages.topics import Names
 class KafkaLog:
     """Implements `Log`, and keeps track of the input topics and of each topic's size limit."""
 
-    def __init__(self, cluster: Cluster, names: Names, layout: Layout) -> None:
+    def __init__(self, cluster: Cluster, names: Names, layout: Layout, *, has_watches: bool = False) -> None:
         self.cluster, self.names, self.layout = cluster, names, layout
         self.identity = f"{layout.id}/{layout.topic_ids['state']}"
         self.inputs: dict[str, InputTopic] = {}
@@ -33,7 +33,9 @@ class KafkaLog:
             names.breakers,
             names.jobs,
             names.state,
+            *((names.requests, names.pages) if has_watches else ()),
         ]
+        self._read = {names.requests, names.control, names.jobs, *((names.watches,) if has_watches else ())}
 
     async def fence(self, partition: int) -> KafkaWriter:
         new_repair = MarkerRepair(self.cluster, self.names.transactional_id(partition))
@@ -50,17 +52,17 @@ class KafkaLog:
     async def refresh_topics(self) -> bool:
         """Describes the topics. Returns whether an input has grown, been recreated or been adopted."""
         names, layout = self.names, self.layout
-        needed = frozenset((names.requests, names.control, names.polls, *self._written))
+        needed = frozenset((*self._read, names.polls, *self._written))
         found = await self.cluster.describe(*needed)
         self.missing, self._not_found = self._not_found - found.keys(), needed - found.keys()
         layout.check_topics(names, found)
         inputs = dict(self.inputs)
-        for name in found.keys() & {names.requests, names.control, names.jobs}:
+        for name in found.keys() & self._read:
             topic_id, leaders = found[name]
             if name == names.requests and topic_id not in self._adopted:
                 self._adopted |= (await read_layout(self.cluster, names))[1].keys()
             role = names.role(name)
-            recreated = topic_id != layout.topic_ids[role]
+            recreated = topic_id != layout.topic_ids.get(role, topic_id)
             starts = {} if recreated else layout.starts.get(role, {})
             adopted = name != names.requests or topic_id in self._adopted
             inputs[name] = InputTopic(topic_id, len(leaders), starts, adopted, recreated)

@@ -69,7 +69,7 @@ class Log(Protocol):
     identity: str
     """Tells this deployment's changelog from any other, even one of the same name."""
     inputs: dict[str, InputTopic]
-    """The requests, control and jobs topics, as last seen. The dict is replaced when they change."""
+    """The requests, control, jobs and watches topics, as last seen. The dict is replaced on a change."""
 
     async def fence(self, partition: int) -> Writer:
         """Fences the partition's last owner, ends its open transaction, and returns the new writer."""

@@ -19,6 +19,8 @@ class Command(Struct, omit_defaults=True, forbid_unknown_fields=True):
     tenant: Name | None = None
     batch: Name | None = None
     id: Name | int | None = None
+    # For a resume: the watch, or the list of watches, whose held removals may go.
+    watch: Name | None = None
     # For a cancel: the end offset of each partition of the requests topic when the command was sent.
     # Without it, record timestamps decide which requests came before the command.
     before_offsets: dict[int, int] | None = None

@@ -20,6 +20,7 @@ EventType = Literal[
     "cancelled",
     "alert",
     "command_refused",
+    "sitemap_failed",
 ]
 AlertKind = Literal[
     "breaker_open",
@@ -32,6 +33,8 @@ AlertKind = Literal[
     "marker_skipped",
     "provider_missing",
     "egress_failing",
+    "mass_removal",
+    "watch_behind",
 ]
 BreakerState = Literal["closed", "open", "half_open"]
 
@@ -63,6 +66,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     id: str | None = None
     tenant: str | None = None
     batch: str | None = None
+    watch: str | None = None
     source: str | None = None
     provider: str | None = None
     provider_job_id: str | None = None

@@ -2,13 +2,14 @@
 
 from typing import Any, Literal, Self
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import Time
 
 OutcomeState = Literal["accepted", "rejected", "failed_terminal"]
 Budget = Literal["attempts", "elapsed", "deadline", "polls", "breaker_wait"]
+SkipCause = Literal["scope", "pattern", "depth", "nofollow", "file_type", "limit", "sitemap_failed"]
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -42,6 +43,13 @@ class Reason(Struct, frozen=True, gc=False):
         return cls(code, code.boundary, code.owner, detail, exhausted, cause)
 
 
+class FieldChange(Struct, frozen=True, gc=False):
+    """A field's last value and its new one. A value that is absent, or too long to remember, is null."""
+
+    before: Any = field(name="from")
+    after: Any = field(name="to")
+
+
 class Page(Struct, kw_only=True, gc=False):
     """What the site answered. Each format is in `content` or, as a URL, in `refs`."""
 
@@ -56,6 +64,7 @@ class Page(Struct, kw_only=True, gc=False):
     text_sha256: str | None = None
     bytes: int = 0
     changed: bool | None = None
+    changes: dict[str, FieldChange] = {}
     cached: bool | None = None
     """Whether a provider said that it answered from its cache."""
     fields: dict[str, Any] = {}
@@ -64,7 +73,7 @@ class Page(Struct, kw_only=True, gc=False):
 
 
 class CrawlCounts(Struct, kw_only=True, gc=False):
-    """A site job's pages, as we judged them and as the provider counted them."""
+    """A crawl's pages as we judged them and, for a site job, as the provider counted them."""
 
     pages: int = 0
     accepted: int = 0
@@ -75,6 +84,10 @@ class CrawlCounts(Struct, kw_only=True, gc=False):
     failed: int | None = None
     pending: int | None = None
     reconciled: bool = False
+    truncated: bool = False
+    """A limit left links unfetched."""
+    skipped: dict[SkipCause, int] = {}
+    """The links that were left out, counted once for each page that has them."""
 
 
 class Outcome(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -98,6 +111,8 @@ class Outcome(Struct, kw_only=True, omit_defaults=True, gc=False):
     origin: Origin
     meta: Raw
     parent_id: str | None = None
+    watch: str | None = None
+    round: int | None = None
     cost: float | None = None
     page: Page | None = None
     crawl: CrawlCounts | None = None

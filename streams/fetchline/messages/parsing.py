@@ -9,10 +9,12 @@ from msgspec import Raw
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import MAX_REQUEST_BYTES, Request
 from fetchline.messages.validation_errors import explain
+from fetchline.messages.watch import MAX_WATCH_NAME_CHARS, Watch
 
 MAX_DEPTH = 100
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Request)
 
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
 _URL_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\n]*")
@@ -33,7 +35,30 @@ def parse_request(value: bytes | None) -> Request:
     data = _stripped_within_limits(value)
     if not data.startswith((b"{", b"[")):
         return Request(url=_bare_url(data))
-    request = _decode(data, Request)
+    return _decode_request(data, Request)
+
+
+def parse_watch(key: bytes | None, value: bytes | None) -> tuple[str, Watch | None]:
+    """Parses a record of the watches topic into a name and a watch (None if it stops). Raises Refusal."""
+    name = (key or b"").decode(errors="replace")
+    if not (0 < len(name) <= MAX_WATCH_NAME_CHARS and name.isprintable() and name.encode() == key):
+        detail = f"the key is the watch's name: 1 to {MAX_WATCH_NAME_CHARS} printable characters, in UTF-8"
+        raise Refusal(Code.INVALID, detail)
+    if value is None:
+        return name, None
+    watch = _decode_request(_stripped_within_limits(value), Watch)
+    for field in ("not_before", "deadline", "provider_job_id"):
+        if getattr(watch, field) is not None:
+            raise Refusal(Code.INVALID, f"a watch takes no `{field}`, which could hold for only one round")
+    if watch.track_changes is False:
+        raise Refusal(Code.INVALID, "a watch always tracks changes, so `track_changes` cannot be false")
+    if watch.max_every_s is not None and watch.max_every_s < watch.every_s:
+        raise Refusal(Code.INVALID, "`max_every_s` is less than `every_s`")
+    return name, watch
+
+
+def _decode_request(data: bytes, expected_type: type[R]) -> R:
+    request = _decode(data, expected_type)
     if b"\n" in data or b"\r" in data:
         # Line breaks between the tokens of `meta` would split the outcome for tools that read lines.
         request.meta = Raw(msgspec.json.format(request.meta, indent=-1))
@@ -110,7 +135,9 @@ def _decode(data: bytes, expected_type: type[T]) -> T:
         try:
             return msgspec.json.decode(data, type=expected_type)
         except msgspec.ValidationError:
-            return msgspec.json.decode(_without_nulls(data, nested=("expect", "crawl")), type=expected_type)
+            return msgspec.json.decode(
+                _without_nulls(data, nested=("expect", "extract", "crawl")), type=expected_type
+            )
     except msgspec.ValidationError as error:
         code = Code.INVALID if data.startswith(b"{") else Code.MALFORMED
         raise Refusal(code, explain(error, expected_type)) from None

@@ -13,6 +13,7 @@ NO_META = Raw(b"null")
 Format = Literal[
     "html", "clean_html", "markdown", "chunks", "text", "links", "raw", "screenshot", "pdf", "data"
 ]
+Compare = Literal["text", "content", "fields"]
 Name = Annotated[str, Meta(min_length=1, max_length=1024)]
 
 
@@ -50,16 +51,18 @@ class Extract(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 class Crawl(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """The bounds of a site job."""
+    """The bounds of a crawl, whether fetchline follows the links or a provider does, as a site job."""
 
-    max_pages: Annotated[int, Meta(ge=1, le=10_000)] = 100
+    max_pages: Annotated[int, Meta(ge=1, le=1_000_000)] = 100
     max_depth: Annotated[int, Meta(ge=0, le=100)] | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    scope: Literal["path", "host", "site"] = "path"
+    sitemap: Literal["include", "skip", "only"] = "include"
 
 
 class Request(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """One page to fetch. A null field is an absent one."""
+    """One page to fetch, or a crawl. A null field is an absent one."""
 
     url: str | None = None
     id: Name | int | None = None
@@ -71,6 +74,7 @@ class Request(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     expect: Expect | None = None
     extract: Extract | None = None
     track_changes: bool | None = None
+    compare: Compare | None = None
     priority: Annotated[int, Meta(ge=-10, le=10)] = 0
     not_before: str | None = None
     deadline: str | None = None

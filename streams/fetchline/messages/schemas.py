@@ -12,9 +12,10 @@ from fetchline.messages.due import Due
 from fetchline.messages.events import BreakerRow, Event
 from fetchline.messages.outcome import Outcome
 from fetchline.messages.request import Request
+from fetchline.messages.watch import PageRecord, Watch
 
-_INPUTS = {"request": Request, "command": Command}
-_OUTPUTS = {"outcome": Outcome, "event": Event, "breaker": BreakerRow, "poll": Due}
+_INPUTS = {"request": Request, "command": Command, "watch": Watch}
+_OUTPUTS = {"outcome": Outcome, "event": Event, "breaker": BreakerRow, "poll": Due, "page": PageRecord}
 _PRETTY = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
 
 

@@ -12,6 +12,8 @@ class Names:
         self.rejected = f"{prefix}.rejected"
         self.events = f"{prefix}.events"
         self.breakers = f"{prefix}.breakers"
+        self.watches = f"{prefix}.watches"
+        self.pages = f"{prefix}.pages"
         self.polls = f"{prefix}.polls"
         self.jobs = f"{prefix}.jobs"
         self.state = f"{prefix}.state"

@@ -68,6 +68,12 @@ def origin_of(href: str) -> str:
     return f"{scheme}//{authority.rpartition('@')[2]}"
 
 
+def host_of(href: str) -> str:
+    """The domain of a serialised URL. It is much quicker than `parse_url`."""
+    authority = href.split("/", 3)[2].rpartition("@")[2]
+    return (authority if authority.endswith("]") else authority.rsplit(":", 1)[0]).removesuffix(".")
+
+
 def mask_password(text: str) -> str:
     """The text, with the password of each URL in it hidden."""
     if "@" not in text:

@@ -29,6 +29,8 @@ _HEADLINES = {
     "provider_account": "provider account in trouble",
     "provider_missing": "jobs held for a missing provider",
     "egress_failing": "the worker cannot reach sites",
+    "mass_removal": "a watch's removals are held",
+    "watch_behind": "a watch is falling behind",
     "yield_dropped": "yield dropped",
     "reason_surged": "a reason surged",
     "records_expired": "requests expired unread",

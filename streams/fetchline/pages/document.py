@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from fetchline.pages.identity import web_url
+from fetchline.messages.identity import web_url
 from fetchline.pages.words import clean_title, collapse_spaces
 
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")

@@ -17,6 +17,8 @@ from fetchline.pages.task import PageRejection, PageResult, PageTask
 
 CPU_S = 3.0
 CPU_S_PER_MB = 1.0
+BINARY_CPU_FACTOR = 5
+"""Documents and sitemaps are compressed, so they hold far more for their size than a page does."""
 WALL_FACTOR = 20
 """A helper that is stopped or swapped out uses no processor time, so it has a wall-clock limit too."""
 RETIRE_AFTER_BYTES = 2 * 1024 * 1024
@@ -97,6 +99,7 @@ class HelperPool:
     async def read(self, task: PageTask, domain: str, tenant: str) -> PageResult:
         """Reads a page in a helper. A page that is too slow or crashes the helper gets a rejection."""
         cpu_s = self._cpu_s + CPU_S_PER_MB * len(task.utf8) / 1e6
+        cpu_s *= BINARY_CPU_FACTOR if task.kind == "binary" else 1
         async with self._turns.turn(tenant, domain):
             question = frame((task, cpu_s))
             # A page that will end its helper leaves the idle ones to pages that should not wait for a start.

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
+from fetchline.messages.identity import web_url
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DEFAULT_CHUNK_CHARS
 from fetchline.pages.content.chunks import chunks
 from fetchline.pages.fields.rules import Extracted, needs_text, select
 from fetchline.pages.fields.selectors import value_at
 from fetchline.pages.fields.structured import Fields, article_from, product_from
-from fetchline.pages.identity import web_url
 from fetchline.pages.task import PageRejection, PageResult, PageTask
 from fetchline.pages.untyped_json import parse_json
 from fetchline.pages.verdict.features import text_features

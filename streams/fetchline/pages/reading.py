@@ -10,6 +10,7 @@ from fetchline.messages.request import DEFAULT_CHUNK_CHARS
 from fetchline.pages.body import read_mislabelled_text
 from fetchline.pages.content.chunks import chunks
 from fetchline.pages.content.conversion import convert_page
+from fetchline.pages.discovery import links_to_follow, read_sitemap
 from fetchline.pages.document import Document
 from fetchline.pages.documents.result import UnreadableDocument
 from fetchline.pages.fields.rules import Extracted, apply_rules, extract_kind, needs_text, select
@@ -35,7 +36,7 @@ def read_if_cheap(task: PageTask) -> PageResult | None:
     Returns None otherwise. The page must then go to a helper process, which has a time limit.
     """
     rules = task.rules
-    if task.extract.selectors or any(each.fields for each in rules):
+    if task.is_sitemap or task.extract.selectors or any(each.fields for each in rules):
         return None
     if (
         task.markdown_to_chunk is not None
@@ -44,7 +45,10 @@ def read_if_cheap(task: PageTask) -> PageResult | None:
     ):
         return None
     needs_content = (
-        task.formats or task.hash_text or any(needs_text(r) or r.kind or r.canonical for r in rules)
+        task.formats
+        or task.hash_text
+        or task.finds_links
+        or any(needs_text(r) or r.kind or r.canonical for r in rules)
     )
     if task.kind != "html":
         is_cheap = (
@@ -62,6 +66,8 @@ def read_if_cheap(task: PageTask) -> PageResult | None:
 
 def read_page(task: PageTask) -> PageResult:
     """Reads a page in full. Hostile markup or a costly selector can make this take very long."""
+    if task.is_sitemap:
+        return read_sitemap(task)
     result = _read_file(task) if task.kind == "binary" and (task.utf8 or task.formats) else _read(task)
     if task.markdown_to_chunk is not None and not result.rejection:
         result.content["chunks"] = chunks(
@@ -83,8 +89,9 @@ def _read_file(task: PageTask) -> PageResult:
     except UnreadableDocument as error:
         return _read_without_text(task, PageRejection(error.code, error.detail))
     extract = replace(task.extract, main="body")
+    html = document.html.encode()
     result = _read(
-        replace(task, kind="html", utf8=document.html.encode(), extract=extract, is_clearly_good=True)
+        replace(task, kind="html", utf8=html, extract=extract, is_clearly_good=True, finds_links=False)
     )
     if document.unread_pages:
         result.fields["unread_pages"] = document.unread_pages[:MAX_UNREAD_PAGES_LISTED]
@@ -133,6 +140,7 @@ def _read_html(task: PageTask, extracted: Extracted) -> PageResult:
     result = PageResult()
     document = Document(task.utf8, task.final_url)
     _extract_from_markup(document, task, extracted)
+    found = links_to_follow(document, task) if task.finds_links else None
     article = extracted.fields_by_kind.get("article")
     wants_body = article is not None and "body" not in article
     wants_text = task.hash_text or any(map(needs_text, task.rules))
@@ -143,6 +151,7 @@ def _read_html(task: PageTask, extracted: Extracted) -> PageResult:
     if not task.is_clearly_good:
         # The verdict and the conversion each prune the tree in their own way.
         result.rejection = judge_page(Document(task.utf8, task.final_url) if converts else document, task)
+    result.found = None if result.rejection else found
     if converts:
         converted = convert_page(document, task, wants_text=wants_text, wants_article=wants_body)
         result.content, extracted.text = converted.formats, converted.text

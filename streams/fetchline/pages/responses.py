@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fetchline.core.calls import Call, Response
+from fetchline.messages.identity import MAX_URL_CHARS, canonical_url, fragment_route, record_key, web_url
 from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
 from fetchline.pages.body import Body
 from fetchline.pages.content.formats import body_to_judge, formats_to_make
+from fetchline.pages.discovery import lists_urls
 from fetchline.pages.fields.rules import needs_text
-from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, fragment_route, record_key, web_url
 from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.fast_check import find_title
 from fetchline.pages.verdict.signals import all_signals, codes_named_by, header_names
@@ -86,6 +87,9 @@ def build_task(call: Call, response: Response, policy: Policy, body: Body, page:
         formats=formats,
         extract=extract,
         hash_text=call.track_changes,
+        finds_links=call.crawl_role is not None,
+        is_rendered=call.request.render,
+        robots_header=headers.get("x-robots-tag", "")[:1000],
     )
     if task.kind == "binary" and _needs_text_of_file(task, call.formats):
         task.utf8 = response.body
@@ -96,6 +100,20 @@ def _needs_text_of_file(task: PageTask, requested: tuple[Format, ...]) -> bool:
     """Whether a binary body must be converted. A caller who takes only its bytes has those compared."""
     has_text_rules = any(needs_text(rules) or rules.kind or rules.fields for rules in task.rules)
     return bool(task.formats) or has_text_rules or (task.hash_text and not requested)
+
+
+def sitemap_task(call: Call, response: Response, page: Page) -> PageTask | None:
+    """The task of reading a response as a crawl's sitemap, if it is one."""
+    if call.crawl_role == "sitemap" or (call.crawl_role == "seed" and lists_urls(response.body)):
+        return PageTask(
+            kind="binary",
+            utf8=response.body,
+            is_sitemap=True,
+            is_rendered=call.request.render,
+            final_url=page.final_url,
+            requested_url=call.request.url,
+        )
+    return None
 
 
 def describe_error(status: int, body: Body, headers: dict[str, str]) -> tuple[str | None, str]:

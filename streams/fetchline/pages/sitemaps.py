@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple
 
 from lxml import etree
 
+from fetchline.messages.identity import web_url
 from fetchline.pages.body import read_body
-from fetchline.pages.identity import web_url
 
 # These are the limits of the sitemap protocol.
 MAX_ENTRIES = 50_000
@@ -40,6 +40,8 @@ _MAX_DEPTH = 256
 _ROOT = re.compile(
     r"(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*+(?:\[.*?\]\s*+)?>)*+<(?:[\w.-]+:)?(\w+)[\s/>]", re.DOTALL
 )
+_URL_LINE = re.compile(r"\s*https?://\S+[ \t]*(?:[\r\n]|$)")
+_TOO_MANY_ENTRIES = f"has more than {MAX_ENTRIES:,} entries, which is the limit for a sitemap"
 _CDATA_OR_COMMENT = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))", re.DOTALL)
 _BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});)")
 _YEAR_OR_MONTH = re.compile(r"\d{4}(?:-\d\d)?")
@@ -67,11 +69,7 @@ class SitemapError(ValueError):
 
 def is_sitemap(data: bytes) -> bool:
     """Whether the data starts as a sitemap, an index or a feed does."""
-    head = data[:_HEAD_BYTES]
-    if head.startswith(_GZIP_MAGIC):
-        with suppress(zlib.error):
-            head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
-    root = _ROOT.match(read_body(head, "application/xml").text)
+    root = _ROOT.match(_head_of(data))
     return root is not None and root[1] in _KINDS
 
 
@@ -96,6 +94,27 @@ def parse_sitemap(data: bytes, url: str | None = None) -> Sitemap:
     except etree.XMLSyntaxError as error:
         raise SitemapError(f"is not valid XML: {error.msg[:200]}") from None
     return Sitemap(collector.kind, collector.entries)
+
+
+def is_text_sitemap(data: bytes) -> bool:
+    """Whether the data starts as a sitemap in text form does, with a URL on a line of its own."""
+    return _URL_LINE.match(_head_of(data)) is not None
+
+
+def parse_text_sitemap(data: bytes) -> Sitemap:
+    """Parses a sitemap that has one URL on each line. Raises SitemapError."""
+    words = read_body(_unpack(data), "text/plain").text.split(maxsplit=MAX_ENTRIES)
+    if len(words) > MAX_ENTRIES:
+        raise SitemapError(_TOO_MANY_ENTRIES)
+    return Sitemap("urlset", [SitemapEntry(word, None) for word in words if "://" in word])
+
+
+def _head_of(data: bytes) -> str:
+    head = data[:_HEAD_BYTES]
+    if head.startswith(_GZIP_MAGIC):
+        with suppress(zlib.error):
+            head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
+    return read_body(head, "application/xml").text
 
 
 def _unpack(data: bytes) -> bytes:
@@ -171,7 +190,7 @@ class _EntryCollector:
 
     def _end_entry(self) -> None:
         if len(self.entries) == MAX_ENTRIES:
-            raise SitemapError(f"has more than {MAX_ENTRIES:,} entries, which is the limit for a sitemap")
+            raise SitemapError(_TOO_MANY_ENTRIES)
         fields, self._entry_depth = self._fields, None
         url = next((fields[name] for name in _URL_FIELDS if name in fields), "")
         dates = (_parse_date(fields[name]) for name in _DATE_FIELDS if name in fields)

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from fetchline.core.calls import FoundLinks
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect, Extract, Format
 from fetchline.pages.body import Kind
@@ -40,6 +41,12 @@ class PageTask(Struct, kw_only=True, gc=False):
     """The source's options, with the request's laid over them."""
     hash_text: bool = False
     """Whether to compute `text_sha256`."""
+    finds_links: bool = False
+    """Whether to find the links that a crawl may follow."""
+    is_sitemap: bool = False
+    """Whether to read the body as a crawl's sitemap, and not as a page."""
+    is_rendered: bool = False
+    robots_header: str | None = None
     is_clearly_good: bool | None = None
     """Whether the page passed the fast check. None until that check has run."""
 
@@ -66,3 +73,5 @@ class PageResult(Struct, kw_only=True, gc=False):
     content: dict[Format, Any] = {}
     """The formats that were made from the page."""
     text_sha256: str | None = None
+    found: FoundLinks | None = None
+    """The links that a crawl may follow. There are none if the verdict stopped the page."""

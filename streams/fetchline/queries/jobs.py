@@ -45,6 +45,7 @@ _WORDS = {
     Cause.PAGE_READING: "its page to be read and stored",
     Cause.TENANT_SLOTS: "one of its tenant's call slots",
     Cause.MISSING_PROVIDER: "its provider: the workers' settings have no [providers.{provider}]",
+    Cause.CRAWL: "its pages",
     Cause.NOT_BEFORE: "its `not_before` time",
     Cause.LOST_LEASE_DELAY: "a delay, because workers were lost during its calls",
     Cause.REDIRECT_DELAY: "the end of its redirect's Retry-After",

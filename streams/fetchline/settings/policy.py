@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
-from fetchline.messages.request import DIRECT, Expect, Extract, Format
+from fetchline.messages.request import DIRECT, Compare, Expect, Extract, Format
 from fetchline.messages.validation_errors import nearest
 from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Rate, Seconds, Section
 
@@ -30,6 +30,8 @@ class Policy(Section, frozen=True):
     allow_providers: tuple[str, ...] | None = None
     formats: tuple[Format, ...] = ("html",)
     track_changes: bool = False
+    compare: Compare | None = None
+    max_gone_ratio: Annotated[float, Meta(ge=0, le=1)] = 0.3
     expect: Expect | None = None
     extract: Extract = Extract()
     skip_checks: tuple[str, ...] = ()

@@ -5,11 +5,12 @@ import hashlib
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 import msgspec
 
-from fetchline.core.calls import Accepted, Call, Failed, Response, Validators
+from fetchline.core.calls import Accepted, Call, Failed, FoundLinks, Response, Validators
 from fetchline.errors import UsageError
 from fetchline.faults import FaultKind, Faults
 from fetchline.messages.outcome import Page
@@ -20,7 +21,14 @@ from fetchline.pages.body import Body, read_body
 from fetchline.pages.content.formats import Blob, Content, blob_of, collect_formats, split_by_size
 from fetchline.pages.helper_pool import HelperPool
 from fetchline.pages.reading import read_if_cheap
-from fetchline.pages.responses import build_task, describe_error, identify_page, replace_lone_surrogates
+from fetchline.pages.responses import (
+    build_task,
+    describe_error,
+    identify_page,
+    replace_lone_surrogates,
+    sitemap_task,
+)
+from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.signals import precompile as precompile_signals
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
@@ -80,6 +88,7 @@ class Finisher:
         if response.status == 304 and call.validators is not None:
             page = self._describe(call, response, None)
             result = Accepted(page=page, validators=_validators(response, call.validators))
+            result.found = FoundLinks() if call.crawl_role else None
         else:
             if len(response.body) > THREAD_BYTES:
                 body, page = await asyncio.to_thread(self._decode, call, response)
@@ -124,6 +133,8 @@ class Finisher:
         if response.status is not None and (code := code_for_status(response.status)):
             page.title, detail = describe_error(response.status, body, response.headers)
             return Failed(code, detail, page, response.status, response.retry_after_s)
+        if task := sitemap_task(call, response, page):
+            return await self._read_sitemap(call, task, page)
         if body.garbled and Code.UNDECODABLE not in policy.skipped_codes:
             detail = f"much of the body is not valid {body.encoding} text"
             return Failed(Code.UNDECODABLE, detail if body.encoding else "the text decoder failed", page)
@@ -132,7 +143,8 @@ class Finisher:
         page.title, page.fields = reading.title, reading.fields
         content = reading.rejection or collect_formats(call.formats, response, body, reading.content)
         if not isinstance(content, dict):
-            return Failed(content.code, content.detail, page, None, response.retry_after_s, content.own_rule)
+            code, detail, retry_after_s = content.code, content.detail, response.retry_after_s
+            return Failed(code, detail, page, None, retry_after_s, content.own_rule, found=reading.found)
         if call.track_changes:
             page.text_sha256 = reading.text_sha256 or page.sha256
         try:
@@ -142,8 +154,21 @@ class Finisher:
             size = await self._attach_content(content, call, page, on_formats)
         except StoreError as error:
             return Failed(Code.STORE_FAILED, str(error), page)
-        validators = _validators(response) if call.track_changes else None
-        return Accepted(page=page, size=size, validators=validators)
+        found = (reading.found or FoundLinks()) if call.crawl_role else None
+        accepted = Accepted(page=page, size=size + _size_of(found), found=found)
+        if call.track_changes:
+            accepted.validators = _validators(response)
+            is_large = len(response.body) > THREAD_BYTES
+            accepted.format_digests = (
+                await asyncio.to_thread(_digests, content) if is_large else _digests(content)
+            )
+        return accepted
+
+    async def _read_sitemap(self, call: Call, task: PageTask, page: Page) -> Accepted | Failed:
+        reading = await self._helpers.read(task, call.domain, call.request.tenant)
+        if reading.rejection:
+            return Failed(reading.rejection.code, reading.rejection.detail, page, own_rule=True)
+        return Accepted(page=page, size=_size_of(reading.found), found=reading.found)
 
     async def _attach_content(self, content: Content, call: Call, page: Page, on_formats: OnFormats) -> int:
         """Puts each format inline or in the store, and returns the page's encoded size."""
@@ -198,6 +223,23 @@ class Finisher:
                 return await self._store.put(*blob)
         except TimeoutError:
             raise StoreError(f"the store did not take the page within {STORE_TIMEOUT_S} s") from None
+
+
+def _size_of(found: FoundLinks | None) -> int:
+    return sum(map(len, found.urls)) + sum(map(len, found.sitemaps)) if found else 0
+
+
+def _digests(content: Content) -> dict[str, str]:
+    """A digest of each format, for `compare = "content"`. The spacing and key order of JSON do not count."""
+
+    def bytes_of(value: object) -> bytes:
+        if isinstance(value, Blob | str):
+            return value.encode() if isinstance(value, str) else value.data
+        with suppress(ValueError, RecursionError):
+            value = msgspec.json.decode(value) if isinstance(value, msgspec.Raw) else value
+        return msgspec.json.encode(value, order="sorted")
+
+    return {name: hashlib.sha256(bytes_of(value)).hexdigest()[:32] for name, value in content.items()}
 
 
 def _validators(response: Response, known: Validators | None = None) -> Validators | None:

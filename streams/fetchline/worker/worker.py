@@ -14,12 +14,12 @@ from fetchline.agents.membership import Membership
 from fetchline.core.context import Shared
 from fetchline.errors import FetchlineError
 from fetchline.faults import Faults
-from fetchline.kafka.acls import check_worker_access
+from fetchline.kafka.acls import check_worker_access, missing_watch_access
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import RetriableError
 from fetchline.kafka.patches import tune_aiokafka
 from fetchline.kafka.retry import retry
-from fetchline.kafka.topics import SETTLE_S, prepare_topics
+from fetchline.kafka.topics import SETTLE_S, prepare_topics, why_no_watches
 from fetchline.ledger.kafka_log import KafkaLog
 from fetchline.ledger.ledger import LedgerResources
 from fetchline.ledger.rocksdb_store import StateFolder
@@ -62,13 +62,15 @@ class Worker:
         settings = self.settings
         tune_aiokafka()
         async with contextlib.AsyncExitStack() as cleanup:
-            caller = Caller(settings, lambda: self._shared.record_limit(settings.names.accepted), self.faults)
+            caller = Caller(settings, self._page_record_limit, self.faults)
             cleanup.push_async_callback(caller.aclose)
             folder = StateFolder(Path(settings.worker.state_dir), settings.kafka.partitions)
             cleanup.callback(folder.close)
             cluster = await cleanup.enter_async_context(Cluster(settings.kafka, self.client_id))
-            self._log = log = KafkaLog(cluster, settings.names, await prepare_topics(cluster, settings))
+            layout = await prepare_topics(cluster, settings)
             await check_worker_access(cluster, settings)
+            has_watches = await retry(cluster, lambda: self._can_run_watches(cluster), SETTLE_S)
+            self._log = log = KafkaLog(cluster, settings.names, layout, has_watches=has_watches)
             await retry(cluster, log.read_limits, SETTLE_S)
             await retry(cluster, log.refresh_topics, SETTLE_S)
             self._wire(log, caller, folder)
@@ -77,9 +79,24 @@ class Worker:
             gc.set_threshold(5000)
             await self._serve(stop)
 
+    async def _can_run_watches(self, cluster: Cluster) -> bool:
+        settings = self.settings
+        if lacks := await why_no_watches(cluster, settings) or await missing_watch_access(cluster, settings):
+            remedy = "`fetchline topics` prints the topics and ACLs; add them and restart the workers"
+            logger.warning("watches_off", cause="; ".join(lacks), detail=remedy)
+        return not lacks
+
+    def _page_record_limit(self) -> int:
+        """The size of the largest record that every topic with pages takes."""
+        names, limits = self.settings.names, self._shared.record_limits
+        return min(limits[topic] for topic in (names.accepted, names.pages) if topic in limits)
+
     def _wire(self, log: KafkaLog, caller: Caller, folder: StateFolder) -> None:
         settings, faults, cluster, count = self.settings, self.faults, log.cluster, log.layout.partitions
-        self._shared = Shared(settings, count, caller.providers.traits, caller.refusal, log.record_limits)
+        has_watches = settings.names.pages in log.record_limits
+        self._shared = Shared(
+            settings, count, caller.providers.traits, caller.refusal, log.record_limits, has_watches
+        )
         resources = LedgerResources(self._shared, log, faults=faults)
         body_budget = BodyBudget(settings.worker.body_memory_bytes)
         self._runner = runner = Runner(caller.perform, resources.clock, self._observer, body_budget)

@@ -1,6 +1,6 @@
 import pytest
 
-from fetchline.pages.identity import canonical_url, web_url
+from fetchline.messages.identity import canonical_url, web_url
 from tests.support.pages import article, page, prose, read
 
 GUIDE = page(

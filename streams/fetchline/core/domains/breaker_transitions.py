@@ -73,7 +73,8 @@ class BreakerTransitions:
 
     def record_ending(self, domain: Domain, ending: Ending) -> None:
         """Counts an outcome in its domain's yield, and in its breaker if the job ended on another domain."""
-        if domain.breaker.state == "closed":  # an open breaker's own alert already covers the incident
+        # An open breaker's own alert already covers the incident.
+        if domain.breaker.state == "closed" and ending.is_page:
             for change in domain.yields.count(ending.reason, self._context.now):
                 self._alert(domain, change)
         if not ending.redirected:

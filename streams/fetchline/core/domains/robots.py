@@ -3,12 +3,15 @@
 import codecs
 import re
 from functools import lru_cache
+from itertools import islice
 
 from fetchline.core.domains.robots_rules import normal_patterns
+from fetchline.messages.identity import web_url
 from fetchline.settings import Policy
 
 MAX_ROBOTS_BYTES = 500 * 1024
 MAX_CRAWL_DELAY_S = 86_400.0
+MAX_SITEMAP_LINES = 200
 
 _EVERYONE = "User-agent: *\n"
 _LINE_END = re.compile(rb"[\r\n]+")
@@ -18,6 +21,8 @@ _LINE = re.compile(
     rb"|(?P<delay>crawl[- ]delay))(?=\s*:|\s)",
     re.IGNORECASE,
 )
+_SITEMAP = re.compile(rb"\s*site-?map\s*:\s*([^\s#]+)", re.IGNORECASE)
+_MAX_SITEMAP_URL_CHARS = 1000
 _TOKEN = re.compile(r"[a-z_-][a-z0-9_-]*")
 _COMPATIBLE = re.compile(r"compatible; *([a-z0-9_-]+)")
 _DELAY = re.compile(rb"[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}")
@@ -73,6 +78,13 @@ def rules_for(body: bytes, user_agent: str) -> str:
             agents.add(agent)
             groups.setdefault(agent, [])
     return _serialise(groups.get(token, groups.get("*", [])))
+
+
+def sitemaps_in(body: bytes, url: str) -> tuple[str, ...]:
+    """The sitemaps that the robots.txt at this URL names. They belong to no group."""
+    values = (found[1].decode(errors="replace") for line in _lines(body) if (found := _SITEMAP.match(line)))
+    urls = (web_url(value, url) for value in islice(values, MAX_SITEMAP_LINES))
+    return tuple(dict.fromkeys(url for url in urls if url and len(url) <= _MAX_SITEMAP_URL_CHARS))
 
 
 def crawl_delay(rules: str) -> float | None:

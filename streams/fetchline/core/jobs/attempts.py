@@ -31,6 +31,7 @@ def end_attempt(job: Job) -> None:
     """Ends an attempt that has failed, and forgets its redirects and cookies."""
     job.in_attempt = job.restarted = False
     job.redirect_chain, job.cookies, job.redirect_time_s = (), (), 0
+    job.moved_to = None
 
 
 def restart_attempt(job: Job) -> None:
@@ -60,6 +61,8 @@ def retry_schedule(job: Job, policy: Policy) -> tuple[float, float, int]:
 
 def follow_redirect(job: Job, redirect: Redirected, policy: Policy) -> Failed | None:
     """Adds the hop that redirected to the job's chain. Returns a failure if the attempt must end here."""
+    if job.round and redirect.is_permanent and (job.moved_to or job.href) == job.url:
+        job.moved_to = redirect.url
     job.redirect_chain += (job.url or "",)
     job.cookies = redirect.cookies
     job.redirect_time_s += redirect.took_s

@@ -22,6 +22,7 @@ class Cause(StrEnum):
     CALL_IN_FLIGHT = auto()
     PAGE_READING = auto()
     TENANT_SLOTS = auto()
+    CRAWL = auto()
     MISSING_PROVIDER = auto()
     NOT_BEFORE = auto()
     LOST_LEASE_DELAY = auto()
@@ -58,6 +59,8 @@ def job_blocker(job: Job) -> Blocker | None:
         return Cause.PAGE_READING if job.answered else Cause.CALL_IN_FLIGHT, math.inf
     if job.waits_for_slot:
         return Cause.TENANT_SLOTS, math.inf
+    if job.state is State.CRAWLING:
+        return Cause.CRAWL, math.inf
     if job.hold:
         return Cause.MISSING_PROVIDER, math.inf
     if job.due_at is None:

@@ -6,6 +6,14 @@ from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.job_rows import Job, Marker
 
 
+def admit(context: JobContext, job: Job) -> None:
+    """Counts a crawl's new child into this partition, and queues it."""
+    due_at = job.due_at
+    waiting.set_due_time(job, None)
+    lifecycle.enter(context, job)
+    queue(context, job, due_at)
+
+
 def queue(context: JobContext, job: Job, due_at: float | None) -> None:
     """Lets the job wait until `due_at`, or makes it ready. It may be cancelled or held instead."""
     if cancel := context.cancels.covering(job):

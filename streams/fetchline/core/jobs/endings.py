@@ -1,17 +1,20 @@
 """Ends jobs. Every job ends in `end`, which publishes its one outcome."""
 
-from fetchline.core.calls import CallKind
-from fetchline.core.jobs import lifecycle
+from fetchline.core.calls import CallKind, FoundLinks
+from fetchline.core.jobs import lifecycle, reports, routing
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.outcomes import outcome_of, publish_outcome
-from fetchline.core.jobs.states import TRANSITIONS, Trigger
+from fetchline.core.jobs.states import TRANSITIONS, State, Trigger
 from fetchline.core.providers import provider_jobs
 from fetchline.core.state.command_rows import StoredCommand
-from fetchline.core.state.handoffs import Ending, JobMessage
+from fetchline.core.state.crawl_rows import CrawlState
+from fetchline.core.state.handoffs import Ending, JobMessage, Report
 from fetchline.core.state.job_rows import Job, Marker, Version
-from fetchline.messages.outcome import Budget, Page, Reason
+from fetchline.messages.outcome import Budget, CrawlCounts, Page, Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
 from fetchline.messages.request import DIRECT
+
+_STOPPED_CRAWL_CHECK_S = 3600
 
 
 def end(
@@ -21,9 +24,17 @@ def end(
     reason: Reason | None = None,
     *,
     version: Version | None = None,
+    found: FoundLinks | None = None,
+    crawl_counts: CrawlCounts | None = None,
     blame_site: bool = False,
 ) -> None:
-    """Without a reason, the job is accepted. `blame_site` marks a failure that a breaker counts."""
+    """Without a reason, the job is accepted. `blame_site` marks a failure that a breaker counts.
+
+    A crawl's parent is only told to stop, because its outcome must come after its children's.
+    """
+    if job.state is State.CRAWLING and job.crawl_name:
+        _stop_crawl(context, job, job.crawl_name, reason)
+        return
     trigger = Trigger.ACCEPT if reason is None else Trigger.EXHAUST if reason.exhausted else Trigger.REJECT
     assert (job.state, trigger) in TRANSITIONS, f"a {job.state} job cannot take {trigger.name}"
     if job.call is not None:
@@ -32,9 +43,18 @@ def end(
     provider_jobs.abandon(context, job)
     lifecycle.leave(context, job)
     outcome = outcome_of(context, job, page, reason)
+    outcome.crawl = crawl_counts or outcome.crawl
     ending = Ending(job=job.name, domain=job.domain, origin=job.origin, probing=job.probing_own_domain)
-    if publish_outcome(context, outcome, job.headers, job.request):
-        ending.accepted_at, ending.version = context.now, version
+    ending.can_repeat = not (job.parent or job.round)
+    ending.is_page = not (crawl_counts or (job.parent and job.parent.is_sitemap))
+    if not ending.can_repeat:
+        reports.send(context, Report(job=job, outcome=outcome, version=version, found=found))
+    else:
+        publish_outcome(context, outcome, job.headers, job.request)
+    if outcome.reason is None:
+        ending.accepted_at, ending.version = context.now, None if job.round else version
+    elif job.version and not job.round and outcome.reason.code in (Code.NOT_FOUND, Code.SOFT_404):
+        ending.lost_version = job.version.name
     ending.reason = outcome.reason.code if outcome.reason else None
     ending.redirected = job.hop_domain is not None
     # A redirect to a block page on another domain, such as a sign-on page, is a refusal by the first domain.
@@ -46,9 +66,26 @@ def end(
         context.send_to(job.domain, JobMessage(ending=ending))
 
 
-def reject(context: JobContext, job: Job, code: Code, detail: str, *, blame_site: bool = False) -> None:
+def _stop_crawl(context: JobContext, job: Job, name: str, reason: Reason | None) -> None:
+    crawl = context.table.require(CrawlState, name)
+    crawl.stop_reason = crawl.stop_reason or reason
+    crawl.work_at = crawl.work_at or context.next_turn()
+    context.table.put(crawl)
+    routing.extend_deadline(job, context.now + _STOPPED_CRAWL_CHECK_S)
+    context.table.put(job)
+
+
+def reject(
+    context: JobContext,
+    job: Job,
+    code: Code,
+    detail: str,
+    *,
+    blame_site: bool = False,
+    found: FoundLinks | None = None,
+) -> None:
     """Ends a job that a retry cannot help."""
-    end(context, job, job.last_page, Reason.of(code, detail), blame_site=blame_site)
+    end(context, job, job.last_page, Reason.of(code, detail), blame_site=blame_site, found=found)
 
 
 def cancel(context: JobContext, job: Job, stored: StoredCommand) -> None:
@@ -105,11 +142,13 @@ def record_ending(context: JobContext, ending: Ending) -> None:
     """Updates the repeat marker, the page's version and the domain, on the job's original partition."""
     remember_s = context.settings.worker.remember_s
     marker = Marker(name=ending.job, origin=ending.origin, accepted_at=ending.accepted_at)
-    if ending.accepted_at is None or not remember_s:
+    if ending.accepted_at is None or not (remember_s and ending.can_repeat):
         context.table.delete(marker)
     else:
         marker.expires_at = ending.accepted_at + remember_s
         context.table.put(marker)
     if ending.version:
         context.table.put(ending.version)
+    elif ending.lost_version:
+        context.table.delete(Version(name=ending.lost_version, url_digest=""))
     context.breakers.record_ending(context.domains.touch(ending.domain), ending)

@@ -34,6 +34,8 @@ def apply_failure(context: JobContext, job: Job, kind: CallKind, failure: Failed
 
     retryable = _is_retryable(context, job, code, failure.status)
     blame_site = code in COUNTED_BY_BREAKER and not failure.own_rule
+    if job.parent and job.parent.is_sitemap and code in (Code.FORBIDDEN, Code.UNAUTHORIZED):
+        blame_site = False  # many sites answer so for any file that they lack
     domain = context.domains.touch(job.current_domain)
     _slow_domain(context, domain, job, failure, retryable=retryable)
     if blame_site:
@@ -45,7 +47,7 @@ def apply_failure(context: JobContext, job: Job, kind: CallKind, failure: Failed
     would_repeat_pages = job.crawl is not None and job.crawl.pages > 0
     has_nothing_to_submit = job.href is None and job.request.params is None
     if not retryable or would_repeat_pages or has_nothing_to_submit or may_pay_twice:
-        endings.reject(context, job, code, detail, blame_site=blame_site)
+        endings.reject(context, job, code, detail, blame_site=blame_site, found=failure.found)
     elif not endings.end_if_out_of_attempts(context, job, blame_site=blame_site):
         if maybe_paid:
             provider_jobs.mark_submit_in_doubt(job)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from fetchline.core import reconciler
+from fetchline.core.crawls import children
 from fetchline.core.jobs import dispatch, endings, lifecycle, waiting
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
@@ -10,6 +11,7 @@ from fetchline.core.jobs.states import Trigger
 from fetchline.core.providers import provider_jobs
 from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.job_rows import Job, JobKey, Marker
+from fetchline.core.watches import rounds
 from fetchline.messages.events import FirstJob, OutcomePointer
 from fetchline.messages.outcome import outcome_key
 from fetchline.messages.reasons import Code
@@ -38,6 +40,10 @@ class Admission:
     def receive(self, message: JobMessage) -> None:
         if message.ending:
             endings.record_ending(self._context, message.ending)
+        elif message.report:
+            self._context.reports.append(message.report)
+        elif message.links:
+            self._context.table.put(message.links)
         elif message.new and not self._is_repeat(message.new):
             with JobGuard(message.new):
                 self._admit(message.new)
@@ -77,13 +83,18 @@ class Admission:
         if is_new and due_at is not None and due_at <= context.now:
             due_at = None
         lifecycle.enter(context, job)
+        is_wanted = not (is_new and job.round and job.parent is None) or rounds.adopt(context, job)
         if is_faulty:
             self._end_faulty(job)
+        elif not is_wanted:
+            endings.reject(context, job, Code.CANCELLED, "its watch no longer waits for this round")
         elif job.deadline <= context.now:
             endings.exhaust(context, job, "deadline", "the deadline passed")
         elif due_at is not None and due_at >= job.deadline:
             detail = f"`not_before` is after the deadline, {format_time(job.deadline)}"
             endings.exhaust(context, job, "deadline", detail)
+        elif job.crawl_name and not context.cancels.covering(job):
+            children.start_crawl(context, job, due_at)
         else:
             if is_new and job.request.provider_job_id:
                 # The provider's job may have finished long ago, so the first poll does not wait.

@@ -40,6 +40,11 @@ def leave(context: JobContext, job: Job) -> None:
     context.table.progress.states[job.state] -= 1
 
 
+def close_crawl(job: Job) -> None:
+    """Lets a crawl's parent end, now that it has no children left."""
+    job.crawl_name = None
+
+
 def take_lease(context: JobContext, job: Job, kind: CallKind) -> None:
     """Saves the job as leased. Any call but a poll counts towards its domain's `max_in_flight`."""
     transition(context, job, Trigger.CALL)

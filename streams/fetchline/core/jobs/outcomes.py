@@ -37,6 +37,9 @@ def outcome_of(context: Context, job: Job, page: Page | None, reason: Reason | N
         finished_at=format_time(context.now),
         origin=job.origin,
         meta=request.meta,
+        parent_id=job.parent.id if job.parent else None,
+        watch=job.round.watch if job.round else None,
+        round=job.round.number if job.round else None,
         cost=(job.cost or 0) + job.earlier_cost if job.cost is not None or job.earlier_cost else None,
         page=page,
         crawl=job.crawl,
@@ -55,14 +58,14 @@ def publish_outcome(context: Context, outcome: Outcome, headers: Headers, reques
     if outcome.reason:
         _attach_request(outcome, request)
     value = encode(outcome)
-    if len(value) > (room := _room(context, topic, key, headers)):
+    if len(value) > (room := room_for_value(context, topic, key, headers)):
         if outcome.reason is None:
             detail = f"the outcome has {len(value)} bytes, and {topic} has room for {max(room, 0)}"
             outcome.state, outcome.reason = "rejected", Reason.of(Code.OUTCOME_TOO_LARGE, detail)
             _attach_request(outcome, request)
         topic = context.names.rejected
-        value = _shrunk(outcome, _room(context, topic, key, headers))
-        if len(value) > _room(context, topic, key, headers):
+        value = _shrunk(outcome, room_for_value(context, topic, key, headers))
+        if len(value) > room_for_value(context, topic, key, headers):
             headers = ()
     context.batch.send(Record(topic, None, key, value, headers, context.now))
     context.batch.outcomes.append(outcome)
@@ -74,7 +77,7 @@ def _attach_request(outcome: Outcome, request: Request | None) -> None:
         outcome.request = Raw(encode(structs.replace(request, id=outcome.id)))
 
 
-def _room(context: Context, topic: str, key: bytes, headers: Headers) -> int:
+def room_for_value(context: Context, topic: str, key: bytes, headers: Headers) -> int:
     """How many bytes the topic allows for the value of a record with this key and these headers."""
     used = _BATCH_OVERHEAD_BYTES + len(key)
     for name, value in headers:

@@ -52,10 +52,7 @@ def apply_result(context: JobContext, job: Job, result: Result, answer_s: float 
         _report_to_account(context, job, kind, result)
     match result:
         case Accepted():
-            _record_success(context, job)
-            tracked = versions.tracks_changes(context, job)
-            version = versions.compare(context, job, result) if tracked else None
-            endings.end(context, job, result.page, version=version)
+            _accept(context, job, result)
         case Failed():
             if result.code is Code.RATE_LIMITED:
                 context.domains.sites.record_429(job.current_domain, job.leased_at)
@@ -124,6 +121,15 @@ def _report_to_account(context: JobContext, job: Job, kind: CallKind, result: Re
     account.stage(context.partition, reply)
 
 
+def _accept(context: JobContext, job: Job, result: Accepted) -> None:
+    _record_success(context, job)
+    version = versions.version_of(context, job, result) if versions.tracks_changes(context, job) else None
+    if version and not job.round:  # a watch compares the page with its own row
+        comparison = versions.comparison_for(job.request, context.policy_of(job), in_watch=False)
+        versions.compare(result.page, job.version, version, comparison)
+    endings.end(context, job, result.page, version=version, found=result.found)
+
+
 def _record_success(context: JobContext, job: Job) -> None:
     domain = context.domains.touch(job.current_domain)
     context.breakers.record_success(domain, probing=job.probing)
@@ -158,6 +164,7 @@ def _apply_robots(context: JobContext, job: Job, result: RobotsRead) -> None:
     rules = Robots(
         name=origin_of(job.url or ""),
         rules=result.rules,
+        sitemaps=result.sitemaps,
         agent=robots.agent_of(policy),
         expires_at=context.now + (DOUBTFUL_ROBOTS_KEPT_S if result.is_doubtful else ROBOTS_KEPT_S),
     )

@@ -1,12 +1,14 @@
 """Turns a record of the requests topic into a job for its site's partition, or into a rejection."""
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from fetchline.core.context import Context, Shared
+from fetchline.core.crawls.scope import find_pattern_error
 from fetchline.core.jobs.outcomes import publish_outcome
+from fetchline.core.jobs.versions import comparison_for
 from fetchline.core.state.handoffs import JobMessage
-from fetchline.core.state.job_rows import Job
+from fetchline.core.state.job_rows import Job, Round
 from fetchline.core.state.positions import requests_topic_hash
 from fetchline.core.state.queues import digest
 from fetchline.core.step import Received
@@ -19,6 +21,7 @@ from fetchline.messages.request import (
     DIRECT,
     MAX_REQUEST_BYTES,
     NO_META,
+    Crawl,
     Name,
     Request,
     job_id_of,
@@ -26,10 +29,12 @@ from fetchline.messages.request import (
 from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time, parse_time
 from fetchline.messages.urls import mask_password, parse_url
+from fetchline.messages.watch import ROUND_HEADER
 from fetchline.settings import Policy
 
 EXCERPT_BYTES = 1024
 MAX_URL_CHARS = 16_384
+MAX_SITE_JOB_PAGES = 10_000
 _PROVIDER_FORMATS = ("screenshot", "pdf", "data")
 
 
@@ -57,16 +62,24 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
     href, domain = _address(request, shared.settings.defaults)
     policy = shared.settings.policy_of(domain)
     provider = request.provider or policy.provider
-    check_provider(shared, request, provider, policy)
+    round_, headers = _round_in(record.headers)
+    is_own_crawl = _is_own_crawl(shared, request, provider, in_watch=round_ is not None)
+    _check_crawl(request, href, is_own=is_own_crawl)
+    check_provider(
+        shared, structs.replace(request, crawl=None) if is_own_crawl else request, provider, policy
+    )
+    _check_comparison(request, policy, in_watch=round_ is not None)
     job_id = job_id_of(request.id, record.partition, record.offset)
     sent_at = now if record.sent_at is None else record.sent_at
     params = None if request.params is None else msgspec.json.encode(request.params, order="sorted")
+    identity = (request.tenant, request.batch, job_id, href, params)
+    origin = Origin(record.topic, record.partition, record.offset)
     return Job(
-        name=digest(request.tenant, request.batch, job_id, href, params),
+        name=digest(*identity, round_) if round_ else digest(*identity),
         request=request,
         id=job_id,
-        origin=Origin(record.topic, record.partition, record.offset),
-        headers=record.headers,
+        origin=origin,
+        headers=headers,
         domain=domain,
         href=href,
         provider=provider,
@@ -74,12 +87,22 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
         created_at=now,
         deadline=_deadline(request, sent_at, now + policy.deadline_s),
         due_at=None if request.not_before is None else _time(request.not_before, "not_before"),
+        round=round_,
+        crawl_name=digest(*identity, origin, now) if is_own_crawl else None,
     )
+
+
+def has_default_deadline(job: Job) -> bool:
+    return job.request.deadline is None and job.request.deadline_s is None
+
+
+def extend_deadline(job: Job, deadline: float) -> None:
+    job.deadline = deadline
 
 
 def apply_default_deadline(job: Job, policy: Policy) -> None:
     """Applies a changed `deadline_s` to a job whose request gave no deadline of its own."""
-    if job.request.deadline is None and job.request.deadline_s is None:
+    if has_default_deadline(job):
         job.deadline = job.created_at + policy.deadline_s
 
 
@@ -106,6 +129,47 @@ def readable_request(fields: dict[str, Raw] | None) -> Request:
         batch=readable_field(fields, "batch", Name),
         provider=readable_field(fields, "provider", Name),
     )
+
+
+def _round_in(headers: Headers) -> tuple[Round | None, Headers]:
+    """The watch's round that a request is for, if any, and its other headers. Raises Refusal."""
+    marks = [value for name, value in headers if name == ROUND_HEADER]
+    if not marks:
+        return None, headers
+    try:
+        round_ = msgspec.json.decode(marks[0] or b"", type=Round)
+    except (ValueError, msgspec.DecodeError):
+        raise Refusal(Code.INVALID, f"only a worker may set the header {ROUND_HEADER}") from None
+    return round_, tuple(header for header in headers if header[0] != ROUND_HEADER)
+
+
+def _is_own_crawl(shared: Shared, request: Request, provider: str, *, in_watch: bool) -> bool:
+    """Whether fetchline follows the links itself. A watch always does, since it revisits single pages."""
+    if request.crawl is None or request.provider_job_id is not None:
+        return False
+    traits = shared.traits.get(provider)
+    return in_watch or traits is None or not traits.has_site_jobs
+
+
+def _check_crawl(request: Request, href: str | None, *, is_own: bool) -> None:
+    """Raises Refusal for a crawl that cannot be run as it is asked for."""
+    crawl, fault = request.crawl, None
+    if crawl and is_own:
+        fault = find_pattern_error(crawl) if href else "a crawl needs a `url` to start from"
+    elif crawl and crawl.max_pages > MAX_SITE_JOB_PAGES:
+        fault = f"`crawl.max_pages` can be at most {MAX_SITE_JOB_PAGES} where the provider follows the links"
+    elif crawl and (crawl.scope, crawl.sitemap) != (Crawl().scope, Crawl().sitemap):
+        fault = "`crawl.scope` and `crawl.sitemap` cannot be set where the provider follows the links"
+    if fault:
+        raise Refusal(Code.INVALID, fault)
+
+
+def _check_comparison(request: Request, policy: Policy, *, in_watch: bool) -> None:
+    """Raises Refusal if the page would be compared by its fields and has none, so that it never changed."""
+    is_tracked = in_watch or request.compare or request.track_changes or policy.track_changes
+    has_fields = any(rules and (rules.kind or rules.fields) for rules in (request.expect, policy.expect))
+    if is_tracked and not has_fields and comparison_for(request, policy, in_watch=in_watch) == "fields":
+        raise Refusal(Code.INVALID, "`compare` is `fields`, which needs a `kind` or `fields` in `expect`")
 
 
 def _header_bytes(headers: Headers) -> int:
@@ -147,7 +211,7 @@ def _needs_provider(request: Request, formats: tuple[str, ...]) -> str | None:
     """Says why a direct fetch cannot serve the request, or returns None if it can."""
     if request.render:
         return "`render` needs a provider; a direct fetch has no browser"
-    for name in ("crawl", "params", "provider_job_id"):
+    for name in ("params", "provider_job_id"):
         if getattr(request, name) is not None:
             return f"`{name}` needs a provider"
     for name in formats:
@@ -201,5 +265,6 @@ def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
         ),
         request=Raw(encode((excerpt or "") if fields is None else fields)),
     )
-    headers = record.headers if _header_bytes(record.headers) <= MAX_REQUEST_BYTES else ()
+    headers = tuple(header for header in record.headers if header[0] != ROUND_HEADER)
+    headers = headers if _header_bytes(headers) <= MAX_REQUEST_BYTES else ()
     publish_outcome(context, outcome, headers, None)

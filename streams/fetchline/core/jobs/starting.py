@@ -1,7 +1,7 @@
 """Starts the call of a job that the scheduler has chosen, after a last check that the job may still run."""
 
 from fetchline.core import reconciler
-from fetchline.core.calls import Call, CallKind
+from fetchline.core.calls import Call, CallKind, CrawlRole
 from fetchline.core.domains import robots
 from fetchline.core.domains.queueing import rate_limit, set_crawl_delay
 from fetchline.core.domains.robots_rules import compiled_rules
@@ -137,11 +137,12 @@ def _lease_call(context: JobContext, job: Job, kind: CallKind, start_at: float, 
         hop_domain=job.current_domain,
         formats=policy.formats if request.formats is None else request.formats,
         track_changes=tracked,
+        crawl_role=_crawl_role(job),
         timeout_s=policy.attempt_timeout_s - job.redirect_time_s,
         attempt=max(job.attempts, 1),
         trail=job.redirect_chain,
         cookies=job.cookies,
-        validators=versions.validators_for(job) if kind is CallKind.FETCH else None,
+        validators=versions.validators_for(context, job) if kind is CallKind.FETCH else None,
         provider=job.provider,
         idempotency_key=provider_jobs.idempotency_key(job) if kind is CallKind.SUBMIT else "",
         provider_job_id=job.provider_job_id,
@@ -155,3 +156,9 @@ def _lease_call(context: JobContext, job: Job, kind: CallKind, start_at: float, 
         else context.settings.policy_of(job.current_domain).max_in_flight,
     )
     context.batch.calls.append(call)
+
+
+def _crawl_role(job: Job) -> CrawlRole | None:
+    if job.parent is None:
+        return None
+    return "sitemap" if job.parent.is_sitemap else "seed" if job.parent.is_seed else "page"

@@ -13,6 +13,7 @@ class State(StrEnum):
     LEASED = "leased"
     POLLING = "polling"
     RETRY_PENDING = "retry_pending"
+    CRAWLING = "crawling"
     ACCEPTED = "accepted"
     REJECTED = "rejected"
     FAILED_TERMINAL = "failed_terminal"
@@ -24,6 +25,7 @@ class Trigger(StrEnum):
     CALL = "call starts"
     CONTINUE = "redirect, robots.txt or lost lease"
     AWAIT_PROVIDER = "provider has the job"
+    CRAWL = "crawl starts"
     RETRY = "attempt failed"
     ACCEPT = "page is good"
     REJECT = "retry cannot help"
@@ -34,6 +36,7 @@ class Trigger(StrEnum):
 TRANSITIONS: dict[tuple[State, Trigger], State] = {
     (State.PENDING,       Trigger.CALL):           State.LEASED,
     (State.PENDING,       Trigger.AWAIT_PROVIDER): State.POLLING,
+    (State.PENDING,       Trigger.CRAWL):          State.CRAWLING,
     (State.PENDING,       Trigger.REJECT):         State.REJECTED,
     (State.PENDING,       Trigger.EXHAUST):        State.FAILED_TERMINAL,
 
@@ -51,5 +54,9 @@ TRANSITIONS: dict[tuple[State, Trigger], State] = {
     (State.RETRY_PENDING, Trigger.CALL):           State.LEASED,
     (State.RETRY_PENDING, Trigger.REJECT):         State.REJECTED,
     (State.RETRY_PENDING, Trigger.EXHAUST):        State.FAILED_TERMINAL,
+
+    (State.CRAWLING,      Trigger.ACCEPT):         State.ACCEPTED,
+    (State.CRAWLING,      Trigger.REJECT):         State.REJECTED,
+    (State.CRAWLING,      Trigger.EXHAUST):        State.FAILED_TERMINAL,
 }
 # fmt: on

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 
 from fetchline.core import reconciler
-from fetchline.core.jobs import elapsed_budget, endings
+from fetchline.core.jobs import elapsed_budget, endings, routing
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
 from fetchline.core.jobs.poll_events import PollEvents
 from fetchline.core.state import queues
 from fetchline.core.state.command_rows import StoredCommand
+from fetchline.core.state.crawl_rows import CrawlState
 from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.job_rows import Job, Marker
 
@@ -95,13 +96,25 @@ class Timers:
         context = self._context
         if (job.elapsed_check_at or job.deadline) > context.now:  # new settings have given it more time
             return
-        if job.deadline <= context.now:
+        if job.crawl_name and (deadline := self._deadline_of_crawl(job, job.crawl_name)) > context.now:
+            routing.extend_deadline(job, deadline)
+            context.table.put(job)
+        elif job.deadline <= context.now:
             endings.exhaust(context, job, "deadline", "the deadline passed")
         elif elapsed_budget.time_left_s(context, job) <= 0:
             endings.exhaust(context, job, "elapsed", "max_elapsed_s ran out")
         else:
             elapsed_budget.schedule_check(context, job)
             context.table.put(job)
+
+    def _deadline_of_crawl(self, job: Job, name: str) -> float:
+        """A crawl's default deadline counts from its last progress, so that only a stalled one ends by it."""
+        if not routing.has_default_deadline(job):
+            return job.deadline
+        return (
+            self._context.table.require(CrawlState, name).progress_at
+            + self._context.policy_of(job).deadline_s
+        )
 
     def _delete_stale(self, key: str) -> None:
         context = self._context

@@ -1,52 +1,128 @@
-"""Change tracking: compares a page with the version that the same tenant last got."""
+"""Change tracking: compares a page with the version that the same tenant, or the same watch, last got."""
+
+from typing import Any
+
+import msgspec
 
 from fetchline.core.calls import Accepted, Validators
 from fetchline.core.context import Context
 from fetchline.core.state.job_rows import Job, Version
 from fetchline.core.state.queues import digest
+from fetchline.messages.outcome import FieldChange, Page
+from fetchline.messages.request import Compare, Request
+from fetchline.messages.stored import encode
+from fetchline.settings import Policy
 
 NOT_MODIFIED = 304
+# A longer value, such as an article's body, is remembered only by its digest.
+MAX_REMEMBERED_FIELD_BYTES = 1000
+
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def tracks_changes(context: Context, job: Job) -> bool:
-    wanted = job.request.track_changes
-    return context.policy_of(job).track_changes if wanted is None else wanted
+    request = job.request
+    if job.parent and job.parent.is_sitemap:
+        return False
+    if job.round or (request.compare and request.track_changes is None):
+        return True
+    return context.policy_of(job).track_changes if request.track_changes is None else request.track_changes
+
+
+def comparison_for(request: Request, policy: Policy, *, in_watch: bool) -> Compare:
+    return request.compare or policy.compare or ("content" if in_watch else "text")
 
 
 def attach_last_version(context: Context, job: Job, *, tracked: bool) -> None:
     """Copies the page's last version into the job, which then carries it wherever it is redirected."""
     if not tracked:
         job.version = None
-    elif job.started_at is None or job.version is None:
-        job.version = context.table.get(Version, _name(job))
+    elif job.round is None and (job.started_at is None or job.version is None):
+        # The first release named a version by its `params` in the order in which they were given.
+        as_given = digest(job.request.tenant, job.href, job.request.params)
+        job.version = context.table.get(Version, version_name(job)) or context.table.get(Version, as_given)
 
 
-def validators_for(job: Job) -> Validators | None:
-    """The validators for a conditional request, if the last version came from the URL about to be fetched."""
+def attach_watched_version(job: Job, version: Version | None) -> None:
+    job.version = version
+
+
+def validators_for(context: Context, job: Job) -> Validators | None:
+    """The validators for a conditional request, if a 304 would say all that the job needs to know.
+
+    The last version must be of the URL about to be fetched, and must have been read under the same rules. A
+    crawl also needs the page's links, which only a watch keeps.
+    """
     version = job.version
-    return version.validators if version and version.url_digest == digest(job.url) else None
+    if version is None or (job.parent and not job.round):
+        return None
+    is_usable = version.url_digest == digest(job.url) and version.rules_digest == _rules_digest(context, job)
+    return version.validators if is_usable else None
 
 
-def compare(context: Context, job: Job, accepted: Accepted) -> Version:
-    """Sets the page's `changed`, and returns the version to remember."""
+def version_of(context: Context, job: Job, accepted: Accepted) -> Version:
+    """The version to remember. After a 304, it also fills in the page's facts from the last version."""
     page, last = accepted.page, job.version
-    validators = accepted.validators
+    expires_at = None if job.round else context.now + context.settings.worker.versions_s
     if last and page.status == NOT_MODIFIED:
         page.sha256, page.text_sha256 = last.sha256, last.text_sha256
-        page.title, page.content_type = last.title, last.content_type
-        validators = validators or last.validators
-    page.changed = last is None or page.text_sha256 != last.text_sha256
+        page.title, page.content_type, page.fields = last.title, last.content_type, dict(last.fields)
+        validators = accepted.validators or last.validators
+        return msgspec.structs.replace(last, expires_at=expires_at, validators=validators)
+    encoded = {name: _encode_sorted(value) for name, value in page.fields.items()}
     return Version(
-        name=_name(job),
-        expires_at=context.now + context.settings.worker.versions_s,
+        name=version_name(job),
+        domain=job.domain,
+        expires_at=expires_at,
         url_digest=digest(job.url),
+        rules_digest=_rules_digest(context, job),
         sha256=page.sha256,
         text_sha256=page.text_sha256,
         title=page.title,
         content_type=page.content_type,
-        validators=validators,
+        validators=accepted.validators,
+        format_digests=accepted.format_digests,
+        field_digests={name: digest(value) for name, value in encoded.items()},
+        fields={
+            name: page.fields[name] for name in encoded if len(encoded[name]) <= MAX_REMEMBERED_FIELD_BYTES
+        },
     )
 
 
-def _name(job: Job) -> str:
-    return digest(job.request.tenant, job.href, job.request.params)
+def compare(page: Page, last: Version | None, new: Version, comparison: Compare) -> None:
+    """Sets the page's `changed` and `changes`."""
+    page.changed = last is None or _differs(last, new, comparison)
+    if last and last.rules_digest:
+        before, after = last.field_digests, new.field_digests
+        page.changes = {
+            name: FieldChange(last.fields.get(name), new.fields.get(name))
+            for name in before | after
+            if before.get(name) != after.get(name)
+        }
+
+
+def version_name(job: Job) -> str:
+    params: Any = job.request.params
+    return digest(job.request.tenant, job.href, params and msgspec.json.decode(_encode_sorted(params)))
+
+
+def _differs(last: Version, new: Version, comparison: Compare) -> bool:
+    """Compares what the comparison names. Where the last version lacks that, the text decides."""
+    text_differs = last.text_sha256 != new.text_sha256
+    if last.rules_digest is None:
+        # The first release stored it, and read some pages' text differently. The same body is no change.
+        return text_differs and last.sha256 != new.sha256
+    if comparison == "fields":
+        return last.field_digests != new.field_digests
+    formats = new.format_digests
+    if comparison == "content" and formats and formats.keys() <= last.format_digests.keys():
+        return last.field_digests != new.field_digests or not formats.items() <= last.format_digests.items()
+    return text_differs
+
+
+def _rules_digest(context: Context, job: Job) -> str:
+    """A digest of all that decides whether a body is accepted, and what is made from it."""
+    request, policy = job.request, context.policy_of(job)
+    formats = sorted(policy.formats if request.formats is None else request.formats)
+    extract = policy.extract.updated(request.extract)
+    return digest(encode([formats, policy.expect, request.expect, extract, policy.skip_checks]))

@@ -5,15 +5,20 @@ from typing import Any
 import msgspec
 
 from fetchline.core.state.command_rows import Pause, StoredCommand
+from fetchline.core.state.crawl_rows import CrawlState, Link, LinkBatch
 from fetchline.core.state.domain_rows import Domain, Lane, Robots
 from fetchline.core.state.job_rows import Job, Marker, Version
 from fetchline.core.state.progress import Progress
 from fetchline.core.state.row import Row
+from fetchline.core.state.watch_rows import Mirror, PageLinks, WatchedPage, WatchState
 from fetchline.messages.stored import UnknownFormat, decode_stored
 
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     kind.kind: msgspec.json.Decoder(kind)
-    for kind in (Job, Marker, Lane, Domain, Version, Robots, Pause, StoredCommand, Progress)
+    for kind in (
+        *(Job, Marker, Lane, Domain, Version, Robots, Pause, StoredCommand, Progress),
+        *(CrawlState, Link, LinkBatch, WatchState, WatchedPage, PageLinks, Mirror),
+    )
 }
 
 

@@ -95,3 +95,4 @@ class Robots(Expiring, kw_only=True):
     rules: str = ""
     agent: str | None = None
     """The user agent that the rules were chosen for."""
+    sitemaps: tuple[str, ...] = ()

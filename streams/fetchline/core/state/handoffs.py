@@ -3,8 +3,10 @@
 import msgspec
 from msgspec import Struct
 
+from fetchline.core.calls import FoundLinks
+from fetchline.core.state.crawl_rows import LinkBatch
 from fetchline.core.state.job_rows import Job, Version
-from fetchline.messages.outcome import Origin
+from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.reasons import Code
 from fetchline.messages.stored import Stored, decode_stored
 
@@ -17,6 +19,11 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
     origin: Origin
     accepted_at: float | None = None
     version: Version | None = None
+    lost_version: str | None = None
+    """The name of a version to forget, because its page was not found."""
+    can_repeat: bool = True
+    """Whether a later request can be a repeat of this job. That is not so for a child or a round."""
+    is_page: bool = True
     reason: Code | None = None
     redirected: bool = False
     """The job ended on another domain. The fields below then tell its own domain's breaker how."""
@@ -26,12 +33,23 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
     counted: bool = False
 
 
+class Report(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The ending of a crawl's child or of a watch's round, whose outcome has not been published yet."""
+
+    job: Job
+    outcome: Outcome
+    version: Version | None = None
+    found: FoundLinks | None = None
+
+
 class JobMessage(Stored):
     """A record on the jobs topic. Exactly one field is set, and only `new` can be a repeat."""
 
     new: Job | None = None
     handoff: Job | None = None
     ending: Ending | None = None
+    report: Report | None = None
+    links: LinkBatch | None = None
 
 
 _DECODER = msgspec.json.Decoder(JobMessage)

@@ -21,6 +21,8 @@ class Version(Expiring, kw_only=True):
     """The last accepted version of a page, for one tenant."""
 
     kind = "version"
+    domain: str | None = None
+    """None in a row of the first release."""
     url_digest: str
     """A digest of the URL after redirects, which is the URL that the validators belong to."""
     sha256: str | None = None
@@ -28,6 +30,33 @@ class Version(Expiring, kw_only=True):
     title: str | None = None
     content_type: str | None = None
     validators: Validators | None = None
+    rules_digest: str | None = None
+    """A digest of the formats and rules that the page was read under. None in a row of the first release."""
+    format_digests: dict[str, str] = {}
+    field_digests: dict[str, str] = {}
+    fields: dict[str, Any] = {}
+    """The values of the fields that are short enough to keep."""
+
+
+class Parent(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A child job's place in its crawl."""
+
+    crawl: str
+    """The name of the crawl's row."""
+    domain: str
+    """The seed's domain, whose partition has that row."""
+    id: str
+    depth: int = 0
+    is_seed: bool = False
+    is_sitemap: bool = False
+
+
+class Round(Struct, frozen=True, gc=False):
+    """One round of a watch. The time tells it from a round of an earlier watch with the same name."""
+
+    watch: str
+    number: int
+    requested_at: float
 
 
 class Hold(Struct, omit_defaults=True, gc=False):
@@ -61,9 +90,13 @@ class Job(Row, kw_only=True):
     sent_at: float
     created_at: float
     deadline: float
+    parent: Parent | None = None
+    round: Round | None = None
 
     # Assigned in jobs/lifecycle.py.
     state: State = State.PENDING
+    crawl_name: str | None = None
+    """For a crawl that fetchline runs itself, the name of its row, until the job is ready to end."""
 
     # Assigned in jobs/waiting.py.
     due_at: float | None = None
@@ -140,6 +173,8 @@ class Job(Row, kw_only=True):
     restarted: bool = False
     """This attempt has gone back to the job's own URL, after a wait between two redirects."""
     redirect_chain: tuple[str, ...] = field(default=(), name="trail")
+    moved_to: str | None = None
+    """In a watch, where the attempt's redirects lead for as long as they are permanent."""
     cookies: tuple[str, ...] = ()
     redirect_time_s: float = field(default=0, name="spent_s")
 
@@ -196,6 +231,8 @@ class Job(Row, kw_only=True):
             (queues.AGE, timed(self.created_at, name)),
             (queues.jobs_by_id(self.id), name.encode()),
         ]
+        if self.parent and (entry := (queues.jobs_by_id(self.parent.id), name.encode())) not in entries:
+            entries.append(entry)
         if self.call is not None:
             entries.append((queues.LEASED, name.encode()))
         elif self.due_at is not None:

@@ -28,7 +28,7 @@ def advance(context: Context, topic: str, partition: int, offset: int) -> None:
 def skip_gap(context: Context, gap: Gap) -> None:
     """Moves past records that expired unread, and raises an alert."""
     topic, partition, start, end = gap
-    if topic != context.names.control or context.partition == 0:
+    if topic not in (context.names.control, context.names.watches) or context.partition == 0:
         detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
         context.alert("records_expired", None, detail, firing=True, count=end - start)
     advance(context, topic, partition, end)

@@ -34,6 +34,7 @@ class Progress(Row, kw_only=True):
     rows: int = 0
     """How many other rows there are, which shows whether a replay has missed a tombstone."""
     states: dict[State, int] = {}
+    watches: int = 0
     provider_jobs: dict[str, int] = {}
     """How many jobs each provider has."""
     alerts: dict[AlertKind, int] = {}

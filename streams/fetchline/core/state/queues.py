@@ -19,6 +19,10 @@ AGE = b"A"  # jobs, by time of intake
 LEASED = b"C"  # jobs with a call in flight
 WAKING = b"W"  # domains, by when they may next go
 STALE = b"S"  # other rows, by when they are deleted
+CRAWLS = b"K"  # crawls that have something to do, by turn
+WATCHES = b"V"  # watches, by when they next need attention
+HELD = b"N"  # mirrors whose removals are held
+REMOVING = b"E"  # mirrors whose removals may go
 OFFERS = b"O"  # the start of every `offers` queue's name
 SITE_OFFERS = b"H"  # the start of every `site_offers` queue's name
 TENANT_POLLS = b"T"  # the start of every `tenant_polls` queue's name
@@ -27,6 +31,7 @@ TENANT_POLLS = b"T"  # the start of every `tenant_polls` queue's name
 TIME = struct.Struct(">d")
 DOMAIN_ORDER = struct.Struct(">Bd")  # priority rank, turn
 JOB_ORDER = struct.Struct(">BdQ")  # priority rank, time of intake, offset
+LINK_ORDER = struct.Struct(">IQ")  # depth, order of admission
 
 
 class Route(NamedTuple):
@@ -64,6 +69,20 @@ def lane_name(domain: str, route: Route, tenant: str) -> str:
 def jobs_by_id(job_id: str) -> bytes:
     """The jobs whose ids have the same checksum as this one, by name."""
     return b"J" + crc32(job_id.encode(errors="replace")).to_bytes(4)
+
+
+def frontier(crawl: str, is_sitemap: bool) -> bytes:
+    """A crawl's pages, or its sitemaps, that wait for a child job, breadth first."""
+    return (b"M" if is_sitemap else b"F") + crawl.encode()
+
+
+def link_batches(crawl: str) -> bytes:
+    """A crawl's batches of links that wait to be admitted, by depth."""
+    return b"B" + crawl.encode()
+
+
+def gone_pages(mirror: str) -> bytes:
+    return b"G" + mirror.encode()
 
 
 def ready(lane: str) -> bytes:

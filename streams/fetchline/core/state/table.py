@@ -77,6 +77,14 @@ class Table:
         """The names of committed rows, in order."""
         return names_under(self._disk, f"{kind.kind}/".encode(), after, limit)
 
+    def names_of(self, kind: type[Row], owner: str, after: str | None, limit: int) -> list[str]:
+        """As `names`, for the rows whose names are the owner's, a slash and something more."""
+        rest = after and after.partition("/")[2]
+        return [
+            f"{owner}/{name}"
+            for name in names_under(self._disk, f"{kind.kind}/{owner}/".encode(), rest, limit)
+        ]
+
     def queued_names(self, queue: bytes, after: str | None, limit: int) -> list[str]:
         """The committed items of a queue that holds only names, in order."""
         return names_under(self._disk, queue, after, limit)

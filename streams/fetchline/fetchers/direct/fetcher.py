@@ -3,9 +3,10 @@
 import asyncio
 import re
 import time
+from functools import partial
 
 from fetchline.core.calls import Call, CallKind, Failed, Redirected, Response, RobotsRead
-from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for
+from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for, sitemaps_in
 from fetchline.fetchers.direct.client import GuardedClient
 from fetchline.fetchers.direct.connection import FetchLimits
 from fetchline.fetchers.direct.cookies import CookieJar
@@ -23,6 +24,8 @@ ROBOTS_REDIRECTS = 5
 # A larger robots.txt is parsed off the event loop.
 _ROBOTS_THREAD_BYTES = 8 * 1024
 
+# A 200 that refreshes at once is how a static site says that a page has moved.
+_PERMANENT = (200, 301, 308)
 _WHOLE_RANGE = re.compile(r"bytes[ =]0-([0-9]{1,20})/([0-9]{1,20})", re.IGNORECASE)
 
 
@@ -78,7 +81,8 @@ class DirectFetcher:
             jar = CookieJar(call.cookies)
             self._store_cookies(jar, head, chain)
             self._check_hop(next_url, chain, jar, job_policy.max_redirects)
-            return Redirected(next_url, jar.encode(), self._loop.time() - started_at, _retry_after(head))
+            took_s, is_permanent = self._loop.time() - started_at, head.status in _PERMANENT
+            return Redirected(next_url, jar.encode(), took_s, _retry_after(head), is_permanent)
         if head.status == 206 and b"\nrange:" not in lines.lower():
             _require_whole_range(head)
         return Response(
@@ -131,9 +135,8 @@ class DirectFetcher:
 
         code = code_for_status(head.status)
         if code is None:
-            if len(body) > _ROBOTS_THREAD_BYTES:
-                return RobotsRead(await asyncio.to_thread(rules_for, body, headers.user_agent))
-            return RobotsRead(rules_for(body, headers.user_agent))
+            read = partial(_read_robots, body, headers.user_agent, target.resource)
+            return await asyncio.to_thread(read) if len(body) > _ROBOTS_THREAD_BYTES else read()
         if head.status == 429 or head.status >= 500:
             detail = f"robots.txt: status {head.status}"
             return Failed(code, detail, status=head.status, retry_after_s=_retry_after(head))
@@ -154,6 +157,10 @@ class DirectFetcher:
             raise FetchError(
                 Code.REDIRECT, f"there are more than {max_redirects} redirects (`max_redirects`)"
             )
+
+
+def _read_robots(body: bytes, user_agent: str, url: str) -> RobotsRead:
+    return RobotsRead(rules_for(body, user_agent), sitemaps=sitemaps_in(body, url))
 
 
 def _retry_after(head: ResponseHead) -> float | None:

@@ -58,6 +58,7 @@ def build_traits(description: Description, configured: ProviderSettings) -> Prov
     return ProviderTraits(
         replays_keys=bool(description.idempotency and description.idempotency.replays),
         resubmit_unknown=configured.resubmit_unknown,
+        has_site_jobs=site is not None,
         can_cancel=bool(description.cancel or (site and site.cancel)),
         submits_per_min=_effective_limit("submits_per_min", description, configured),
         polls_per_min=_effective_limit("polls_per_min", description, configured),

@@ -4,6 +4,7 @@ from functools import partial
 
 from selectolax.lexbor import LexborNode
 
+from fetchline.messages.identity import MAX_URL_CHARS, web_url
 from fetchline.messages.request import Extract
 from fetchline.pages.content.block_reader import BLOCKS, BlockReader, Close, Scope, nothing, own_blocks
 from fetchline.pages.content.blocks import (
@@ -26,7 +27,6 @@ from fetchline.pages.content.constructs.marks import VALUE, short_text
 from fetchline.pages.content.constructs.notes import admonition
 from fetchline.pages.content.text import visible_text
 from fetchline.pages.document import descendants, remove
-from fetchline.pages.identity import MAX_URL_CHARS, web_url
 from fetchline.pages.words import collapse_spaces
 
 _BACKLINKS = frozenset({"↩", "↩\ufe0e", "↩\ufe0f"})

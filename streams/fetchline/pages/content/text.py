@@ -2,10 +2,10 @@
 
 from selectolax.lexbor import LexborNode
 
+from fetchline.messages.identity import MAX_URL_CHARS, web_url
 from fetchline.pages.content.block_reader import BlockReader
 from fetchline.pages.content.plain_text import plain_text
 from fetchline.pages.document import Document
-from fetchline.pages.identity import MAX_URL_CHARS, web_url
 
 
 def visible_text(root: LexborNode) -> str:

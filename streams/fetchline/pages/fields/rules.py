@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
+from fetchline.messages.identity import canonical_url, web_url
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect
 from fetchline.pages.document import Document
@@ -16,7 +17,6 @@ from fetchline.pages.fields.articles import article_fields
 from fetchline.pages.fields.products import read_product
 from fetchline.pages.fields.selectors import split_selector
 from fetchline.pages.fields.structured import REQUIRED, Fields
-from fetchline.pages.identity import canonical_url, web_url
 from fetchline.pages.task import PageRejection, PageTask
 from fetchline.pages.words import collapse_spaces, quote
 

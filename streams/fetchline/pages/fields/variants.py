@@ -3,8 +3,8 @@
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from fetchline.messages.identity import MAX_URL_CHARS, canonical_url, web_url
 from fetchline.pages.fields.offers import Offer
-from fetchline.pages.identity import MAX_URL_CHARS, canonical_url, web_url
 
 _VARIANT_PARAMETER = re.compile(r"(?:variant|variation|sku)(?:_?id)?|attribute_.+|id_product_attribute")
 _ID_PARAMETER = re.compile(r"(?:products?|prod|item|goods|article)[_-]?(?:id|no|code)|pid|sku|skuid")

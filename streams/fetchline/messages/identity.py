@@ -66,6 +66,12 @@ def fragment_route(href: str) -> str:
     return f"#{route}" if route.startswith(("/", "!")) and route not in ("/", "!", "!/") else ""
 
 
+def page_url(href: str, *, rendered: bool) -> str:
+    """The URL that a page is known by: the canonical one, with its route if a browser rendered it."""
+    href = (web_url(href) or href) if "@" in href else href
+    return canonical_url(href) + (fragment_route(href) if rendered else "")
+
+
 def record_key(source: str, entity: str) -> str:
     """The key that is the same for every fetch of one entity, usually a canonical URL, from one source."""
     return hashlib.sha256(f"{source}\n{entity}".encode()).hexdigest()

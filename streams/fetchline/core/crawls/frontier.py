@@ -1,0 +1,157 @@
+"""Admits the URLs that a crawl finds: each once, within the scope and the limits, and breadth first."""
+
+from dataclasses import dataclass
+
+from fetchline.core.context import Context
+from fetchline.core.crawls import scope
+from fetchline.core.state import queues
+from fetchline.core.state.crawl_rows import CrawlState, Link, LinkBatch
+from fetchline.core.state.job_rows import Job
+from fetchline.core.state.queues import digest
+from fetchline.core.state.watch_rows import WatchedPage, WatchState
+from fetchline.core.watches import revisits
+from fetchline.messages.outcome import SkipCause
+from fetchline.messages.request import Crawl
+
+MAX_SITEMAPS = 1000
+_MAX_REMEMBERED_URLS = 20_000
+
+Decisions = dict[tuple[str, str], SkipCause | None]
+"""By crawl and URL: why it is always skipped, or None if it has been seen. Most links repeat often."""
+
+
+@dataclass(slots=True)
+class Frontier:
+    """One crawl's seen URLs and its queue, for the length of one step. The caller saves the crawl's row."""
+
+    context: Context
+    crawl: CrawlState
+    job: Job
+    watch: WatchState | None
+    decisions: Decisions
+
+    @property
+    def options(self) -> Crawl:
+        assert self.job.request.crawl is not None
+        return self.job.request.crawl
+
+    @property
+    def is_full(self) -> bool:
+        return self.crawl.admitted >= self.options.max_pages
+
+    def first(self, *, is_sitemap: bool) -> Link | None:
+        """The next page, or the next sitemap, that waits for a child job."""
+        item = self.context.index.first(queues.frontier(self.crawl.name, is_sitemap))
+        return self.context.table.require(Link, queues.name_of(item, queues.LINK_ORDER)) if item else None
+
+    def first_batch(self) -> LinkBatch | None:
+        item = self.context.index.first(queues.link_batches(self.crawl.name))
+        return (
+            self.context.table.require(LinkBatch, queues.name_of(item, queues.LINK_ORDER)) if item else None
+        )
+
+    def link(self, url: str) -> Link | None:
+        return self.context.table.get(Link, self._name(url))
+
+    def mark_seen(self, url: str, *, is_alias: bool = False) -> None:
+        """Records a URL without queueing it."""
+        self.context.table.put(Link(name=self._name(url), domain=self.crawl.domain, is_alias=is_alias))
+
+    def take(self, link: Link) -> str:
+        """Takes a link out of the queue, and returns its URL. It stays seen."""
+        assert link.url is not None
+        self.context.table.put(Link(name=link.name, domain=link.domain))
+        return link.url
+
+    def skip(self, cause: SkipCause, count: int = 1) -> None:
+        counts = self.crawl.counts
+        if count:
+            counts.skipped[cause] = counts.skipped.get(cause, 0) + count
+            counts.truncated |= cause == "limit"
+
+    def admit_batch(self, batch: LinkBatch) -> None:
+        if batch.depth and self.options.sitemap == "only":
+            return
+        for url in batch.sitemaps:
+            self.admit_sitemap(url)
+        if len(self.decisions) > _MAX_REMEMBERED_URLS:
+            self.decisions.clear()
+        for url in batch.urls:
+            if self.watch and url in batch.lastmods:
+                revisits.note_lastmod(self.context, self.watch, url, batch.lastmods[url])
+            key = self.crawl.name, url
+            if key not in self.decisions:
+                self._decide(url, batch)
+            elif cause := self.decisions[key]:
+                self.skip(cause)
+
+    def admit_sitemap(self, url: str) -> None:
+        """Another site's sitemap is left out, because a site must not choose what we ask of other sites."""
+        if self.context.table.get(Link, self._name(url, is_sitemap=True)):
+            return
+        if not scope.is_same_site(url, self.crawl.scope_url):
+            self.skip("scope")
+        elif self.crawl.sitemaps >= MAX_SITEMAPS:
+            self.skip("limit")
+        else:
+            self.crawl.sitemaps += 1
+            self._queue(url, 0, is_sitemap=True)
+
+    def admit_known(self, page: WatchedPage) -> None:
+        """Queues a page of an earlier round. It may have left the scope, as when the site has moved."""
+        url = page.url
+        if url and self.link(url) is None and scope.matches_patterns(url, self.options):
+            if self.is_full:
+                self.skip("limit")
+            else:
+                self.crawl.admitted += 1
+                self._queue(url, page.depth)
+
+    def count_new_page(self, url: str) -> bool:
+        """Takes room for a page that the watch lacks, and returns whether there was any.
+
+        A watch's own pages come first, so new ones cannot crowd them out of a round.
+        """
+        room = self.crawl.room_for_new
+        if room is None or self.watch is None or revisits.page_at(self.context, self.watch, url):
+            return True
+        self.crawl.room_for_new = max(room - 1, 0)
+        return room > 0
+
+    def _decide(self, url: str, batch: LinkBatch) -> None:
+        """Handles a URL that is not remembered. A limit is not remembered either, since it may be lifted."""
+        crawl, options, key = self.crawl, self.options, (self.crawl.name, url)
+        if link := self.link(url):
+            self.decisions[key] = None
+            if link.url and batch.depth < link.depth:
+                link.depth = batch.depth
+                self.context.table.put(link)
+        elif cause := scope.why_skipped(url, options, crawl.scope_url, whole_site=batch.is_from_seed_sitemap):
+            self.decisions[key] = cause
+            self.skip(cause)
+        elif options.max_depth is not None and batch.depth > options.max_depth:
+            self.skip("depth")
+        elif self.is_full or not self.count_new_page(url):
+            self.skip("limit")
+        else:
+            self.decisions[key] = None
+            crawl.admitted += 1
+            self._queue(url, batch.depth)
+
+    def _queue(self, url: str, depth: int, *, is_sitemap: bool = False) -> None:
+        crawl = self.crawl
+        crawl.links_added += 1
+        name = self._name(url, is_sitemap=is_sitemap)
+        self.context.table.put(
+            Link(
+                name=name,
+                domain=crawl.domain,
+                url=url,
+                is_sitemap=is_sitemap,
+                depth=depth,
+                order=crawl.links_added,
+            )
+        )
+
+    def _name(self, url: str, *, is_sitemap: bool = False) -> str:
+        return f"{self.crawl.name}/{digest(url, is_sitemap)}"

@@ -1,0 +1,78 @@
+"""Applies the records of the watches topic. Every ledger reads them all, and keeps its own sites'."""
+
+from fetchline.core.context import Context
+from fetchline.core.jobs import endings, routing
+from fetchline.core.jobs.context import JobContext
+from fetchline.core.jobs.guard import JobGuard
+from fetchline.core.state.job_rows import Job, Round
+from fetchline.core.state.partitioning import site_of
+from fetchline.core.state.watch_rows import RoundPhase, WatchState, watch_row_name
+from fetchline.core.step import Received
+from fetchline.core.watches import rounds
+from fetchline.messages.outcome import Origin
+from fetchline.messages.parsing import Refusal, parse_watch
+from fetchline.messages.reasons import Code
+from fetchline.messages.stored import encode
+from fetchline.messages.watch import PURGE_HEADER, Watch
+
+
+def receive(context: JobContext, record: Received) -> None:
+    """Declares, replaces or stops a watch. An invalid record changes nothing."""
+    try:
+        name, definition = parse_watch(record.key, record.value)
+        domain = _domain_of(context, name, definition) if definition else None
+    except Refusal as refusal:
+        if context.partition == 0:
+            origin = Origin(record.topic, record.partition, record.offset)
+            shown = record.key[:200].decode(errors="replace") if record.key else None
+            context.event("command_refused", None, origin=origin, watch=shown, detail=refusal.detail)
+        return
+    watch = context.table.get(WatchState, watch_row_name(name))
+    if watch and definition and domain:
+        watch.is_purging |= _leaves_its_pages(watch, definition, domain)
+    elif watch:
+        watch.is_purging |= any(header == PURGE_HEADER for header, _ in record.headers)
+    if definition and domain and context.owns(domain):
+        watch = watch or WatchState(name=watch_row_name(name), watch=name, domain=domain)
+        watch.domain = domain
+        _redefine(context, watch, definition)
+    elif watch:  # it is stopped, or has moved to another partition's site
+        _redefine(context, watch, None)
+    else:
+        return
+    rounds.schedule(context, watch)
+
+
+def _domain_of(context: Context, name: str, definition: Watch) -> str:
+    """Checks that the settings allow the watch's request, and returns its domain. Raises Refusal."""
+    rounds.request_record(context, name, definition, Round(name, 0, 0))
+    domain = routing.domain_of(definition, context.settings.defaults)
+    assert domain is not None
+    return domain
+
+
+def _redefine(context: JobContext, watch: WatchState, definition: Watch | None) -> None:
+    """Gives the watch a new definition, or none. It keeps its pages, and a new request runs at once."""
+    earlier, now = watch.definition, context.now
+    if encode(earlier) == encode(definition):
+        return
+    context.table.progress.watches += (definition is not None) - (earlier is not None)
+    watch.definition, watch.redefined_at = definition, now
+    if earlier and definition and encode(earlier.as_request()) == encode(definition.as_request()):
+        if watch.phase is RoundPhase.IDLE and watch.round:
+            watch.due_at = watch.round.requested_at + definition.every_s
+        return
+    if earlier is None or definition is None or earlier.url != definition.url:
+        watch.scope_url = None
+    rounds.set_behind(context, watch, False)
+    watch.due_at, watch.is_abandoned = now, watch.phase is not RoundPhase.IDLE
+    if watch.job and (job := context.table.get(Job, watch.job)) and job.call is None:
+        with JobGuard(job):
+            endings.reject(context, job, Code.CANCELLED, "its watch was stopped or replaced")
+
+
+def _leaves_its_pages(watch: WatchState, definition: Watch, domain: str) -> bool:
+    """Whether no round would visit the watch's pages again, so that they would go stale on the topic."""
+    was_crawl = watch.page is None
+    changes_kind = watch.pages > 0 and was_crawl != (definition.crawl is not None)
+    return changes_kind or site_of(watch.domain) != site_of(domain)
