@@ -1,6 +1,6 @@
 """Writes a fixture of the internal topics as this release leaves them, for later releases to open.
 
-    python -m tests.formats.generate tests/formats/v1.json
+    python -m tests.formats.generate tests/formats/v1-crawls.json
 
 Add a file when a release changes what is stored. Never write over one that has been released.
 """
@@ -16,6 +16,7 @@ from fetchline.core.calls import (
     Accepted,
     CallKind,
     Failed,
+    FoundLinks,
     ProviderTraits,
     Redirected,
     RobotsRead,
@@ -88,7 +89,10 @@ class Recording:
         for record in batch.records:
             if record.topic == self.names.jobs:
                 self.logs["jobs"][record.partition].append((record.key, record.value))
-        self.calls |= {call.request.id: (partition, call) for call in batch.calls}
+        self.calls |= {call.request.id or call.url: (partition, call) for call in batch.calls}
+        for record in batch.records:
+            if record.topic == self.names.requests:
+                self.step(0, [self._received("requests", json.loads(record.value), record.headers)])
 
     def settle(self):
         """Delivers the jobs topic, and answers for robots.txt."""
@@ -113,15 +117,21 @@ class Recording:
         for partition in range(PARTITIONS):
             self.step(partition, [record])
 
+    def watch(self, name, **fields):
+        value = encode({"url": url(name), "meta": {"kept": name}, "every_s": 30_000_000, **fields})
+        for partition in range(PARTITIONS):
+            self.step(partition, [Received(self.names.watches, 0, 0, self.now, value, (), name.encode())])
+
     def finish(self, job_id, result):
         partition, call = self.calls.pop(job_id)
         self.step(partition, finished=[Finished(call.job, call.token, result)])
 
-    def accept(self, job_id):
+    def accept(self, job_id, links=None):
         address = self.calls[job_id][1].url
         facts = {"fetched_at": format_time(self.now), "record_key": "k", "sha256": "a", "text_sha256": "b"}
         page = Page(final_url=address, canonical_url=address, status=200, **facts)
-        self.finish(job_id, Accepted(page=page, validators=Validators(etag='"v1"')))
+        found = None if links is None else FoundLinks(urls=links)
+        self.finish(job_id, Accepted(page=page, validators=Validators(etag='"v1"'), found=found))
 
     def _received(self, role, fields, headers=()):
         self._offsets[role] += 1
@@ -137,7 +147,14 @@ def play(recording):
     recording.request("scheduled", not_before=format_time(_NOW + 3600))
     recording.request("submitting", provider="p")
     recording.request("polling", provider="p")
+    recording.request("crawling", crawl={})
+    recording.request("moved-crawl", crawl={"sitemap": "skip"})
+    recording.watch("watched", crawl={"sitemap": "skip"})
     recording.settle()
+    recording.settle()
+    recording.accept(url("watched"), [])
+    recording.accept(url("crawling"), [url("crawling") + "-on"])
+    recording.finish(url("moved-crawl"), Redirected(url("new-home", 1)))
     recording.accept("accepted")
     recording.finish("tripping", Failed(Code.FORBIDDEN, "403", status=403))
     recording.finish("landed", Redirected(url("landing", 1)))
@@ -145,11 +162,13 @@ def play(recording):
     recording.settle()
     recording.finish("retrying", Failed(Code.RATE_LIMITED, "429", status=429, retry_after_s=30))
     recording.finish("polling", Running("job_1"))
-    # These three leave an ending, a handoff and a new job unread on the jobs topic.
+    # These leave links, a report, an ending, a handoff and a new job unread on the jobs topic.
+    recording.accept(url("new-home", 1), [f"http://elsewhere.invalid/{number}" for number in range(501)])
     recording.accept("landed")
     recording.finish("moving", Redirected(url("moved", 1)))
     recording.request("routed")
     unfinished = "leased retrying paused moving scheduled submitting polling behind-breaker routed"
+    unfinished += " crawling crawling/3 moved-crawl moved-crawl/1 watched watched/1"
     return dict.fromkeys(unfinished.split(), "accepted")
 
 

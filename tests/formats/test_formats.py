@@ -90,10 +90,15 @@ def test_the_jobs_of_a_fixture_are_taken_up_and_ended(deploy, name):
 
         outcomes = {outcome["id"]: outcome for outcome in deployment.ended()}
         assert {job_id: outcome["state"] for job_id, outcome in outcomes.items()} == fixture["endings"]
-        assert all(outcome["meta"] == {"kept": job_id} for job_id, outcome in outcomes.items())
+        assert all(
+            outcome["meta"] == {"kept": job_id.partition("/")[0]} for job_id, outcome in outcomes.items()
+        )
         assert outcomes["retrying"]["history"][0]["code"] == "http.rate_limited"
         assert (outcomes["polling"]["provider_job_id"], len(provider.jobs)) == ("job_1", 2)
-        assert deployment.records("accepted")[0].headers() == [("traceparent", b"\x00\xff")]
+        record = next(
+            record for record in deployment.records("accepted") if record.key() == b"default/leased"
+        )
+        assert record.headers() == [("traceparent", b"\x00\xff")]
 
 
 @pytest.mark.parametrize("role", ["state", "jobs", "layout"])

@@ -6,7 +6,7 @@ import json
 from tests.support.deployment import until
 from tests.support.sites import article, page, redirect, robots, status
 
-HOST = "docs.test"
+HOST, WATCHED = "docs.test", "watched.test"
 
 
 def linking(*paths, title="A page"):
@@ -36,12 +36,12 @@ def test_a_crawl_follows_links_and_a_gzipped_sitemap(deploy, sites):
 
 
 def test_a_watch_mirrors_a_site_through_a_kill_and_a_wiped_disk(deploy, sites):
-    sites.serve(f"{HOST}/", linking("/edited", "/deleted", "/same"))
+    sites.serve(f"{WATCHED}/", linking("/edited", "/deleted", "/same"))
     for path in ("edited", "deleted", "same", "added"):
-        sites.serve(f"{HOST}/{path}", linking(title=path))
-    deployment = deploy(hosts=[HOST])
+        sites.serve(f"{WATCHED}/{path}", linking(title=path))
+    deployment = deploy(hosts=[WATCHED])
     worker = deployment.start_worker()
-    watch = {"url": sites.url(f"{HOST}/"), "crawl": {}, "formats": ["markdown"], "every_s": 1}
+    watch = {"url": sites.url(f"{WATCHED}/"), "crawl": {}, "formats": ["markdown"], "every_s": 1}
     deployment.produce("watches", json.dumps(watch), key="docs")
 
     def changes_after_rounds(count):
@@ -55,8 +55,8 @@ def test_a_watch_mirrors_a_site_through_a_kill_and_a_wiped_disk(deploy, sites):
 
     first = changes_after_rounds(2)
     assert sorted(first) == [(path, "new") for path in ("", "deleted", "edited", "same")]
-    sites.serve(f"{HOST}/edited", linking("/added", title="Edited"))
-    sites.serve(f"{HOST}/deleted", status(404))
+    sites.serve(f"{WATCHED}/edited", linking("/added", title="Edited"))
+    sites.serve(f"{WATCHED}/deleted", status(404))
     worker.kill()
     deployment.start_worker()
     later = changes_after_rounds(4)[len(first) :]

@@ -13,7 +13,7 @@ from fetchline.core.calls import ProviderTraits
 from fetchline.core.domains import robots
 from fetchline.core.jobs.slots import Slots
 from fetchline.core.providers.accounts import Account
-from fetchline.core.state.handoffs import JobMessage, Report
+from fetchline.core.state.handoffs import JobMessage, JobReport
 from fetchline.core.state.job_rows import Job
 from fetchline.core.state.partitioning import partition_of
 from fetchline.core.state.queues import digest
@@ -108,7 +108,7 @@ class Context:
         self.rng = rng
         self.now = 0.0
         self.batch = Batch()
-        self.reports: deque[Report] = deque()
+        self.reports: deque[JobReport] = deque()
         """Those that this step has yet to apply."""
         self.robots_cost = 0
         """The work that this step has spent on matching URLs against robots.txt."""

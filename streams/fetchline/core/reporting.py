@@ -8,7 +8,7 @@ from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
 from fetchline.core.jobs.outcomes import publish_outcome
 from fetchline.core.state.crawl_rows import CrawlState
-from fetchline.core.state.handoffs import Report
+from fetchline.core.state.handoffs import JobReport
 from fetchline.core.state.watch_rows import WatchedPage, WatchState, watch_row_name
 from fetchline.core.watches import mirror, revisits, rounds
 from fetchline.messages.identity import page_url
@@ -29,7 +29,7 @@ def take_reports(context: JobContext, crawler: Crawler) -> Iterator[None]:
         yield
 
 
-def _take_round(context: JobContext, report: Report) -> None:
+def _take_round(context: JobContext, report: JobReport) -> None:
     """Publishes the outcome of a round's own job, and ends the round."""
     job, outcome = report.job, report.outcome
     assert job.round is not None
@@ -42,7 +42,7 @@ def _take_round(context: JobContext, report: Report) -> None:
         rounds.end_round(context, watch, f"{reason.code}: {reason.detail}" if reason else None)
 
 
-def _record_single_page(context: JobContext, watch: WatchState, report: Report) -> None:
+def _record_single_page(context: JobContext, watch: WatchState, report: JobReport) -> None:
     """The page is known by the URL that permanent redirects lead to, so that a temporary one is no change."""
     job = report.job
     last = context.table.get(WatchedPage, watch.page) if watch.page else None

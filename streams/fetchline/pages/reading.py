@@ -61,7 +61,7 @@ def read_if_cheap(task: PageTask) -> PageResult | None:
         if task.is_clearly_good:
             return PageResult(title=title, rejection=apply_rules(task, Extracted())[1] if rules else None)
     is_small = len(task.utf8) <= CHEAP_HTML_BYTES and task.utf8.count(b"<") <= CHEAP_HTML_TAGS
-    return read_page(task) if is_small and "markdown" not in task.formats else None
+    return read_page(task) if is_small else None
 
 
 def read_page(task: PageTask) -> PageResult:

@@ -7,7 +7,7 @@ from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.states import Trigger
 from fetchline.core.state.crawl_rows import CrawlState
 from fetchline.core.state.handoffs import JobMessage
-from fetchline.core.state.job_rows import Job, Parent, Version
+from fetchline.core.state.job_rows import Job, ParentCrawl, Version
 from fetchline.core.state.queues import digest
 from fetchline.messages.identity import page_url
 from fetchline.messages.request import Request
@@ -63,7 +63,7 @@ def start_child(
         sent_at=job.sent_at,
         created_at=context.now,
         deadline=job.deadline,
-        parent=Parent(crawl.name, crawl.domain, job.id, depth, is_seed, is_sitemap),
+        parent=ParentCrawl(crawl.name, crawl.domain, job.id, depth, is_seed, is_sitemap),
         round=job.round,
         version=version,
         due_at=due_at,

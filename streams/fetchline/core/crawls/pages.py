@@ -9,8 +9,8 @@ from fetchline.core.jobs.reports import batches_of
 from fetchline.core.jobs.versions import NOT_MODIFIED
 from fetchline.core.state.crawl_rows import CrawlPhase
 from fetchline.core.state.domain_rows import Robots
-from fetchline.core.state.handoffs import Report
-from fetchline.core.state.job_rows import Parent
+from fetchline.core.state.handoffs import JobReport
+from fetchline.core.state.job_rows import ParentCrawl
 from fetchline.core.watches import mirror, revisits
 from fetchline.messages.identity import page_url
 from fetchline.messages.reasons import Code
@@ -19,7 +19,7 @@ from fetchline.messages.urls import host_of, origin_of
 _ABSENT = (Code.NOT_FOUND, Code.SOFT_404, Code.FORBIDDEN, Code.UNAUTHORIZED, Code.ROBOTS)
 
 
-def take_report(frontier: Frontier, report: Report, parent: Parent) -> None:
+def take_report(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> None:
     """Applies a child's ending to its crawl. The caller saves the crawl's row."""
     context, crawl = frontier.context, frontier.crawl
     crawl.open_children -= 1
@@ -41,7 +41,7 @@ def take_report(frontier: Frontier, report: Report, parent: Parent) -> None:
             context.table.put(batch)
 
 
-def _begin(frontier: Frontier, report: Report, *, seed_is_sitemap: bool) -> None:
+def _begin(frontier: Frontier, report: JobReport, *, seed_is_sitemap: bool) -> None:
     """Takes the scope from the seed, and looks for the site's sitemaps."""
     context, crawl, watch = frontier.context, frontier.crawl, frontier.watch
     frontier.mark_seen(crawl.scope_url)
@@ -68,7 +68,7 @@ def _begin(frontier: Frontier, report: Report, *, seed_is_sitemap: bool) -> None
         frontier.admit_sitemap(f"{origin}/robots.txt")
 
 
-def _scope_url(frontier: Frontier, report: Report) -> str:
+def _scope_url(frontier: Frontier, report: JobReport) -> str:
     """The seed's final URL, unless the redirect that led there is not to be trusted."""
     seed, watch, page = frontier.crawl.scope_url, frontier.watch, report.outcome.page
     final = page.canonical_url if page and report.found else None
@@ -83,7 +83,7 @@ def _scope_url(frontier: Frontier, report: Report) -> str:
     return seed if has_credentials and is_other_source else final
 
 
-def _take_sitemap(frontier: Frontier, report: Report, found: FoundLinks) -> None:
+def _take_sitemap(frontier: Frontier, report: JobReport, found: FoundLinks) -> None:
     """A sitemap gets no outcome. It is no fault if the site has none in the usual place."""
     url, reason = report.job.href or "", report.outcome.reason
     if url.endswith("/robots.txt"):
@@ -97,7 +97,7 @@ def _take_sitemap(frontier: Frontier, report: Report, found: FoundLinks) -> None
         frontier.context.job_event("sitemap_failed", frontier.job, reason=reason.code, detail=detail)
 
 
-def _take_page(frontier: Frontier, report: Report, parent: Parent) -> FoundLinks | None:
+def _take_page(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> FoundLinks | None:
     """Publishes a page's outcome, unless it is a duplicate. Returns the links to follow, if any."""
     context, crawl, watch = frontier.context, frontier.crawl, frontier.watch
     job, outcome, counts = report.job, report.outcome, frontier.crawl.counts
@@ -134,7 +134,7 @@ def _take_page(frontier: Frontier, report: Report, parent: Parent) -> FoundLinks
     return found
 
 
-def _own_url(report: Report) -> str:
+def _own_url(report: JobReport) -> str:
     """Where the page is after its permanent redirects alone."""
     job = report.job
     return page_url(job.moved_to or job.href or "", rendered=job.request.render)

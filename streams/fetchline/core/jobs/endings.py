@@ -8,7 +8,7 @@ from fetchline.core.jobs.states import TRANSITIONS, State, Trigger
 from fetchline.core.providers import provider_jobs
 from fetchline.core.state.command_rows import StoredCommand
 from fetchline.core.state.crawl_rows import CrawlState
-from fetchline.core.state.handoffs import Ending, JobMessage, Report
+from fetchline.core.state.handoffs import Ending, JobMessage, JobReport
 from fetchline.core.state.job_rows import Job, Marker, Version
 from fetchline.messages.outcome import Budget, CrawlCounts, Page, Reason
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
@@ -48,7 +48,7 @@ def end(
     ending.can_repeat = not (job.parent or job.round)
     ending.is_page = not (crawl_counts or (job.parent and job.parent.is_sitemap))
     if not ending.can_repeat:
-        reports.send(context, Report(job=job, outcome=outcome, version=version, found=found))
+        reports.send(context, JobReport(job=job, outcome=outcome, version=version, found=found))
     else:
         publish_outcome(context, outcome, job.headers, job.request)
     if outcome.reason is None:

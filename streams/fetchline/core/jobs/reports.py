@@ -11,8 +11,8 @@ from msgspec import structs
 from fetchline.core.calls import FoundLinks
 from fetchline.core.context import Context
 from fetchline.core.state.crawl_rows import LinkBatch
-from fetchline.core.state.handoffs import JobMessage, Report
-from fetchline.core.state.job_rows import Job, Parent
+from fetchline.core.state.handoffs import JobMessage, JobReport
+from fetchline.core.state.job_rows import Job, ParentCrawl
 from fetchline.messages.outcome import Reason
 from fetchline.messages.reasons import Code
 from fetchline.messages.stored import encode
@@ -22,7 +22,7 @@ MAX_BATCH_CHARS = 100_000
 _ENVELOPE_BYTES = 1000
 
 
-def send(context: Context, report: Report) -> None:
+def send(context: Context, report: JobReport) -> None:
     job, found = report.job, report.found
     home = job.parent.domain if job.parent else job.domain
     if job.parent and found and len(batches := list(batches_of(job, job.parent, found, "ahead"))) > 1:
@@ -39,7 +39,7 @@ def send(context: Context, report: Report) -> None:
         context.send_to(home, JobMessage(report=_fitted(context, report)))
 
 
-def batches_of(job: Job, parent: Parent, found: FoundLinks, label: str) -> Iterator[LinkBatch]:
+def batches_of(job: Job, parent: ParentCrawl, found: FoundLinks, label: str) -> Iterator[LinkBatch]:
     """Splits the links that a child found into rows of a bounded size."""
 
     def new_batch(number: int) -> LinkBatch:
@@ -63,7 +63,7 @@ def batches_of(job: Job, parent: Parent, found: FoundLinks, label: str) -> Itera
         yield batch
 
 
-def _fitted(context: Context, report: Report) -> Report:
+def _fitted(context: Context, report: JobReport) -> JobReport:
     """The report, or a rejection without the page's content if it is too large for the jobs topic."""
     size, room = len(encode(report)), context.shared.record_limit(context.names.jobs) - _ENVELOPE_BYTES
     outcome = report.outcome

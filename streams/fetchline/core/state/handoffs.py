@@ -33,7 +33,7 @@ class Ending(Struct, kw_only=True, omit_defaults=True, gc=False):
     counted: bool = False
 
 
-class Report(Struct, kw_only=True, omit_defaults=True, gc=False):
+class JobReport(Struct, kw_only=True, omit_defaults=True, gc=False):
     """The ending of a crawl's child or of a watch's round, whose outcome has not been published yet."""
 
     job: Job
@@ -48,7 +48,7 @@ class JobMessage(Stored):
     new: Job | None = None
     handoff: Job | None = None
     ending: Ending | None = None
-    report: Report | None = None
+    report: JobReport | None = None
     links: LinkBatch | None = None
 
 

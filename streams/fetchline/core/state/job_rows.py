@@ -38,7 +38,7 @@ class Version(Expiring, kw_only=True):
     """The values of the fields that are short enough to keep."""
 
 
-class Parent(Struct, frozen=True, omit_defaults=True, gc=False):
+class ParentCrawl(Struct, frozen=True, omit_defaults=True, gc=False):
     """A child job's place in its crawl."""
 
     crawl: str
@@ -90,7 +90,7 @@ class Job(Row, kw_only=True):
     sent_at: float
     created_at: float
     deadline: float
-    parent: Parent | None = None
+    parent: ParentCrawl | None = None
     round: Round | None = None
 
     # Assigned in jobs/lifecycle.py.

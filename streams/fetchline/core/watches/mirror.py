@@ -5,7 +5,7 @@ from msgspec import structs
 from fetchline.core.context import Context
 from fetchline.core.jobs import versions
 from fetchline.core.jobs.outcomes import room_for_value
-from fetchline.core.state.handoffs import Report
+from fetchline.core.state.handoffs import JobReport
 from fetchline.core.state.job_rows import Version
 from fetchline.core.state.watch_rows import WatchedPage, WatchState
 from fetchline.core.watches import removals, revisits, rounds
@@ -21,7 +21,7 @@ MISSES_UNTIL_GONE = 2
 
 
 def record(
-    context: Context, watch: WatchState, url: str | None, report: Report, depth: int = 0
+    context: Context, watch: WatchState, url: str | None, report: JobReport, depth: int = 0
 ) -> WatchedPage | None:
     """Applies a fetch of the page at this URL. Returns the page's row, if it has one.
 
@@ -52,7 +52,7 @@ def _record_version(
     context: Context,
     watch: WatchState,
     url: str | None,
-    report: Report,
+    report: JobReport,
     page: Page,
     version: Version,
     depth: int,
@@ -85,7 +85,7 @@ def _publish(
     context: Context,
     watch: WatchState,
     url: str | None,
-    report: Report,
+    report: JobReport,
     page: Page,
     key: str,
     row: WatchedPage | None,

@@ -25,7 +25,7 @@ from fetchline.pages.content.constructs.lists import integer
 from fetchline.pages.content.constructs.marks import KIND, neighbour
 from fetchline.pages.content.constructs.notes import footnote_reference
 from fetchline.pages.content.constructs.numbers import implied_styles, names_cents
-from fetchline.pages.content.constructs.tables import Row, table_blocks
+from fetchline.pages.content.constructs.tables import TableRow, table_blocks
 from fetchline.pages.content.inline import RunBuilder
 
 MAX_DEPTH = 32
@@ -57,7 +57,7 @@ class Scope:
         self.before_parts = self.blocks
         """The blocks before the first item or cell, such as a caption."""
         self.items: list[tuple[int | None, list[Block]]] = []
-        self.rows: list[Row] = []
+        self.rows: list[TableRow] = []
         self.row_group = 0
         self.in_head = False
         self.title = ""
@@ -257,7 +257,7 @@ class BlockReader:
 
     def _open_row(self, node: LexborNode) -> Close:
         if (table := self.scopes[-1]).kind == "table":
-            table.rows.append(Row(table.row_group, table.in_head))
+            table.rows.append(TableRow(table.row_group, table.in_head))
         return self.open_block(node)
 
     def _open_cell(self, node: LexborNode) -> Close:

@@ -26,6 +26,8 @@ class Run(NamedTuple):
 
 @dataclass(slots=True)
 class Paragraph:
+    """A block of text."""
+
     runs: list[Run]
 
     @property
@@ -35,12 +37,16 @@ class Paragraph:
 
 @dataclass(slots=True)
 class Heading:
+    """A heading, of level 1 to 6."""
+
     level: int
     runs: list[Run]
 
 
 @dataclass(slots=True)
 class CodeBlock:
+    """Code with its own lines and indentation."""
+
     text: str
     language: str = ""
 
@@ -60,12 +66,16 @@ class Container:
 
 @dataclass(slots=True)
 class Item:
+    """One item of a list, with the number that the page shows for it."""
+
     number: int
     blocks: list["Block"]
 
 
 @dataclass(slots=True)
 class ItemList:
+    """An ordered list, or one with bullets."""
+
     numbering: str | None
     """The `type` of an ordered list: 1, a, A, i or I. None for bullets."""
     items: list[Item]
@@ -73,6 +83,8 @@ class ItemList:
 
 @dataclass(slots=True)
 class Cell:
+    """A cell of a data table. `column` is where it starts in the grid."""
+
     blocks: list["Block"]
     is_header: bool = False
     colspan: int = 1
@@ -81,7 +93,7 @@ class Cell:
 
 
 @dataclass(slots=True)
-class Table:
+class DataTable:
     """A data table. Each cell is listed once, in the row where it starts."""
 
     caption: list["Block"]
@@ -90,7 +102,7 @@ class Table:
     width: int
 
 
-Block: TypeAlias = Paragraph | Heading | CodeBlock | Rule | Container | ItemList | Table
+Block: TypeAlias = Paragraph | Heading | CodeBlock | Rule | Container | ItemList | DataTable
 
 
 def without(styles: tuple[Style, ...], style: Style) -> tuple[Style, ...]:

@@ -7,12 +7,12 @@ from fetchline.pages.content.blocks import (
     Cell,
     CodeBlock,
     Container,
+    DataTable,
     Heading,
     ItemList,
     Paragraph,
     Rule,
     Run,
-    Table,
     group_by_style,
 )
 
@@ -37,7 +37,7 @@ def _block(block: Block) -> str:
             return f"<{tag}>{clean_html(blocks) if tag == 'blockquote' else _contents(blocks)}</{tag}>"
         case ItemList():
             return _list(block)
-        case Table():
+        case DataTable():
             return _table(block)
 
 
@@ -62,7 +62,7 @@ def _list(block: ItemList) -> str:
     return "\n".join((*lines, "</ol>"))
 
 
-def _table(table: Table) -> str:
+def _table(table: DataTable) -> str:
     caption = [f"<caption>{_contents(table.caption)}</caption>"] if table.caption else []
     rows = (
         f"<tr>{''.join(_cell(cell, index < table.header_rows) for cell in row)}</tr>"

@@ -8,12 +8,12 @@ from fetchline.pages.content.blocks import (
     Cell,
     CodeBlock,
     Container,
+    DataTable,
     Heading,
     ItemList,
     Paragraph,
     Rule,
     Run,
-    Table,
     in_bold,
 )
 from fetchline.pages.content.constructs.lists import item_label
@@ -79,7 +79,7 @@ def _block(block: Block) -> str:
         case Container(_, blocks):
             text = markdown(blocks)
             return text and "\n".join(f"> {line}" if line else ">" for line in text.split("\n"))
-        case Table():
+        case DataTable():
             return "\n\n".join(filter(None, (markdown(block.caption), _table(block))))
     return "---"
 
@@ -129,7 +129,7 @@ def _labelled(blocks: list[Block], label: str) -> list[Block]:
     return [Paragraph([Run(label)]), *blocks]
 
 
-def _table(table: Table) -> str:
+def _table(table: DataTable) -> str:
     texts = {id(cell): _cell(cell.blocks).replace("|", r"\|") for row in table.rows for cell in row}
     positions = grid(table)
     written: set[int] = set()
@@ -174,6 +174,6 @@ def _cell_lines(blocks: list[Block]) -> Iterator[str]:
                 for item in items:
                     label = f"{item_label(item.number, numbering)}." if numbering else "•"
                     yield f"{label} {_cell(item.blocks)}"
-            case Table(caption, rows):
+            case DataTable(caption, rows):
                 yield from _cell_lines(caption)
                 yield from (" | ".join(_cell(cell.blocks) for cell in row) for row in rows if row)

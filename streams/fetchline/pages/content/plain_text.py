@@ -9,11 +9,11 @@ from fetchline.pages.content.blocks import (
     Block,
     Cell,
     CodeBlock,
+    DataTable,
     Heading,
     Paragraph,
     Run,
     Style,
-    Table,
 )
 from fetchline.pages.content.constructs.numbers import as_plain_text
 from fetchline.pages.content.constructs.tables import leaves
@@ -30,7 +30,7 @@ def plain_text(blocks: list[Block]) -> str:
             lines.append(_inline(block.runs))
         elif isinstance(block, CodeBlock):
             lines.append(block.text)
-        elif isinstance(block, Table):
+        elif isinstance(block, DataTable):
             lines += (plain_text(block.caption), *(_row(cells, block.width) for cells in block.rows))
     return "\n".join(filter(None, lines))
 

@@ -10,10 +10,10 @@ from fetchline.pages.content.blocks import (
     Cell,
     CodeBlock,
     Container,
+    DataTable,
     Heading,
     ItemList,
     Paragraph,
-    Table,
 )
 
 MAX_SLOTS_PER_CELL = 30
@@ -23,24 +23,26 @@ LAYOUT_CELL_CHARS = 600
 
 
 @dataclass(slots=True)
-class Row:
+class TableRow:
+    """One row of a table, as it is being read."""
+
     group: int
     """Which <thead>, <tbody> or <tfoot> holds the row. No cell spans two groups."""
     in_head: bool = False
     cells: list[Cell] = field(default_factory=list)
 
 
-def table_blocks(caption: list[Block], rows: list[Row], *, is_presentation: bool) -> list[Block]:
+def table_blocks(caption: list[Block], rows: list[TableRow], *, is_presentation: bool) -> list[Block]:
     """A data table as one block, or the contents of a layout table in reading order."""
     cells = [cell for row in rows for cell in row.cells]
     if not is_presentation and not _is_layout(cells, rows) and (width := _place(rows, len(cells))):
-        table = Table(caption, [row.cells for row in rows], _count_header_rows(rows), width)
+        table = DataTable(caption, [row.cells for row in rows], _count_header_rows(rows), width)
         if table.header_rows or len({cell.column for cell in cells if cell.blocks}) > 1:
             return [table]
     return [*caption, *(block for cell in cells for block in cell.blocks)]
 
 
-def _is_layout(cells: list[Cell], rows: list[Row]) -> bool:
+def _is_layout(cells: list[Cell], rows: list[TableRow]) -> bool:
     has_headers = any(row.in_head for row in rows) or any(cell.is_header and cell.blocks for cell in cells)
     lengths = {len(row.cells) for row in rows}
     is_regular = len(rows) >= 3 and len(lengths) == 1 and len(rows[0].cells) >= 3
@@ -52,7 +54,7 @@ def _is_layout(cells: list[Cell], rows: list[Row]) -> bool:
             if isinstance(block, Paragraph):
                 text = block.text
                 lines, chars = lines + 1 + text.count("\n"), chars + len(text)
-            elif isinstance(block, Table):
+            elif isinstance(block, DataTable):
                 nested_cells += sum(map(len, block.rows))
             elif isinstance(block, Heading):
                 if block.level == 1 or (block.level == 2 and not has_headers and not is_regular):
@@ -78,7 +80,7 @@ def leaves(blocks: list[Block]) -> Iterator[Block]:
             yield block
 
 
-def _place(rows: list[Row], cell_count: int) -> int:
+def _place(rows: list[TableRow], cell_count: int) -> int:
     """Sets each cell's column and true spans, and returns the width. It is 0 if the grid is too sparse."""
     budget = MAX_SLOTS_PER_CELL * cell_count
     group_ends = {row.group: index + 1 for index, row in enumerate(rows)}
@@ -111,7 +113,7 @@ def _place(rows: list[Row], cell_count: int) -> int:
     return len(starts) if area <= budget else 0
 
 
-def _count_header_rows(rows: list[Row]) -> int:
+def _count_header_rows(rows: list[TableRow]) -> int:
     count = 0
     while count < len(rows) and (rows[count].in_head or _has_only_headers(rows[count])):
         if count and _starts_section(rows[count], rows[count - 1]):
@@ -124,19 +126,19 @@ def _count_header_rows(rows: list[Row]) -> int:
     return count or int((_is_bold(rows[0]) and not _is_bold(rows[1])) or _names_columns_of_numbers(rows))
 
 
-def _starts_section(row: Row, above: Row) -> bool:
+def _starts_section(row: TableRow, above: TableRow) -> bool:
     """Whether a row is one header across the table, below the headers of its columns."""
     is_across = len(row.cells) == 1 and row.cells[0].colspan > 1 and row.cells[0].column == 0
     return is_across and not row.in_head and len(above.cells) > 1
 
 
-def _has_only_headers(row: Row) -> bool:
+def _has_only_headers(row: TableRow) -> bool:
     """Whether every cell is a header. The corner above the row headers may be an empty data cell."""
     cells = row.cells[1:] if row.cells and not row.cells[0].blocks else row.cells
     return bool(cells) and all(cell.is_header for cell in cells)
 
 
-def _names_columns_of_numbers(rows: list[Row]) -> bool:
+def _names_columns_of_numbers(rows: list[TableRow]) -> bool:
     """Whether the first row has only words, and a column below it has only numbers."""
     first = rows[0].cells
     if len(first) < 3 or any(len(row.cells) != len(first) for row in rows):
@@ -150,7 +152,7 @@ def _has_digit(cell: Cell) -> bool:
     return any(isinstance(block, Paragraph) and any(map(str.isdigit, block.text)) for block in cell.blocks)
 
 
-def _is_bold(row: Row) -> bool:
+def _is_bold(row: TableRow) -> bool:
     filled = [cell for cell in row.cells if cell.blocks]
     return len(filled) > 1 and all(
         isinstance(block, Paragraph)
@@ -160,7 +162,7 @@ def _is_bold(row: Row) -> bool:
     )
 
 
-def grid(table: Table) -> list[list[Cell | None]]:
+def grid(table: DataTable) -> list[list[Cell | None]]:
     """The cell that covers each position. A cell that spans several is in each of them."""
     positions: list[list[Cell | None]] = [[None] * table.width for _ in table.rows]
     for index, row in enumerate(table.rows):

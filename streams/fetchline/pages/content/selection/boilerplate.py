@@ -11,7 +11,7 @@ from fetchline.pages.content.constructs.marks import KIND, short_text
 from fetchline.pages.content.selection.ancestors import AncestorCounter
 from fetchline.pages.content.selection.blocks import HEADINGS, Block, drop
 from fetchline.pages.content.selection.hints import Hint
-from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, Layout
+from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 from fetchline.pages.document import remove
 
 _MENUS = (
@@ -30,7 +30,7 @@ class _Suspect:
     """A block that has a hint, with the evidence of where it stands."""
 
     block: Block
-    layout: Layout
+    layout: PageLayout
     is_in_text: bool
     """Whether paragraphs of prose stand beside it."""
 
@@ -66,7 +66,7 @@ def drop_menus(body: LexborNode) -> None:
         remove(menus)
 
 
-def drop_boilerplate(layout: Layout) -> None:
+def drop_boilerplate(layout: PageLayout) -> None:
     """Removes menus, sidebars, footers, dialogs, adverts and the comments under an article."""
 
     @cache

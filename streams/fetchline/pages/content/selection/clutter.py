@@ -3,7 +3,7 @@
 import re
 
 from fetchline.pages.content.selection.blocks import Block, drop
-from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, Layout
+from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 
 _READ_ALSO = re.compile(
     r"\W*(?:read (?:more|also|next)|also read|related|(?:à )?lire aussi|lesen sie auch"
@@ -15,7 +15,7 @@ _MAX_FORM_PROSE = 200
 _LISTS = ("table", "ul", "ol", "dl")
 
 
-def drop_clutter(layout: Layout, root: Block) -> None:
+def drop_clutter(layout: PageLayout, root: Block) -> None:
     """Removes the clutter below the root. A plain list of links in the text stays, as authors write those."""
     is_prose = layout.has_one_subject and root.prose > MIN_ARTICLE_PROSE / 2
     # A technical text may end in links that its author chose.

@@ -2,7 +2,7 @@
 
 from fetchline.pages.content.selection.blocks import TEXT_TAGS, Block, drop
 from fetchline.pages.content.selection.hints import Hint
-from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, Layout
+from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 
 CORE_SHARE = 0.7
 """A child with this share of its parent's weight is its core. One that is marked as content needs half."""
@@ -11,7 +11,7 @@ _MIN_CORE_WEIGHT = 200
 _MAX_LOOSE_CHARS = 100
 
 
-def narrow(layout: Layout) -> list[Block]:
+def narrow(layout: PageLayout) -> list[Block]:
     """The smallest block that holds the content, after any title and introduction that stand before it.
 
     It descends from the page to its core, to the core of that, and so on. At each step it judges every other
@@ -34,7 +34,7 @@ def narrow(layout: Layout) -> list[Block]:
     return [*lead, root]
 
 
-def _core_of(block: Block, layout: Layout) -> Block | None:
+def _core_of(block: Block, layout: PageLayout) -> Block | None:
     """The child that holds most of the block's content, unless the block is itself a run of text."""
     if block is not layout.main and block.contains(layout.main):
         return next((child for child in block.children if child.contains(layout.main)), None)
@@ -59,12 +59,12 @@ def _core_of(block: Block, layout: Layout) -> Block | None:
     return None if is_run_of_text and block.tag != "body" and not is_body else core
 
 
-def _is_the_article(block: Block, layout: Layout) -> bool:
+def _is_the_article(block: Block, layout: PageLayout) -> bool:
     is_titled = block.tag == "article" and block.contains(layout.title)
     return is_titled and layout.is_article and not layout.messages and block.prose > 0.75 * MIN_ARTICLE_PROSE
 
 
-def _belongs(block: Block, core: Block, layout: Layout) -> bool:
+def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
     """Whether a block beside the core is content too."""
     if layout.holds_content(block):
         return True
@@ -97,7 +97,7 @@ def _belongs(block: Block, core: Block, layout: Layout) -> bool:
     return is_text
 
 
-def _header_clutter(header: Block, layout: Layout) -> list[Block]:
+def _header_clutter(header: Block, layout: PageLayout) -> list[Block]:
     """The labels and links that surround a title which stands apart from the text."""
     if not header.contains(layout.title) or not (
         layout.is_article or layout.messages or header.link_density > 0.3

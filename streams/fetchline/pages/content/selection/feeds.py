@@ -3,14 +3,14 @@
 from collections import Counter
 
 from fetchline.pages.content.selection.blocks import TEXT_TAGS, Block, drop
-from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, Layout
+from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 
 _MIN_TEASERS = 3
 _MAX_TEASER_PROSE = 400
 _MIN_HEADLINE_CHARS = 15
 
 
-def drop_feeds(layout: Layout) -> None:
+def drop_feeds(layout: PageLayout) -> None:
     """Removes the feeds around an article or a thread. On any other page they may be the content."""
     if not layout.has_one_subject:
         return

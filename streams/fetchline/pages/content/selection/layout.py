@@ -32,7 +32,7 @@ _FORUM_MARKUP = '[itemtype]:is([itemtype$="/DiscussionForumPosting"], [itemtype$
 
 
 @dataclass(slots=True)
-class Layout:
+class PageLayout:
     """A measured page."""
 
     page: Block
@@ -70,7 +70,7 @@ class Layout:
         return self.title is None or block.position > self.title.position
 
 
-def read_layout(document: Document, blocks: list[Block]) -> Layout:
+def read_layout(document: Document, blocks: list[Block]) -> PageLayout:
     metas = (document.tree.head or document.body).css(_META)
     meta = {node.attrs.get("property"): node.attrs.get("content") or "" for node in reversed(metas)}
     url = (document.base_url or "")[:_MAX_URL_CHARS]
@@ -78,7 +78,7 @@ def read_layout(document: Document, blocks: list[Block]) -> Layout:
     is_forum = _FORUM_URL.search(url) or document.body.css_first(_FORUM_MARKUP)
     is_product = meta.get("og:type", "").endswith("product") or _PRODUCT_URL.search(url) is not None
     is_article = not is_product and _is_article(blocks, url, meta)
-    return Layout(blocks[0], title, _find_main(blocks, title), bool(is_forum), is_article, is_product)
+    return PageLayout(blocks[0], title, _find_main(blocks, title), bool(is_forum), is_article, is_product)
 
 
 def _is_article(blocks: list[Block], url: str, meta: dict[str | None, str]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fetchline.pages.content.selection.blocks import Block, drop
 from fetchline.pages.content.selection.hints import Hint
-from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, Layout
+from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 from fetchline.pages.document import text_of
 
 _AUTHOR = (
@@ -25,7 +25,7 @@ class _Post:
     message: Block
 
 
-def find_thread(layout: Layout) -> None:
+def find_thread(layout: PageLayout) -> None:
     """Sets `layout.messages` if most of the page's prose is in like blocks that have an author or a date."""
     posts = _find_posts(layout)
     signatures = [block for post in posts for block in post.whole.outermost(_is_signature, layout.is_content)]
@@ -37,7 +37,7 @@ def find_thread(layout: Layout) -> None:
     drop([block for post in posts for block in _surroundings(post, layout)])
 
 
-def _find_posts(layout: Layout) -> list[_Post]:
+def _find_posts(layout: PageLayout) -> list[_Post]:
     for messages in _candidates(layout)[:_MAX_CANDIDATES]:
         neighbours = zip(messages, [None, *messages[:-1]], [*messages[1:], None], strict=True)
         posts = [_Post(_whole_post(message, before, after), message) for message, before, after in neighbours]
@@ -50,7 +50,7 @@ def _is_signature(block: Block) -> bool:
     return Hint.SIGNATURE in block.hints and not block.protected
 
 
-def _candidates(layout: Layout) -> list[list[Block]]:
+def _candidates(layout: PageLayout) -> list[list[Block]]:
     """The groups of like blocks that may be messages. The one with the most prose and least else is first."""
     blocks = layout.page.descendants()
     if not layout.is_forum and not _may_be_thread(layout, blocks):
@@ -70,7 +70,7 @@ def _candidates(layout: Layout) -> list[list[Block]]:
     )
 
 
-def _may_be_thread(layout: Layout, blocks: list[Block]) -> bool:
+def _may_be_thread(layout: PageLayout, blocks: list[Block]) -> bool:
     """Whether like blocks are named as posts, and are not the comments under an article or a product."""
     posts = Counter(block.kind for block in blocks if block.prose and Hint.POST in block.hints)
     if layout.is_product or max(posts.values(), default=0) < 2:
@@ -82,7 +82,7 @@ def _may_be_thread(layout: Layout, blocks: list[Block]) -> bool:
     return comment_prose < layout.page.prose / 2 or layout.page.prose - comment_prose <= 2 * MIN_ARTICLE_PROSE
 
 
-def _holds_the_prose(group: list[Block], layout: Layout) -> bool:
+def _holds_the_prose(group: list[Block], layout: PageLayout) -> bool:
     prose = sum(block.prose for block in group)
     if layout.is_forum:
         return len(group) >= 2 and prose > 0.3 * layout.page.prose
@@ -98,7 +98,7 @@ def _whole_post(message: Block, before: Block | None, after: Block | None) -> Bl
     return block
 
 
-def _is_signed(post: _Post, layout: Layout) -> bool:
+def _is_signed(post: _Post, layout: PageLayout) -> bool:
     """Whether a post shows its author and its time. On a known forum, one of them is enough."""
     whole, message = post.whole, post.message
     if not layout.is_forum and (Hint.POST not in whole.hints | message.hints or whole.linked_headings > 1):
@@ -110,7 +110,7 @@ def _is_signed(post: _Post, layout: Layout) -> bool:
     return whole.node.css_first("time") is not None or _TIME.search(around) is not None
 
 
-def _surroundings(post: _Post, layout: Layout) -> list[Block]:
+def _surroundings(post: _Post, layout: PageLayout) -> list[Block]:
     """A post's profile, signature and buttons. The author's name stays, and so does any other prose."""
     whole, message = post.whole, post.message
     if whole is message:
