@@ -47,6 +47,8 @@ class Backlog(NamedTuple):
     alerts: Mapping[AlertKind, int] = {}
     held: Mapping[State, int] = {}
     """Those of the jobs in `states` that wait for a provider that the settings no longer have."""
+    watches: int = 0
+    """The watches that have not been stopped."""
 
 
 class Engine:
@@ -255,7 +257,10 @@ class Engine:
         oldest = context.index.first(queues.AGE)
         oldest_at = queues.time_of(oldest) if oldest else None
         held = sum(map(Counter, self.progress.held_jobs.values()), Counter[State]())
-        self.backlog = Backlog(dict(self.progress.states), oldest_at, dict(self.progress.alerts), held)
+        progress = self.progress
+        self.backlog = Backlog(
+            dict(progress.states), oldest_at, dict(progress.alerts), held, progress.watches
+        )
         batch, context.batch = context.batch, Batch()
         batch.changes = context.table.take_changes(committing=must_commit or bool(batch.records))
         return batch
