@@ -14,10 +14,11 @@ from fetchline.client.session import Offsets, Session
 from fetchline.errors import FetchlineError
 from fetchline.kafka.errors import OutOfRange
 from fetchline.kafka.reader import KafkaReader
-from fetchline.kafka.records import Fetched, Partition
+from fetchline.kafka.records import Fetched, Message, Partition
 from fetchline.kafka.retry import retry
 from fetchline.messages.events import Event, OutcomePointer
 from fetchline.messages.outcome import Origin, Outcome, OutcomeState
+from fetchline.messages.records import Headers
 from fetchline.messages.times import parse_time
 
 _FETCH_WAIT_S = 1
@@ -38,6 +39,14 @@ class TopicRecord(NamedTuple):
     offset: int
     key: bytes
     value: bytes
+    """Empty for a tombstone."""
+    is_tombstone: bool = False
+    headers: Headers = ()
+
+    @classmethod
+    def of(cls, partition: Partition, message: Message) -> "TopicRecord":
+        offset, sent_at, key, value, headers = message
+        return cls(sent_at or 0, *partition, offset, key or b"", value or b"", value is None, headers)
 
     @property
     def place(self) -> Origin:
@@ -49,7 +58,7 @@ Arrivals = asyncio.Queue[list[TopicRecord] | Exception | None]
 
 
 async def read_partition(
-    session: Session, partition: Partition, offset: int, end: int | None = None
+    session: Session, partition: Partition, offset: int, end: int | None = None, *, tombstones: bool = False
 ) -> AsyncGenerator[list[TopicRecord], None]:
     """Lists of records up to `end`, or for ever. While nothing arrives, an empty list comes each second."""
 
@@ -65,20 +74,20 @@ async def read_partition(
         while end is None or offset < end:
             messages, offset = await retry(session.cluster, fetch)
             yield [
-                TopicRecord(m.sent_at or 0, *partition, m.offset, m.key or b"", m.value)
+                TopicRecord.of(partition, m)
                 for m in messages
-                if m.value is not None and (end is None or m.offset < end)
+                if (tombstones or m.value is not None) and (end is None or m.offset < end)
             ]
 
 
 async def read(
-    session: Session, starts: Offsets, *, follow: bool = False
+    session: Session, starts: Offsets, *, follow: bool = False, tombstones: bool = False
 ) -> AsyncGenerator[TopicRecord, None]:
     """The existing records, oldest first, and with `follow` the new ones. Close it with `aclosing`."""
     ends = await session.ends(starts)
     with ExitStack() as reading:
         streams = [
-            reading.enter_context(_read_ahead(session, {partition: start}, ends[partition]))
+            reading.enter_context(_read_ahead(session, {partition: start}, ends[partition], tombstones))
             for partition, start in starts.items()
             if start < ends[partition]
         ]
@@ -92,14 +101,15 @@ async def read(
             if following := await anext(stream, None):
                 heapq.heappush(heads, (following, stream))
     if follow:
-        with _read_ahead(session, {p: max(start, ends[p]) for p, start in starts.items()}) as stream:
+        later = {partition: max(start, ends[partition]) for partition, start in starts.items()}
+        with _read_ahead(session, later, None, tombstones) as stream:
             async for record in stream:
                 yield record
 
 
 @contextmanager
 def _read_ahead(
-    session: Session, starts: Offsets, end: int | None = None
+    session: Session, starts: Offsets, end: int | None, tombstones: bool
 ) -> Iterator[AsyncGenerator[TopicRecord, None]]:
     """The records of some partitions, each of which is read a fetch ahead of the caller.
 
@@ -110,7 +120,9 @@ def _read_ahead(
 
     async def read_into_queue(partition: Partition, start: int) -> None:
         try:
-            async with aclosing(read_partition(session, partition, start, end)) as runs:
+            async with aclosing(
+                read_partition(session, partition, start, end, tombstones=tombstones)
+            ) as runs:
                 async for run in runs:
                     await arrivals.put(run)
         except Exception as error:

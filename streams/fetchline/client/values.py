@@ -81,15 +81,23 @@ class Outcome(wire.Outcome, kw_only=True):
         return self.state == "accepted"
 
 
+def encode_fields(fields: Mapping[str, Any], subject: str) -> bytes:
+    """The fields that are not None, as a JSON object. Raises UsageError, which names the subject."""
+    try:
+        return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"{subject}: it cannot be written as JSON: {error}") from None
+
+
 def checked_request(fields: Mapping[str, Any]) -> tuple[Request, bytes]:
     """The request and its record's value. A wrong field raises UsageError; a wrong URL gets an outcome."""
+    record = encode_fields(fields, "request")
     try:
-        record = msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
         request = msgspec.json.decode(record, type=Request)
     except msgspec.ValidationError as error:
         raise UsageError(f"request: {explain(error, Request)}") from None
-    except (TypeError, ValueError, RecursionError) as error:
-        raise UsageError(f"request: it cannot be written as JSON: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"request: it cannot be read back as JSON: {error}") from None
     if len(record) > MAX_REQUEST_BYTES:
         raise UsageError(f"request: it takes {len(record)} bytes, and the limit is {MAX_REQUEST_BYTES}")
     return request, record

@@ -19,7 +19,8 @@ _RECORDS_IN_FLIGHT = 2000
 class RecordToSend(NamedTuple):
     """A record for a `Sender`. With no partition, the key decides; with no key either, chance does."""
 
-    value: bytes
+    value: bytes | None
+    """None makes a tombstone."""
     key: bytes | None = None
     headers: Headers = ()
     partition: int | None = None

@@ -1,0 +1,26 @@
+"""Declaring, listing and stopping watches."""
+
+import pytest
+
+from fetchline import UsageError
+from fetchline.client.session import Session
+from fetchline.client.watches import read_watches, stop_watches, write_watches
+
+WATCH = {"url": "http://shop.test/", "every_s": 60}
+
+
+async def test_the_topic_gives_current_stopped_and_invalid_watches(deploy):
+    deployment = deploy()
+    async with Session(deployment.settings) as session:
+        await write_watches(session, dict.fromkeys(["shop/1", "shop/2", "shopping", "docs"], WATCH))
+        await write_watches(session, {"docs": WATCH | {"every_s": 5}})
+        deployment.produce("watches", "{}", key="shopping")
+        deployment.produce("watches", "{}")
+        assert await stop_watches(session, "shop") == ["shop/1", "shop/2"]
+        assert await stop_watches(session, "shop") == []
+        assert await stop_watches(session, "shop/2", purge=True) == ["shop/2"]
+        with pytest.raises(UsageError, match=r"watch 'bad': .*every_s"):
+            await write_watches(session, {"good": WATCH, "bad": WATCH | {"every_s": 0}})
+        current, stopped, invalid = await read_watches(session)
+    assert {name: watch.every_s for name, watch in current.items()} == {"shopping": 60, "docs": 5}
+    assert (stopped, list(invalid)) == ({"shop/1", "shop/2"}, ["shopping"])
