@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import shutil
 import sys
@@ -45,6 +46,7 @@ PRIVATE_RANGES = ("127.0.0.0/8", "::1/128", "10.0.0.0/8", "172.16.0.0/12", "192.
 # A person is waiting for a run, so a job waits a minute for an open breaker, not until its deadline.
 _RUN_DEFAULTS = {"defaults": {"breaker_cooloff_s": 15, "max_breaker_wait_s": 60}, "worker": {"listen": ""}}
 _LOCAL_DEFAULTS = {"kafka": {"partitions": 1, "session_timeout_s": 6}}
+_MAX_SITEMAPS_NAMED = 5
 # What to do about a folder that an older Kafka wrote.
 _UPGRADE_RUN = "let this run end, or start it again with --fresh"
 _UPGRADE_KEPT_DATA = "let this run end, and then use a new --dir, where change tracking starts again"
@@ -80,8 +82,8 @@ def run(
     no_worker: Flag = False,
     config: Config = None,
     as_json: Json = False,
-) -> None:
-    """Fetch a list of URLs, with nothing else running. If it is interrupted, the same command resumes.
+) -> int:
+    """Fetch a list or crawl a site, with nothing else running. If interrupted, the same command resumes.
 
     Parameters
     ----------
@@ -130,6 +132,7 @@ def run(
         running.close()
         shutil.rmtree(plan.run_folder)
     _summarise(batch, out, time.monotonic() - started, as_json, allow_private)
+    return 1 if options.crawl and batch.progress.crawls.failed else 0
 
 
 def _with_flags(tables: dict[str, Any], *, allow_private: bool, rate: float | None) -> dict[str, Any]:
@@ -150,8 +153,10 @@ def _plan_run(
     if is_local:
         _check_local(settings, defaults)
     policies = (settings.defaults, *settings.sources.values())
-    tracks = "track_changes" in defaults or any(policy.track_changes for policy in policies)
-    if keep is None and is_local and (tracks or any(row.get("track_changes") for row in rows)):
+    tracks = any(policy.track_changes for policy in policies) or any(
+        key in defaults or any(row.get(key) for row in rows) for key in ("track_changes", "compare")
+    )
+    if keep is None and is_local and tracks:
         keep = KEPT_FOLDER
 
     kafka = settings.kafka
@@ -194,6 +199,7 @@ async def _run_to_end(
     """Follows the batch to its last outcome, with a worker in this process if no other is running."""
     settings, progress = batch.settings, batch.progress
     had_worker = plan.run_folder / "had-worker"
+    failed_sitemaps = itertools.count()
 
     async def provide_worker() -> None:
         # If a killed start of this run had its own worker, that worker is still in the group for a while.
@@ -204,20 +210,22 @@ async def _run_to_end(
         had_worker.touch()
         await hosting.host_worker(settings, progress)
 
+    def note_event(event: Event) -> None:
+        """Shows the alerts that stall jobs until the user acts, and the first few sitemaps that failed."""
+        if event.status == "firing" and event.alert in ("provider_account", "egress_failing"):
+            note(f"{event.domain or 'jobs wait'}: {event.detail}")
+        is_our_sitemap = event.type == "sitemap_failed" and event.batch == batch.name
+        if is_our_sitemap and next(failed_sitemaps) < _MAX_SITEMAPS_NAMED:
+            note(str(event.detail))
+
     async with Session(settings) as session:
         await session.find_public_topics()
         await hosting.run_alongside(
-            batch.follow(session, plan.run_folder / "journal.json", write, _note_alert),
+            batch.follow(session, plan.run_folder / "journal.json", write, note_event),
             provide_worker(),
             show_progress(progress, console),
             *([hosting.watch_broker(broker)] if broker else []),
         )
-
-
-def _note_alert(event: Event) -> None:
-    """Shows the alerts that stall jobs until the user acts."""
-    if event.status == "firing" and event.alert in ("provider_account", "egress_failing"):
-        note(f"{event.domain or 'jobs wait'}: {event.detail}")
 
 
 @contextlib.contextmanager
@@ -249,15 +257,26 @@ def _summarise(
     progress = batch.progress
     if as_json and out:
         states = {state: progress.states[state] for state in STATE_STYLES}
-        summary = {"batch": batch.name, "urls": progress.total, **states, "reasons": progress.reasons}
+        summary: dict[str, Any] = {"batch": batch.name, "urls": progress.total, **states}
+        summary["reasons"] = progress.reasons
+        if progress.page_limits:
+            summary["pages"] = {
+                **{state: progress.page_states[state] for state in STATE_STYLES},
+                "reasons": progress.page_reasons,
+                "truncated": progress.crawls.truncated > 0,
+                "skipped": progress.crawls.skipped,
+            }
         print(json.dumps(summary))
     else:
-        urls, saved = counted(progress.total, "URL"), f" Saved to {out}." if out else ""
+        urls = counted(progress.page_states.total(), "page" if progress.page_limits else "URL")
+        saved = f" Saved to {out}." if out else ""
         print(
             printable(f"{urls} in {elapsed_s:.0f} s: {progress.describe_counts()}.{saved}"), file=sys.stderr
         )
-        for code, count in progress.reasons.most_common():
+        for code, count in progress.page_reasons.most_common():
             print(f"{count:>7,}  {code}", file=sys.stderr)
-    if refused := progress.reasons[Code.ADDRESS]:
+    for sentence in progress.crawls.notes():
+        note(sentence)
+    if refused := progress.page_reasons[Code.ADDRESS]:
         way = "list their range in `network.allow_private`" if allow_private else "add --allow-private"
         note(f"{counted(refused, 'URL')} led to a private address; to fetch from there, {way}")

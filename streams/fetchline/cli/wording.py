@@ -72,7 +72,8 @@ def _summary(outcome: Outcome) -> str:
     if outcome.reason:
         return f"{outcome.reason.code}: {outcome.reason.detail}"
     if outcome.crawl:
-        return f"{outcome.crawl.accepted} of {counted(outcome.crawl.pages, 'page')} accepted"
+        truncated = ", truncated" if outcome.crawl.truncated else ""
+        return f"{outcome.crawl.accepted:,} of {counted(outcome.crawl.pages, 'page')} accepted{truncated}"
     if (page := outcome.page) is None:
         return ""
     return (

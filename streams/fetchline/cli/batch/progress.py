@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from typing import NoReturn
 
@@ -13,8 +13,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from fetchline.cli.batch.crawls import CrawlTotals
 from fetchline.cli.wording import counted, format_position, printable
 from fetchline.client.session import Session
+from fetchline.core.state.partitioning import site_of
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.records import Bounds
 from fetchline.kafka.retry import retry
@@ -36,11 +38,19 @@ _CHECK_INTERVAL_S = 2
 class RunProgress:
     """Counts a run's outcomes, and keeps the latest events of each domain that still has open jobs."""
 
-    def __init__(self, settings: Settings, domains: Sequence[str | None]) -> None:
-        """`domains` has the domain of each row, or None for a row without a valid URL."""
+    def __init__(
+        self, settings: Settings, domains: Sequence[str | None], page_limits: Mapping[int, int] | None = None
+    ) -> None:
+        """`domains` has each row's domain, or None. `page_limits` has `max_pages` for the rows that crawl."""
         self.total = len(domains)
         self.states: Counter[str] = Counter()
         self.reasons: Counter[Code] = Counter()
+        """With `states`, how the rows ended. A crawl is one row."""
+        self.page_states: Counter[str] = Counter()
+        self.page_reasons: Counter[Code] = Counter()
+        """With `page_states`, how the pages ended, whether they were listed or crawled."""
+        self.page_limits = page_limits or {}
+        self.crawls = CrawlTotals()
         self.stall_reason: str | None = None
         """Why the whole run is not moving, if it is not."""
         self.blocked_by: list[Origin] = []
@@ -51,12 +61,24 @@ class RunProgress:
         self._blocked: dict[str, Event] = {}
         self._deferred: dict[str, Event] = {}
         self._submitted: dict[str, Event] = {}
+        self._crawled = {domain: 0 for row in self.page_limits if (domain := domains[row])}
+        """The pages so far of each domain that a crawl starts on."""
+        self._seed_domains = {site_of(domain): domain for domain in self._crawled}
 
     @property
     def ended(self) -> int:
         return self.states.total()
 
     def record_outcome(self, row: int, outcome: Outcome) -> None:
+        if outcome.parent_id is not None or row not in self.page_limits:
+            self.page_states[outcome.state] += 1
+            if outcome.reason:
+                self.page_reasons[outcome.reason.code] += 1
+        if outcome.parent_id is not None:
+            self._record_crawled_page(row)
+            return
+        if row in self.page_limits:
+            self.crawls.add_crawl(outcome, self.page_limits[row])
         self.states[outcome.state] += 1
         if outcome.reason:
             self.reasons[outcome.reason.code] += 1
@@ -66,22 +88,41 @@ class RunProgress:
                 for by_domain in (self._open, self._blocked, self._deferred, self._submitted):
                     by_domain.pop(domain, None)
 
+    def _record_crawled_page(self, row: int) -> None:
+        if (domain := self._domains[row]) in self._crawled:
+            self._crawled[domain] += 1
+            self._deferred.pop(domain, None)  # one page may still wait, but the crawl is moving
+
     def record_event(self, event: Event) -> None:
-        if event.domain is None or event.domain not in self._open:
+        domain = event.domain
+        if domain and domain not in self._open and self._seed_domains:
+            domain = self._seed_domains.get(site_of(domain))  # a crawl may have moved, as to `www.`
+        if domain is None or domain not in self._open:
             return
         match event.type:
             case "breaker_opened" | "breaker_probing" | "paused":
-                self._blocked[event.domain] = event
+                self._blocked[domain] = event
             case "breaker_closed" | "resumed":
-                self._blocked.pop(event.domain, None)
-                self._deferred.pop(event.domain, None)
+                self._blocked.pop(domain, None)
+                self._deferred.pop(domain, None)
             case "deferred":
-                self._deferred[event.domain] = event
+                self._deferred[domain] = event
             case "submitted":
-                self._submitted[event.domain] = event
+                self._submitted[domain] = event
+
+    @property
+    def most_pages(self) -> int:
+        """The most pages that the run can give, if every crawl reaches its limit."""
+        return self.total - len(self.page_limits) + sum(self.page_limits.values())
+
+    def describe_position(self) -> str:
+        """How far the run is. A crawl's size is not known until it ends, so only its limit can be given."""
+        if not self.page_limits:
+            return f"{self.ended:,} of {self.total:,}"
+        return f"{counted(self.page_states.total(), 'page')} of at most {self.most_pages:,}"
 
     def describe_counts(self) -> str:
-        accepted, rejected, failed = (self.states[state] for state in STATE_STYLES)
+        accepted, rejected, failed = (self.page_states[state] for state in STATE_STYLES)
         return f"{accepted:,} accepted, {rejected:,} rejected, {failed:,} failed"
 
     def wait_lines(self, now: float, limit: int = _DOMAINS_SHOWN) -> list[str]:
@@ -96,12 +137,17 @@ class RunProgress:
         groups = (self._blocked, self._deferred, self._submitted, self._open)
         domains = list(dict.fromkeys(chain.from_iterable(islice(group, limit) for group in groups)))[:limit]
         lines = [
-            f"{domain}: {self._open[domain]:,} to go, {self._describe_wait(domain, now)}"
+            f"{domain}: {self._describe_work(domain)}, {self._describe_wait(domain, now)}"
             for domain in domains
         ]
         if len(self._open) > len(domains):
             lines.append(f"and {counted(len(self._open) - len(domains), 'more domain')}")
         return [printable(line) for line in lines]
+
+    def _describe_work(self, domain: str) -> str:
+        if domain in self._crawled:
+            return f"{counted(self._crawled[domain], 'page')} crawled"
+        return f"{self._open[domain]:,} to go"
 
     def _describe_wait(self, domain: str, now: float) -> str:
         if event := self._blocked.get(domain):
@@ -120,7 +166,8 @@ class RunProgress:
         if event := self._submitted.get(domain):
             return f"polling {event.provider or 'the provider'} for {event.provider_job_id}"
         rate = self._settings.policy_of(domain).rate_per_s
-        return f"at {rate:g} a second" if 0 < rate < self._open[domain] else "fetching"
+        is_paced = rate > 0 and (domain in self._crawled or rate < self._open[domain])
+        return f"at {rate:g} a second" if is_paced else "fetching"
 
 
 def _time_left(event: Event, now: float) -> str:
@@ -134,7 +181,7 @@ async def show_progress(progress: RunProgress, console: Console) -> NoReturn:
     while not console.is_terminal:
         await asyncio.sleep(_PLAIN_LINE_EVERY_S)
         parts = [
-            f"{progress.ended:,} of {progress.total:,}: {progress.describe_counts()}",
+            f"{progress.describe_position()}: {progress.describe_counts()}",
             *progress.wait_lines(time.time(), limit=2),
         ]
         console.print(Text(" | ".join(parts)), soft_wrap=True)
@@ -148,8 +195,8 @@ def _display(progress: RunProgress, elapsed_s: float) -> RenderableType:
     minutes, seconds = divmod(int(elapsed_s), 60)
     head = Table.grid(padding=(0, 2))
     head.add_row(
-        ProgressBar(total=progress.total, completed=progress.ended, width=20),
-        Text(f"{progress.ended:,}/{progress.total:,}", style="bold"),
+        ProgressBar(total=progress.most_pages, completed=progress.page_states.total(), width=20),
+        Text(progress.describe_position(), style="bold"),
         Text(progress.describe_counts()),
         Text(f"{minutes}:{seconds:02d}", style="dim"),
     )

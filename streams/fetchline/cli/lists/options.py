@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from fetchline.cli.options import Flag, parse_json_option
 from fetchline.client.values import checked_request
+from fetchline.core.crawls.scope import find_pattern_error
 from fetchline.errors import UsageError
+from fetchline.messages.request import DIRECT, Compare, Crawl
 from fetchline.pages import find_rules_error
 
 
@@ -31,6 +33,10 @@ Sources = Annotated[
         help="URLs, or lists: text, CSV, JSON Lines, sitemaps or feeds. With none, or -, standard input.",
     ),
 ]
+Patterns = Annotated[
+    list[str] | None, Parameter(group="Crawls", negative="", json_list=False, allow_leading_hyphen=True)
+]
+_FOR_CRAWLS = Parameter(group="Crawls")
 
 
 @Parameter(name="*", group="Requests")
@@ -56,6 +62,23 @@ class ListOptions:
     """Ask the provider for a browser."""
     track_changes: Flag = False
     """Say whether each page has changed since it was last accepted."""
+    compare: Compare | None = None
+    """What counts as a change: the visible text, the formats asked for (content), or only the fields."""
+
+    crawl: Annotated[Flag, _FOR_CRAWLS] = False
+    """Also fetch the pages that each URL leads to, by links and sitemaps."""
+    max_pages: Annotated[int | None, _FOR_CRAWLS] = None
+    """The most pages in each crawl. Default: 100."""
+    max_depth: Annotated[int | None, _FOR_CRAWLS] = None
+    """The most links between the first page and any other."""
+    include: Patterns = None
+    """Only follow URLs that contain this regular expression. It may be given several times."""
+    exclude: Patterns = None
+    """Never follow URLs that contain this regular expression. It may be given several times."""
+    scope: Annotated[Literal["path", "host", "site"] | None, _FOR_CRAWLS] = None
+    """Stay in the URL's folder (path, the default), on its host, or in its registrable domain (site)."""
+    sitemap: Annotated[Literal["include", "skip", "only"] | None, _FOR_CRAWLS] = None
+    """Read sitemaps as well as links (include, the default), skip them, or read only them."""
 
     def defaults(self) -> dict[str, Any]:
         """The request fields that these options set."""
@@ -71,8 +94,19 @@ class ListOptions:
             "extract": parse_json_option("--extract", self.extract),
             "render": self.render or None,
             "track_changes": self.track_changes or None,
+            "compare": self.compare,
+            "crawl": self._crawl_field(),
         }
         request, _ = checked_request(fields)
         if error := find_rules_error(request.expect, request.extract):
             raise UsageError(error)
+        # A provider that follows the links itself may have a pattern syntax of its own.
+        if request.crawl and self.provider in (None, DIRECT) and (error := find_pattern_error(request.crawl)):
+            raise UsageError(error)
         return {name: value for name, value in fields.items() if value is not None}
+
+    def _crawl_field(self) -> dict[str, Any] | None:
+        given = {key: value for key in Crawl.__struct_fields__ if (value := getattr(self, key)) is not None}
+        if given and not self.crawl:
+            raise UsageError(f"--{next(iter(given)).replace('_', '-')} applies to a crawl; add --crawl")
+        return given if self.crawl else None

@@ -17,7 +17,8 @@ _OUTCOME_COLUMNS = ("id", "url", "state")
 _REASON_COLUMNS = ("code", "detail")
 _PAGE_COLUMNS = ("status", "title", "final_url", "content_type", "bytes", "sha256", "changed")
 _LAST_COLUMNS = ("attempts", "finished_at", "tenant", "batch")
-_EXTRA_COLUMN_ORDER = ("meta.", "meta", "fields.", "content.", "file.")
+_CRAWL_COLUMNS = ("pages", "accepted", "rejected", "truncated", "skipped")
+_EXTRA_COLUMN_ORDER = ("parent_id", "crawl.", "meta.", "meta", "fields.", "content.", "file.")
 _FORMAT_EXTENSIONS = {
     "html": "html",
     "clean_html": "html",
@@ -69,11 +70,15 @@ def _as_text(value: Any) -> str:
 
 
 def _extra_cells(outcome: Outcome, files: Path, *, save: bool) -> dict[str, Any]:
-    """The cells of the columns that vary: meta, fields, content and files.
+    """The cells of the columns that vary: a crawl's, meta, fields, content and files.
 
     A value that is too long for a cell is saved in the folder `files`, and a `file.` column has its URL.
     """
     cells = _meta_cells(outcome.meta)
+    if outcome.parent_id is not None:
+        cells["parent_id"] = outcome.parent_id
+    if outcome.crawl:
+        cells |= {f"crawl.{name}": getattr(outcome.crawl, name) for name in _CRAWL_COLUMNS}
     if page := outcome.page:
         cells |= {f"fields.{name}": value for name, value in page.fields.items()}
         cells |= {f"content.{name}": value for name, value in page.content.items()}
