@@ -18,6 +18,8 @@ COMMANDS = {
     "worker": "worker:worker",
     "submit": "submit:submit",
     "results": "results:results",
+    "watch": "watch:watch",
+    "unwatch": "watch:unwatch",
     "topics": "topics:topics",
     "check": "check:check",
     "prune": "prune:prune",

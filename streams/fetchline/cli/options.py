@@ -27,6 +27,13 @@ def parse_json_option(option: str, text: str | None) -> Any:
         raise UsageError(f"{option} is not JSON: {error}") from None
 
 
+def parse_interval(option: str, text: str) -> float:
+    """The seconds in an interval such as `90s` or `1.5h`."""
+    if not (interval := _AGE.fullmatch(text.strip())):
+        raise UsageError(f"{option} {text!r}: give a number and a unit, as 30s, 15m, 1.5h, 1d or 2w")
+    return float(interval[1]) * SECONDS_PER_UNIT[interval[2]]
+
+
 def parse_since(text: str) -> float:
     """Seconds since the epoch, from an age (`15m`), a date or a time. A time with no zone is in UTC."""
     if age := _AGE.fullmatch(text.strip()):

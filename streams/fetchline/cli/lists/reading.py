@@ -39,7 +39,7 @@ _FILE_EXTENSIONS = (
 _JSON_START = re.compile(r'\s*(?:(?:#|// ).*\n\s*)*(?:\{|\[\s*[{"\]])')
 _MARKDOWN_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _MARKUP_START = re.compile(r"\s*+<(?:\?xml|!doctype|html)\b", re.IGNORECASE)
-_MAX_PROBLEMS_SHOWN = 5
+MAX_PROBLEMS_SHOWN = 5
 
 # The first bytes of the formats that people mistake for a list, with what to do instead.
 _NOT_TEXT = {
@@ -52,28 +52,31 @@ _NOT_TEXT = {
 
 
 def read_lists(sources: Sequence[str], *, url_column: str | None = None) -> list[ListRow]:
-    """The rows of every source: a URL, a file, or `-` for standard input, which is also the default.
+    """Reads the rows. One that is no URL is noted and kept, to be rejected like any other bad request."""
+    rows = read_rows(sources, url_column)
+    problems = [f"{row.location}: {problem}" for row in rows if (problem := find_row_problem(row))]
+    for problem in problems[:MAX_PROBLEMS_SHOWN]:
+        note(f"{problem}; it will be rejected")
+    if len(problems) > MAX_PROBLEMS_SHOWN:
+        note(f"{len(problems) - MAX_PROBLEMS_SHOWN} more rows have no usable URL, and will be rejected")
+    return rows
 
-    A row that is no URL is kept, so that it gets a rejection like any other bad request.
-    """
+
+def read_rows(sources: Sequence[str], url_column: str | None) -> list[ListRow]:
+    """The rows of every source: a URL, a file, or `-` for standard input, which is also the default."""
     if not sources and (sys.stdin is None or sys.stdin.isatty()):
         raise UsageError("give URLs or files that list them, or pipe a list in")
     rows = [row for source in sources or [STDIN] for row in _read(source, url_column)]
     if not rows:
         names = ", ".join("standard input" if source == STDIN else source for source in sources or [STDIN])
         raise UsageError(f"there are no URLs in {names}")
-    problems = [f"{row.location}: {problem}" for row in rows if (problem := _problem(row))]
-    for problem in problems[:_MAX_PROBLEMS_SHOWN]:
-        note(f"{problem}; it will be rejected")
-    if len(problems) > _MAX_PROBLEMS_SHOWN:
-        note(f"{len(problems) - _MAX_PROBLEMS_SHOWN} more rows have no usable URL, and will be rejected")
     return rows
 
 
 def _read(source: str, url_column: str | None) -> list[ListRow]:
     if source == STDIN:
         return parse_list(sys.stdin.buffer.read(), "stdin", url_column)
-    if _is_url_argument(source):
+    if is_url_argument(source):
         return [ListRow("argument", {"url": as_url(os.fsencode(source).decode(errors="replace"))})]
     try:
         data = Path(source).read_bytes()
@@ -84,7 +87,7 @@ def _read(source: str, url_column: str | None) -> list[ListRow]:
     return parse_list(data, source, url_column)
 
 
-def _is_url_argument(source: str) -> bool:
+def is_url_argument(source: str) -> bool:
     """Whether an argument is a URL. A missing file such as `urls.txt` must not be taken for a host."""
     if has_scheme(source) or "://" in source:
         return True
@@ -140,7 +143,7 @@ def _decode(data: bytes, name: str) -> str:
     return text
 
 
-def _problem(row: ListRow) -> str | None:
+def find_row_problem(row: ListRow) -> str | None:
     """Why the worker will reject this row, if that is clear already."""
     if isinstance(row.fields, str):
         return "the line is not valid JSON"

@@ -1,0 +1,115 @@
+"""Turns the rows of a list into named watches, and refuses those that a worker would refuse."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from fetchline.cli.lists.reading import MAX_PROBLEMS_SHOWN, find_row_problem
+from fetchline.cli.lists.rows import ListRow
+from fetchline.cli.screen import note
+from fetchline.cli.wording import counted
+from fetchline.core.context import Shared
+from fetchline.core.jobs.routing import job_from
+from fetchline.core.state.job_rows import Round
+from fetchline.core.step import Received
+from fetchline.errors import UsageError
+from fetchline.fetchers.providers import catalog, submits
+from fetchline.fetchers.providers.account import build_traits
+from fetchline.messages.identity import page_url, web_url
+from fetchline.messages.parsing import Refusal, parse_watch
+from fetchline.messages.reasons import Code
+from fetchline.messages.request import DIRECT, Format, Request
+from fetchline.messages.stored import encode
+from fetchline.messages.watch import ROUND_HEADER
+from fetchline.pages import find_rules_error
+from fetchline.settings import Settings
+
+_ID_CHARS = 16
+
+
+def watches_of(
+    name: str, rows: Sequence[ListRow], defaults: Mapping[str, Any], settings: Settings, *, is_list: bool
+) -> dict[str, bytes]:
+    """Each watch's record, by its name. Raises UsageError if any row cannot be watched."""
+    shared = _worker_rules(settings)
+    records: dict[str, bytes] = {}
+    problems = []
+    for watch, row in _named_rows(name, rows) if is_list else [(name, rows[0])]:
+        try:
+            record = _checked_record(shared, watch, row, defaults)
+            if records.setdefault(watch, record) != record:
+                raise Refusal(Code.INVALID, f"an earlier row has the id {row.get('id')!r} too")
+        except Refusal as refusal:
+            problems.append(f"{row.location}: {refusal.detail}" if is_list else refusal.detail)
+    if len(problems) > 1:
+        for problem in problems[:MAX_PROBLEMS_SHOWN]:
+            note(problem)
+        raise UsageError(f"{counted(len(problems), 'row')} cannot be watched, so nothing was declared")
+    if problems:
+        raise UsageError(f"{problems[0]}; nothing was declared")
+    if repeats := len(rows) - len(records):
+        note(f"{counted(repeats, 'repeated row')} skipped")
+    return records
+
+
+def _named_rows(name: str, rows: Sequence[ListRow]) -> list[tuple[str, ListRow]]:
+    """Names each row's watch by the row's `id`, or else by what it fetches, and never by its place.
+
+    Rows that fetch the same page and differ in other ways get the suffixes `-2`, `-3` and so on.
+    """
+    variants: Counter[str] = Counter()
+    ids: dict[bytes, str] = {}
+    named = []
+    for row in rows:
+        row_id = row.get("id")
+        if row_id is None:
+            if (content := row.encoded({})) not in ids:
+                digest = _page_digest(row)
+                variants[digest] += 1
+                ids[content] = digest if variants[digest] == 1 else f"{digest}-{variants[digest]}"
+            row_id = ids[content]
+        named.append((f"{name}/{row_id}", row))
+    return named
+
+
+def _page_digest(row: ListRow) -> str:
+    """Stored watches are named by this digest, so it must stay the same in every release."""
+    url = row.get("url")
+    href = web_url(url) if isinstance(url, str) else None
+    identity = (href and page_url(href, rendered=True), row.get("params"), row.get("tenant"))
+    return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:_ID_CHARS]
+
+
+def _checked_record(shared: Shared, name: str, row: ListRow, defaults: Mapping[str, Any]) -> bytes:
+    """The watch's record, after the checks that a worker makes of it and its first round. Raises Refusal."""
+    if problem := find_row_problem(row):
+        raise Refusal(Code.INVALID, problem)
+    record = row.encoded(defaults)
+    _, watch = parse_watch(name.encode(errors="surrogateescape"), record)
+    assert watch is not None
+    request = watch.as_request()
+    request.id = name if request.id is None else request.id
+    headers = ((ROUND_HEADER, encode(Round(name, 0, 0))),)
+    job_from(shared, Received(shared.settings.names.requests, 0, 0, 0, encode(request), headers), 0)
+    return record
+
+
+def _worker_rules(settings: Settings) -> Shared:
+    """What a worker with these settings knows of its providers. It needs none of their keys."""
+    loaded = {
+        name: catalog.load(provider.kind, f"providers.{name}", provider.options)
+        for name, provider in settings.providers.items()
+    }
+
+    def check_request(provider: str, request: Request, formats: tuple[Format, ...]) -> str | None:
+        if (fault := find_rules_error(request.expect, request.extract)) or provider == DIRECT:
+            return fault
+        description, options, _ = loaded[provider]
+        cause = submits.refusal(description, options, request, formats)
+        return cause and f"the provider {provider} {cause}"
+
+    traits = {name: build_traits(found[0], settings.providers[name]) for name, found in loaded.items()}
+    return Shared(settings, 1, traits, check_request)

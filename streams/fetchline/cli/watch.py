@@ -1,0 +1,216 @@
+"""The `watch` and `unwatch` commands, which write to the watches topic."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import aclosing, suppress
+from typing import Literal
+
+import msgspec
+
+from fetchline.cli.lists.options import ListOptions, Sources
+from fetchline.cli.lists.reading import is_url_argument, read_rows
+from fetchline.cli.lists.watch_rows import watches_of
+from fetchline.cli.options import Config, Flag, Json, parse_interval
+from fetchline.cli.screen import note, print_json, print_line
+from fetchline.cli.wording import clipped, counted
+from fetchline.client.reader import read
+from fetchline.client.session import Session
+from fetchline.client.watches import DeclaredWatches, read_watches, write_tombstones, write_watches
+from fetchline.errors import FetchlineError, UsageError
+from fetchline.messages.parsing import Refusal, parse_watch
+from fetchline.messages.stored import encode
+from fetchline.messages.urls import mask_password
+from fetchline.messages.validation_errors import nearest
+from fetchline.messages.watch import MAX_WATCH_NAME_CHARS, Interval, Watch
+from fetchline.settings import Settings, load_settings
+
+Change = Literal["new", "replaced", "unchanged", "stopped"]
+
+_MAX_STOPPED_NAMED = 10
+
+
+def watch(
+    name: str,
+    /,
+    *sources: Sources,
+    every: str,
+    max_every: str | None = None,
+    purge: Flag = False,
+    options: ListOptions | None = None,
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Keep a page, a list or a site fresh on the pages topic. The same name replaces the earlier watch.
+
+    Parameters
+    ----------
+    name
+        The watch's name. A list makes a watch for each row, called NAME/ID.
+    every
+        The time between rounds, as 30s, 15m, 1h or 1d.
+    max_every
+        Visit the pages that do not change less often, up to this interval.
+    purge
+        Also remove the pages of the rows that have left the list.
+    """
+    options = options or ListOptions()
+    _check_name(name)
+    settings = load_settings(config)
+    defaults = options.defaults() | _intervals(every, max_every)
+    rows = read_rows(sources, options.url_column)
+    is_list = len(sources) != 1 or not is_url_argument(sources[0])
+    records = watches_of(name, rows, defaults, settings, is_list=is_list)
+    earlier, purged_pages = asyncio.run(_replace_watches(settings, name, records, purge=purge))
+
+    watches = {each: parse_watch(each.encode(), record)[1] for each, record in records.items()}
+    changes = {each: _change(earlier.current.get(each), new) for each, new in watches.items()}
+    stopped = sorted(_running(earlier) - records.keys())
+    if as_json:
+        for each, change in (changes | dict.fromkeys(stopped, "stopped")).items():
+            url = _url_of(watches.get(each) or earlier.current.get(each))
+            print_json({"name": each, "url": url, "change": change})
+        return
+    counts = ", ".join(f"{count:,} {change}" for change, count in Counter(changes.values()).items())
+    subject = (
+        f"{counted(len(records), 'row')} as {name}/…" if is_list else f"{_url_of(watches[name])} as {name}"
+    )
+    print_line(f"Watching {subject} ({counts if is_list else changes[name]}), every {every}.")
+    if stopped:
+        _print_stopped(stopped, earlier)
+    if purged_pages or stopped:
+        print_line(_describe_pages(settings, purged_pages))
+    print_line(f"Changes go to {settings.names.pages}, and `fetchline watches` shows the rounds.")
+
+
+async def unwatch(name: str, /, *, purge: Flag = False, config: Config = None, as_json: Json = False) -> None:
+    """Stop a watch, or all the watches of a list.
+
+    Parameters
+    ----------
+    name
+        The name of the watch or the list.
+    purge
+        Also remove its pages from the pages topic, even if it was stopped before.
+    """
+    _check_name(name)
+    settings = load_settings(config)
+    async with Session(settings) as session:
+        declared = await read_watches(session, name)
+        running = _running(declared)
+        pages = await _count_pages(session, name) if purge else None
+        if not (running or declared.stopped or pages):
+            raise UsageError(_describe_unknown_name(name, await read_watches(session)))
+        names = running if pages is None else running | declared.stopped | pages.keys()
+        await write_tombstones(session, sorted(names), purge=purge)
+        if purge:
+            await _note_if_no_worker(session)
+    purged_pages = None if pages is None else pages.total()
+    if as_json:
+        print_json({"name": name, "stopped": len(running), "purged_pages": purged_pages})
+        return
+    subject = name if running == {name} else f"{_counted_watches(len(running))} of {name}"
+    print_line(f"Stopped {subject}." if running else f"{name} was stopped already.")
+    print_line(_describe_pages(settings, purged_pages))
+
+
+def _check_name(name: str) -> None:
+    if "://" in name:
+        raise UsageError("give the watch's name first, as in `fetchline watch docs URL`; a name is no URL")
+    try:
+        parse_watch(name.encode(errors="surrogatepass"), None)
+    except Refusal:
+        raise UsageError(f"a watch's name has 1 to {MAX_WATCH_NAME_CHARS} printable characters") from None
+
+
+def _intervals(every: str, max_every: str | None) -> dict[str, float]:
+    every_s = _interval("--every", every)
+    max_every_s = every_s if max_every is None else _interval("--max-every", max_every)
+    if max_every_s < every_s:
+        raise UsageError(f"--max-every {max_every} is shorter than --every {every}")
+    return {"every_s": every_s} if max_every is None else {"every_s": every_s, "max_every_s": max_every_s}
+
+
+def _interval(option: str, text: str) -> float:
+    try:
+        return float(msgspec.convert(parse_interval(option, text), Interval))
+    except msgspec.ValidationError as error:
+        limit = str(error).removeprefix("Expected `float` ")
+        raise UsageError(f"{option} {text}: the number of seconds must be {limit}") from None
+
+
+async def _replace_watches(
+    settings: Settings, name: str, records: Mapping[str, bytes], *, purge: bool
+) -> tuple[DeclaredWatches, int | None]:
+    """Makes these the only watches under the name. Returns the earlier ones, and the pages purged, if any."""
+    async with Session(settings) as session:
+        await session.find_topics(settings.names.watches, create=True)
+        earlier = await read_watches(session, name)
+        pages = await _count_pages(session, name) if purge else Counter[str]()
+        # Unchanged ones are sent too, since workers with other settings may have refused them the last time.
+        await write_watches(session, records)
+        removed = (_running(earlier) | pages.keys()) - records.keys()
+        await write_tombstones(session, sorted(removed), purge=purge)
+        await _note_if_no_worker(session)
+    return earlier, sum(pages[each] for each in removed) if purge else None
+
+
+async def _count_pages(session: Session, name: str) -> Counter[str]:
+    """The pages on the pages topic for each watch under the name.
+
+    It reads the whole topic, because a stopped watch's pages outlast its tombstone on the watches topic.
+    """
+    topic, key_start, keys = session.names.pages, f"{name}/".encode(), set[bytes]()
+    await session.find_topics(topic)
+    starts = dict.fromkeys(session.partitions(topic), 0)
+    async with aclosing(read(session, starts, tombstones=True)) as records:
+        async for record in records:
+            if record.key.startswith(key_start):
+                (keys.discard if record.is_tombstone else keys.add)(record.key)
+    return Counter(key.rpartition(b"/")[0].decode(errors="replace") for key in keys)
+
+
+async def _note_if_no_worker(session: Session) -> None:
+    with suppress(FetchlineError):  # the records are stored, and the user may not be allowed to see the group
+        if await session.count_workers() == 0:
+            note("no worker is running, so nothing happens until one starts; `fetchline worker` starts one")
+
+
+def _running(declared: DeclaredWatches) -> set[str]:
+    """The names that may have a watch. Under an invalid value, an earlier one may still run."""
+    return {*declared.current, *declared.invalid}
+
+
+def _change(earlier: Watch | None, new: Watch | None) -> Change:
+    return "new" if earlier is None else "unchanged" if encode(earlier) == encode(new) else "replaced"
+
+
+def _url_of(definition: Watch | None) -> str | None:
+    return mask_password(definition.url) if definition and definition.url else None
+
+
+def _counted_watches(count: int) -> str:
+    return f"{count:,} {'watch' if count == 1 else 'watches'}"
+
+
+def _print_stopped(names: list[str], earlier: DeclaredWatches) -> None:
+    print_line(f"Stopped {_counted_watches(len(names))} that this command no longer lists:")
+    for name in names[:_MAX_STOPPED_NAMED]:
+        print_line(f"  {name}  {clipped(_url_of(earlier.current.get(name)) or '', 200)}")
+    if len(names) > _MAX_STOPPED_NAMED:
+        print_line(f"  and {len(names) - _MAX_STOPPED_NAMED:,} more")
+
+
+def _describe_pages(settings: Settings, purged: int | None) -> str:
+    """Says what becomes of the pages of stopped watches. `purged` is None without --purge."""
+    if purged is None:
+        return f"The pages stay on {settings.names.pages}; the same command with --purge removes them."
+    return f"The workers will remove {counted(purged, 'page')} from {settings.names.pages}."
+
+
+def _describe_unknown_name(name: str, declared: DeclaredWatches) -> str:
+    watches = _running(declared) | declared.stopped
+    lists = {each.rpartition("/")[0] for each in watches if "/" in each}
+    known = sorted(lists | {each for each in watches if "/" in name or "/" not in each})
+    hint = f"the nearest is {nearest(name, known)!r}" if known else "none has been declared"
+    return f"there is no watch or list named {name!r}; {hint}"
