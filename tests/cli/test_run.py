@@ -112,7 +112,8 @@ def test_the_same_command_resumes_after_ctrl_c_or_a_kill(deploy, sites, stop, is
 
 def test_the_demo_passes_its_drill(deploy):
     *jobs, total = json_lines(deploy().run("demo", "--config", "fetchline.toml", "--json").stdout)
-    assert total == {"sent": 10, "ended": 10, "faults": []}
+    assert (total["sent"], total["ended"], total["faults"]) == (10, 10, [])
+    assert Counter(each["change"] for each in total["mirrored"]) == {"new": 5, "changed": 1, "gone": 1}
     codes = {job["code"] for job in jobs}
     assert codes == {None, "transport.timeout", "content.consent", "http.server_error"}
 

@@ -1,1 +1,1 @@
-"""The failure drill, and the sites and mock providers that it runs against."""
+"""The failure drill, the watched manual, and the sites and mock providers that they run against."""

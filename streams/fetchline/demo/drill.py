@@ -70,6 +70,7 @@ class Drill:
             "sources": {
                 "slow": {"domains": [sites.SLOW], "read_timeout_s": 2, "max_attempts": 2},
                 "down": {"domains": [sites.DOWN], "max_attempts": 1, "max_in_flight": 1},
+                "docs": {"domains": [sites.DOCS], "rate_per_s": 10},
             },
             "providers": {"mock": {"base_url": self._provider.base_url, "api_key_env": KEY_VARIABLE}},
         }
