@@ -10,6 +10,7 @@ import msgspec
 from fetchline.core.calls import Accepted, CallKind, Failed, FoundLinks, Redirected, RobotsRead, Validators
 from fetchline.core.context import Shared
 from fetchline.core.engine import Engine
+from fetchline.core.jobs.guard import JobFault
 from fetchline.core.state.queues import digest
 from fetchline.core.step import Finished, Received, TopicSeen
 from fetchline.messages.identity import web_url
@@ -45,6 +46,8 @@ class World:
         self.held = []
         """The calls for slow pages, which `release` answers."""
         self.loses_requests = False
+        self.record_limits = {}
+        self.most_rows_in_a_step = 0
         self._tables = {"sources": sources or {}, "defaults": {"robots": False, "rate_per_s": 0} | policy}
         self._disks = [MemoryDisk() for _ in range(partitions)]
         self.restart()
@@ -56,7 +59,8 @@ class World:
     def restart(self, **policy):
         self._tables["defaults"] |= policy
         settings = settings_from(self._tables)
-        self.names, shared = settings.names, Shared(settings, len(self._disks))
+        self.names = settings.names
+        self._shared = shared = Shared(settings, len(self._disks), record_limits=self.record_limits)
         self._engines = [Engine(shared, number, disk, Random(0)) for number, disk in enumerate(self._disks)]
         self._finished, self.held = [[] for _ in self._disks], []
 
@@ -90,7 +94,13 @@ class World:
         for number, (engine, disk) in enumerate(zip(self._engines, self._disks, strict=True)):
             taken = [queues[number] for queues in (self._inputs, self._finished, self._due)]
             self._inputs[number], self._finished[number], self._due[number] = [], [], []
-            batch = engine.step(EPOCH + self.now, *taken)
+            try:
+                batch = engine.step(EPOCH + self.now, *taken)
+            except JobFault as fault:  # as a ledger does, it tries once more with a new engine
+                self._engines[number] = engine = Engine(self._shared, number, disk, Random(1), {fault.key})
+                engine.keep_leases({finished.token for finished in taken[1]})
+                batch = engine.step(EPOCH + self.now, *taken)
+            self.most_rows_in_a_step = max(self.most_rows_in_a_step, len(batch.changes.rows))
             disk.write(batch.changes.rows | batch.changes.entries)
             self._deliver(number, batch)
 
@@ -132,6 +142,9 @@ class World:
     def kinds_of_row(self):
         keys = (key for disk in self._disks for key in disk.rows if key[:1].islower())
         return {key.partition(b"/")[0].decode() for key in keys}
+
+    def count_rows(self, kind):
+        return sum(key.startswith(f"{kind}/".encode()) for disk in self._disks for key in disk.rows)
 
     def alerts(self, kind):
         return [event.status for event in self.events if event.alert == kind]

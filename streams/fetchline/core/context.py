@@ -112,6 +112,8 @@ class Context:
         """Those that this step has yet to apply."""
         self.robots_cost = 0
         """The work that this step has spent on matching URLs against robots.txt."""
+        self.crawl_rows = 0
+        """How many rows this step has read or written for its crawls' links and children."""
         self._last_turn = 0.0
 
     def owns(self, domain: str) -> bool:

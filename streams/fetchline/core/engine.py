@@ -127,7 +127,7 @@ class Engine:
         """
         self.committed()
         context = self._context
-        context.now = now
+        context.now, context.crawl_rows = now, 0
         reconciler.start_sweep_if_needed(context)
         self._admission.end_faulty_jobs()
         yield from reconciler.continue_sweep(context)

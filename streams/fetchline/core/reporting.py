@@ -7,6 +7,7 @@ from fetchline.core.crawls.crawler import Crawler
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
 from fetchline.core.jobs.outcomes import publish_outcome
+from fetchline.core.jobs.versions import NOT_MODIFIED
 from fetchline.core.state.crawl_rows import CrawlState
 from fetchline.core.state.handoffs import JobReport
 from fetchline.core.state.watch_rows import WatchedPage, WatchState, watch_row_name
@@ -15,17 +16,19 @@ from fetchline.messages.identity import page_url
 
 
 def take_reports(context: JobContext, crawler: Crawler) -> Iterator[None]:
-    """Applies the reports that the step has gathered, and yields after each."""
+    """Applies the reports that the step has gathered, and yields after each.
+
+    A fault is that of the job that reports. The next engine rejects it, and its crawl or watch goes on.
+    """
     while context.reports:
         report = context.reports.popleft()
-        if parent := report.job.parent:
-            crawl = context.table.require(CrawlState, parent.crawl)
-            frontier = crawler.frontier_of(crawl)
-            with JobGuard(frontier.job):
-                pages.take_report(frontier, report, parent)
+        with JobGuard(report.job):
+            if parent := report.job.parent:
+                crawl = context.table.require(CrawlState, parent.crawl)
+                pages.take_report(crawler.frontier_of(crawl), report, parent)
                 context.table.put(crawl)
-        else:
-            _take_round(context, report)
+            else:
+                _take_round(context, report)
         yield
 
 
@@ -49,6 +52,9 @@ def _record_single_page(context: JobContext, watch: WatchState, report: JobRepor
     url = page_url(href, rendered=job.request.render) if (href := job.moved_to or job.href) else None
     if last and report.outcome.reason:
         url = last.url
+    elif last and url != last.url and report.outcome.page and report.outcome.page.status == NOT_MODIFIED:
+        mirror.ask_for_whole_page(context, watch, last.url)
+        return
     page = mirror.record(context, watch, url, report)
     if page and last and page is not last:
         mirror.note_gone(context, watch, last.url)

@@ -263,3 +263,27 @@ def test_a_stalled_crawl_ends_by_the_default_deadline():
     world.crawl()
     world.run(101)
     assert (counts(world).pages, world.outcomes[-1].reason.code) == (1, Code.DEADLINE)
+
+
+def test_two_urls_that_redirect_to_one_page_elsewhere_make_one_outcome():
+    world = World()
+    world.serve("/", "/a", "/b")
+    for path in ("/a", "/b"):
+        world.serve(path, status=302, to="https://other.test/")
+    world.serve("https://other.test/")
+    world.crawl()
+    world.run(10)
+    assert (counts(world).pages, counts(world).duplicates) == (2, 1)
+
+
+def test_many_pages_full_of_new_links_are_admitted_over_several_small_steps():
+    world = World(max_in_flight=0)
+    world.serve("/", *(f"/{number}" for number in range(20)))
+    for number in range(20):
+        world.serve(f"/{number}", *(f"/{number}/{link}" for link in range(400)), is_slow=True)
+    world.crawl(max_pages=10_000)
+    world.run(1)
+    world.command("pause", domain="docs.test")
+    world.release()
+    world.run(2)
+    assert world.count_rows("link") > 8000 and world.most_rows_in_a_step < 3 * frontier.MAX_ROWS_PER_STEP

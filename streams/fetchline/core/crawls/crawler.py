@@ -1,15 +1,17 @@
 """Moves each crawl forward by a bounded amount of work in each step, and ends it."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import structs
 
 from fetchline.core.calls import CallKind
 from fetchline.core.crawls import children
-from fetchline.core.crawls.frontier import Decisions, Frontier
+from fetchline.core.crawls.frontier import MAX_ROWS_PER_STEP, Decisions, Frontier
 from fetchline.core.jobs import endings, lifecycle
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
+from fetchline.core.jobs.reports import MAX_BATCH_LINKS
 from fetchline.core.state import queues
 from fetchline.core.state.crawl_rows import CrawlPhase, CrawlState, Link, LinkBatch
 from fetchline.core.state.job_rows import Job
@@ -23,9 +25,9 @@ from fetchline.messages.stored import encode
 MAX_OPEN_CHILDREN = 200
 MAX_OPEN_SITEMAPS = 4
 ROWS_PER_TURN = 200
+CHILDREN_PER_TURN = 50
 MAX_TURN_BYTES = 256 * 1024
 MAX_TURNS_PER_STEP = 16
-MAX_STEP_BYTES = 2 * 1024 * 1024
 
 
 class Crawler:
@@ -53,7 +55,7 @@ class Crawler:
                     crawl.work_at = context.next_turn() if self._take_turn(frontier) else None
                     context.table.put(crawl)
             yield
-            if context.table.touched_bytes > MAX_STEP_BYTES:
+            if context.crawl_rows >= MAX_ROWS_PER_STEP:
                 return
 
     def _take_turn(self, frontier: Frontier) -> bool:
@@ -64,11 +66,7 @@ class Crawler:
             return not crawl.open_children and self._finish(frontier)
         if crawl.phase is CrawlPhase.SEED:
             return False
-        batch = frontier.first_batch()
-        # The seed's links wait for the sitemaps, whose entries are at depth 0.
-        if batch and (crawl.phase is CrawlPhase.PAGES or batch.depth == 0):
-            frontier.admit_batch(batch)
-            self._context.table.delete(batch)
+        if self._admit_batches(frontier):
             if crawl.phase is CrawlPhase.PAGES:
                 self._start_pages(frontier)
             return True
@@ -79,10 +77,18 @@ class Crawler:
             return True
         return self._start_pages(frontier) or (not crawl.open_children and self._finish(frontier))
 
+    def _admit_batches(self, frontier: Frontier) -> bool:
+        """Admits about one full batch's worth of the stored links. Returns whether there were any."""
+        links = 0
+        while links < MAX_BATCH_LINKS and (batch := frontier.first_batch()) and frontier.can_admit(batch):
+            frontier.admit_batch(batch)
+            self._context.table.delete(batch)
+            links += len(batch.urls) + len(batch.sitemaps)
+        return links > 0
+
     def _read_sitemaps(self, frontier: Frontier) -> bool:
         crawl = frontier.crawl
-        # A watch reads on when it is full, for the `lastmod` of its pages.
-        is_needed = not frontier.is_full or frontier.watch is not None
+        is_needed = not frontier.is_full or frontier.needs_lastmods
         while is_needed and crawl.open_children < MAX_OPEN_SITEMAPS:
             if (link := frontier.first(is_sitemap=True)) is None:
                 break
@@ -108,17 +114,21 @@ class Crawler:
         """Starts children for the next pages. Returns whether it stopped only because its turn was over."""
         context, crawl, watch = self._context, frontier.crawl, frontier.watch
         # Each child holds a copy of the request, which may be large.
-        for _ in range(min(ROWS_PER_TURN, MAX_TURN_BYTES // len(encode(frontier.job)))):
+        room = min(CHILDREN_PER_TURN, max(MAX_TURN_BYTES // len(encode(frontier.job)), 1))
+        for _ in range(ROWS_PER_TURN):
             link = frontier.first(is_sitemap=False)
             if link is None or crawl.open_children >= MAX_OPEN_CHILDREN or self._must_wait(frontier, link):
                 return False
+            context.crawl_rows += 2
             depth, url = link.depth, frontier.take(link)
             page = revisits.page_at(context, watch, url) if watch else None
-            if watch and page and not revisits.is_due(context, watch, page):
+            if watch and page and not revisits.is_due(watch, page, context.now):
                 rounds.count(context, watch, "skipped")
                 continue
             version = revisits.version_for_crawl(context, page) if page else None
             children.start_child(context, crawl, frontier.job, url, depth, version=version)
+            if not (room := room - 1):
+                break
         return True
 
     def _must_wait(self, frontier: Frontier, link: Link) -> bool:
@@ -128,13 +138,18 @@ class Crawler:
         return is_deeper and (crawl.open_children > 0 or frontier.first_batch() is not None)
 
     def _end_children(self, frontier: Frontier, reason: Reason) -> None:
-        """Ends the children that are here and have no call in flight. The others end by themselves."""
+        """Ends some of the children that are here, whose reports then give the crawl another turn.
+
+        Those on other partitions, and those in the middle of a paid submit, end by themselves.
+        """
         context, job = self._context, frontier.job
-        for item in context.index.head(queues.jobs_by_id(job.id), MAX_OPEN_CHILDREN + 1):
-            child = context.table.require(Job, item.decode())
-            if child.parent and child.parent.crawl == job.crawl_name and child.call is not CallKind.SUBMIT:
-                with JobGuard(child):
-                    endings.reject(context, child, Code.CANCELLED, f"its crawl was stopped: {reason.detail}")
+        items = context.index.head(queues.jobs_by_id(job.id), MAX_OPEN_CHILDREN + 1)
+        jobs = (context.table.require(Job, item.decode()) for item in items)
+        own = (each for each in jobs if each.parent and each.parent.crawl == job.crawl_name)
+        for child in islice((each for each in own if each.call is not CallKind.SUBMIT), CHILDREN_PER_TURN):
+            context.crawl_rows += 2
+            with JobGuard(child):
+                endings.reject(context, child, Code.CANCELLED, f"its crawl was stopped: {reason.detail}")
 
     def _finish(self, frontier: Frontier) -> bool:
         """Ends the parent job. A crawl without one accepted page fails as its first page did."""
@@ -149,14 +164,16 @@ class Crawler:
 
     def _clean_up(self, crawl: CrawlState) -> None:
         table = self._context.table
-        links = table.names_of(Link, crawl.name, crawl.cursor, 5 * ROWS_PER_TURN)
+        links = table.names_of(Link, crawl.name, crawl.cursor, MAX_ROWS_PER_STEP)
         batches = table.names_of(LinkBatch, crawl.name, None, 4)
         for name in links:
             table.delete(table.require(Link, name))
         for name in batches:
             table.delete(table.require(LinkBatch, name))
-        if len(links) < 5 * ROWS_PER_TURN and len(batches) < 4:
+        self._context.crawl_rows += len(links)
+        if len(links) < MAX_ROWS_PER_STEP and len(batches) < 4:
             table.delete(crawl)
+            self._decisions.clear()
         else:
             crawl.cursor, crawl.work_at = links[-1] if links else crawl.cursor, self._context.next_turn()
             table.put(crawl)

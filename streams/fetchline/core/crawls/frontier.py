@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fetchline.core.context import Context
 from fetchline.core.crawls import scope
 from fetchline.core.state import queues
-from fetchline.core.state.crawl_rows import CrawlState, Link, LinkBatch
+from fetchline.core.state.crawl_rows import CrawlPhase, CrawlState, Link, LinkBatch
 from fetchline.core.state.job_rows import Job
 from fetchline.core.state.queues import digest
 from fetchline.core.state.watch_rows import WatchedPage, WatchState
@@ -14,7 +14,10 @@ from fetchline.messages.outcome import SkipCause
 from fetchline.messages.request import Crawl
 
 MAX_SITEMAPS = 1000
-_MAX_REMEMBERED_URLS = 20_000
+MAX_ROWS_PER_STEP = 1000
+"""Beyond this many, a step stores the links that it finds as batches, and gives no crawl another turn."""
+_MAX_REMEMBERED_URLS = 10_000
+_MAX_REMEMBERED_URL_CHARS = 300
 
 Decisions = dict[tuple[str, str], SkipCause | None]
 """By crawl and URL: why it is always skipped, or None if it has been seen. Most links repeat often."""
@@ -39,6 +42,14 @@ class Frontier:
     def is_full(self) -> bool:
         return self.crawl.admitted >= self.options.max_pages
 
+    @property
+    def needs_lastmods(self) -> bool:
+        return bool(self.watch and self.watch.definition and self.watch.definition.max_every_s)
+
+    @property
+    def is_step_full(self) -> bool:
+        return self.context.crawl_rows >= MAX_ROWS_PER_STEP
+
     def first(self, *, is_sitemap: bool) -> Link | None:
         """The next page, or the next sitemap, that waits for a child job."""
         item = self.context.index.first(queues.frontier(self.crawl.name, is_sitemap))
@@ -51,7 +62,13 @@ class Frontier:
         )
 
     def link(self, url: str) -> Link | None:
+        self.context.crawl_rows += 1
         return self.context.table.get(Link, self._name(url))
+
+    def why_skipped(self, url: str, depth: int) -> SkipCause | None:
+        """Why the scope or the patterns leave out a URL that was found at this depth, or None."""
+        whole_site = self.crawl.seed_is_sitemap and depth == 0
+        return scope.why_skipped(url, self.options, self.crawl.scope_url, whole_site=whole_site)
 
     def mark_seen(self, url: str, *, is_alias: bool = False) -> None:
         """Records a URL without queueing it."""
@@ -69,6 +86,10 @@ class Frontier:
             counts.skipped[cause] = counts.skipped.get(cause, 0) + count
             counts.truncated |= cause == "limit"
 
+    def can_admit(self, batch: LinkBatch) -> bool:
+        """The seed's links wait for the sitemaps, whose entries are at depth 0."""
+        return self.crawl.phase is CrawlPhase.PAGES or batch.depth == 0
+
     def admit_batch(self, batch: LinkBatch) -> None:
         if batch.depth and self.options.sitemap == "only":
             return
@@ -76,17 +97,20 @@ class Frontier:
             self.admit_sitemap(url)
         if len(self.decisions) > _MAX_REMEMBERED_URLS:
             self.decisions.clear()
+        for url, lastmod in zip(batch.urls, batch.lastmods, strict=False):
+            if lastmod and self.needs_lastmods and self.watch:
+                self.context.crawl_rows += 1
+                revisits.note_lastmod(self.context, self.watch, url, lastmod)
         for url in batch.urls:
-            if self.watch and url in batch.lastmods:
-                revisits.note_lastmod(self.context, self.watch, url, batch.lastmods[url])
             key = self.crawl.name, url
             if key not in self.decisions:
-                self._decide(url, batch)
+                self._decide(url, batch.depth)
             elif cause := self.decisions[key]:
                 self.skip(cause)
 
     def admit_sitemap(self, url: str) -> None:
         """Another site's sitemap is left out, because a site must not choose what we ask of other sites."""
+        self.context.crawl_rows += 1
         if self.context.table.get(Link, self._name(url, is_sitemap=True)):
             return
         if not scope.is_same_site(url, self.crawl.scope_url):
@@ -118,25 +142,29 @@ class Frontier:
         self.crawl.room_for_new = max(room - 1, 0)
         return room > 0
 
-    def _decide(self, url: str, batch: LinkBatch) -> None:
+    def _decide(self, url: str, depth: int) -> None:
         """Handles a URL that is not remembered. A limit is not remembered either, since it may be lifted."""
-        crawl, options, key = self.crawl, self.options, (self.crawl.name, url)
+        max_depth = self.options.max_depth
         if link := self.link(url):
-            self.decisions[key] = None
-            if link.url and batch.depth < link.depth:
-                link.depth = batch.depth
+            self._remember(url, None)
+            if link.url and depth < link.depth:
+                link.depth = depth
                 self.context.table.put(link)
-        elif cause := scope.why_skipped(url, options, crawl.scope_url, whole_site=batch.is_from_seed_sitemap):
-            self.decisions[key] = cause
+        elif cause := self.why_skipped(url, depth):
+            self._remember(url, cause)
             self.skip(cause)
-        elif options.max_depth is not None and batch.depth > options.max_depth:
+        elif max_depth is not None and depth > max_depth:
             self.skip("depth")
         elif self.is_full or not self.count_new_page(url):
             self.skip("limit")
         else:
-            self.decisions[key] = None
-            crawl.admitted += 1
-            self._queue(url, batch.depth)
+            self._remember(url, None)
+            self.crawl.admitted += 1
+            self._queue(url, depth)
+
+    def _remember(self, url: str, cause: SkipCause | None) -> None:
+        if len(url) <= _MAX_REMEMBERED_URL_CHARS:
+            self.decisions[self.crawl.name, url] = cause
 
     def _queue(self, url: str, depth: int, *, is_sitemap: bool = False) -> None:
         crawl = self.crawl

@@ -1,7 +1,9 @@
 """Takes in the report of a crawl's child: publishes its outcome, and admits the links that it found."""
 
+from typing import NamedTuple
+
 from fetchline.core.calls import FoundLinks
-from fetchline.core.crawls import scope
+from fetchline.core.context import Context
 from fetchline.core.crawls.frontier import Frontier
 from fetchline.core.domains import robots
 from fetchline.core.jobs.outcomes import publish_outcome
@@ -11,12 +13,25 @@ from fetchline.core.state.crawl_rows import CrawlPhase
 from fetchline.core.state.domain_rows import Robots
 from fetchline.core.state.handoffs import JobReport
 from fetchline.core.state.job_rows import ParentCrawl
+from fetchline.core.state.watch_rows import WatchState
 from fetchline.core.watches import mirror, revisits
 from fetchline.messages.identity import page_url
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import host_of, origin_of
 
 _ABSENT = (Code.NOT_FOUND, Code.SOFT_404, Code.FORBIDDEN, Code.UNAUTHORIZED, Code.ROBOTS)
+
+
+class _PageUrls(NamedTuple):
+    """The canonical URLs of one fetch. Without redirects they are all the same."""
+
+    requested: str
+    final: str
+    kept_as: str | None
+    """The URL under which a watch keeps the page. None if the page has left the crawl."""
+    has_moved: bool
+    """The first redirect was a permanent one."""
+    is_final_in_crawl: bool
 
 
 def take_report(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> None:
@@ -35,7 +50,7 @@ def take_report(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> N
         found = _take_page(frontier, report, parent) or FoundLinks()
     frontier.skip("nofollow", found.nofollow)
     for batch in batches_of(report.job, parent, found, "here"):
-        if crawl.phase is CrawlPhase.PAGES or batch.depth == 0:
+        if frontier.can_admit(batch) and not frontier.is_step_full:
             frontier.admit_batch(batch)
         else:
             context.table.put(batch)
@@ -46,13 +61,16 @@ def _begin(frontier: Frontier, report: JobReport, *, seed_is_sitemap: bool) -> N
     context, crawl, watch = frontier.context, frontier.crawl, frontier.watch
     frontier.mark_seen(crawl.scope_url)
     crawl.scope_url = _scope_url(frontier, report)
-    crawl.phase = CrawlPhase.SITEMAPS
+    crawl.phase, crawl.seed_is_sitemap = CrawlPhase.SITEMAPS, seed_is_sitemap
     if watch:
-        watch.scope_url = crawl.scope_url
+        # A feed that fails for a round is still a feed, and must not bring in the site's sitemaps.
+        crawl.seed_is_sitemap |= watch.seed_is_sitemap and report.outcome.reason is not None
+        watch.scope_url, watch.seed_is_sitemap = crawl.scope_url, crawl.seed_is_sitemap
         context.table.put(watch)
         crawl.room_for_new = max(frontier.options.max_pages - watch.pages, 0)
     if seed_is_sitemap:
         crawl.admitted -= 1
+    if crawl.seed_is_sitemap:
         return
     frontier.count_new_page(crawl.scope_url)
     is_unreachable = report.outcome.page is None and report.outcome.reason is not None
@@ -101,36 +119,70 @@ def _take_page(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> Fo
     """Publishes a page's outcome, unless it is a duplicate. Returns the links to follow, if any."""
     context, crawl, watch = frontier.context, frontier.crawl, frontier.watch
     job, outcome, counts = report.job, report.outcome, frontier.crawl.counts
-    requested = page_url(job.href or "", rendered=job.request.render)
-    final = (outcome.page and outcome.page.canonical_url) or requested
-    is_in_crawl = final in (requested, crawl.scope_url) or not scope.why_skipped(
-        final, frontier.options, crawl.scope_url
-    )
-    has_moved = outcome.reason is None and _own_url(report) != requested
-    if watch and has_moved:
-        mirror.note_gone(context, watch, requested)
-    if outcome.reason is None and final != requested and is_in_crawl:
-        if (link := frontier.link(final)) and not link.is_alias and not parent.is_seed:
-            frontier.mark_seen(requested, is_alias=True)
+    urls = _urls_of(frontier, report, parent)
+    found = report.found if urls.is_final_in_crawl and frontier.options.sitemap != "only" else None
+    if watch and outcome.page and outcome.page.status == NOT_MODIFIED and urls.kept_as != urls.requested:
+        # The 304 speaks of the page that was asked for, and has no content for the one that takes its place.
+        mirror.ask_for_whole_page(context, watch, urls.requested)
+        watch = found = None
+    elif outcome.reason is None:
+        if watch and urls.has_moved:
+            mirror.note_gone(context, watch, urls.requested)
+        if not _claim_redirect_targets(frontier, urls) and not parent.is_seed:
+            frontier.mark_seen(urls.requested, is_alias=True)
             counts.duplicates += 1
             crawl.admitted -= 1
             return None
-        frontier.mark_seen(final)
-    found = report.found if is_in_crawl and frontier.options.sitemap != "only" else None
-    # A page that is served from elsewhere for now, as by a CDN, keeps its own URL. The seed must not be.
-    if watch and (is_in_crawl or not (has_moved or (parent.is_seed and outcome.reason is None))):
-        url = final if is_in_crawl and outcome.reason is None else requested
-        page = mirror.record(context, watch, url, report, parent.depth)
-        if page and outcome.page and outcome.page.status == NOT_MODIFIED:
-            found = revisits.stored_links(context, page) if found else None
-        elif page and outcome.reason is None:
-            revisits.store_links(context, page, found)
+    if watch and urls.kept_as:
+        found = _mirror_page(context, watch, urls.kept_as, report, parent.depth, found)
     counts.pages += 1
     if publish_outcome(context, outcome, job.headers, job.request):
         counts.accepted += 1
     else:
         counts.rejected += 1
         crawl.first_failure = crawl.first_failure or outcome.reason
+    return found
+
+
+def _urls_of(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> _PageUrls:
+    job, outcome = report.job, report.outcome
+    requested = page_url(job.href or "", rendered=job.request.render)
+    final = (outcome.page and outcome.page.canonical_url) or requested
+    own = _own_url(report) if job.moved_to and final != requested else requested
+
+    def is_in_crawl(url: str) -> bool:
+        return url in (requested, frontier.crawl.scope_url) or not frontier.why_skipped(url, parent.depth)
+
+    is_final_in_crawl = is_in_crawl(final)
+    if outcome.reason:
+        kept_as: str | None = requested
+    elif is_final_in_crawl:
+        kept_as = final
+    else:
+        # A page that is served from elsewhere for now, as by a CDN, keeps its own URL. The seed must not be.
+        kept_as = own if is_in_crawl(own) and not parent.is_seed else None
+    return _PageUrls(requested, final, kept_as, own != requested, is_final_in_crawl)
+
+
+def _claim_redirect_targets(frontier: Frontier, urls: _PageUrls) -> bool:
+    """Marks as seen the URLs that a page's redirects led to. Returns False if the crawl has one already."""
+    targets = [url for url in (urls.final, urls.kept_as) if url and url != urls.requested]
+    if any((link := frontier.link(url)) and not link.is_alias for url in targets):
+        return False
+    for url in targets:
+        frontier.mark_seen(url)
+    return True
+
+
+def _mirror_page(
+    context: Context, watch: WatchState, url: str, report: JobReport, depth: int, found: FoundLinks | None
+) -> FoundLinks | None:
+    """Applies the fetch to the watch. Returns the links to follow, which after a 304 are the stored ones."""
+    page, outcome = mirror.record(context, watch, url, report, depth), report.outcome
+    if page and outcome.page and outcome.page.status == NOT_MODIFIED:
+        return revisits.stored_links(context, page) if found else None
+    if page and outcome.reason is None:
+        revisits.store_links(context, page, found)
     return found
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection
 
+from msgspec import structs
+
 from fetchline.core import reconciler
 from fetchline.core.crawls import children
-from fetchline.core.jobs import dispatch, endings, lifecycle, waiting
+from fetchline.core.jobs import dispatch, endings, lifecycle, reports, waiting
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
 from fetchline.core.jobs.states import Trigger
 from fetchline.core.providers import provider_jobs
-from fetchline.core.state.handoffs import JobMessage
+from fetchline.core.state.handoffs import JobMessage, JobReport
 from fetchline.core.state.job_rows import Job, JobKey, Marker
 from fetchline.core.watches import rounds
 from fetchline.messages.events import FirstJob, OutcomePointer
@@ -41,7 +43,7 @@ class Admission:
         if message.ending:
             endings.record_ending(self._context, message.ending)
         elif message.report:
-            self._context.reports.append(message.report)
+            self._take_report(message.report)
         elif message.links:
             self._context.table.put(message.links)
         elif message.new and not self._is_repeat(message.new):
@@ -51,6 +53,13 @@ class Admission:
         elif message.handoff and self._context.table.get(Job, message.handoff.name) is None:
             with JobGuard(message.handoff):
                 self._admit(message.handoff)
+
+    def _take_report(self, report: JobReport) -> None:
+        if report.job.key in self._faulty:
+            report = JobReport(job=report.job, outcome=structs.replace(report.outcome, page=None))
+            reports.reject(report, Code.INTERNAL, _FAULT)
+            self._context.batch.ended_faulty.add(report.job.key)
+        self._context.reports.append(report)
 
     def _end_faulty(self, job: Job) -> None:
         endings.reject(self._context, job, Code.INTERNAL, _FAULT)

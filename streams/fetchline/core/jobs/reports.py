@@ -4,7 +4,9 @@ That partition has the crawl's or the watch's rows. It is nearly always this one
 links and the page are part of the transaction that ends the job.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import accumulate
 
 from msgspec import structs
 
@@ -39,28 +41,31 @@ def send(context: Context, report: JobReport) -> None:
         context.send_to(home, JobMessage(report=_fitted(context, report)))
 
 
+def reject(report: JobReport, code: Code, detail: str) -> None:
+    """Turns the report's outcome into a rejection, without the page's content."""
+    outcome = report.outcome
+    outcome.state, outcome.reason = "rejected", Reason.of(code, detail)
+    outcome.page = outcome.page and structs.replace(outcome.page, content={})
+
+
 def batches_of(job: Job, parent: ParentCrawl, found: FoundLinks, label: str) -> Iterator[LinkBatch]:
     """Splits the links that a child found into rows of a bounded size."""
+    depth = 0 if found.is_sitemap else parent.depth + 1
+    prefix = f"{parent.crawl}/{job.name}-{label}"
+    for number, sitemaps in enumerate(_slices(found.sitemaps)):
+        yield LinkBatch(name=f"{prefix}-s{number:05}", domain=parent.domain, depth=depth, sitemaps=sitemaps)
+    for number, urls in enumerate(_slices(found.urls)):
+        lastmods = list(map(found.lastmods.get, urls)) if found.lastmods and job.round else []
+        name = f"{prefix}-u{number:05}"
+        yield LinkBatch(name=name, domain=parent.domain, depth=depth, urls=urls, lastmods=lastmods)
 
-    def new_batch(number: int) -> LinkBatch:
-        return LinkBatch(
-            name=f"{parent.crawl}/{job.name}-{label}-{number:05}",
-            domain=parent.domain,
-            depth=0 if found.is_sitemap else parent.depth + 1,
-            is_from_seed_sitemap=found.is_sitemap and parent.is_seed,
-        )
 
-    number, chars, batch = 0, 0, new_batch(0)
-    for place, url in enumerate((*found.sitemaps, *found.urls)):
-        if chars > MAX_BATCH_CHARS or len(batch.urls) + len(batch.sitemaps) == MAX_BATCH_LINKS:
-            yield batch
-            number, chars, batch = number + 1, 0, new_batch(number + 1)
-        (batch.sitemaps if place < len(found.sitemaps) else batch.urls).append(url)
-        if url in found.lastmods:
-            batch.lastmods[url] = found.lastmods[url]
-        chars += len(url)
-    if chars:
-        yield batch
+def _slices(urls: list[str]) -> Iterator[list[str]]:
+    start = 0
+    while piece := urls[start : start + MAX_BATCH_LINKS]:
+        piece = piece[: bisect_left(list(accumulate(map(len, piece))), MAX_BATCH_CHARS) + 1]
+        start += len(piece)
+        yield piece
 
 
 def _fitted(context: Context, report: JobReport) -> JobReport:
@@ -69,6 +74,5 @@ def _fitted(context: Context, report: JobReport) -> JobReport:
     outcome = report.outcome
     if size > room and outcome.page:
         detail = f"the page has {size} bytes, and {context.names.jobs} has room for {room}"
-        outcome.state, outcome.reason = "rejected", Reason.of(Code.OUTCOME_TOO_LARGE, detail)
-        outcome.page = structs.replace(outcome.page, content={})
+        reject(report, Code.OUTCOME_TOO_LARGE, detail)
     return report

@@ -31,6 +31,8 @@ class CrawlState(Row, kw_only=True):
     phase: CrawlPhase = CrawlPhase.SEED
     scope_url: str
     """The URL that the scope is taken from."""
+    seed_is_sitemap: bool = False
+    """The seed is a sitemap or a feed, whose entries may be anywhere on its site."""
     counts: CrawlCounts = field(default_factory=CrawlCounts)
     admitted: int = 0
     """The pages that count towards `max_pages`."""
@@ -85,9 +87,9 @@ class LinkBatch(Row, kw_only=True):
     domain: str
     depth: int
     urls: list[str] = []
-    lastmods: dict[str, float] = {}
+    lastmods: list[float | None] = []
+    """One for each URL, or none at all."""
     sitemaps: list[str] = []
-    is_from_seed_sitemap: bool = False
 
     @property
     def crawl_name(self) -> str:

@@ -41,7 +41,8 @@ class WatchState(Row, kw_only=True):
     domain: str
     definition: Watch | None = None
     """None once it is stopped."""
-    redefined_at: float = 0
+    all_due_at: float = 0
+    """Under `max_every_s`, every page that was last visited before this time is due."""
     round: Round | None = None
     """The current round, or the last one."""
     phase: RoundPhase = RoundPhase.IDLE
@@ -64,6 +65,7 @@ class WatchState(Row, kw_only=True):
     """For a watch of one page, the name of that page's row."""
     scope_url: str | None = None
     """For a crawl, the URL that its scope was last taken from."""
+    seed_is_sitemap: bool = False
     is_purging: bool = False
     purge_cursor: str | None = None
 
@@ -130,12 +132,13 @@ class Mirror(Row, kw_only=True):
     missing: int = 0
     """The pages that are gone, or were not found in their last round."""
     gone: int = 0
+    approved: int = 0
+    """How many of those that are gone may be removed now."""
     removed: int = 0
-    """How many of a list's pages were removed before `removed_until`. Its rounds do not end together."""
+    """How many of a list's pages were approved before `removed_until`. Its rounds do not end together."""
     removed_until: float = 0
     is_held: bool = False
-    is_removing: bool = False
 
     def entries(self) -> tuple[Entry, ...]:
-        queue = queues.REMOVING if self.is_removing else queues.HELD if self.is_held else None
-        return ((queue, self.name.encode()),) if queue else ()
+        waits_in = ((queues.REMOVING, self.approved > 0), (queues.HELD, self.is_held))
+        return tuple((queue, self.name.encode()) for queue, is_in in waits_in if is_in)

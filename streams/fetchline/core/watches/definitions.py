@@ -22,10 +22,13 @@ def receive(context: JobContext, record: Received) -> None:
         name, definition = parse_watch(record.key, record.value)
         domain = _domain_of(context, name, definition) if definition else None
     except Refusal as refusal:
-        if context.partition == 0:
-            origin = Origin(record.topic, record.partition, record.offset)
-            shown = record.key[:200].decode(errors="replace") if record.key else None
-            context.event("command_refused", None, origin=origin, watch=shown, detail=refusal.detail)
+        _refuse(context, record, refusal.detail)
+        return
+    except Exception as error:
+        context.batch.request_faults.append((Origin(record.topic, record.partition, record.offset), error))
+        _refuse(
+            context, record, f"reading it raised {type(error).__name__}; the worker's log has the traceback"
+        )
         return
     watch = context.table.get(WatchState, watch_row_name(name))
     if watch and definition and domain:
@@ -43,6 +46,13 @@ def receive(context: JobContext, record: Received) -> None:
     rounds.schedule(context, watch)
 
 
+def _refuse(context: Context, record: Received, detail: str) -> None:
+    if context.partition == 0:
+        origin = Origin(record.topic, record.partition, record.offset)
+        shown = record.key[:200].decode(errors="replace") if record.key else None
+        context.event("command_refused", None, origin=origin, watch=shown, detail=detail)
+
+
 def _domain_of(context: Context, name: str, definition: Watch) -> str:
     """Checks that the settings allow the watch's request, and returns its domain. Raises Refusal."""
     rounds.request_record(context, name, definition, Round(name, 0, 0))
@@ -57,13 +67,13 @@ def _redefine(context: JobContext, watch: WatchState, definition: Watch | None) 
     if encode(earlier) == encode(definition):
         return
     context.table.progress.watches += (definition is not None) - (earlier is not None)
-    watch.definition, watch.redefined_at = definition, now
+    watch.definition, watch.all_due_at = definition, now
     if earlier and definition and encode(earlier.as_request()) == encode(definition.as_request()):
-        if watch.phase is RoundPhase.IDLE and watch.round:
+        if watch.phase is RoundPhase.IDLE and watch.round and watch.due_at > now:
             watch.due_at = watch.round.requested_at + definition.every_s
         return
     if earlier is None or definition is None or earlier.url != definition.url:
-        watch.scope_url = None
+        watch.scope_url, watch.seed_is_sitemap = None, False
     rounds.set_behind(context, watch, False)
     watch.due_at, watch.is_abandoned = now, watch.phase is not RoundPhase.IDLE
     if watch.job and (job := context.table.get(Job, watch.job)) and job.call is None:
@@ -74,5 +84,5 @@ def _redefine(context: JobContext, watch: WatchState, definition: Watch | None) 
 def _leaves_its_pages(watch: WatchState, definition: Watch, domain: str) -> bool:
     """Whether no round would visit the watch's pages again, so that they would go stale on the topic."""
     was_crawl = watch.page is None
-    changes_kind = watch.pages > 0 and was_crawl != (definition.crawl is not None)
+    changes_kind = bool(watch.pages or watch.page) and was_crawl != (definition.crawl is not None)
     return changes_kind or site_of(watch.domain) != site_of(domain)

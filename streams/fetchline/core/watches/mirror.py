@@ -3,10 +3,11 @@
 from msgspec import structs
 
 from fetchline.core.context import Context
-from fetchline.core.jobs import versions
+from fetchline.core.jobs import reports, versions
 from fetchline.core.jobs.outcomes import room_for_value
 from fetchline.core.state.handoffs import JobReport
-from fetchline.core.state.job_rows import Version
+from fetchline.core.state.job_rows import Job, Version
+from fetchline.core.state.partitioning import site_of
 from fetchline.core.state.watch_rows import WatchedPage, WatchState
 from fetchline.core.watches import removals, revisits, rounds
 from fetchline.messages.identity import record_key
@@ -14,6 +15,7 @@ from fetchline.messages.outcome import Page
 from fetchline.messages.reasons import Code
 from fetchline.messages.records import Record
 from fetchline.messages.stored import encode
+from fetchline.messages.urls import host_of
 from fetchline.messages.watch import PageRecord, page_key
 
 GONE = 410
@@ -48,6 +50,14 @@ def note_gone(context: Context, watch: WatchState, url: str | None) -> None:
         rounds.count(context, watch, "gone")
 
 
+def ask_for_whole_page(context: Context, watch: WatchState, url: str | None) -> None:
+    """Handles a 304 that cannot stand in for the page's content. The next round is not conditional."""
+    rounds.count(context, watch, "failed")
+    if row := revisits.page_at(context, watch, url):
+        row.version.validators, row.due_at = None, 0
+        context.table.put(row)
+
+
 def _record_version(
     context: Context,
     watch: WatchState,
@@ -66,11 +76,12 @@ def _record_version(
         # The record must have what the watch asks for now, whatever it compares.
         page.changed = page.changed or last.format_digests != version.format_digests or bool(page.changes)
     if page.changed:
-        source = context.settings.source_of(job.domain)
-        key = row.record_key if row else record_key(source, url) if url else page.record_key
-        if page.status == versions.NOT_MODIFIED or not _publish(context, watch, url, report, page, key, row):
+        if page.status == versions.NOT_MODIFIED:
+            ask_for_whole_page(context, watch, url)
+            return row
+        key = row.record_key if row else _record_key(context, watch, job, url) if url else page.record_key
+        if not _publish(context, watch, url, report, page, key, row):
             rounds.count(context, watch, "failed")
-            _forget_validators(context, watch, row)
             return row
         row = row or _add_page(context, watch, url, key, version)
     assert row is not None
@@ -90,7 +101,7 @@ def _publish(
     key: str,
     row: WatchedPage | None,
 ) -> bool:
-    """Sends the page's record, and returns whether it fits the topic."""
+    """Sends the page's record and returns True, or rejects the page if it is too large for the topic."""
     request, topic = report.job.request, context.names.pages
     record = PageRecord(
         v=1,
@@ -102,10 +113,23 @@ def _publish(
         page=structs.replace(page, record_key=key),
     )
     kafka_key, value = page_key(watch.watch, key).encode(), encode(record)
-    if fits := len(value) <= room_for_value(context, topic, kafka_key, ()):
-        context.batch.send(Record(topic, None, kafka_key, value, (), context.now))
-        context.batch.page_changes[record.change] += 1
-    return fits
+    if len(value) > (room := room_for_value(context, topic, kafka_key, ())):
+        detail = f"the page has {len(value)} bytes, and {topic} has room for {max(room, 0)}"
+        reports.reject(report, Code.OUTCOME_TOO_LARGE, detail)
+        return False
+    context.batch.send(Record(topic, None, kafka_key, value, (), context.now))
+    context.batch.page_changes[record.change] += 1
+    return True
+
+
+def _record_key(context: Context, watch: WatchState, job: Job, url: str) -> str:
+    """A page that has moved to another site is keyed under the watch's own domain.
+
+    If the watch is then pointed at that site, one partition removes the old pages while another writes the
+    new ones. Nothing orders the two, so they must not share a key.
+    """
+    is_own = site_of(host_of(url)) == site_of(watch.domain)
+    return record_key(context.settings.source_of(job.domain) if is_own else watch.domain, url)
 
 
 def _add_page(
@@ -116,10 +140,3 @@ def _add_page(
     return WatchedPage(
         name=name, domain=watch.domain, url=url, record_key=key, mirror=mirror, version=version
     )
-
-
-def _forget_validators(context: Context, watch: WatchState, row: WatchedPage | None) -> None:
-    """Makes the next round ask for the whole page, since this one had nothing that could be published."""
-    if row := row or (context.table.get(WatchedPage, watch.page) if watch.page else None):
-        row.version.validators = None
-        context.table.put(row)

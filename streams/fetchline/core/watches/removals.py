@@ -11,6 +11,8 @@ from fetchline.messages.records import Record
 from fetchline.messages.watch import URL_HEADER, is_named_by, page_key
 
 MIN_MASS_REMOVAL = 10
+# So many missing pages can be a sample of a broken site, if their round visited only a few others.
+MIN_SUSPICIOUS = 3
 ROWS_PER_STEP = 500
 _MAX_HELD_MIRRORS = 100_000
 
@@ -30,6 +32,7 @@ def set_missing(context: Context, page: WatchedPage, misses: int, *, is_gone: bo
         mirror = context.table.require(Mirror, page.mirror)
         mirror.missing += (is_gone or misses > 0) - page.is_missing
         mirror.gone += is_gone - page.is_gone
+        mirror.approved = min(mirror.approved, mirror.gone)
         page.misses, page.is_gone = misses, is_gone
         context.table.put(mirror)
     if page.is_missing:
@@ -38,29 +41,31 @@ def set_missing(context: Context, page: WatchedPage, misses: int, *, is_gone: bo
 
 
 def decide(context: Context, watch: WatchState) -> None:
-    """At the end of a round, lets the removals go or holds them."""
-    mirror = context.table.get(Mirror, _blank_mirror(watch).name)
-    if mirror is None or mirror.is_removing or watch.definition is None:
+    """At the end of a round, approves the removals or holds them. The caller saves the watch."""
+    mirror, definition = context.table.get(Mirror, _blank_mirror(watch).name), watch.definition
+    if mirror is None or definition is None:
         return
+    ratio = context.settings.policy_of(mirror.domain).max_gone_ratio
     if context.now > mirror.removed_until:
         mirror.removed = 0
-    # A list's other pages have not ended their round yet, so those that were missing last time count too.
-    going = mirror.missing + mirror.removed if mirror.is_list else mirror.gone
-    pages = mirror.pages + mirror.removed
-    ratio = context.settings.policy_of(mirror.domain).max_gone_ratio
-    if mirror.gone and going >= MIN_MASS_REMOVAL and going > ratio * pages:
+    # The pages that have been missing once count too, since they are the next to go.
+    going = mirror.missing - mirror.approved + mirror.removed
+    pages = mirror.pages - mirror.approved + mirror.removed
+    undecided, skipped = mirror.gone - mirror.approved, watch.counts.skipped
+    if undecided and going >= MIN_MASS_REMOVAL and going > ratio * pages:
         detail = (
             f"{going} of {pages} pages are gone, and stay until `fetchline resume --watch {mirror.watch}`"
         )
         _set_held(context, mirror, True, detail)
+    elif skipped and going >= MIN_SUSPICIOUS and going > ratio * (pages - skipped):
+        watch.all_due_at = context.now  # the next round visits every page, and decides
     else:
         _set_held(context, mirror, False, "most of the pages are back")
-        if mirror.gone and mirror.is_list:
-            mirror.removed_until = (
-                mirror.removed_until if mirror.removed else context.now + watch.definition.every_s
-            )
-            mirror.removed += mirror.gone
-        mirror.is_removing = mirror.gone > 0
+        if undecided and mirror.is_list:
+            if not mirror.removed:
+                mirror.removed_until = context.now + (definition.max_every_s or definition.every_s)
+            mirror.removed += undecided
+        mirror.approved = mirror.gone
     context.table.put(mirror)
 
 
@@ -71,8 +76,8 @@ def release(context: Context, name: str) -> int:
         mirror = context.table.require(Mirror, item.decode())
         if is_named_by(mirror.watch, name):
             _set_held(context, mirror, False, "an operator let the removals through")
-            count += mirror.gone
-            mirror.is_removing, mirror.removed = True, 0
+            count += mirror.gone - mirror.approved
+            mirror.approved, mirror.removed = mirror.gone, 0
             context.table.put(mirror)
     return count
 
@@ -83,11 +88,10 @@ def continue_removing(context: Context) -> Iterator[None]:
         if (name := context.index.first(queues.REMOVING)) is None:
             return
         mirror = context.table.require(Mirror, name.decode())
-        if item := context.index.first(queues.gone_pages(mirror.name)):
-            remove(context, context.table.require(WatchedPage, item.decode()))
-        else:
-            mirror.is_removing = False
-            context.table.put(mirror)
+        item = context.index.first(queues.gone_pages(mirror.name))
+        assert item is not None, "more removals are approved than pages are gone"
+        mirror.approved -= 1
+        remove(context, context.table.require(WatchedPage, item.decode()))
         yield
 
 

@@ -27,14 +27,14 @@ def page_at(context: Context, watch: WatchState, url: str | None) -> WatchedPage
     return context.table.get(WatchedPage, page_name(watch, url))
 
 
-def is_due(context: Context, watch: WatchState, page: WatchedPage) -> bool:
+def is_due(watch: WatchState, page: WatchedPage, now: float) -> bool:
     """Whether this is the round nearest to the page's next visit, or a later one."""
     definition = watch.definition
     if definition is None or definition.max_every_s is None or page.rate is None:
         return True
-    if page.rate.visited_at < watch.redefined_at:
+    if page.rate.visited_at < watch.all_due_at:
         return True
-    return page.due_at <= context.now + definition.every_s / 2
+    return page.due_at <= now + definition.every_s / 2
 
 
 def note_lastmod(context: Context, watch: WatchState, url: str, lastmod: float) -> None:
