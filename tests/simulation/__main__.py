@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 
+from tests.simulation.crawl_run import CrawlRun
 from tests.simulation.run import Run, SeedFailed
 from tests.simulation.scenario import FAULTS
 from tests.simulation.trace import Trace
@@ -14,6 +15,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     parser.add_argument("--seeds", type=int, default=1, help="how many seeds to run")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
+    parser.add_argument("--crawls", action="store_true", help="crawl and watch sites that are being edited")
     parser.add_argument("--trace", action="store_true", help="print every commit and call")
     parser.add_argument("--marks", action="store_true", help="print how often each fault and path came up")
     parser.add_argument("--digests", action="store_true", help="print a hash of all that each seed committed")
@@ -21,7 +23,7 @@ def main():
     marks, failures, simulated_s = Counter(), 0, 0
     began_at = time.process_time()
     for seed in range(options.seed, options.seed + options.seeds):
-        run = Run(seed, Trace if options.trace else None)
+        run = (CrawlRun if options.crawls else Run)(seed, Trace if options.trace else None)
         try:
             run.play()
         except SeedFailed as failure:
@@ -37,7 +39,7 @@ def main():
         print(f"{count:10,} {name}")
     print(
         f"{options.seeds:,} seeds, {failures} failed: {marks['requests']:,} requests,"
-        f" {marks['calls']:,} calls,"
+        f" {marks['calls']:,} calls, {marks['page records']:,} page records,"
         f" {marks['transactions']:,} transactions, {sum(marks[name] for name in FAULTS):,} faults,"
         f" {simulated_s / 3600:.1f} simulated hours in {time.process_time() - began_at:.0f} s of CPU"
     )

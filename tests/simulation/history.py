@@ -49,6 +49,11 @@ class Visit(NamedTuple):
     call: Call
     number: int
 
+    @property
+    def job(self):
+        """A crawl's pages share their request's number, and a request sent again shares its job's name."""
+        return self.number, self.call.job
+
 
 class Change(NamedTuple):
     before: Job | None
@@ -65,6 +70,8 @@ class Commit:
     outcomes: list = field(default_factory=list)
     """The request's number, the topic and the outcome."""
     events: list = field(default_factory=list)
+    pages: list = field(default_factory=list)
+    """The records of the pages topic."""
     breakers: list = field(default_factory=list)
     """The row before and the row after."""
     forgotten: list = field(default_factory=list)
@@ -117,7 +124,8 @@ class History:
     def committed(self, partition, records):
         names, commit = self._names, Commit(partition, self._signed.pop(id(records[-1]))[1])
         self.digest.update(b"%r" % self._run.loop.now)
-        for topic, _, key, value, headers, _ in records:
+        for record in records:
+            topic, _, key, value, headers, _ = record
             self.digest.update(value or b"-")
             if topic == names.state:
                 self._note_row(commit, key, value)
@@ -132,8 +140,12 @@ class History:
                 commit.handoffs += transit.handoff is not None
                 if transit.new:
                     self.routed.add(number_of(transit.new.request))
-            else:
-                commit.outcomes.append((int(dict(headers)["n"]), topic, _OUTCOME.decode(value)))
+            elif topic == names.pages:
+                commit.pages.append(record)
+            elif topic != names.requests:
+                outcome = _OUTCOME.decode(value)
+                number = number_of(outcome) if outcome.watch else int(dict(headers)["n"])
+                commit.outcomes.append((number, topic, outcome))
         self.tell("committed", commit)
 
     def _note_row(self, commit, key, value):

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from typing import NamedTuple
+from zlib import crc32
 
 from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.records import Bounds, Fetched, Message
@@ -97,7 +98,7 @@ def _visible(entry):
 class Kafka:
     """Nothing here reads the output topics, so their records go straight to `on_commit`."""
 
-    def __init__(self, names, ledgers, request_partitions, on_commit):
+    def __init__(self, names, ledgers, request_partitions, on_commit, *, has_watches):
         self.names = names
         sizes = {
             names.requests: request_partitions,
@@ -105,6 +106,7 @@ class Kafka:
             names.jobs: ledgers,
             names.state: ledgers,
         }
+        sizes |= {names.watches: 1} if has_watches else {}
         self.topics = {name: [Partition() for _ in range(size)] for name, size in sizes.items()}
         self.generation = 0
         """How often the requests topic has been recreated."""
@@ -117,9 +119,8 @@ class Kafka:
 
     def describe(self):
         names = self.names
-        found = {
-            name: InputTopic(name, len(self.topics[name]), {}, True) for name in (names.control, names.jobs)
-        }
+        inputs = (name for name in (names.control, names.watches, names.jobs) if name in self.topics)
+        found = {name: InputTopic(name, len(self.topics[name]), {}, True) for name in inputs}
         found[names.requests] = InputTopic(
             self.requests_id, len(self.requests), {}, self.adopted, self.generation > 0
         )
@@ -157,9 +158,10 @@ class Kafka:
             raise RetriableError("fenced")
         transaction.records += records
         offset = 0
-        for topic, partition, key, value, headers, _ in records:
-            if topic in self.topics:
-                offset = self.topics[topic][partition].append(None, key, value, headers, transaction)
+        for topic, partition, key, value, headers, sent_at in records:
+            if partitions := self.topics.get(topic):
+                partition = crc32(key) % len(partitions) if partition is None else partition
+                offset = partitions[partition].append(sent_at, key, value, headers, transaction)
         return offset + 1
 
     def end(self, transaction, state):

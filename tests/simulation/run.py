@@ -19,21 +19,25 @@ from tests.simulation.sites import Web
 from tests.simulation.users import Users
 from tests.simulation.worker import Machine
 
-# Far less than a job's deadline, so that a job that is stuck cannot pass by expiring.
-FINISH_WITHIN_S = 1500
 MAX_CALLBACKS = 400_000
 _LONGER_THAN_ANY_MEMORY_S = 40 * 86_400
 
 
 class SeedFailed(AssertionError):
-    def __init__(self, seed, at_s, cause):
+    def __init__(self, run, cause):
+        seed = run.scenario.seed
         super().__init__(
-            f"seed {seed}, at {at_s:.3f} s: {type(cause).__name__}: {cause}\n"
-            f"replay it: python -m tests.simulation --seed {seed} --trace"
+            f"seed {seed}, at {run.loop.now:.3f} s: {type(cause).__name__}: {cause}\n"
+            f"replay it: python -m tests.simulation{' --crawls' * run.has_watches} --seed {seed} --trace"
         )
 
 
 class Run:
+    has_watches = False
+    web_type, users_type, check_types = Web, Users, CHECKS
+    # Far less than a job's deadline, so that a job that is stuck cannot pass by expiring.
+    finish_within_s = 1500
+
     def __init__(self, seed, trace=None):
         self.scenario = scenario = Scenario(seed)
         self.rng = Random(f"run {seed}")
@@ -44,16 +48,25 @@ class Run:
         """How often each fault struck and each rare path ran."""
         self.history = history = History(self)
         names = scenario.settings.names
-        self.kafka = Kafka(names, scenario.partitions, scenario.request_partitions, history.committed)
+        self.kafka = Kafka(
+            names,
+            scenario.partitions,
+            scenario.request_partitions,
+            history.committed,
+            has_watches=self.has_watches,
+        )
         self.group = Coordinator(self)
-        self.web = Web(self)
-        self.users = Users(self)
+        self.web = self.web_type(self)
+        self.users = self.users_type(self)
         self.machines = [Machine(self) for _ in range(scenario.workers)]
-        history.checks = [check(self) for check in ([trace] if trace else []) + CHECKS]
+        history.checks = [check(self) for check in ([trace] if trace else []) + self.check_types]
 
     @property
     def workers(self):
         return [machine.worker for machine in self.machines if machine.worker]
+
+    def check(self, kind):
+        return next(check for check in self.history.checks if isinstance(check, kind))
 
     def strikes(self, fault, chance):
         strength = self.scenario.faults.get(fault)
@@ -77,7 +90,7 @@ class Run:
             elif story.exception():
                 errors.append(story.exception())
         if errors:
-            raise SeedFailed(self.scenario.seed, loop.now, errors[0]) from errors[0]
+            raise SeedFailed(self, errors[0]) from errors[0]
         return self
 
     async def _story(self):
@@ -86,16 +99,22 @@ class Run:
         self.users.plan()
         Faults(self).plan()
         await asyncio.sleep(STORM_S)
-        outcomes = next(check for check in self.history.checks if isinstance(check, Outcomes))
-        while outcomes.unanswered() and self.loop.now < FINISH_WITHIN_S:
-            self.users.resume_breakers()
-            await asyncio.sleep(2)
+        await self._drain()
         self.history.tell("drained")
         # Stalls and restarts end, and what the last outcomes set off arrives.
         await asyncio.sleep(8)
-        self.users.resume_breakers()
+        self.users.lift_holds()
         await asyncio.sleep(1)
         for machine in self.machines:
             machine.skew_s = _LONGER_THAN_ANY_MEMORY_S
         await asyncio.sleep(7)
         self.history.tell("finished")
+
+    async def _drain(self):
+        outcomes = self.check(Outcomes)
+        await self._calm_until(lambda: not outcomes.unanswered())
+
+    async def _calm_until(self, condition):
+        while not condition() and self.loop.now < self.finish_within_s:
+            self.users.lift_holds()
+            await asyncio.sleep(2)

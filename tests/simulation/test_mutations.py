@@ -200,9 +200,9 @@ def mutated(function, old, new):
     return made[function.__name__].__code__
 
 
-def objects(seed, rules):
+def objects(seed, rules, run_type=Run):
     try:
-        Run(seed).play()
+        run_type(seed).play()
     except SeedFailed as failure:
         return isinstance(failure.__cause__, Violation) and failure.__cause__.rule in rules
     return False

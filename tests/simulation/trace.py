@@ -31,6 +31,8 @@ class Trace(Check):
                 )
         for number, _, outcome in commit.outcomes:
             self._say(where, "request", number, outcome.id, outcome.state, outcome.reason or "")
+        for record in commit.pages:
+            self._say(where, "page", record.key[:20], (record.value or b"")[:130] or record.headers)
         for event in commit.events:
             self._say(where, msgspec.json.encode(event).decode())
 

@@ -47,8 +47,8 @@ class Users:
                 rng.uniform(0, _LAST_S), rng.choice((self._pause, self._cancel, self._cancel, self._meddle))
             )
 
-    def resume_breakers(self):
-        """Also the one that a page which always fails has driven to a cool-off longer than the run."""
+    def lift_holds(self):
+        """Resumes the breakers that need review, and those whose cool-off has grown longer than the run."""
         for domain, breaker in self._run.history.breakers.items():
             far_off = breaker and breaker.probe_at and parse_time(breaker.probe_at) > self._now + _FAR_OFF_S
             if far_off or (breaker and breaker.needs_review):
@@ -72,7 +72,11 @@ class Users:
             fields = rng.choice(repeatable).fields | {"meta": number}
         else:
             fields = self._fields(number)
-        partition = rng.randrange(len(kafka.requests))
+        self._send(fields)
+
+    def _send(self, fields):
+        kafka, number = self._run.kafka, len(self._sent)
+        partition = self._rng.randrange(len(kafka.requests))
         value = json.dumps(fields).encode() if fields else b"{"
         offset = kafka.requests[partition].append(self._now, None, value, (("n", b"%d" % number),))
         self._sent.append(Sent(number, fields, self._now, kafka.generation, partition, offset))

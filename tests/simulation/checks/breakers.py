@@ -20,7 +20,7 @@ class Breakers(Check):
     def answered(self, visit, result):
         if isinstance(result, Failed) and result.code in COUNTED_BY_BREAKER and not result.own_rule:
             for domain in (visit.call.domain, visit.call.hop_domain):
-                self._failed_jobs.setdefault(domain, set()).add(visit.number)
+                self._failed_jobs.setdefault(domain, set()).add(visit.job)
 
     def committed(self, commit):
         for before, row in commit.breakers:

@@ -12,8 +12,9 @@ class Paths(Check):
         marks["handoff"] += commit.handoffs
         for *_, outcome in commit.outcomes:
             reason = outcome.reason
+            is_of_site_job = outcome.parent_id and outcome.provider != "direct"
             marks[
-                "page of a site job" if outcome.parent_id else reason.code.value if reason else "accepted"
+                "page of a site job" if is_of_site_job else reason.code.value if reason else "accepted"
             ] += 1
             if reason and reason.exhausted:
                 marks[f"exhausted {reason.exhausted}"] += 1

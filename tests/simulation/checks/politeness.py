@@ -41,7 +41,7 @@ class Politeness(Check):
             require((domain, policy.user_agent) in self._has_robots, "robots", "not read before", call.url)
             require(DISALLOWED[policy.user_agent] not in call.url, "robots", call.url, "is disallowed")
         if self.scenario.only():
-            hop_at = self._next_hop_at.get((visit.number, call.trail), 0)
+            hop_at = self._next_hop_at.get((visit.job, call.trail), 0)
             require(visit.at >= hop_at, "Retry-After", "a redirect was followed early:", call)
         configs = self._configs[partition_of(domain, self.scenario.partitions)]
         last, since = self._last_visit.get(domain, (None, 0))
@@ -61,13 +61,13 @@ class Politeness(Check):
             domain = visit.call.hop_domain
             self._has_robots.add((domain, visit.worker.config.settings.policy_of(domain).user_agent))
         elif isinstance(result, Redirected) and result.retry_after_s:
-            self._next_hop_at[visit.number, (*visit.call.trail, visit.call.url)] = (
+            self._next_hop_at[visit.job, (*visit.call.trail, visit.call.url)] = (
                 visit.at + result.retry_after_s
             )
         elif isinstance(result, Redirected):
-            self._next_hop_at.pop((visit.number, (*visit.call.trail, visit.call.url)), None)
+            self._next_hop_at.pop((visit.job, (*visit.call.trail, visit.call.url)), None)
         elif isinstance(result, Failed) and result.retry_after_s:
-            holders = [visit.number] + [visit.call.hop_domain] * (result.status is not None)
+            holders = [visit.job] + [visit.call.hop_domain] * (result.status is not None)
             self._asked_to_wait[result.detail] = (holders, result.retry_after_s)
 
     def committed(self, commit):
@@ -84,7 +84,9 @@ class Politeness(Check):
                 # A rate that is lowered from now on cannot count from a call that has been forgotten.
                 self._last_start[domain] = start_at, min(most_s, self._spacing_s([policy_of(domain)], None))
         for *_, outcome in commit.outcomes:
-            if outcome.reason and outcome.reason.code is Code.ROBOTS:
+            # A crawl's or a watch's page may have been refused on another partition, under other settings.
+            is_reported = outcome.parent_id or outcome.watch
+            if outcome.reason and outcome.reason.code is Code.ROBOTS and not is_reported:
                 require(DISALLOWED[policy_of(outcome.domain).user_agent] in outcome.url, "robots", outcome)
         histories = [job.history for _, job in commit.changes if job]
         for history in histories + [outcome.history for *_, outcome in commit.outcomes]:
@@ -94,7 +96,8 @@ class Politeness(Check):
                     self._held_until[holder] = max(self._held_until.get(holder, 0), until)
         for _, job in commit.leases:
             if not self.scenario.has(CLOCKS):
-                require(job.leased_at >= self._held_until.get(number_of(job.request), 0), "Retry-After", job)
+                held_until = self._held_until.get((number_of(job.request), job.name), 0)
+                require(job.leased_at >= held_until, "Retry-After", job)
             if job.call in _TO_SITE:
                 self._check_lease(job, policy_of(job.current_domain))
 
