@@ -4,7 +4,7 @@
 
 The seed fixes the order of the faults; where each one lands depends on the machine. The run starts its own
 brokers, sites and providers, all on loopback. Exit 0 means that no outcome was lost or doubled, that work
-never stalled, and that no false alert was raised.
+never stalled, that no false alert was raised, and that the pages topic ended up as the watched site did.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from random import Random
 
 from tests.faults.chaos_cluster import ClusterFaults
 from tests.faults.chaos_load import STALL_S, Load
+from tests.faults.chaos_site import CRAWL_PAGES, HOST
 from tests.faults.chaos_workers import SESSION_S, WorkerFaults
 from tests.faults.workload import Workload
 from tests.support.cluster import Cluster
@@ -49,10 +50,10 @@ def run(folder, jobs, faults, seed, brokers=3, kafka=None, only=None, say=print)
     plan = _plan(only or kinds_for(brokers), faults, rng)
     with contextlib.ExitStack() as held:
         cluster = held.enter_context(Cluster(folder, brokers, version=kafka))
-        workload = held.enter_context(Workload(Random(rng.random())))
+        workload = held.enter_context(Workload(Random(rng.random()), watched_pages=max(jobs // 500, 8)))
         deployment = held.enter_context(
             cluster.deployment(
-                folder, SETTINGS | workload.tables, hosts=HOSTS, env=PROVIDER_ENV, keep_topics=True
+                folder, SETTINGS | workload.tables, hosts=[*HOSTS, HOST], env=PROVIDER_ENV, keep_topics=True
             )
         )
         load = Load(deployment, workload, -(-jobs // max(faults, 1)), Random(rng.random()))
@@ -61,11 +62,14 @@ def run(folder, jobs, faults, seed, brokers=3, kafka=None, only=None, say=print)
         workers.start("a")
         workers.start("b")
         deployment.wait_until_settled()
+        workload.site.watch(deployment)
 
         struck, interruption = [], None
         try:
             for kind in plan:
                 struck.append(kind)
+                workload.site.edit()
+                workload.crawl(deployment)
                 started = time.strftime("%H:%M:%S")
                 detail = getattr(workers if kind in workers.KINDS else network, kind)()
                 # The next fault may land before the group has settled, but not on a worker that is starting.
@@ -79,7 +83,7 @@ def run(folder, jobs, faults, seed, brokers=3, kafka=None, only=None, say=print)
         except (AssertionError, subprocess.TimeoutExpired) as error:
             interruption = f"after {len(struck)} faults, the last of them {struck[-1:]}: {error}"
             say(f"{time.strftime('%H:%M:%S')}  interrupted {interruption}")
-        _come_to_rest(cluster, deployment, _REST_S if interruption else STALL_S)
+        _come_to_rest(cluster, deployment, workload.site, _REST_S if interruption else STALL_S)
         return _report(cluster, deployment, workload, interruption) | {
             "faults": dict(Counter(struck)),
             "seed": seed,
@@ -95,7 +99,7 @@ def _plan(kinds, faults, rng):
     return plan[:faults]
 
 
-def _come_to_rest(cluster, deployment, patience_s):
+def _come_to_rest(cluster, deployment, site, patience_s):
     """A run that never comes to rest is judged as it stands."""
 
     def no_job_is_left():
@@ -105,6 +109,9 @@ def _come_to_rest(cluster, deployment, patience_s):
         broker.clients.heal()
     deployment.flush()
     cluster.wait_until_in_sync()
+    site.wait_until_mirrored(deployment, patience_s)
+    site.unwatch(deployment)
+    deployment.flush()
     with contextlib.suppress(AssertionError):
         until(no_job_is_left, patience_s, every_s=1)
         until(lambda: not open_transactions(deployment), every_s=1)
@@ -121,6 +128,12 @@ def _report(cluster, deployment, workload, interruption):
         "false_alerts": [] if markers_skipped else verdict.divergence_alerts,
         "paid_twice": workload.paid_twice(verdict.copies),
         "wrong_endings": list(workload.wrong_endings(verdict.endings).items()),
+        "crawls_over_limit": [
+            crawl
+            for crawl, pages in verdict.crawled_pages.items()
+            if crawl[0] != "site" and pages > CRAWL_PAGES
+        ],
+        **workload.site.verdict(deployment),
         "tracebacks": [str(worker.log_file) for worker in deployment.workers if "Traceback" in worker.output],
     }
     counts = {name: len(found) for name, found in wrong.items()}
@@ -130,6 +143,7 @@ def _report(cluster, deployment, workload, interruption):
         "interrupted": interruption,
         "requests_written_twice": len(verdict.copies),
         "jobs": workload.sent,
+        "crawled_pages": verdict.crawled_pages.total(),
         **counts,
         "examples": {name: found[:_EXAMPLES] for name, found in wrong.items() if found},
         "markers_skipped": markers_skipped,

@@ -26,10 +26,11 @@ NETWORK_AND_LEADERS = ["cut_broker", "silence_broker", "silence_connections", *C
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(("brokers", "kinds"), [(1, WORKERS_AND_ONE_BROKER), (3, NETWORK_AND_LEADERS)])
 def test_a_short_chaos_run_loses_and_doubles_nothing(tmp_path, brokers, kinds):
-    report = chaos.run(tmp_path, jobs=2400, faults=len(kinds), seed=1, brokers=brokers, only=kinds)
+    report = chaos.run(tmp_path, jobs=2000, faults=len(kinds), seed=1, brokers=brokers, only=kinds)
     assert report["passed"], report
     assert report["faults"] == dict.fromkeys(kinds, 1)
-    assert sum(report["endings"].values()) >= 2400
+    assert sum(report["endings"].values()) >= 2000
+    assert report["crawled_pages"] > 6 * len(kinds)
 
 
 def test_the_judge_sees_a_lost_outcome_a_doubled_one_and_a_job_left_over(deploy, sites):

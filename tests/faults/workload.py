@@ -7,6 +7,7 @@ from collections import Counter
 
 from fetchline.demo.providers import FirecrawlMock, GenericMock, Script
 from fetchline.messages.times import format_time
+from tests.faults.chaos_site import CRAWL_PAGES, WatchedSite
 from tests.support.faults import HOSTS, provider_tables, running
 from tests.support.sites import Sites, by_request, page, redirect, slow, status
 
@@ -22,18 +23,20 @@ KINDS = {
     "replaying": (4, {"accepted"}),
     # This provider does not replay a key, so a submit that dies with its worker is not made again.
     "strict": (2, {"accepted", "provider.submit_unknown"}),
+    # One goes with each fault.
+    "crawl": (0, {"accepted"}),
 }
-_DIRECT = KINDS.keys() - {"invalid", "replaying", "strict"}
+_DIRECT = KINDS.keys() - {"invalid", "replaying", "strict", "crawl"}
 
 
 class Workload(contextlib.ExitStack):
-    def __init__(self, rng):
+    def __init__(self, rng, watched_pages):
         super().__init__()
         self.sent = 0
         self.calls = 0
         self.uncalled = set()
         """The direct jobs that have not reached their site."""
-        self._rng = rng
+        self._rng, self._watched_pages = rng, watched_pages
 
     def __enter__(self):
         self._sites = self.enter_context(Sites())
@@ -43,7 +46,13 @@ class Workload(contextlib.ExitStack):
         self.tables = provider_tables(replaying=self._mocks[0], strict=self._mocks[1])
         for host in HOSTS:
             self._sites.serve(f"{host}/*", by_request(self._reply))
+        self.site = WatchedSite(self._sites, self._watched_pages, self._rng)
         return self
+
+    def crawl(self, deployment):
+        crawl = {"max_pages": CRAWL_PAGES}
+        deployment.send(self.site.url, id=f"crawl-{self.sent}", crawl=crawl, flush=False)
+        self.sent += 1
 
     def send(self, deployment, count):
         """It does not wait for Kafka, which may be down."""

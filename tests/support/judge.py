@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from fetchline.messages.watch import ROUND_HEADER
 from tests.support.deployment import PATIENCE_S, until
+
+_OPEN_WORK = ("job/", "crawl/", "link/", "links/")
 
 
 def read_topic(bootstrap, topic, isolation="read_committed"):
@@ -41,11 +44,12 @@ def stored_rows(deployment):
 @dataclass
 class Verdict:
     requests: int
+    """The watches' rounds are not counted here or in `endings`, but each must have its one outcome too."""
     lost: list
     doubled: list
     """These two have the partitions and offsets of requests."""
     left_over: list
-    """The jobs that the changelog still holds."""
+    """The jobs and crawls that the changelog still holds."""
     endings: dict
     """By id: `accepted`, or the reason's code."""
     divergence_alerts: list
@@ -55,6 +59,8 @@ class Verdict:
 
     Even an idempotent producer writes a record twice if it has to bump its epoch during a broker fault.
     """
+    crawled_pages: Counter
+    """How many pages of each crawl got an outcome, by the crawl's id and its request's place."""
 
     @property
     def holds(self):
@@ -64,15 +70,24 @@ class Verdict:
 def judge(deployment):
     """A `duplicate` event counts as an answer only if its request really is a copy of another record."""
     bootstrap, topic = deployment.bootstrap, deployment.topic
-    sent = {(m.partition(), m.offset()): m.value() for m in read_topic(bootstrap, topic("requests"))}
+    sent, rounds = {}, set()
+    for message in read_topic(bootstrap, topic("requests")):
+        sent[place := (message.partition(), message.offset())] = message.value()
+        rounds |= {place} if ROUND_HEADER in dict(message.headers() or ()) else set()
     # Before the outcomes: once no job is left, no outcome can follow.
-    left_over = [key for _, key in stored_rows(deployment) if key.startswith("job/")]
-    answers, endings = Counter(), {}
+    left_over = [key for _, key in stored_rows(deployment) if key.startswith(_OPEN_WORK)]
+    answers, pages, crawled_pages, endings = Counter(), Counter(), Counter(), {}
     for role in ("accepted", "rejected"):
         for message in read_topic(bootstrap, topic(role)):
             outcome = json.loads(message.value())
-            answers[outcome["origin"]["partition"], outcome["origin"]["offset"]] += 1
-            endings[outcome["id"]] = outcome["reason"]["code"] if role == "rejected" else "accepted"
+            place = outcome["origin"]["partition"], outcome["origin"]["offset"]
+            if outcome.get("parent_id"):
+                pages[*place, outcome["url"]] += 1
+                crawled_pages[outcome["parent_id"], place] += 1
+                continue
+            answers[place] += 1
+            if place not in rounds:
+                endings[outcome["id"]] = outcome["reason"]["code"] if role == "rejected" else "accepted"
     events = [json.loads(message.value()) for message in read_topic(bootstrap, topic("events"))]
     read_twice = []
     for event in (event for event in events if event["type"] == "duplicate"):
@@ -81,12 +96,12 @@ def judge(deployment):
             answers[origin] += 1
         else:
             read_twice.append(origin)
-    doubled = [origin for origin, count in answers.items() if count > 1] + read_twice
-    copies = [value for value, count in Counter(sent.values()).items() for _ in range(count - 1)]
+    doubled = [origin for origin, count in (answers + pages).items() if count > 1] + read_twice
+    requests = [value for place, value in sent.items() if place not in rounds]
+    copies = [value for value, count in Counter(requests).items() for _ in range(count - 1)]
     alerts = [event for event in events if event.get("alert") == "changelog_diverged"]
-    return Verdict(
-        len(sent), sorted(sent.keys() - answers.keys()), doubled, left_over, endings, alerts, copies
-    )
+    lost = sorted(sent.keys() - answers.keys())
+    return Verdict(len(requests), lost, doubled, left_over, endings, alerts, copies, crawled_pages)
 
 
 def open_transactions(deployment):
