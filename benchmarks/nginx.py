@@ -26,6 +26,7 @@ http {{
         {listen}
         root {folder};
         location /slow/ {{ alias {folder}/; limit_rate 4k; }}
+        location /any/ {{ try_files /p0 =404; }}
     }}
 }}
 """
