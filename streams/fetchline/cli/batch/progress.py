@@ -196,7 +196,7 @@ def _display(progress: RunProgress, elapsed_s: float) -> RenderableType:
     head = Table.grid(padding=(0, 2))
     head.add_row(
         ProgressBar(total=progress.most_pages, completed=progress.page_states.total(), width=20),
-        Text(progress.describe_position(), style="bold"),
+        Text(f"{progress.page_states.total():,}/{progress.most_pages:,}", style="bold"),
         Text(progress.describe_counts()),
         Text(f"{minutes}:{seconds:02d}", style="dim"),
     )
