@@ -33,7 +33,8 @@ CONTENT = {
 }
 # What generators add to the author's text: navigation, permalinks, line numbers and formulas' renderings.
 GENERATED = (
-    "script, style, button, .navheader, .navfooter, div.header, .nav-panel, a.headerlink, .linenos, .lineno"
+    "script, style, button, .navheader, .navfooter, div.header, .nav-panel, a.headerlink, .linenos, .lineno, "
+    ".source-line-no"
 )
 RENDERER = MarkdownIt().enable(["table", "strikethrough"])
 

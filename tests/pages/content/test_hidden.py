@@ -84,6 +84,15 @@ def test_hidden_menus_dialogs_and_templates_stay_hidden(hidden):
     assert lines(f"<button aria-expanded=false aria-controls=x>Open</button><hr>{hidden}") == ["Open"]
 
 
+def test_a_panel_that_a_button_names_in_its_script_is_kept():
+    markup = """<p><button onclick="show('x')">Show</button></p><p id=x hidden>At noon</p>"""
+    assert lines(markup, "markdown") == ["At noon"]
+
+
+def test_a_tab_that_wraps_its_panel_loses_nothing():
+    assert lines("<div role=tab aria-controls=x>Bus<div id=x>Every hour</div></div>") == ["Bus", "Every hour"]
+
+
 def test_a_visible_label_is_not_moved_into_what_is_dropped():
     assert lines("<b role=tab aria-controls=x>Bus</b><div hidden><p id=x>Every hour</div>") == ["Bus"]
 

@@ -50,6 +50,13 @@ def test_a_section_is_not_judged_by_the_id_that_its_heading_gave_it(name, conten
         "<div class=social-nav><pre class=comment>Kept()</pre><a href=/x>Run it somewhere else</a></div>",
         "<blockquote>Wet.<footer><a href=/x>Kept</a></footer></blockquote>",
         f"<h2>Books</h2><div><ul><li><a href=/k>Kept</a>{LINKS.replace('Elsewhere', 'Book')}</ul></div>",
+        "<div class=tsd-comment><p>Kept, as <a href=/x>X</a>.</p><button>Copy</button><pre>a</pre></div>",
+        "<div class=tags><p>Parameters</p><ul><li>Kept (<a href=/x>Int</a>): the level in metres</ul></div>",
+        "<div class=card><p>Oars</p><div class=card-footer>Kept 12.00 <a href=/x>Buy</a></div></div>",
+        "<div class=menu><div class=menu-item><b>Pie</b><div class=menu-note>Kept</div></div></div>",
+        "<ul class=menu><li><a href=/pie>Kept pie of the day</a> 9.00 <button>Order</button></ul>",
+        "<div class=promo-code>Kept</div>",
+        "<form><p>Kept for €12</p><button>Buy</button></form>",
         "<p>Then press <button>Kept</button> to go on.</p>",
     ],
 )
@@ -66,6 +73,7 @@ def test_a_name_or_a_tag_alone_drops_nothing(content):
         f"<div class=newsletter><p>Elsewhere: {SENTENCE}</p><input name=mail></div>",
         "<div id=cookie-bar>Elsewhere we use cookies. <button>Fine</button></div>",
         f"<div class=x7>{TEASERS}</div>",
+        "<div class=ad-slot>Advertisement</div>",
         "<p>Read more: <a href=/x>Elsewhere the river has also burst its banks</a></p>",
         "<form><label>Elsewhere <input name=q></label></form>",
         "<a class=edit href=https://git.test/docs/edit/main/a.md>Edit this page</a>",
@@ -74,8 +82,7 @@ def test_a_name_or_a_tag_alone_drops_nothing(content):
 def test_clutter_is_dropped_by_its_name_and_its_structure(clutter):
     made = markdown(story(prose(2) + clutter))
     assert made.count("was a lake.") == 24
-    assert "Elsewhere" not in made
-    assert "Edit" not in made
+    assert [word for word in ("Elsewhere", "Edit", "Advertisement") if word in made] == []
 
 
 def test_permalinks_and_copy_buttons_are_dropped():
@@ -107,6 +114,13 @@ def test_a_forum_keeps_every_reply_with_its_author(url, name):
     for n in range(4):
         assert f"[Writer{n}](https://{url.split('/')[2]}/user/{n})\n\nAnswer {n}." in made
     assert [word for word in ("Joined", "Motto", "Quote") if word in made] == []
+
+
+def test_a_product_keeps_its_rating_and_not_its_reviews():
+    body = story("<div class=reviews><a href=#r>4.5 of 5</a></div>", f"<div id=reviews>{comments(3)}</div>")
+    made = markdown(body, url="https://shop.test/products/oars")
+    assert "4.5 of 5" in made
+    assert "Answer" not in made
 
 
 def test_teasers_are_the_content_of_a_listing():

@@ -56,7 +56,7 @@ def _selected_content(
 def _inferred_content(document: Document) -> list[LexborNode]:
     with measured(document.body) as blocks:
         layout = read_layout(document, blocks)
-        find_thread(layout)
+        find_thread(layout, blocks)
         drop_boilerplate(layout)
         drop_feeds(layout)
         content = narrow(layout)

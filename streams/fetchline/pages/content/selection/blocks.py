@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from selectolax.lexbor import LexborNode
 
 from fetchline.pages.content.constructs.marks import KIND
-from fetchline.pages.content.selection.hints import NO_HINTS, Hint, hints_of, hints_of_id
+from fetchline.pages.content.selection.hints import NO_HINTS, Hint, hints_of, hints_of_name
 from fetchline.pages.words import collapse_spaces, weighted_length
 
 PROSE_CHARS = 60
@@ -22,6 +22,7 @@ _INLINE_TAGS = frozenset({
     "u", "var", "wbr", "-comment",
 })  # fmt: skip
 _FIELDS = frozenset({"input", "select", "textarea", "button"})
+_MAX_NAME_CHARS = 300
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -51,6 +52,8 @@ class Block:
     """The number of <p> elements, however short, that are not mostly links."""
     headings: int = 0
     linked_headings: int = 0
+    bylines: int = 0
+    """The number of signs of who wrote something or when: <time>, <cite>, and blocks named for an author."""
     fields: int = 0
     """The number of buttons and form fields."""
     protected: int = 0
@@ -106,6 +109,7 @@ class Block:
         self.paragraphs += other.paragraphs
         self.headings += other.headings
         self.linked_headings += other.linked_headings
+        self.bylines += other.bylines
         self.fields += other.fields
         self.protected += other.protected
 
@@ -118,6 +122,7 @@ class Block:
         self.paragraphs -= other.paragraphs
         self.headings -= other.headings
         self.linked_headings -= other.linked_headings
+        self.bylines -= other.bylines
         self.fields -= other.fields
         self.protected -= other.protected
 
@@ -179,7 +184,9 @@ def _walk(body: LexborNode, marked: set[int]) -> list[Block]:
         tag = node.tag or ""
         if tag == "-text":
             text = (node.text_content or "").strip()
-            chars = weighted_length(collapse_spaces(text) if "  " in text or "\t" in text else text)
+            if "  " in text:
+                text = collapse_spaces(text)
+            chars = len(text) if text.isascii() else weighted_length(text)
             block.own_chars += chars
             if is_in_link:
                 block.link_chars += chars
@@ -189,6 +196,8 @@ def _walk(body: LexborNode, marked: set[int]) -> list[Block]:
             block.links += 1
             places[mem_id] = (block, True)
         elif tag in _INLINE_TAGS:
+            if tag in ("time", "cite"):
+                block.bylines += 1
             places[mem_id] = place
         elif tag == "img":
             block.images += 1
@@ -225,9 +234,18 @@ def _count_own_text(block: Block) -> None:
 def _read_hints(block: Block, marked: set[int]) -> None:
     attributes = block.node.attributes
     block.classes = attributes.get("class") or ""
-    block.hints = hints_of(block.tag, block.classes, attributes.get("role"), attributes.get("itemprop"))
-    if (name := attributes.get("id")) and (hints := hints_of_id(name)) and not _is_section_id(block, name):
+    role = attributes.get("role")
+    block.hints = hints_of(block.tag, block.classes[:_MAX_NAME_CHARS], role and role[:_MAX_NAME_CHARS])
+    if attributes.get("itemprop") == "articleBody":
+        block.hints |= {Hint.ARTICLE_BODY}
+    if (
+        (name := attributes.get("id"))
+        and (hints := hints_of_name(name[:_MAX_NAME_CHARS]))
+        and not _is_section_id(block, name)
+    ):
         block.hints |= hints
+    if Hint.AUTHOR in block.hints:
+        block.bylines += 1
     if block.protected and block.node.mem_id in marked:
         block.hints = frozenset({Hint.PROTECTED})
     elif Hint.PROTECTED in block.hints:

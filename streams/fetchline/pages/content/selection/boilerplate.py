@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborNode
 from fetchline.pages.content.constructs.marks import KIND, short_text
 from fetchline.pages.content.selection.ancestors import AncestorCounter
 from fetchline.pages.content.selection.blocks import HEADINGS, Block, drop
-from fetchline.pages.content.selection.hints import Hint
+from fetchline.pages.content.selection.hints import Hint, hints_of_name
 from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 from fetchline.pages.document import remove
 
@@ -22,6 +22,9 @@ _NEVER_IN_MENU = f":is(h1, main, article, pre, [{KIND}])"
 _MAX_CHARS_PER_LINK = 50
 _MIN_MENU_LINKS = 5
 _MAX_LABEL_CHARS = 40
+_LARGE_SHARE = 0.4
+"""A block with this share of the page's weight may be its content, whatever it is named."""
+_MAY_HOLD_OFFER = {Hint.NAVIGATION, Hint.SIDEBAR, Hint.PROMOTION}
 _PARTS_OF_TEXT = HEADINGS | {"tr", "td", "th", "tbody", "thead", "dt", "dd", "figcaption", "blockquote"}
 
 
@@ -36,7 +39,14 @@ class _Suspect:
 
     @property
     def share(self) -> float:
+        """Its share of the page's weight."""
         return self.block.weight / max(self.layout.page.weight, 1)
+
+    @property
+    def is_in_content(self) -> bool:
+        """Whether it stands among paragraphs, or in the element that the page marks as its content."""
+        main = self.layout.main
+        return self.is_in_text or (main is not None and main.contains(self.block))
 
     @property
     def is_interactive(self) -> bool:
@@ -46,7 +56,7 @@ class _Suspect:
     def is_expendable(self) -> bool:
         """Whether the page has a title and prose without it, however large it is."""
         rest = self.layout.page.prose - self.block.prose
-        return self.share < 0.4 or (self.layout.title is not None and rest > MIN_ARTICLE_PROSE)
+        return self.share < _LARGE_SHARE or (self.layout.title is not None and rest > MIN_ARTICLE_PROSE)
 
 
 def drop_menus(body: LexborNode) -> None:
@@ -80,62 +90,71 @@ def drop_boilerplate(layout: PageLayout) -> None:
             return False
         suspect = _Suspect(block, layout, has_prose(block.parent or block))
         hints = block.hints & {Hint.COMMENTS} if block.protected else block.hints
-        return any(_RULES[hint](suspect) for hint in hints & _RULES.keys())
+        confirmed = {hint for hint in hints & _RULES.keys() if _RULES[hint](suspect)}
+        return bool(confirmed) and not (confirmed <= _MAY_HOLD_OFFER and layout.is_offer(block))
 
     drop(layout.page.outermost(is_boilerplate, skips=layout.is_content))
 
 
-def _is_label(block: Block) -> bool:
-    """Whether the block has only a word or two, such as "Advertisement", and no number."""
-    if block.chars >= _MAX_LABEL_CHARS or block.headings:
-        return False
-    text = short_text(block.node)
-    return text is not None and not any(map(str.isdigit, text))
+def _only_names_itself(block: Block, hint: Hint) -> bool:
+    """Whether the block has no text, or only a label for its kind, such as "Advertisement"."""
+    text = short_text(block.node) if block.chars < _MAX_LABEL_CHARS else None
+    return text is not None and not any(map(str.isdigit, text)) and (not text or hint in hints_of_name(text))
 
 
 def _is_navigation(suspect: _Suspect) -> bool:
     block = suspect.block
-    if suspect.share > 0.4:
+    if suspect.share > _LARGE_SHARE:
         return block.link_density > 0.8 and suspect.is_expendable
-    if block.link_density > 0.4 or (block.tag == "nav" and not suspect.is_in_text):
+    if block.link_density > 0.4 or (block.tag == "nav" and not suspect.is_in_content):
         return True
     # A restaurant's menu has few links or none.
-    is_dense = block.link_density > 0.15 or block.fields > 0
-    return not block.prose and (is_dense or (_is_label(block) and not suspect.is_in_text))
+    is_for_clicking = block.link_density > 0.15 or block.fields > 0
+    return not block.prose and (is_for_clicking or not suspect.layout.follows_title(block))
 
 
 def _is_site_header(suspect: _Suspect) -> bool:
     block = suspect.block
     if suspect.layout.follows_title(block) and (suspect.layout.title or block.links < 5):
         return False
-    return suspect.share < 0.4 and suspect.is_interactive and (block.link_density > 0.3 or not block.prose)
+    return (
+        suspect.share < _LARGE_SHARE
+        and suspect.is_interactive
+        and (block.link_density > 0.3 or not block.prose)
+    )
 
 
 def _is_footer(suspect: _Suspect) -> bool:
-    block = suspect.block
+    block, page = suspect.block, suspect.layout.page
     if block.parent and block.parent.tag in ("blockquote", "figure"):
         return False
-    if suspect.is_in_text:
-        return block.link_density > 0.2 or block.fields > 0
-    return suspect.is_expendable if block.tag == "footer" else suspect.share < 0.4
+    # The footer of a card or a table may hold a price or a note.
+    if suspect.is_in_content or block.end < 0.7 * page.end:
+        return block.link_density > 0.2 and block.links > 1 and suspect.share < _LARGE_SHARE
+    return suspect.is_expendable if block.tag == "footer" else suspect.share < _LARGE_SHARE
 
 
 def _is_sidebar(suspect: _Suspect) -> bool:
-    if suspect.is_in_text:
-        return suspect.block.link_density > 0.3 and suspect.share < 0.4
-    return suspect.share < 0.3 or (suspect.block.link_density > 0.5 and suspect.is_expendable)
+    block = suspect.block
+    if suspect.is_in_text or (suspect.is_in_content and not suspect.is_interactive):
+        return block.link_density > 0.3 and suspect.share < _LARGE_SHARE
+    return suspect.share < 0.3 or (block.link_density > 0.5 and suspect.is_expendable)
 
 
 def _is_overlay(suspect: _Suspect) -> bool:
-    block, main = suspect.block, suspect.layout.main
-    if suspect.is_in_text or (main and main.contains(block)):
-        return suspect.share < 0.3 and (block.fields > 0 or not (block.headings or suspect.is_in_text))
-    return suspect.share < 0.2 or (suspect.is_expendable and block.fields > 0)
+    block = suspect.block
+    if block.fields:
+        return suspect.share < 0.3 or (suspect.is_expendable and not suspect.is_in_content)
+    if suspect.is_in_content:
+        return _only_names_itself(block, Hint.OVERLAY)
+    return suspect.share < 0.2 and (block.links > 0 or block.chars < MIN_ARTICLE_PROSE)
 
 
 def _is_related(suspect: _Suspect) -> bool:
     block, layout = suspect.block, suspect.layout
     if not layout.has_one_subject and (block.links < 3 or suspect.share > 0.2):
+        return False
+    if layout.is_reading_list(block):
         return False
     has_links = block.link_density > 0.2 or block.linked_headings > 0
     return has_links and suspect.is_expendable and layout.page.prose - block.prose > MIN_ARTICLE_PROSE / 2
@@ -143,10 +162,8 @@ def _is_related(suspect: _Suspect) -> bool:
 
 def _is_promotion(suspect: _Suspect) -> bool:
     block = suspect.block
-    if suspect.share > 0.15:
-        return False
-    is_invitation = block.fields > 0 or block.link_density > 0.2 or (block.links > 0 and block.prose < 400)
-    return is_invitation or _is_label(block)
+    is_invitation = block.fields > 0 or block.link_density > (0.1 if block.prose < MIN_ARTICLE_PROSE else 0.2)
+    return suspect.share < 0.15 and (is_invitation or _only_names_itself(block, Hint.PROMOTION))
 
 
 def _is_about(suspect: _Suspect) -> bool:
@@ -156,11 +173,18 @@ def _is_about(suspect: _Suspect) -> bool:
 def _is_comments(suspect: _Suspect) -> bool:
     block, layout = suspect.block, suspect.layout
     if layout.is_forum or layout.messages:
-        return block.fields > 0 and not block.prose
-    if not layout.follows_title(block) or (block.protected and not block.links):
+        return block.fields > 0 and not block.prose and not block.protected
+    if not layout.follows_title(block) or layout.page.prose - block.prose <= MIN_ARTICLE_PROSE:
         return False
-    has_entries = suspect.is_interactive or any(Hint.COMMENTS in child.hints for child in block.children)
-    return has_entries and layout.page.prose - block.prose > MIN_ARTICLE_PROSE
+    # API references also call their text a comment, but nobody signs it, and it has no form to reply.
+    invites_reply = block.fields > 0 or (block.link_density > 0.5 and not block.prose)
+    return block.bylines > 0 or (invites_reply and not block.protected)
+
+
+def _is_reviews(suspect: _Suspect) -> bool:
+    """Whether these are buyers' comments on a product. A short block is its rating, which stays."""
+    block = suspect.block
+    return suspect.layout.is_product and block.prose > 0 and suspect.is_interactive and suspect.is_expendable
 
 
 _RULES: dict[Hint, Callable[[_Suspect], bool]] = {
@@ -173,4 +197,5 @@ _RULES: dict[Hint, Callable[[_Suspect], bool]] = {
     Hint.PROMOTION: _is_promotion,
     Hint.ABOUT: _is_about,
     Hint.COMMENTS: _is_comments,
+    Hint.REVIEWS: _is_reviews,
 }

@@ -23,7 +23,12 @@ def drop_clutter(layout: PageLayout, root: Block) -> None:
 
     def is_clutter(block: Block) -> bool:
         if block.tag == "form":
-            is_unwanted = block.fields > 0 and block.chars * 3 < root.chars and _has_only_labels(block)
+            is_unwanted = (
+                block.fields > 0
+                and block.chars * 3 < root.chars
+                and _has_only_labels(block)
+                and not layout.is_offer(block)
+            )
         else:
             is_unwanted = is_prose and block.link_density > 0.6 and _is_link_box(block, text_end)
         is_small = block.prose * 3 <= root.prose

@@ -1,6 +1,6 @@
 """Narrows a page to the element that holds its content, and keeps the text that stands beside it."""
 
-from fetchline.pages.content.selection.blocks import TEXT_TAGS, Block, drop
+from fetchline.pages.content.selection.blocks import HEADINGS, TEXT_TAGS, Block, drop
 from fetchline.pages.content.selection.hints import Hint
 from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 
@@ -38,7 +38,10 @@ def _core_of(block: Block, layout: PageLayout) -> Block | None:
     """The child that holds most of the block's content, unless the block is itself a run of text."""
     if block is not layout.main and block.contains(layout.main):
         return next((child for child in block.children if child.contains(layout.main)), None)
-    if block.own_chars > _MAX_LOOSE_CHARS or (block.tag == "table" and block.node.css_first("th")):
+    if block.own_chars > _MAX_LOOSE_CHARS:
+        return None
+    # Only a table that lays out the page may lose a cell.
+    if block.tag == "table" and not (block.headings or layout.holds_content(block)):
         return None
     core = next((child for child in block.children if _is_the_article(child, layout)), None)
     if core and core.prose > block.prose / 4:
@@ -72,13 +75,16 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
         return False
     if block.protected or (block.tag in TEXT_TAGS and (block.prose or block.paragraphs)):
         return True
+    is_text = block.link_density < 0.25 and (block.prose > 0 or block.paragraphs > 0)
+    is_marked = layout.main is not None and layout.main.contains(block)
     if not layout.follows_title(block):
-        return False
+        return is_marked and is_text and not (layout.is_article or layout.messages)
+    if block.tag in HEADINGS:
+        return True
     if (block.tag, block.classes) == (core.tag, core.classes) and (
         block.classes or block.tag in ("section", "tr", "td")
     ):
         return block.link_density < 0.5 or not layout.is_article
-    is_text = block.link_density < 0.25 and (block.prose > 0 or block.paragraphs > 0)
     is_before = block.position < core.position
     if layout.messages:
         return is_text and is_before
@@ -86,6 +92,8 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
         return True
     is_section = is_text and block.headings > 0
     if not layout.is_article:
+        if is_marked and block.chars > 0 and block.link_density < 0.25:
+            return True
         if core.contains(layout.title):
             return is_section
         return is_text or (
@@ -93,7 +101,8 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
         )
     # A news page surrounds its article with notices and biographies, which are text too.
     if core.contains(layout.title) or (Hint.ARTICLE_BODY in core.hints and not is_before):
-        return is_section and block.prose > MIN_ARTICLE_PROSE and not block.fields and core.tag != "article"
+        is_long = block.prose > MIN_ARTICLE_PROSE and not block.fields and core.tag != "article"
+        return is_section and (is_long or (is_marked and block.headings > 1 and not block.images))
     return is_text
 
 

@@ -29,6 +29,8 @@ def drop_feeds(layout: PageLayout) -> None:
 
     def is_beside_text(feed: Block) -> bool:
         # An author also writes lists of linked items, but seldom with a picture for each.
+        if layout.is_reading_list(feed):
+            return False
         limit = middle if feed.images >= _MIN_TEASERS else end
         return feed.position > limit or not layout.follows_title(feed)
 

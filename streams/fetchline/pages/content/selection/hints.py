@@ -3,7 +3,7 @@
 import re
 from enum import IntEnum, auto
 from functools import lru_cache
-from itertools import pairwise
+from operator import add
 
 
 class Hint(IntEnum):
@@ -23,8 +23,9 @@ class Hint(IntEnum):
     PROMOTION = auto()
     """An advert, or an invitation to share or subscribe."""
     ABOUT = auto()
-    """Notes about the content, such as its tags or its author's biography."""
+    """Notes about the content, such as its date or its author's biography."""
     COMMENTS = auto()
+    REVIEWS = auto()
     POST = auto()
     AUTHOR = auto()
     SIGNATURE = auto()
@@ -63,7 +64,8 @@ _WORDS = {
     Hint.NAVIGATION: (
         "nav menu navbar navigation navbox top-nav main-nav sub-nav site-nav side-nav page-nav main-menu "
         "sub-menu mega-menu top-menu top-bar breadcrumb breadcrumbs crumbs pagination pager paging toolbar "
-        "toc of-contents skip facet facets filter filters sorting dropdown search-box search-form"
+        "toc of-contents skip facet facets filter filters sorting dropdown search-box search-form "
+        "tags catlinks nav-header nav-footer"
     ),
     Hint.HEADER: "masthead site-header global-header main-header top-header",
     Hint.FOOTER: "footer site-footer page-footer global-footer sub-footer foot copyright colophon",
@@ -83,12 +85,13 @@ _WORDS = {
         "advert advertisement advertising sponsored login feedback donate paywall"
     ),
     Hint.ABOUT: (
-        "tags author-bio author-box author-info author-card author-profile author-description "
-        "author-details about-author about-authors the-author catlinks post-meta entry-meta article-meta"
+        "author-bio author-box author-info author-card author-profile author-description "
+        "author-details about-author about-authors the-author post-meta entry-meta article-meta"
     ),
     Hint.COMMENTS: "comment comments comment-list disqus respond kommentare comentarios commentaires",
+    Hint.REVIEWS: "reviews review-list review-widget",
     Hint.POST: "post posts postbit post-body message msg reply answer comment forum-post topic thread",
-    Hint.AUTHOR: "author user user-name user-info poster profile post-profile member avatar",
+    Hint.AUTHOR: "author user user-name user-info poster profile post-profile member avatar comment-meta",
     Hint.SIGNATURE: "signature sig signatur post-signature signature-container",
 }
 _HINT_BY_WORD = [(word, hint) for hint, words in _WORDS.items() for word in words.replace("-", "").split()]
@@ -97,32 +100,28 @@ _BY_WORD = {word: {hint for each, hint in _HINT_BY_WORD if each == word} for wor
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # These classes describe a state, a style or a post's subject, and not what the element is.
 _NOT_A_NAME = re.compile(
-    r"^(?:tag|category|product.cat|product.tag)-|[:\[]|(?<![a-z])(?:has|with|without|no|is)-"
+    r"^(?:tag|category|product.cat|product.tag)-|^(?:card|panel|table)\W+footer|[:\[]|(?<![a-z])(?:has|with|without|no|is)-"
 )
-_MAX_NAME_CHARS = 300
 
 
-def hints_of(tag: str, classes: str, role: str | None, itemprop: str | None) -> frozenset[Hint]:
-    """The hints in all but an element's id."""
-    hints = _hints_of_kind(tag, classes[:_MAX_NAME_CHARS], _BY_ROLE.get(role) if role else None)
-    return hints | {Hint.ARTICLE_BODY} if itemprop == "articleBody" else hints
-
-
-def hints_of_id(name: str) -> frozenset[Hint]:
-    return _hints_of_name(name[:_MAX_NAME_CHARS])
-
-
-@lru_cache(maxsize=4096)
-def _hints_of_kind(tag: str, classes: str, role: Hint | None) -> frozenset[Hint]:
-    return frozenset(filter(None, (_BY_TAG.get(tag), role))).union(*map(_hints_of_name, classes.split()))
+@lru_cache(maxsize=8192)
+def hints_of(tag: str, classes: str, role: str | None) -> frozenset[Hint]:
+    """The hints in an element's tag, classes and role."""
+    hints = NO_HINTS.union(*map(hints_of_name, classes.split()))
+    if tag in _BY_TAG:
+        hints |= {_BY_TAG[tag]}
+    if role and role in _BY_ROLE:
+        hints |= {_BY_ROLE[role]}
+    return hints
 
 
 @lru_cache(maxsize=16384)
-def _hints_of_name(name: str) -> frozenset[Hint]:
+def hints_of_name(name: str) -> frozenset[Hint]:
+    """The hints in one class or id."""
     words = _WORD.findall(name) if name.islower() else [word.lower() for word in _WORD.findall(name)]
     if words == ["header"]:
         return frozenset({Hint.HEADER})
-    known = _BY_WORD.keys() & [*words, *map("".join, pairwise(words))]
-    if not known or _NOT_A_NAME.search(name):
+    words += map(add, words[:-1], words[1:])
+    if _BY_WORD.keys().isdisjoint(words) or _NOT_A_NAME.search(name):
         return NO_HINTS
-    return NO_HINTS.union(*(_BY_WORD[word] for word in known))
+    return NO_HINTS.union(*(_BY_WORD.get(word, ()) for word in words))

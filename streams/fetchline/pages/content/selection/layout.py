@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
 
+from fetchline.pages.content.constructs.marks import short_text
 from fetchline.pages.content.selection.blocks import Block
 from fetchline.pages.content.selection.hints import Hint
 from fetchline.pages.document import Document, text_of
@@ -15,10 +16,13 @@ MIN_ARTICLE_PROSE = 400
 _MAX_TITLE_CHARS = 300
 _MAX_URL_CHARS = 500
 _META = 'meta:is([property="og:title"], [property="og:type"], [property="article:published_time"])'
+_MAX_OFFER_NODES = 300
+_PRICE = re.compile(r"[$€£¥₹]\s?\d|\d\s?[€£円]|(?<![\d.,])\d{1,4}[.,]\d\d(?![\d.,])")
 _MAX_HEADINGS = 50
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 _FORUM_URL = re.compile(
-    r"forum|(?:show|view)(?:topic|thread)|\bdiscuss(?:ions?)?[./]|//(?:communit|boards?\.|bbs\.|talk\.)"
+    r"^\w+://[^/]*forum|/(?:\w+[-_]){0,2}forum\w{0,3}[/.?]|[?&]topic=\d"
+    r"|(?:show|view)(?:topic|thread)|\bdiscuss(?:ions?)?[./]|//(?:communit|boards?\.|bbs\.|talk\.)"
     r"|/(?:questions?|t|topic|threads?)\b.*\d{4}|/comments/\w|/item\?id=",
     re.IGNORECASE,
 )
@@ -54,17 +58,33 @@ class PageLayout:
 
     def is_content(self, block: Block) -> bool:
         """Whether no rule may drop the block or anything in it."""
-        return Hint.PROTECTED in block.hints or self._next_message(block) is block
+        return Hint.PROTECTED in block.hints or (bool(self.messages) and self._next_message(block) is block)
 
     def holds_content(self, block: Block) -> bool:
         """Whether the title, the marked content or a message is in the block."""
-        return any(map(block.contains, (self.title, self.main, self._next_message(block))))
+        return (
+            block.contains(self.title)
+            or block.contains(self.main)
+            or block.contains(self._next_message(block))
+        )
 
     def _next_message(self, block: Block) -> Block | None:
         if not self.messages:
             return None
         index = bisect_left(self.messages, block.position, key=lambda message: message.position)
         return self.messages[min(index, len(self.messages) - 1)]
+
+    def is_reading_list(self, block: Block) -> bool:
+        """Whether a box of links has no pictures and stands in a technical text, whose author chose them."""
+        return self.page.protected > 0 and not (block.images or self.messages) and self.follows_title(block)
+
+    def is_offer(self, block: Block) -> bool:
+        """Whether a small part of the content names a price, as a dish on a menu or a form to order does."""
+        if not self.follows_title(block) or not (self.main or self.page).contains(block) or block.images > 2:
+            return False
+        if block.link_chars == block.chars or not block.chars:
+            return False
+        return _PRICE.search(short_text(block.node, _MAX_OFFER_NODES) or "") is not None
 
     def follows_title(self, block: Block) -> bool:
         return self.title is None or block.position > self.title.position
@@ -110,7 +130,8 @@ def _find_title(blocks: list[Block], page_title: str) -> Block | None:
         if shared < 0.7 * sum(map(len, words)):
             shared = 0
         if heading.tag == "h1":
-            return shared + (2 if heading.link_density > 0.5 else 10)
+            # A site's name is also in the <title>, but it links to the home page.
+            return shared / 2 + 2 if heading.link_density > 0.5 else shared + 10
         return 0.7 * shared if shared > 15 else 0
 
     headings = [block for block in blocks if block.tag in ("h1", "h2") and 0 < block.chars < _MAX_TITLE_CHARS]

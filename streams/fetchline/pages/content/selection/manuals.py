@@ -7,14 +7,17 @@ from selectolax.lexbor import LexborNode
 from fetchline.pages.content.constructs.marks import outermost
 from fetchline.pages.document import Document, descendants, remove
 
-_CONTENT = (
-    ":is(div, article):is("
-    # Sphinx and its common themes.
-    ".documentwrapper .body, .rst-content > [role=main], #furo-main-content, article.bd-article, "
-    # Material for MkDocs, Docusaurus, VitePress, VuePress, Docsy, Antora and MediaWiki.
-    ".md-content__inner, .theme-doc-markdown, main > .vp-doc, .theme-default-content, .td-content, "
-    "main > .content > article.doc)"
-)
+_CONTENT_BY_GENERATOR = {
+    "Sphinx": ".documentwrapper > .bodywrapper > .body, #furo-main-content, .bd-article",
+    "Read the Docs": ".rst-content > [role=main]",
+    "Material for MkDocs": ".md-content__inner",
+    "Docusaurus": ".theme-doc-markdown",
+    "VitePress": "main > .vp-doc",
+    "VuePress": ".theme-default-content",
+    "Docsy": "main > .td-content",
+    "Antora": "main > .content > article.doc",
+}
+_CONTENT = f":is(div, article):is({', '.join(_CONTENT_BY_GENERATOR.values())})"
 _GENERATOR = re.compile(
     r"sphinx|docutils|mkdocs|docbook|asciidoc|doxygen|texinfo|makeinfo|texi2|javadoc|rustdoc|starlight|pandoc"
     r"|gtk-doc|groff|latex2html|exdoc|pdoc|docfx",
@@ -22,10 +25,11 @@ _GENERATOR = re.compile(
 )
 _GENERATOR_MARKS = "div:is(#mkdocs_search_modal, #mdbook-content, #page-wrapper.page-wrapper)"
 _NAVIGATION = (
-    ":is(nav:not(.contents, .table-of-contents), [role=navigation], body > footer, #footer, "
-    ".navheader, .navfooter, table.navigation, .nav-panel, div.related, .sphinxsidebar, "
-    "body > div.footer, address.footer, #top > #titlearea, #nav-path, #MSearchSelectWindow, "
-    ".md-source-file, .md-feedback, .td-page-meta, rustdoc-toolbar, .hideme)"
+    ":is(nav:not(.contents, .table-of-contents), [role=navigation], .navheader, .navfooter, .nav-panel, "
+    "table.navigation, table[summary^=navigation i], .sphinxsidebar, "
+    "body > :is(footer, div#footer, div.footer, div.related), address.footer, "
+    "#top > #titlearea, #nav-path, #MSearchSelectWindow, "
+    ".md-source-file, .md-feedback, .td-page-meta, rustdoc-toolbar, summary.hideme)"
 )
 
 

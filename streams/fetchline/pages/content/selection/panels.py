@@ -13,6 +13,7 @@ from fetchline.pages.document import Document, link_chars, normalize_name, remov
 MAX_NESTING = 8
 """An element inside more than this many others of its kind is not measured, which keeps time linear."""
 
+_NEVER_A_PANEL = frozenset({"button", "a", "input", "label", "img"})
 _MAX_LABEL_CHARS = 300
 _TARGET_ATTRIBUTES = ("aria-controls", "data-bs-target", "data-target", "href")
 _CONTROLS = "[role^=tab], [aria-expanded], [data-toggle], [data-bs-toggle], button"
@@ -32,6 +33,7 @@ _NOT_A_PANEL_NAME = re.compile(
     r"|(?:mini)?cart|login|share|error|success|loading|onetrust|cky|cmplz)(?![a-z])"
     r"|(?:cookie|consent)[-_]*(?:bot|banner|bar|notice|law|settings|manager|pref)"
 )
+_QUOTED_NAME = re.compile(r"""['"#]([\w-]+)['"]""")
 _PLACEHOLDER = re.compile(r"\{\{|<%|\$\{")
 
 
@@ -51,14 +53,17 @@ def find_panels(body: LexborNode, hidden: list[LexborNode]) -> list[Panel]:
     panels |= {panel.node.mem_id: panel for panel in _controlled_panels(body)}
     labels = [panel.label for panel in panels.values() if panel.label]
     nesting = AncestorCounter.among([panel.node for panel in panels.values()] + labels)
+    in_labels = AncestorCounter.among(labels)
     overlays = AncestorCounter(_is_overlay)
     for panel in panels.values():
-        if panel.label and nesting.count(panel.label) > MAX_NESTING:
+        # A label is removed when it is moved, so it must not take a panel with it.
+        if panel.label and (nesting.count(panel.label) > MAX_NESTING or in_labels.encloses(panel.node)):
             panel.label = None
     return [
         panel
         for panel in panels.values()
-        if not overlays.encloses(panel.node)
+        if panel.node.tag not in _NEVER_A_PANEL
+        and not overlays.encloses(panel.node)
         and (nesting.count(panel.node) > MAX_NESTING or _holds_content(panel.node))
     ]
 
@@ -93,6 +98,10 @@ def _controlled_panels(body: LexborNode) -> list[Panel]:
                 is_closed = "hidden" in answer.attrs and "aria-expanded" in attributes
                 if is_closed or _is_named_as_panel(answer) or _has_panel_name(name):
                     found.append(Panel(answer, node))
+        elif script := attributes.get("onclick"):
+            answer = _next_element(node, levels=3)
+            if answer and answer.id in _QUOTED_NAME.findall(script):
+                found.append(Panel(answer))
     for labels in radio_labels.values():
         found += _radio_tabs(labels)
     found += _tabs_in_order(tabs_and_panels)
@@ -178,8 +187,6 @@ def _next_element(node: LexborNode, levels: int) -> LexborNode | None:
 
 
 def _is_named_as_panel(node: LexborNode) -> bool:
-    if node.tag in ("dialog", "button", "a", "input", "label", "img"):
-        return False
     return node.tag == "dd" or _has_panel_name(f"{node.attrs.get('class')} {node.id}")
 
 
@@ -190,7 +197,12 @@ def _has_panel_name(name: str) -> bool:
 
 def _is_overlay(node: LexborNode) -> bool:
     attributes = node.attributes
-    if node.tag in ("nav", "dialog") or attributes.get("role") in ("navigation", "menu", "dialog", "listbox"):
+    if node.tag in ("nav", "dialog", "footer") or attributes.get("role") in (
+        "navigation",
+        "menu",
+        "dialog",
+        "listbox",
+    ):
         return True
     # The classes of a page's outer elements describe its state, as "modal-open" does.
     if node.tag in ("html", "body", "main", "article", "section"):

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from fetchline.pages.content.selection.blocks import Block, drop
+from fetchline.pages.content.selection.blocks import HEADINGS, Block, drop
 from fetchline.pages.content.selection.hints import Hint
 from fetchline.pages.content.selection.layout import MIN_ARTICLE_PROSE, PageLayout
 from fetchline.pages.document import text_of
@@ -25,8 +25,10 @@ class _Post:
     message: Block
 
 
-def find_thread(layout: PageLayout) -> None:
+def find_thread(layout: PageLayout, blocks: list[Block]) -> None:
     """Sets `layout.messages` if most of the page's prose is in like blocks that have an author or a date."""
+    if not (layout.is_forum or _may_be_thread(layout, blocks)):
+        return
     posts = _find_posts(layout)
     signatures = [block for post in posts for block in post.whole.outermost(_is_signature, layout.is_content)]
     if signatures:
@@ -34,7 +36,8 @@ def find_thread(layout: PageLayout) -> None:
         drop(signatures)
         posts = _find_posts(layout)
     layout.messages = [post.message for post in posts]
-    drop([block for post in posts for block in _surroundings(post, layout)])
+    subjects = _subjects(posts, layout)
+    drop([block for post in posts for block in _surroundings(post, layout, subjects.get(post.message))])
 
 
 def _find_posts(layout: PageLayout) -> list[_Post]:
@@ -52,11 +55,8 @@ def _is_signature(block: Block) -> bool:
 
 def _candidates(layout: PageLayout) -> list[list[Block]]:
     """The groups of like blocks that may be messages. The one with the most prose and least else is first."""
-    blocks = layout.page.descendants()
-    if not layout.is_forum and not _may_be_thread(layout, blocks):
-        return []
     groups: dict[tuple[str, str], list[Block]] = defaultdict(list)
-    for block in blocks:
+    for block in layout.page.descendants():
         if block.chars and block.tag not in ("p", "pre", "li", "ul"):
             key = block.kind if block.classes else ("#", (block.node.id or "").rstrip("0123456789"))
             if key[1] and not (groups[key] and groups[key][-1].contains(block)):
@@ -101,7 +101,7 @@ def _whole_post(message: Block, before: Block | None, after: Block | None) -> Bl
 def _is_signed(post: _Post, layout: PageLayout) -> bool:
     """Whether a post shows its author and its time. On a known forum, one of them is enough."""
     whole, message = post.whole, post.message
-    if not layout.is_forum and (Hint.POST not in whole.hints | message.hints or whole.linked_headings > 1):
+    if not layout.is_forum and (Hint.POST not in whole.hints | message.hints or whole.linked_headings):
         return False
     has_author = whole.node.css_first(_AUTHOR) is not None
     if has_author == layout.is_forum:
@@ -110,8 +110,19 @@ def _is_signed(post: _Post, layout: PageLayout) -> bool:
     return whole.node.css_first("time") is not None or _TIME.search(around) is not None
 
 
-def _surroundings(post: _Post, layout: PageLayout) -> list[Block]:
-    """A post's profile, signature and buttons. The author's name stays, and so does any other prose."""
+def _subjects(posts: list[_Post], layout: PageLayout) -> dict[Block, Block]:
+    """The heading of each message that has one of its own, and not the thread's or a member's name."""
+    headings = {}
+    for post in posts:
+        found = post.whole.outermost(lambda block: block.tag in HEADINGS, layout.is_content)
+        if heading := next((each for each in found if not each.node.css_first(_AUTHOR)), None):
+            headings[post.message] = (heading, text_of(heading.node).rpartition("Re: ")[2])
+    counts = Counter(text for _, text in headings.values())
+    return {message: heading for message, (heading, text) in headings.items() if counts[text] == 1}
+
+
+def _surroundings(post: _Post, layout: PageLayout, subject: Block | None) -> list[Block]:
+    """A post's profile, signature and buttons. Its author's name, its subject and any other prose stay."""
     whole, message = post.whole, post.message
     if whole is message:
         return []
@@ -123,7 +134,12 @@ def _surroundings(post: _Post, layout: PageLayout) -> list[Block]:
     )
 
     def is_surrounding(block: Block) -> bool:
-        if layout.holds_content(block) or block.contains(byline) or block.protected:
+        if (
+            layout.holds_content(block)
+            or block.contains(byline)
+            or block.contains(subject)
+            or block.protected
+        ):
             return False
         return not block.prose or not block.hints.isdisjoint(_NEVER_A_MESSAGE)
 
