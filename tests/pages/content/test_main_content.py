@@ -140,6 +140,20 @@ def test_short_sections_stay_beside_a_long_one():
     assert made.endswith("## Notes\n\nLast.")
 
 
+@pytest.mark.parametrize(
+    "beside",
+    [
+        "Kept as loose text.",
+        "<ul><li>Kept<li>Two</ul>",
+        "<div><ul><li>Kept<li>Two</ul></div>",
+        "<div><table><tr><td>Kept<td>2</table></div>",
+        "<div><img src=/a.png alt=Kept></div>",
+    ],
+)
+def test_what_has_no_prose_stays_between_the_title_and_the_text(beside):
+    assert "Kept" in markdown(f"<div><h1>The spring flood</h1>{beside}<div class=text>{prose(8)}</div></div>")
+
+
 def test_the_title_and_the_introduction_stay_when_they_stand_apart():
     body = f"""<div><header><div><a href=/>Elsewhere</a></div><h1>The spring flood</h1>
         <p>In short.</p></header>

@@ -9,6 +9,7 @@ CORE_SHARE = 0.7
 
 _MIN_CORE_WEIGHT = 200
 _MAX_LOOSE_CHARS = 100
+_MAX_SEPARATOR_CHARS = 10
 
 
 def narrow(layout: PageLayout) -> list[Block]:
@@ -25,8 +26,8 @@ def narrow(layout: PageLayout) -> list[Block]:
         for child in block.children:
             if child is not core:
                 (kept if _belongs(child, core, layout) else unwanted).append(child)
-        is_table_part = core.tag in ("table", "tbody", "tr")
-        if root is block and all(child.position < core.position for child in kept) and not is_table_part:
+        needs_parent = core.tag in ("table", "tbody", "tr") or block.own_chars > _MAX_SEPARATOR_CHARS
+        if root is block and all(child.position < core.position for child in kept) and not needs_parent:
             lead += kept
             root = core
         block = core
@@ -79,7 +80,7 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
     is_marked = layout.main is not None and layout.main.contains(block)
     if not layout.follows_title(block):
         return is_marked and is_text and not (layout.is_article or layout.messages)
-    if block.tag in HEADINGS:
+    if block.tag in HEADINGS or (not layout.messages and _is_plain_matter(block, core)):
         return True
     if (block.tag, block.classes) == (core.tag, core.classes) and (
         block.classes or block.tag in ("section", "tr", "td")
@@ -88,8 +89,6 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
     is_before = block.position < core.position
     if layout.messages:
         return is_text and is_before
-    if block.link_density < 0.1 and block.node.css_first("th, details, dl"):
-        return True
     is_section = is_text and block.headings > 0
     if not layout.is_article:
         if is_marked and block.chars > 0 and block.link_density < 0.25:
@@ -104,6 +103,23 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
         is_long = block.prose > MIN_ARTICLE_PROSE and not block.fields and core.tag != "article"
         return is_section and (is_long or (is_marked and block.headings > 1 and not block.images))
     return is_text
+
+
+def _is_plain_matter(block: Block, core: Block) -> bool:
+    """Whether the block is a list, a table or a leading picture, none of which has prose."""
+    if block.link_density > 0.25 or block.fields:
+        return False
+    is_before = block.position < core.position
+    if block.tag in TEXT_TAGS or (is_before and block.images and not block.links):
+        return True
+    if block.link_density >= 0.1:
+        return False
+    return (
+        block.node.css_first(
+            ":is(th, details, dl, td + td, li + li)" if is_before else ":is(th, details, dl, td + td)"
+        )
+        is not None
+    )
 
 
 def _header_clutter(header: Block, layout: PageLayout) -> list[Block]:
