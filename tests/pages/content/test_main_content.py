@@ -128,6 +128,13 @@ def test_teasers_are_the_content_of_a_listing():
     assert markdown(body, url="https://daily.test/category/floods/").count("Elsewhere") == 5
 
 
+def test_the_items_of_a_listing_stay_whatever_they_are_named():
+    items = "".join(
+        f"<li class=ad-item><h2><a href=/{n}>Rowing boat {n}</a></h2>Hardly used" for n in range(9)
+    )
+    assert markdown(f"<h1>Boats</h1><ul>{items}</ul>", url="https://market.test/s").count("Hardly used") == 9
+
+
 def test_a_page_of_nothing_but_links_keeps_them():
     assert markdown(f"<nav><ul>{LINKS}</ul></nav>").count("Elsewhere") == 6
 
@@ -161,6 +168,17 @@ def test_the_title_and_the_introduction_stay_when_they_stand_apart():
     made = markdown(body)
     assert made.startswith("# The spring flood\n\nIn short.\n\nThe river")
     assert "Elsewhere" not in made
+
+
+def test_an_article_that_is_split_in_two_stays_whole():
+    body = f"<div class=free><h1>The spring flood</h1>{prose(9)}</div><div class=paid>{prose(3)}</div>"
+    assert markdown(body).count("was a lake.") == 36
+
+
+def test_a_title_may_be_made_of_blocks():
+    assert markdown(f"<h1><div>The spring flood</div></h1><div>{prose(6)}</div>").startswith(
+        "# The spring flood"
+    )
 
 
 def test_marked_content_is_trusted_over_longer_text_beside_it():

@@ -1,5 +1,6 @@
 """Removes the parts of a page that belong to the site, by weighing each hint against the structure."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +23,7 @@ _NEVER_IN_MENU = f":is(h1, main, article, pre, [{KIND}])"
 _MAX_CHARS_PER_LINK = 50
 _MIN_MENU_LINKS = 5
 _MAX_LABEL_CHARS = 40
+_MIN_LISTED_ITEMS = 4
 _LARGE_SHARE = 0.4
 """A block with this share of the page's weight may be its content, whatever it is named."""
 _MAY_HOLD_OFFER = {Hint.NAVIGATION, Hint.SIDEBAR, Hint.PROMOTION}
@@ -45,8 +47,7 @@ class _Suspect:
     @property
     def is_in_content(self) -> bool:
         """Whether it stands among paragraphs, or in the element that the page marks as its content."""
-        main = self.layout.main
-        return self.is_in_text or (main is not None and main.contains(self.block))
+        return self.is_in_text or self.layout.is_in_main(self.block)
 
     @property
     def is_interactive(self) -> bool:
@@ -93,7 +94,30 @@ def drop_boilerplate(layout: PageLayout) -> None:
         confirmed = {hint for hint in hints & _RULES.keys() if _RULES[hint](suspect)}
         return bool(confirmed) and not (confirmed <= _MAY_HOLD_OFFER and layout.is_offer(block))
 
-    drop(layout.page.outermost(is_boilerplate, skips=layout.is_content))
+    unwanted = layout.page.outermost(is_boilerplate, skips=layout.is_content)
+    drop(unwanted if layout.has_one_subject else _without_listed_items(unwanted, layout))
+
+
+def _without_listed_items(unwanted: list[Block], layout: PageLayout) -> list[Block]:
+    """Spares like blocks that together are the page's content, as the "ad"s of a classifieds site are."""
+    alike: dict[tuple[str, str], list[Block]] = defaultdict(list)
+    for block in unwanted:
+        is_menu = block.link_density > 0.9 and not (block.images or block.headings)
+        if (
+            block.classes
+            and not is_menu
+            and layout.follows_title(block)
+            and (layout.main or layout.page).contains(block)
+        ):
+            alike[block.kind].append(block)
+    rest = layout.page.weight - sum(block.weight for block in unwanted)
+    items = {
+        block
+        for group in alike.values()
+        if len(group) >= _MIN_LISTED_ITEMS and sum(block.weight for block in group) > rest / 2
+        for block in group
+    }
+    return [block for block in unwanted if block not in items]
 
 
 def _only_names_itself(block: Block, hint: Hint) -> bool:
@@ -162,7 +186,7 @@ def _is_related(suspect: _Suspect) -> bool:
 
 def _is_promotion(suspect: _Suspect) -> bool:
     block = suspect.block
-    is_invitation = block.fields > 0 or block.link_density > (0.1 if block.prose < MIN_ARTICLE_PROSE else 0.2)
+    is_invitation = block.fields > 0 or block.link_density > (0.2 if suspect.is_in_content else 0.1)
     return suspect.share < 0.15 and (is_invitation or _only_names_itself(block, Hint.PROMOTION))
 
 

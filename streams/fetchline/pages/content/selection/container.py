@@ -9,7 +9,10 @@ CORE_SHARE = 0.7
 
 _MIN_CORE_WEIGHT = 200
 _MAX_LOOSE_CHARS = 100
+_MIN_GALLERY_IMAGES = 6
 _MAX_SEPARATOR_CHARS = 10
+_DATA = ":is(th, details, dl, td + td)"
+_DATA_OR_LIST = f":is({_DATA}, li + li)"
 
 
 def narrow(layout: PageLayout) -> list[Block]:
@@ -31,7 +34,7 @@ def narrow(layout: PageLayout) -> list[Block]:
             lead += kept
             root = core
         block = core
-    drop(unwanted + [part for header in lead for part in _header_clutter(header, layout)])
+    drop(unwanted + [part for header in lead for part in _header_clutter(header, root, layout)])
     return [*lead, root]
 
 
@@ -73,68 +76,81 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
     if layout.holds_content(block):
         return True
     if core.contains(layout.main):
-        return False
+        # Some pages close their <main> too early.
+        return block.position > core.position and block.headings > 1 and _is_long_text(block, times=3)
     if block.protected or (block.tag in TEXT_TAGS and (block.prose or block.paragraphs)):
         return True
-    is_text = block.link_density < 0.25 and (block.prose > 0 or block.paragraphs > 0)
-    is_marked = layout.main is not None and layout.main.contains(block)
     if not layout.follows_title(block):
-        return is_marked and is_text and not (layout.is_article or layout.messages)
-    if block.tag in HEADINGS or (not layout.messages and _is_plain_matter(block, core)):
+        is_introduction = _is_text(block) and layout.is_in_main(block) and not layout.has_one_subject
+        return is_introduction or (_is_long_text(block) and (block.headings > 0 or _is_alike(block, core)))
+    if block.tag in HEADINGS:
         return True
-    if (block.tag, block.classes) == (core.tag, core.classes) and (
-        block.classes or block.tag in ("section", "tr", "td")
-    ):
+    if _is_alike(block, core):
         return block.link_density < 0.5 or not layout.is_article
-    is_before = block.position < core.position
     if layout.messages:
-        return is_text and is_before
-    is_section = is_text and block.headings > 0
-    if not layout.is_article:
-        if is_marked and block.chars > 0 and block.link_density < 0.25:
-            return True
-        if core.contains(layout.title):
-            return is_section
-        return is_text or (
-            block.chars > _MAX_LOOSE_CHARS and (block.link_density < 0.5 or block.headings > 1)
-        )
-    # A news page surrounds its article with notices and biographies, which are text too.
-    if core.contains(layout.title) or (Hint.ARTICLE_BODY in core.hints and not is_before):
-        is_long = block.prose > MIN_ARTICLE_PROSE and not block.fields and core.tag != "article"
-        return is_section and (is_long or (is_marked and block.headings > 1 and not block.images))
-    return is_text
+        return _is_text(block) and block.position < core.position
+    if _is_plain_matter(block, core):
+        return True
+    return (_belongs_to_article if layout.is_article else _belongs_to_other_page)(block, core, layout)
+
+
+def _belongs_to_article(block: Block, core: Block, layout: PageLayout) -> bool:
+    is_after_body = Hint.ARTICLE_BODY in core.hints and block.position > core.position
+    if not (is_after_body or core.contains(layout.title)):
+        return _is_text(block)
+    # The core looks complete, and a news page surrounds it with notices and biographies, which are text too.
+    if _is_long_text(block) and core.tag != "article":
+        return block.headings > 0 or block.paragraphs > 2
+    return _is_text(block) and layout.is_in_main(block) and block.headings > 1 and not block.images
+
+
+def _belongs_to_other_page(block: Block, core: Block, layout: PageLayout) -> bool:
+    if layout.is_in_main(block) and block.chars > 0 and block.link_density < 0.25:
+        return True
+    if block.images >= _MIN_GALLERY_IMAGES and block.chars > core.chars and not layout.is_product:
+        return True
+    if core.contains(layout.title):
+        return _is_text(block) and (block.headings > 0 or _is_long_text(block))
+    is_listing = block.chars > _MAX_LOOSE_CHARS and (block.link_density < 0.5 or block.headings > 1)
+    return is_listing or _is_text(block)
+
+
+def _is_alike(block: Block, core: Block) -> bool:
+    is_named = bool(block.classes) or block.tag in ("section", "tr", "td")
+    return is_named and (block.tag, block.classes) == (core.tag, core.classes)
+
+
+def _is_text(block: Block) -> bool:
+    return block.link_density < 0.25 and (block.prose > 0 or block.paragraphs > 0)
+
+
+def _is_long_text(block: Block, times: int = 1) -> bool:
+    return block.prose > times * MIN_ARTICLE_PROSE and block.link_density < 0.15 and not block.fields
 
 
 def _is_plain_matter(block: Block, core: Block) -> bool:
-    """Whether the block is a list, a table or a leading picture, none of which has prose."""
+    """Whether the block is content without prose: a list, a table, or a heading or picture that leads in."""
     if block.link_density > 0.25 or block.fields:
         return False
     is_before = block.position < core.position
-    if block.tag in TEXT_TAGS or (is_before and block.images and not block.links):
+    if block.tag in TEXT_TAGS or (is_before and (block.images or block.headings) and not block.links):
         return True
-    if block.link_density >= 0.1:
-        return False
-    return (
-        block.node.css_first(
-            ":is(th, details, dl, td + td, li + li)" if is_before else ":is(th, details, dl, td + td)"
-        )
-        is not None
-    )
+    return block.link_density < 0.1 and bool(block.node.css_first(_DATA_OR_LIST if is_before else _DATA))
 
 
-def _header_clutter(header: Block, layout: PageLayout) -> list[Block]:
+def _header_clutter(header: Block, core: Block, layout: PageLayout) -> list[Block]:
     """The labels and links that surround a title which stands apart from the text."""
-    if not header.contains(layout.title) or not (
-        layout.is_article or layout.messages or header.link_density > 0.3
-    ):
+    is_article_header = layout.is_article or layout.messages or header.link_density > 0.3
+    if header is layout.title or not (is_article_header and header.contains(layout.title)):
         return []
 
-    def is_clutter(block: Block) -> bool:
-        is_subtitle = block.headings > 0 and layout.follows_title(block)
-        if block.prose or block.paragraphs or block.protected or is_subtitle or layout.holds_content(block):
-            return False
-        return not (block.images or block.tag == "table") or not layout.follows_title(block)
+    def is_kept(block: Block) -> bool:
+        if layout.holds_content(block):
+            return block is layout.title
+        if block.prose or block.paragraphs or block.protected or layout.is_offer(block):
+            return True
+        return layout.follows_title(block) and bool(
+            block.headings or block.images or _is_plain_matter(block, core)
+        )
 
-    return header.outermost(
-        is_clutter, skips=lambda block: block.tag in TEXT_TAGS and block.link_density < 0.5
-    )
+    return header.outermost(lambda block: not layout.holds_content(block), skips=is_kept)

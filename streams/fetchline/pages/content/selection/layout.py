@@ -86,6 +86,9 @@ class PageLayout:
             return False
         return _PRICE.search(short_text(block.node, _MAX_OFFER_NODES) or "") is not None
 
+    def is_in_main(self, block: Block) -> bool:
+        return self.main is not None and self.main.contains(block)
+
     def follows_title(self, block: Block) -> bool:
         return self.title is None or block.position > self.title.position
 
