@@ -8,6 +8,9 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNod
 from fetchline.messages.identity import web_url
 from fetchline.pages.words import clean_title, collapse_spaces
 
+OUTER_LINKS = "a[href]:not(a[href] *)"
+"""Selects links, but not those within another, whose text would be read once for each level."""
+
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
@@ -45,7 +48,7 @@ def descendants(root: LexborNode, selector: str) -> list[LexborNode]:
 
 
 def link_chars(node: LexborNode) -> int:
-    return sum(len(text_of(link)) for link in node.css("a[href]"))
+    return sum(len(text_of(link)) for link in node.css(OUTER_LINKS))
 
 
 def remove(nodes: Iterable[LexborNode]) -> None:

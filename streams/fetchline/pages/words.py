@@ -2,7 +2,7 @@
 
 import re
 
-from fetchline.pages.verdict.signals import fold, vocabulary
+from fetchline.pages.verdict.signals import fold, prefixes, vocabulary
 
 MAX_TITLE_CHARS = 500
 
@@ -11,6 +11,7 @@ _CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x9f]")
 _QUOTED = re.compile('"[^"]{1,100}"|[“„«「][^“”»」]{1,100}[“”»」]')
 _SITE_SEPARATOR = re.compile(r" [-–—/>»«•·~]+ | ?(?:[|｜]|::) ?|(?<=[^\x00-\u2e7f])[-_]|_")
 _CLAUSE_SEPARATOR = re.compile(r"[:：!！?。] ?|\. | [-–—|] ")
+_LONG_TOKEN = re.compile(r" [!-~]{40,}")
 _MAX_WORDS_OUTSIDE_CLAUSE = 4
 
 
@@ -28,6 +29,11 @@ def weighted_length(text: str) -> int:
     return len(text) if text.isascii() else len(text) + 2 * len(_CJK.findall(text, 0, 10_000))
 
 
+def without_long_tokens(text: str) -> str:
+    """The text without long URLs and codes. A block page may print thousands of characters of them."""
+    return _LONG_TOKEN.sub("", f" {text}")[1:]
+
+
 def fold_unquoted(text: str) -> str:
     """Folds the text and drops its quotations, because a page that quotes an error is not showing one."""
     return fold(_QUOTED.sub(" x ", text))
@@ -38,7 +44,13 @@ def asks_for_javascript(line: str) -> bool:
 
 
 def is_loading_message(line: str) -> bool:
-    return vocabulary("waiting").match(fold(line)) is not None
+    """Whether a line only tells the visitor to wait. "Loading bay 4 is closed today" does not."""
+    if len(line) >= 80 or not (found := vocabulary("waiting").match(folded := fold(line))):
+        return False
+    rest = folded[found.end() :]
+    return (
+        len(rest.split()) <= 2 or line.endswith(("..", "…")) or vocabulary("waiting").search(rest) is not None
+    )
 
 
 def title_variants(title: str) -> list[str]:
@@ -54,7 +66,7 @@ def heading_variants(heading: str) -> list[str]:
     """
     heading = _QUOTED.sub(" x ", heading[:200])
     whole = fold(heading)
-    if vocabulary("explainers").search(f" {whole} "):
+    if prefixes("explainers").find(whole):
         return [""]
     clauses = _CLAUSE_SEPARATOR.split(heading)
     if len(clauses) == 1:

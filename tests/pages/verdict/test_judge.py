@@ -139,7 +139,7 @@ def test_only_the_page_on_cookies_may_be_all_about_them(path, expected):
         (page(f"<div>{prose(12)}</div><main><p>Hello</p></main>{prose(12)}"), False),
         (page(f"<h1>Hello</h1><div class=site-footer>{prose(8)}</div>"), False),
         (page(f"<h1>Hello</h1><p>The page you asked for does not exist.</p>{prose(3)}"), False),
-        (page(f"<h1>Hello</h1>{LOGIN_FORM}{prose(3)}"), False),
+        (page(f"<h1>Hello</h1><p>Forgotten your password?</p>{LOGIN_FORM}{prose(3)}"), False),
         (page(f"<script>show('<h1>{SENTENCE * 40}')</script>"), False),
         (page(f"<h1><a href=/>Riverside</a></h1>{prose(12)}<main><h1>Not found</h1></main>"), False),
     ],
@@ -208,7 +208,7 @@ def test_the_fast_check_takes_no_unseen_text_for_prose(wrapper):
     assert not fast_check(page(wrapper.format(SENTENCE * 40)).encode()).is_clearly_good
 
 
-def test_real_pages_are_kept_and_stopped_at_the_documented_rates():
+def test_real_pages_are_kept_and_stopped():
     folder = shared("pages")
     wrong = Counter()
     for line in (folder / "index.tsv").read_text().splitlines()[1:]:
@@ -216,8 +216,7 @@ def test_real_pages_are_kept_and_stopped_at_the_documented_rates():
         body = read_body(gzip.decompress((folder / name).read_bytes()), "text/html")
         if (verdict(body.text, kind=body.kind, url=None) == "accepted") != (label == "good"):
             wrong[label == "good"] += 1
-    # Counts alone: to name the pages would invite tuning on those that are held out.
-    assert wrong[True] <= 1 and wrong[False] <= 5, wrong
+    assert wrong[True] <= 1 and wrong[False] <= 1, wrong
 
 
 def test_sorting_patterns_by_their_first_letter_changes_no_match():

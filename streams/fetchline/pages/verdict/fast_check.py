@@ -11,7 +11,7 @@ from html import unescape
 from typing import NamedTuple
 
 from fetchline.pages.verdict.features import LEAD_CHARS, LINK_DISCOUNT, SHORT_CHARS, THIN_CHARS
-from fetchline.pages.verdict.signals import any_hint, any_phrase, any_word, codes_named_by
+from fetchline.pages.verdict.signals import any_code, codes_hinted_by, codes_named_by, vocabulary
 from fetchline.pages.words import (
     asks_for_javascript,
     clean_title,
@@ -20,13 +20,16 @@ from fetchline.pages.words import (
     heading_variants,
     title_variants,
     weighted_length,
+    without_long_tokens,
 )
 
 WINDOW_BYTES = 768 * 1024
 MAX_TOKENS = 1500
 MAX_HEADINGS = 6
 RICH_CHARS = 1800
-"""A page with this much text is rejected only for a signal in its headlines, headers or redirects."""
+"""A page with this much text is rejected only for a label, an early phrase, a header or a redirect."""
+RICH_CHARS_WITH_TOPIC = 1200
+"""Less text is enough if the title repeats the first heading, which `judge` counts in the page's favour."""
 
 _SKIPPED_TAGS = b"script|style|noscript|template|svg|textarea|select|button|nav|footer|aside|dialog"
 _HEADINGS = (b"h1", b"h2", b"h3")
@@ -59,6 +62,11 @@ class _Scanned:
     headings: list[bytes] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     chars: int = 0
+    first_heading: list[str] = field(default_factory=list)
+    """The variants of the first heading."""
+    has_topic: bool = False
+    """Whether the title repeats the first heading."""
+    is_rich: bool = False
 
 
 def fast_check(markup: bytes) -> FastCheckResult:
@@ -67,15 +75,16 @@ def fast_check(markup: bytes) -> FastCheckResult:
     headlines = title_variants(title) if title else []
     if any(map(codes_named_by, headlines)):
         return FastCheckResult(title, False)
-    scanned = _scan_own_text(markup, _content_start(markup, position))
-    if scanned.chars <= THIN_CHARS:
+    scanned = _scan_own_text(markup, _content_start(markup, position), headlines)
+    if scanned.chars <= (THIN_CHARS if scanned.has_topic else SHORT_CHARS):
         return FastCheckResult(title, False)
-    headings = [_variants_of(heading) for heading in scanned.headings[:MAX_HEADINGS]]
-    heading_matches_title = bool(headings) and " " in headings[0][0] and headings[0][0] in headlines
-    headlines += [line for lines in headings for line in lines]
-    if (scanned.chars <= SHORT_CHARS and not heading_matches_title) or any(map(codes_named_by, headlines)):
+    headlines += scanned.first_heading
+    for heading in scanned.headings[1 : 2 if scanned.is_rich else MAX_HEADINGS]:
+        headlines += _variants_of(heading)
+    if any(map(codes_named_by, headlines)):
         return FastCheckResult(title, False)
-    return FastCheckResult(title, scanned.chars >= RICH_CHARS or not _has_signal(markup, headlines, scanned))
+    is_article = scanned.is_rich and scanned.has_topic
+    return FastCheckResult(title, is_article or not _has_signal(markup, headlines, scanned))
 
 
 def find_title(markup: bytes) -> tuple[str | None, int]:
@@ -105,8 +114,8 @@ def _content_start(markup: bytes, position: int) -> int:
     return best
 
 
-def _scan_own_text(markup: bytes, start: int) -> _Scanned:
-    """Collects headings and texts up to the end of <main>, or until there are `RICH_CHARS` of text."""
+def _scan_own_text(markup: bytes, start: int, title: list[str]) -> _Scanned:
+    """Collects headings and texts up to the end of <main>, or until the page is rich in text."""
     scanned = _Scanned(start, start)
     is_main = markup.startswith(b"<main", start)
     in_link = past_footer = False
@@ -119,6 +128,9 @@ def _scan_own_text(markup: bytes, start: int) -> _Scanned:
         if opened >= 0 or in_link:
             in_link = skipped.find(b"</a>", opened + 1) < 0
         if name in _HEADINGS:
+            if not scanned.headings:
+                scanned.first_heading = _variants_of(inside)
+                scanned.has_topic = " " in scanned.first_heading[0] and scanned.first_heading[0] in title
             scanned.headings.append(inside)
         elif name == b"text":
             text = inside.decode(errors="ignore")
@@ -127,10 +139,14 @@ def _scan_own_text(markup: bytes, start: int) -> _Scanned:
                 continue
             if "  " in text or "\t" in text:
                 text = collapse_spaces(text)
+            if text.count(" ") * 10 < len(text):
+                text = without_long_tokens(text)
             size = max(0, weighted_length(text) - 4 * text.count("&"))
             scanned.chars += size // LINK_DISCOUNT if in_link or past_footer else size
-            scanned.texts.append(text)
-            if scanned.chars >= RICH_CHARS:
+            if not in_link:
+                scanned.texts.append(text)
+            if scanned.chars >= (RICH_CHARS_WITH_TOPIC if scanned.has_topic else RICH_CHARS):
+                scanned.is_rich = True
                 break
     return scanned
 
@@ -164,12 +180,19 @@ def _variants_of(heading: bytes) -> list[str]:
 
 
 def _has_signal(markup: bytes, headlines: list[str], scanned: _Scanned) -> bool:
-    """Whether the first lines have a hint or a phrase, or a short page has a signal word."""
-    is_short = scanned.chars <= SHORT_CHARS
-    text = " ".join(scanned.texts)[: SHORT_CHARS if is_short else LEAD_CHARS + 100]
-    if markup.find(b"password", scanned.start, scanned.end) >= 0 or asks_for_javascript(text):
-        return True
+    """Whether the first lines have a phrase, or a page that is not rich in text has a weaker signal."""
+    text = " ".join(scanned.texts)[: LEAD_CHARS if scanned.is_rich else SHORT_CHARS]
     lead = f"{' '.join(dict.fromkeys(headlines))} {fold_unquoted(unescape(text))}"
-    if any(map(any_hint().match, headlines)) or any_phrase().find(lead):
+    if any_code().phrases.find(lead):
         return True
-    return is_short and bool(any_word().find(lead))
+    if scanned.is_rich:
+        return False
+    if markup.find(b"password", scanned.start, scanned.end) >= 0 and (
+        scanned.chars <= SHORT_CHARS or vocabulary("account_words").search(lead)
+    ):
+        return True
+    return (
+        asks_for_javascript(text)
+        or any(map(codes_hinted_by, headlines))
+        or len(set(any_code().words.find(lead))) >= (1 if scanned.chars <= SHORT_CHARS else 3)
+    )

@@ -6,17 +6,28 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
-from fetchline.pages.document import Document, text_of
+from fetchline.pages.document import OUTER_LINKS, Document, text_of
 from fetchline.pages.verdict.pruning import drop_boilerplate, drop_invisible
-from fetchline.pages.words import collapse_spaces, is_loading_message, weighted_length
+from fetchline.pages.verdict.signals import codes_named_by
+from fetchline.pages.words import (
+    collapse_spaces,
+    heading_variants,
+    is_loading_message,
+    weighted_length,
+    without_long_tokens,
+)
 
 THIN_CHARS = 200
 """A page with no more text of its own than this may be a script shell or an empty page."""
 SHORT_CHARS = 600
-"""On a page with no more text of its own than this, single words count as evidence."""
+"""Single words count as evidence only in this much of the text."""
 LEAD_CHARS = 300
 """A block page or an error page gives its message first, so later text counts for less."""
+MAX_JUDGED_CHARS = 8000
+"""A page with more text of its own than this is never taken for a block page or an error page."""
 MAX_LINES = 200
+MAX_TEXT_CHARS = 2500
+"""No more of a page's text than this is searched for signals."""
 LINK_DISCOUNT = 4
 """The length of link text is divided by this, because error pages keep the site's links."""
 
@@ -29,6 +40,7 @@ _LOADING_INDICATORS = (
     '[aria-busy="true"], '
     '[id$="root" i], [id$="app" i]'
 )
+_LOGOS = ':has(> a[href="/"]), [class*="logo" i], [id*="logo" i], .site-title, #site-title, #site-name'
 _NON_TEXT_CONTENT = "input, video, canvas, iframe[src]"
 _PRICE = re.compile(r"[$€£¥₹₽] ?\d|\d ?(?:[€₽円元]|zł|Kč|kr\b)|\b(?:USD|EUR|GBP|CHF) ?\d")
 _CONTENT_SCHEMA_TYPE = re.compile(
@@ -36,7 +48,6 @@ _CONTENT_SCHEMA_TYPE = re.compile(
     r'(?:\w*Article|\w*Posting|QAPage|Product|Recipe)(?:"|$)'
 )
 _REFRESH = re.compile(r"\s*(\d{1,9})[\d.]*\s*[;,]\s*(?:url\s*=\s*)?['\"]?([^'\"]+)", re.IGNORECASE)
-_404_IMAGE = re.compile(r"/(?:[a-z]{1,12}[-_]?)?404(?:[-_]?[a-z]{1,12}){0,3}\.\w+(?:\?|$)", re.IGNORECASE)
 _MARKDOWN_LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\([^()]{0,2000}\)")
 
 
@@ -48,6 +59,7 @@ class PageFeatures:
     markup: bytes = b""
     """The start and the end of the markup, in lower case."""
     h1: list[str] = field(default_factory=list)
+    """The main headings, without any that is marked as the site's name."""
     lines: list[str] = field(default_factory=list)
     """The first pieces of the page's own text, outside links and controls."""
     subheadings: list[str] = field(default_factory=list)
@@ -57,12 +69,21 @@ class PageFeatures:
     """The weighted length of the page's own text."""
     main_chars: int = 0
     """The same for <main>, if that holds the heading. Otherwise it equals `own_chars`."""
+    link_chars: int = 0
+    """The weighted length of the text of its own links, before `LINK_DISCOUNT`."""
     visible_chars: int = 0
     """The length of all visible text, including boilerplate."""
     noscript: str = ""
     consent_text: str = ""
     scripts: int = 0
     media: int = 0
+    """The number of pictures, players and frames."""
+    frames: list[str] = field(default_factory=list)
+    """The URLs of its first frames."""
+    picture_urls: list[str] = field(default_factory=list)
+    """The URLs of the first pictures, on a short page."""
+    picture_texts: list[str] = field(default_factory=list)
+    """The alternative texts of the first pictures, on a page with little other text."""
     passwords: int = 0
     inputs: int = 0
     """The number of text areas and email fields."""
@@ -72,12 +93,8 @@ class PageFeatures:
     """Whether its metadata calls it an article, a product or the like."""
     looks_like_post_or_product: bool = False
     """Whether a date, a code listing, or a price with a picture follows its heading."""
-    has_inner_heading: bool = False
-    """Whether its <h1> is inside <main> or <article>, and so is not the site's name."""
     has_few_links: bool = False
     """Whether it has almost no links, and so lacks the site's usual layout."""
-    is_noindex: bool = False
-    has_404_image: bool = False
     declared_url: str | None = None
     empty_mount_point: str | None = None
     """The name of an empty element that a JavaScript framework would fill, such as `#root`."""
@@ -111,7 +128,6 @@ def _markup_features(document: Document, utf8: bytes) -> PageFeatures:
         markup=(utf8[:32_768] + utf8[32_768:][-8192:]).lower(),
         scripts=len(document.tree.css('script:not([type*="json" i])')),
         has_content_metadata=bool(document.meta("article:published_time") or _has_content_schema(document)),
-        is_noindex="noindex" in (document.meta("robots") or "").lower(),
         declared_url=document.attribute('link[rel="canonical" i]', "href"),
         refresh_url=refresh[2] if refresh and int(refresh[1]) <= 10 else None,
     )
@@ -128,10 +144,12 @@ def _add_visible_features(features: PageFeatures, body: LexborNode) -> None:
 
 def _add_content_features(features: PageFeatures, body: LexborNode) -> None:
     """Adds the features of the page's own content."""
-    features.h1 = _texts(body.css("h1"), 4)
+    features.h1 = _texts(body.css(f"h1:not({_LOGOS})"), 4)
     features.subheadings = _texts(body.css("h2, h3, h4"), 6)
     features.buttons = _texts(body.css('button, [role="button"], a[class*="btn"], a[class*="button"]'), 40)
-    features.buttons += [node.attrs.get("value") or "" for node in body.css('input[type="submit" i]')[:10]]
+    features.buttons += [
+        (node.attrs.get("value") or "")[:300] for node in body.css('input[type="submit" i]')[:10]
+    ]
     features.media = len(
         body.css('img:not([width="1"], [width="0"]), video, audio, embed, object, iframe[src]')
     )
@@ -140,22 +158,22 @@ def _add_content_features(features: PageFeatures, body: LexborNode) -> None:
     features.has_controls = body.css_first('input:not([type="hidden" i]), button') is not None
     features.has_code = body.css_first("pre, code") is not None
     features.links = _texts(body.css("a[href]"), 12)
-    features.own_chars = _own_chars(body)
-    features.has_inner_heading = body.css_first(":is(main, article, [role=main]) h1") is not None
+    features.own_chars, features.link_chars = _measure(body)
     features.looks_like_post_or_product = bool(features.h1) and _looks_like_post_or_product(body, features)
     mains = body.css("main, [role=main]")
     if mains and not any(text_of(main) or main.css_first(f"img, {_NON_TEXT_CONTENT}") for main in mains[:5]):
         features.empty_mount_point = features.empty_mount_point or "<main>"
     main = mains[0] if mains and _holds_the_content(mains[0], features) else None
     features.lines = _own_lines(main or body)
-    features.main_chars = _own_chars(main) if main else features.own_chars
+    features.main_chars = _measure(main)[0] if main else features.own_chars
     if features.own_chars <= THIN_CHARS:
+        features.frames = _attributes(body.css("iframe[src], frame[src]"), "src")
+        features.picture_texts = _attributes(body.css("img[alt]"), "alt")
         features.loading_indicator = next(
             map(_short_selector, filter(_is_unfilled, body.css(_LOADING_INDICATORS)[:5])), None
         )
     if features.own_chars <= SHORT_CHARS:
-        pictures = (node.attrs.get("src") or "" for node in body.css('img[src*="404"]')[:5])
-        features.has_404_image = any(map(_404_IMAGE.search, pictures))
+        features.picture_urls = _attributes(body.css("img[src]"), "src")
 
 
 def text_features(text: str) -> PageFeatures:
@@ -165,9 +183,13 @@ def text_features(text: str) -> PageFeatures:
         for line in _MARKDOWN_LINK.sub(r"\1", text[:50_000]).splitlines()
         if line.strip()
     ]
-    size = sum(map(weighted_length, lines))
+    size = sum(map(_length, lines))
+    h1 = [line[2:] for line in lines if line.startswith("# ")][:4]
+    # Markdown has lost the page's title, which on an error page usually repeats the heading.
+    title = next((text for text in h1[:1] if any(map(codes_named_by, heading_variants(text)))), None)
     return PageFeatures(
-        h1=[line[2:] for line in lines if line.startswith("# ")][:4],
+        title=title,
+        h1=h1,
         subheadings=[line.lstrip("# ") for line in lines if line.startswith("##")][:3],
         lines=[line.lstrip("# ") for line in lines[:MAX_LINES]],
         own_chars=size,
@@ -183,12 +205,17 @@ def _holds_the_content(main: LexborNode, features: PageFeatures) -> bool:
     return main.css_first("h1" if features.h1 else "h2, h3, p") is not None
 
 
-def _own_chars(root: LexborNode) -> int:
+def _measure(root: LexborNode) -> tuple[int, int]:
+    """The weighted length of an element's own text, and that of its links."""
     linked, controls = (
-        weighted_length(collapse_spaces(" ".join(node.text(separator=" ") for node in root.css(selector))))
-        for selector in ("a[href]", "select, button")
+        _length(collapse_spaces(" ".join(node.text(separator=" ") for node in root.css(selector))))
+        for selector in (OUTER_LINKS, "select:not(select *), button:not(button *)")
     )
-    return max(0, weighted_length(text_of(root)) - linked - controls) + linked // LINK_DISCOUNT
+    return max(0, _length(text_of(root)) - linked - controls) + linked // LINK_DISCOUNT, linked
+
+
+def _length(text: str) -> int:
+    return weighted_length(without_long_tokens(text))
 
 
 def _is_unfilled(node: LexborNode) -> bool:
@@ -232,8 +259,13 @@ def _texts(nodes: list[LexborNode], limit: int) -> list[str]:
     return [text[:300] for node in nodes[: limit * 3] if (text := text_of(node))][:limit]
 
 
+def _attributes(nodes: list[LexborNode], name: str) -> list[str]:
+    return [value[:300] for node in nodes[:5] if (value := node.attrs.get(name))]
+
+
 def _own_lines(body: LexborNode) -> list[str]:
     lines: list[str] = []
+    chars = 0
     for node in body.traverse(include_text=True, skip_empty=True):
         if (
             node.is_text_node
@@ -241,7 +273,8 @@ def _own_lines(body: LexborNode) -> list[str]:
             and not _is_in_control(node)
         ):
             lines.append(text[:1000])
-            if len(lines) == MAX_LINES:
+            chars += len(lines[-1])
+            if len(lines) == MAX_LINES or chars >= MAX_TEXT_CHARS:
                 break
     return lines
 

@@ -21,6 +21,9 @@ _HIDDEN = (
 )
 _FALLBACK_CHARS = 500
 """A <noscript> or a hidden element with more text than this may be the page itself."""
+# Measuring an element reads all that it holds, so without these limits nesting would take quadratic time.
+_MAX_MEASURED_FALLBACKS = 100
+_MAX_MEASURED_ANCESTORS = 10
 
 _BOILERPLATE_TAGS = {"nav", "footer", "aside", "header", "dialog"}
 _NEVER_BOILERPLATE = {"p", "a", "pre", "span", "img", "h1", "h2", "h3", "select", "button", "label", "figure"}
@@ -48,29 +51,31 @@ def drop_invisible(document: Document) -> str:
     document.tree.strip_tags(_INVISIBLE_TAGS)
     for frame in document.body.css("iframe"):
         remove(list(frame.iter(include_text=True)))
-    notices = [
-        (node, text) for node in document.tree.css("noscript") if _is_noscript_notice(text := text_of(node))
-    ]
+    fallbacks = document.tree.css("noscript")[:_MAX_MEASURED_FALLBACKS]
+    notices = [(node, text) for node in fallbacks if _is_noscript_notice(text := text_of(node))]
     remove(node for node, _ in notices)
     hidden = descendants(document.body, _HIDDEN)
     if hidden:
         half = len(text_of(document.body)) // 2
-        remove([node for node in hidden if not _is_revealed_later(node, half)])
+        remove([node for node in hidden[:_MAX_MEASURED_FALLBACKS] if not _is_revealed_later(node, half)])
+        remove(hidden[_MAX_MEASURED_FALLBACKS:])
     return " ".join(text for _, text in notices)
 
 
 def drop_boilerplate(body: LexborNode, page_chars: int) -> str:
     """Removes menus, sidebars, footers, dialogs and consent notices, and returns the text of the last."""
     consent_notices = []
-    pending = [(node, False) for node in body.iter() if node.is_element_node]
+    pending = [(node, False, 0) for node in body.iter() if node.is_element_node]
     while pending:
-        node, in_content = pending.pop()
+        node, in_content, measured = pending.pop()
         tag = node.tag
-        if tag in _NEVER_BOILERPLATE:
+        if tag in _NEVER_BOILERPLATE or measured > _MAX_MEASURED_ANCESTORS:
             continue
         attributes = node.attributes
         role = attributes.get("role")
         kinds = (_classify_name(attributes.get("class")), _classify_name(attributes.get("id")))
+        is_named = tag in _BOILERPLATE_TAGS or role in _BOILERPLATE_ROLES or "boilerplate" in kinds
+        measured += is_named or "consent" in kinds
         if tag in ("main", "article") or role == "main":
             in_content = True
         elif "consent" in kinds and (notice := _consent_notice(node)):
@@ -79,12 +84,10 @@ def drop_boilerplate(body: LexborNode, page_chars: int) -> str:
             continue
         elif in_content and tag == "header":
             pass
-        elif (
-            tag in _BOILERPLATE_TAGS or role in _BOILERPLATE_ROLES or "boilerplate" in kinds
-        ) and _is_safe_to_drop(node, page_chars):
+        elif is_named and _is_safe_to_drop(node, page_chars):
             remove([node])
             continue
-        pending += [(child, in_content) for child in node.iter() if child.is_element_node]
+        pending += [(child, in_content, measured) for child in node.iter() if child.is_element_node]
     return " ".join(consent_notices)
 
 

@@ -10,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
+from itertools import filterfalse
 from typing import Any
 
 from fetchline.messages.reasons import Code
 
-# If two codes have the same number of points, the earlier one wins.
+# If two codes have the same score, the earlier one wins.
 CODES = (
     Code.CHALLENGE,
     Code.DENIED,
@@ -29,66 +30,105 @@ _IGNORED_MARKS = re.compile("[\u0300-\u036f\u064b-\u0655'’‘`´\u00ad\u200b]"
 _PUNCTUATION = re.compile(
     r"[\x00-/:-@\[-`{-¿×،؟\u2000-\u2bff\u3000-\u3004\u3008-\u303f・\U0001f000-\U0001faff]+"
 )
+_FOLDED_ASCII = bytes(
+    ord(" " if _PUNCTUATION.match(chr(byte)) else chr(byte).lower()[0]) for byte in range(256)
+)
 # Many scripts after Latin, Greek and Cyrillic put no space between words, or join small words to the next.
 _UNSPACED_SCRIPT = re.compile("[\u0590-\uffff]")
 _LEADING_CHOICE = re.compile(r"\(\?:([^()]+)\)(?![?*+{])(.*)")
 # Matches a pattern whose every match starts with its first letter. A top-level "|" rules that out.
 _PLAIN_INITIAL = re.compile(r"\w(?![?*+{])(?:[^|()]|\((?:[^()]|\([^()]*\))*\))*$")
 _NEVER = "(?!)"
+_MAX_LEADING_FILLERS = 4
 
 
 class WordMatcher:
     """Finds patterns at the starts of words in folded text.
 
     It searches for a literal space, which is faster than a word boundary. Patterns in scripts without spaces
-    match anywhere.
+    match anywhere, and are compiled when a page first needs them.
     """
 
     def __init__(self, patterns: list[str]) -> None:
+        self._patterns = patterns = list(map(_unaccented, patterns))
         self._spaced = re.compile(
-            f" ({_grouped_alternation(p for p in patterns if not _UNSPACED_SCRIPT.search(p))})"
+            f" ({_grouped_alternation(filterfalse(_UNSPACED_SCRIPT.search, patterns))})"
         )
-        self._unspaced = re.compile(_alternation(filter(_UNSPACED_SCRIPT.search, patterns)))
 
     def find(self, folded: str) -> list[str]:
         found: list[str] = self._spaced.findall(f" {folded}")
-        if not folded.isascii() and _UNSPACED_SCRIPT.search(folded):
+        if _has_unspaced_script(folded):
             found += self._unspaced.findall(folded)
         return found
 
-
-class CodeSignals:
-    """The signals of one content code. The large patterns are compiled when a page first needs them."""
-
-    def __init__(self, code: Code) -> None:
-        self.code = code
-        self._table = table = _read(code.name.lower())
-        self.max_chars: int = table["max_chars"]
-        self.markup: list[bytes] = [text.encode() for text in table.get("markup", ())]
-        self.vendors: list[bytes] = [text.encode() for text in table.get("vendors", ())]
-        self.url = re.compile("|".join(table["urls"]) or _NEVER)
-        headers: dict[str, str] = table.get("headers", {})
-        self.headers = {name: re.compile(value) for name, value in headers.items()}
+    def starts(self, folded: str) -> bool:
+        """Whether the text starts with one of the patterns."""
+        return bool(
+            self._spaced.match(f" {folded}")
+            or (_has_unspaced_script(folded) and self._unspaced.match(folded))
+        )
 
     @cached_property
-    def label(self) -> re.Pattern[str]:
-        return _whole_line(self._table["labels"], self._table["phrases"], self._table.get("filler", []))
+    def _unspaced(self) -> re.Pattern[str]:
+        return re.compile(_grouped_alternation(filter(_UNSPACED_SCRIPT.search, self._patterns)))
+
+
+class Wording:
+    """The text patterns of some codes. Each list is compiled when a page first needs it."""
+
+    def __init__(self, *codes: Code) -> None:
+        self._tables = [_read(code.name.lower()) for code in codes]
+
+    def is_label(self, line: str) -> bool:
+        """Whether a folded line is one of the `labels`, or starts with one of the `phrases`."""
+        rests = _without_filler(line)
+        return any(map(self.labels.match, rests)) or any(map(self.phrases.starts, rests))
+
+    def is_hint(self, line: str) -> bool:
+        return any(map(self.hints.match, _without_filler(line)))
 
     @cached_property
-    def hint(self) -> re.Pattern[str]:
-        return _whole_line(self._table["hints"], [], self._table.get("filler", []))
+    def labels(self) -> re.Pattern[str]:
+        return _whole_line(self._entries("labels"))
+
+    @cached_property
+    def hints(self) -> re.Pattern[str]:
+        return _whole_line(self._entries("hints"))
 
     @cached_property
     def phrases(self) -> WordMatcher:
-        return WordMatcher(self._table["phrases"])
+        return WordMatcher(self._entries("phrases"))
+
+    @cached_property
+    def states(self) -> WordMatcher:
+        return _prefix_matcher(self._entries("states"))
 
     @cached_property
     def words(self) -> WordMatcher:
-        return _prefix_matcher(self._table.get("words", []))
+        """Matches the `words` and the `states`."""
+        return _prefix_matcher(self._entries("words") + self._entries("states"))
+
+    def _entries(self, key: str) -> list[str]:
+        return [pattern for table in self._tables for pattern in table.get(key, [])]
+
+
+class CodeSignals(Wording):
+    """All the signals of one content code."""
+
+    def __init__(self, code: Code) -> None:
+        super().__init__(code)
+        self.code = code
+        self.markup = [text.encode() for text in self._entries("markup")]
+        self.vendors = [text.encode() for text in self._entries("vendors")]
+        self.url = re.compile("|".join(self._entries("urls")))
+        headers: dict[str, str] = self._tables[0].get("headers", {})
+        self.headers = {name: re.compile(value) for name, value in headers.items()}
 
 
 def fold(text: str) -> str:
     """Normalises text for matching: lower case, no accents or apostrophes, and spaces for punctuation."""
+    if text.isascii():  # The same result, several times faster.
+        return b" ".join(text.encode().translate(_FOLDED_ASCII, b"'").split()).decode()
     return _PUNCTUATION.sub(" ", _unaccented(text)).strip()
 
 
@@ -97,10 +137,17 @@ def all_signals() -> tuple[CodeSignals, ...]:
     return tuple(map(CodeSignals, CODES))
 
 
+@cache
+def any_code() -> Wording:
+    """The wording of all codes together. One search with it rules out most text for every code."""
+    return Wording(*CODES)
+
+
 def precompile() -> None:
     """Compiles the patterns of the fast check, so that the first pages do not wait for them."""
-    for compiled in (all_signals, any_phrase, any_word, any_hint, _any_label):
-        compiled()
+    wording = any_code()
+    _ = all_signals(), wording.labels, wording.hints, wording.phrases, wording.words
+    _ = _leading_filler(), prefixes("explainers")
 
 
 @cache
@@ -110,21 +157,9 @@ def vocabulary(name: str) -> re.Pattern[str]:
 
 
 @cache
-def trouble_words() -> WordMatcher:
-    """Matches the words that block pages and error pages of every kind use."""
-    return _prefix_matcher(_read("common")["trouble"])
-
-
-@cache
-def any_phrase() -> WordMatcher:
-    """Matches the `phrases` of every code."""
-    return WordMatcher(_of_all_codes("phrases"))
-
-
-@cache
-def any_word() -> WordMatcher:
-    """Matches the `words` of every code."""
-    return _prefix_matcher(_of_all_codes("words"))
+def prefixes(name: str) -> WordMatcher:
+    """Matches the words that start with any entry of the named list in common.toml."""
+    return _prefix_matcher(_read("common")[name])
 
 
 @cache
@@ -136,24 +171,17 @@ def header_names() -> frozenset[str]:
 @lru_cache(maxsize=4096)
 def codes_named_by(line: str) -> tuple[Code, ...]:
     """The codes for which a folded line is a label, or starts with a phrase."""
-    if not _any_label().match(line):
+    if not any_code().is_label(line):
         return ()
-    return tuple(signals.code for signals in all_signals() if signals.label.match(line))
+    return tuple(signals.code for signals in all_signals() if signals.is_label(line))
 
 
-@cache
-def any_hint() -> re.Pattern[str]:
-    """Matches a line that is one of the `hints` of any code."""
-    return _whole_line(_of_all_codes("hints"), [], _of_all_codes("filler"))
-
-
-@cache
-def _any_label() -> re.Pattern[str]:
-    return _whole_line(_of_all_codes("labels"), _of_all_codes("phrases"), _of_all_codes("filler"))
-
-
-def _of_all_codes(key: str) -> list[str]:
-    return [pattern for code in CODES for pattern in _read(code.name.lower()).get(key, [])]
+@lru_cache(maxsize=4096)
+def codes_hinted_by(line: str) -> tuple[Code, ...]:
+    """The codes for which a folded line is a hint."""
+    if not any_code().is_hint(line):
+        return ()
+    return tuple(signals.code for signals in all_signals() if signals.is_hint(line))
 
 
 @cache
@@ -161,11 +189,27 @@ def _read(name: str) -> dict[str, Any]:
     return tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def _whole_line(names: list[str], openings: list[str], more_filler: list[str]) -> re.Pattern[str]:
-    """A pattern for a line that is one of `names` or starts with one of `openings`, ignoring filler words."""
-    filler = _grouped_alternation(_read("common")["filler"] + more_filler)
-    before, after = f"(?:{filler}(?: |(?![a-zа-я]))){{0,4}}", f"(?: ?{filler}){{0,2}}$"
-    return re.compile(f"{before}(?:{_grouped_alternation(names)}{after}|{_grouped_alternation(openings)})")
+def _without_filler(line: str) -> list[str]:
+    """The line, and what is left of it after each of the filler words that it starts with."""
+    rests = [line]
+    while len(rests) <= _MAX_LEADING_FILLERS and (filler := _leading_filler().match(rests[-1])):
+        rests.append(rests[-1][filler.end() :])
+    return rests
+
+
+@cache
+def _leading_filler() -> re.Pattern[str]:
+    return re.compile(f"{_grouped_alternation(_read('common')['filler'])}(?: |(?![a-zа-я]))")
+
+
+def _whole_line(patterns: list[str]) -> re.Pattern[str]:
+    """A pattern for a line that is one of `patterns`, with up to two filler words after it."""
+    filler = _grouped_alternation(_read("common")["filler"])
+    return re.compile(f"{_grouped_alternation(patterns)}(?: ?{filler}){{0,2}}$")
+
+
+def _has_unspaced_script(text: str) -> bool:
+    return not text.isascii() and _UNSPACED_SCRIPT.search(text) is not None
 
 
 def _prefix_matcher(patterns: list[str]) -> WordMatcher:
