@@ -1,9 +1,9 @@
 """How many good pages are kept and bad ones stopped, with no rules, and what the verdict costs.
 
-    python benchmarks/acceptance.py FOLDER [--part tuning|held-out] [--misses]
+    python -m benchmarks.acceptance FOLDER [--part tuning|held-out|all] [--misses] [--costs]
 
-FOLDER holds gzipped pages and an index.tsv with the columns `file` and `label`. A label is `good` or a kind
-of bad page. Each page is judged as a 200 of type text/html, with no URL and no other header.
+FOLDER is in the form that corpus.py reads, and whole collections are held out. A label is `good` or a kind of
+bad page. Each page is judged as a 200 of type text/html, with no URL and no other header.
 
 "Judging" is the verdict alone. "Finishing" is all that a worker does between a response and its outcome:
 decoding, hashing, the verdict and the JSON of the page, with the time of the helper processes.
@@ -11,46 +11,27 @@ decoding, hashing, the verdict and the JSON of the page, with the time of the he
 
 import argparse
 import asyncio
-import csv
-import gzip
-import hashlib
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from math import sqrt
 from pathlib import Path
 
 import psutil
 
+from benchmarks.corpus import PARTS, by_collection, saved_pages
 from fetchline.core.calls import Call, CallKind, Failed, Response
 from fetchline.messages.request import Request
 from fetchline.pages.body import read_body
 from fetchline.pages.reading import read_if_cheap, read_page
 from fetchline.pages.task import PageTask
+from fetchline.pages.verdict import signals
 from fetchline.pages.verdict.fast_check import fast_check
-from fetchline.pages.verdict.signals import codes_named_by
 from fetchline.settings import settings_from
 from fetchline.worker.finisher import Finisher
 
 CODE_OF_LABEL = {"parked": "placeholder", "server_default": "placeholder"}
 SIZES_KB = {"8 to 40 KB": (8, 40), "120 to 320 KB": (120, 320), "all": (0, 100_000)}
-
-
-def labelled_pages(folder: Path, part: str = "all") -> dict[str, list[Path]]:
-    """Every third page of each label, in the order of the hashes of their names, is held out."""
-    by_label = defaultdict(list)
-    with (folder / "index.tsv").open(encoding="utf-8") as index:
-        for row in csv.DictReader(index, delimiter="\t", quoting=csv.QUOTE_NONE):
-            by_label[row["label"]].append(row["file"])
-    return {
-        label: [
-            folder / name
-            for place, name in enumerate(
-                sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest())
-            )
-            if part == "all" or (place % 3 == 2) == (part == "held-out")
-        ]
-        for label, names in sorted(by_label.items())
-    }
 
 
 def finished(finisher: Finisher, data: bytes):
@@ -60,19 +41,30 @@ def finished(finisher: Finisher, data: bytes):
     )
 
 
-async def print_verdicts(finisher: Finisher, pages: dict[str, dict[str, bytes]], name_misses: bool) -> None:
-    print(f"{'label':16}{'pages':>6}{'right':>7}{'exact code':>12}")
-    for label, bodies in pages.items():
-        right = exact = 0
-        for name, data in bodies.items():
-            result = await finished(finisher, data)
-            verdict = result.code.partition(".")[2] if isinstance(result, Failed) else "good"
-            is_right = (verdict == "good") == (label == "good")
-            right += is_right
-            exact += verdict == CODE_OF_LABEL.get(label, label)
-            if name_misses and not is_right:
-                print(f"  {name}: {result.detail if isinstance(result, Failed) else 'kept'}")
-        print(f"{label:16}{len(bodies):6}{right:7}{exact:12}")
+async def print_verdicts(finisher: Finisher, pages: list, name_misses: bool) -> None:
+    total, right, exact = Counter(), Counter(), Counter()
+    for page in pages:
+        result = await finished(finisher, page.body())
+        verdict = result.code.partition(".")[2] if isinstance(result, Failed) else "good"
+        label = CODE_OF_LABEL.get(page.label, page.label)
+        is_right = (verdict == "good") == (label == "good")
+        for row in ["good"] if label == "good" else ["bad", label]:
+            total[row] += 1
+            right[row] += is_right
+            exact[row] += verdict == label
+        if name_misses and not is_right:
+            print(f"{page.path.name} ({label}): {result.detail if isinstance(result, Failed) else 'kept'}")
+    print(f"{'label':16}{'pages':>6}{'right':>7}{'exact code':>12}{'right, % (95% interval)':>28}")
+    for row in sorted(total, key=lambda row: (row != "good", row != "bad", row)):
+        low, high = wilson_interval(right[row], total[row])
+        rate = f"{100 * right[row] / total[row]:.1f} ({100 * low:.1f} to {100 * high:.1f})"
+        print(f"{row:16}{total[row]:6}{right[row]:7}{exact[row]:12}{rate:>28}")
+
+
+def wilson_interval(successes: int, trials: int, z: float = 1.96) -> tuple[float, float]:
+    centre = successes + z**2 / 2
+    margin = z * sqrt(successes * (trials - successes) / trials + z**2 / 4)
+    return (centre - margin) / (trials + z**2), (centre + margin) / (trials + z**2)
 
 
 async def print_costs(finisher: Finisher, good: list[bytes]) -> None:
@@ -105,8 +97,9 @@ async def cost_ms(work: Callable[[], Awaitable[None]]) -> float:
     start, rounds = cpu_s(), 0
     while cpu_s() - start < 1.5:
         for _ in range(5):
-            # Real titles seldom repeat, so this cache must not carry over.
-            codes_named_by.cache_clear()
+            # Real titles seldom repeat, so these caches must not carry over.
+            signals.codes_named_by.cache_clear()
+            signals.codes_hinted_by.cache_clear()
             await work()
         rounds += 5
     return (cpu_s() - start) * 1000 / rounds
@@ -119,18 +112,18 @@ def cpu_s() -> float:
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--part", choices=["all", "tuning", "held-out"], default="all")
+    parser.add_argument("--part", choices=PARTS, default="tuning")
     parser.add_argument("--misses", action="store_true", help="name each page that got the wrong verdict")
+    parser.add_argument("--costs", action="store_true", help="also measure the processor time of good pages")
     arguments = parser.parse_args()
-    pages = {
-        label: {path.name: gzip.decompress(path.read_bytes()) for path in paths}
-        for label, paths in labelled_pages(arguments.folder, arguments.part).items()
-    }
+    pages = by_collection(saved_pages(arguments.folder), arguments.part)
+    pages = [page for page in pages if page.label != "unlabelled"]
     # Everything inline, so that no disk is measured.
     finisher = Finisher(settings_from({"store": {"inline_max_bytes": 2**30}}), lambda: 2**31)
     try:
         await print_verdicts(finisher, pages, arguments.misses)
-        await print_costs(finisher, list(pages["good"].values()))
+        if arguments.costs:
+            await print_costs(finisher, [page.body() for page in pages if page.label == "good"])
     finally:
         await finisher.aclose()
 
