@@ -3,17 +3,22 @@
 import asyncio
 import tracemalloc
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from fetchline.core.calls import Call, CallKind, Response
 from fetchline.fetchers.failure import FetchError
 from fetchline.messages.request import Request
-from fetchline.worker.admission import admit
+from fetchline.worker.admission import BodyAdmission
 from fetchline.worker.body_budget import BodyBudget, MemoryClaim
 
 MB = 2**20
 CALL = Call(kind=CallKind.FETCH, request=Request(), domain="a.test", url=None, hop_domain="a.test")
+
+
+def admission(claim):
+    return BodyAdmission(CALL, SimpleNamespace(claim=claim, report_answer=lambda: None))
 
 
 async def ask(budget, tenant, size):
@@ -88,7 +93,7 @@ async def test_bodies_that_wait_take_no_memory_and_come_back_whole():
     async def fetch(number):
         claim, parts = MemoryClaim(budget, "big"), {"supplied": {"data": [number]}, "files": {"f": b"file"}}
         response = Response(url=None, status=200, body=bytes([number]) * MB, **parts)
-        await admit(CALL, claim, [response])
+        await admission(claim).admit_responses([response])
         assert response == Response(url=None, status=200, body=bytes([number]) * MB, **parts)
         claim.resize(0)
 
@@ -107,4 +112,6 @@ async def test_a_body_that_can_wait_nowhere_fails_as_the_operators_fault(monkeyp
     budget = BodyBudget(8 * MB)
     await ask(budget, "big", 8 * MB)
     with pytest.raises(FetchError, match="TMPDIR"):
-        await admit(CALL, MemoryClaim(budget, "big"), [Response(url=None, status=200, body=bytes(MB))])
+        await admission(MemoryClaim(budget, "big")).admit_responses(
+            [Response(url=None, status=200, body=bytes(MB))]
+        )

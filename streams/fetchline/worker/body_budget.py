@@ -9,6 +9,10 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+# While it is read, a body is held as bytes, as text of up to four bytes a character, and on its way to a
+# helper. Each format is held as text and as encoded bytes.
+COPIES_OF_BODY = 6
+COPIES_PER_FORMAT = 2
 UNCOUNTED_BYTES = 128 * 1024
 """A claim of up to this size never waits. The call slots limit how many there are."""
 

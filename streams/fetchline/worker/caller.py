@@ -12,7 +12,7 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT, Format, Request
 from fetchline.pages import find_rules_error
 from fetchline.settings import Settings
-from fetchline.worker.admission import admit
+from fetchline.worker.admission import BodyAdmission
 from fetchline.worker.body_budget import MemoryClaim
 from fetchline.worker.finisher import Finisher
 from fetchline.worker.runner import CallProgress
@@ -44,11 +44,16 @@ class Caller:
         if call.kind is CallKind.CANCEL:
             await self._cancel(call)
             return Released(started=True)
-        answer = await (self._direct.fetch(call) if call.provider == DIRECT else self.providers.call(call))
+        admission = BodyAdmission(call, progress)
+        answer = await (
+            self._direct.fetch(call, admission.admit_spooled)
+            if call.provider == DIRECT
+            else self.providers.call(call, admission.admit_reply)
+        )
         result: Result
         if isinstance(answer, Response | SitePages):
             progress.report_answer()
-            result = await self._finish(call, answer, progress.claim)
+            result = await self._finish(call, answer, admission, progress.claim)
         else:
             result = answer
         progress.claim.resize(sum(page.size for page in _pages_of(result) if isinstance(page, Accepted)))
@@ -71,9 +76,13 @@ class Caller:
         timer = asyncio.get_running_loop().call_later(_CANCEL_FAULT_S, self._faults.clear, *fault)
         self._cancel_fault_timers[call.provider] = timer
 
-    async def _finish(self, call: Call, answer: Response | SitePages, claim: MemoryClaim) -> Result:
+    async def _finish(
+        self, call: Call, answer: Response | SitePages, admission: BodyAdmission, claim: MemoryClaim
+    ) -> Result:
         try:
-            await admit(call, claim, [page for page in _pages_of(answer) if isinstance(page, Response)])
+            await admission.admit_responses(
+                [page for page in _pages_of(answer) if isinstance(page, Response)]
+            )
         except FetchError as error:
             job_id = answer.provider_job_id if isinstance(answer, Response) else None
             return Failed(error.code, error.detail, provider_job_id=job_id, cost=answer.cost)

@@ -32,7 +32,7 @@ from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.signals import precompile as precompile_signals
 from fetchline.settings import Policy, Settings
 from fetchline.store import Store, StoreError
-from fetchline.worker.admission import COPIES_PER_FORMAT
+from fetchline.worker.body_budget import COPIES_PER_FORMAT
 
 ENVELOPE_BYTES = 16 * 1024
 """The space reserved in a record for the rest of an outcome: ids, history, refs and Kafka's framing."""

@@ -11,6 +11,7 @@ from fetchline.fetchers.direct.dialer import Dialer
 from fetchline.fetchers.direct.pool import ConnectionPool
 from fetchline.fetchers.direct.proxy import Proxies, Proxy
 from fetchline.fetchers.direct.proxy_check import ProxyCheck
+from fetchline.fetchers.direct.read_turns import FREE_BYTES, ReadTurns
 from fetchline.fetchers.direct.resolver import Resolver
 from fetchline.fetchers.direct.spool import MemoryBudget, Spool
 from fetchline.fetchers.direct.target import Target, WebOrigin
@@ -31,6 +32,7 @@ class GuardedClient:
         self._dialer = Dialer(network, resolver)
         self._pool = ConnectionPool()
         self._memory_budget = MemoryBudget()
+        self._read_turns = ReadTurns()
         self._decoder = BodyDecoder()
         self._proxy_check = ProxyCheck(self._get)
 
@@ -94,6 +96,7 @@ class GuardedClient:
     async def _transfer(
         self, origin: WebOrigin, connection: Connection, request: bytes, limits: FetchLimits, body: Spool
     ) -> Transfer:
+        connection.read_turns = self._read_turns
         try:
             transfer = await connection.transfer(request, limits, body)
         except BaseException:
@@ -115,6 +118,10 @@ class GuardedClient:
         codings = codings_of(head.headers)
         if len(codings) > MAX_CODINGS:
             raise FetchError(Code.UNDECODABLE, f"the body is compressed {len(codings)} times over")
+        is_large_page = head.status == 200 and body.size > FREE_BYTES and "refresh" not in head.headers
+        if is_large_page and not codings and limits.wait_for_memory:
+            # It can wait where it is. Once loaded, it would have to be written to the disk again.
+            await limits.wait_for_memory(body.size)
         data = await self._decoder.decode(codings, body, limits, truncated) if codings else body.read()
         if len(data) > limits.max_body_bytes and not limits.truncate_body:
             raise too_large(limits.max_body_bytes)

@@ -2,10 +2,12 @@
 
 import asyncio
 import ssl
+from collections.abc import Awaitable, Callable
 from typing import cast
 
 from msgspec import Struct
 
+from fetchline.fetchers.direct.read_turns import FREE_BYTES, TURN_BYTES, ReadTurns
 from fetchline.fetchers.direct.spool import Spool
 from fetchline.fetchers.direct.tls import describe_error
 from fetchline.fetchers.direct.wire import ResponseReader
@@ -15,6 +17,10 @@ from fetchline.messages.reasons import Code
 # Once the status is known, the body of a redirect or of an error is worth only a short wait.
 REDIRECT_BODY_S = 0.1
 ERROR_BODY_S = 2.0
+_PAUSED_RECHECK_S = 0.1
+
+WaitForMemory = Callable[[int], Awaitable[None]]
+"""Returns when a body of this size, which has arrived whole, may be loaded."""
 
 
 class FetchLimits(Struct, gc=False):
@@ -27,6 +33,7 @@ class FetchLimits(Struct, gc=False):
     max_body_bytes: int
     truncate_body: bool = False
     """Whether a body over the limit is truncated instead of refused."""
+    wait_for_memory: WaitForMemory | None = None
 
     @property
     def max_encoded_bytes(self) -> int:
@@ -38,8 +45,11 @@ class Connection(asyncio.Protocol):
     """An HTTP/1.1 connection, which passes what it receives to its current transfer."""
 
     transport: asyncio.Transport
+    _socket: asyncio.Transport
+    """The transport below any TLS. Only it may be paused: TLS drops what it holds if the peer then closes."""
 
     def __init__(self) -> None:
+        self.read_turns: ReadTurns | None = None
         self.closed = False
         self._transfer: Transfer | None = None
 
@@ -65,13 +75,22 @@ class Connection(asyncio.Protocol):
         self.transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
+        self.transport = self._socket = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         if self._transfer is None or self._transfer.ended.done():
             self.close()  # Unsolicited bytes must not be taken for the next response.
         else:
             self._transfer.received(data)
+            if self.read_turns and self._transfer.pause_if_turn_ended():
+                self._socket.pause_reading()
+                self.read_turns.wait(self._resume)
+
+    def _resume(self) -> None:
+        if self._transfer is not None:
+            self._transfer.resume()
+        if not self._socket.is_closing():
+            self._socket.resume_reading()
 
     def eof_received(self) -> None:
         self._lost(None, abruptly=False)
@@ -97,6 +116,8 @@ class Transfer:
         self._head_only = head_only
         self._deadline = limits.deadline
         self._last_read_at = self._loop.time()
+        self._turn_ends_at_bytes = FREE_BYTES
+        self._is_paused = False
         self.reader = ResponseReader(body.write)
         self.error: FetchError | None = None
         self.ended_abruptly = False
@@ -131,6 +152,21 @@ class Transfer:
                 self.timer.cancel()
                 self.timer = self._loop.call_at(self._due_at(), self._check_time)
 
+    def pause_if_turn_ended(self) -> bool:
+        """Returns whether the body must now wait for its next turn. Its clocks stop until `resume`."""
+        if self._body.size < self._turn_ends_at_bytes or self._is_paused or self.ended.done():
+            return False
+        self._is_paused = True
+        return True
+
+    def resume(self) -> None:
+        if self._is_paused:
+            paused_s = self._loop.time() - self._last_read_at
+            self._is_paused, self._turn_ends_at_bytes = False, self._body.size + TURN_BYTES
+            self._last_read_at += paused_s
+            self._deadline += paused_s
+            self._limits.deadline += paused_s
+
     def lost(self, cause: Exception | None) -> None:
         if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or "") and not self.reader.started:
             # In TLS 1.3 a server refuses the client only after the handshake has ended on our side.
@@ -153,7 +189,7 @@ class Transfer:
         """Ends the transfer if a time limit has passed. To save CPU, reads do not move the timer."""
         if self.ended.done():
             return
-        due_at = self._due_at()
+        due_at = self._loop.time() + _PAUSED_RECHECK_S if self._is_paused else self._due_at()
         if due_at - self._loop.time() > 0.002:
             self.timer = self._loop.call_at(due_at, self._check_time)
             return

@@ -8,7 +8,7 @@ from functools import partial
 from fetchline.core.calls import Call, CallKind, Failed, Redirected, Response, RobotsRead
 from fetchline.core.domains.robots import MAX_ROBOTS_BYTES, rules_for, sitemaps_in
 from fetchline.fetchers.direct.client import GuardedClient
-from fetchline.fetchers.direct.connection import FetchLimits
+from fetchline.fetchers.direct.connection import FetchLimits, WaitForMemory
 from fetchline.fetchers.direct.cookies import CookieJar
 from fetchline.fetchers.direct.headers import RequestHeaders
 from fetchline.fetchers.direct.redirects import is_redirect, location_of, refresh_of
@@ -42,13 +42,15 @@ class DirectFetcher:
         self._headers = RequestHeaders(settings)
         self._client = GuardedClient(settings.network, resolver)
 
-    async def fetch(self, call: Call) -> Response | Redirected | RobotsRead | Failed:
+    async def fetch(
+        self, call: Call, wait_for_memory: WaitForMemory | None = None
+    ) -> Response | Redirected | RobotsRead | Failed:
         """Runs one call within `call.timeout_s`. Any fault of the site is returned as `Failed`."""
         assert call.url is not None
         robots = call.kind is CallKind.ROBOTS
         try:
             target = target_of(call.url)
-            return await (self._robots(call, target) if robots else self._page(call, target))
+            return await (self._robots(call, target) if robots else self._page(call, target, wait_for_memory))
         except FetchError as error:
             detail = error.detail
             if self._headers.reveals_secret(detail):
@@ -58,7 +60,9 @@ class DirectFetcher:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _page(self, call: Call, target: Target) -> Response | Redirected:
+    async def _page(
+        self, call: Call, target: Target, wait_for_memory: WaitForMemory | None
+    ) -> Response | Redirected:
         started_at = self._loop.time()
         policy = self._settings.policy_of(call.hop_domain)
         job_policy = policy if call.domain == call.hop_domain else self._settings.policy_of(call.domain)
@@ -67,6 +71,7 @@ class DirectFetcher:
             policy.connect_timeout_s,
             policy.read_timeout_s,
             job_policy.max_body_bytes,
+            wait_for_memory=wait_for_memory,
         )
         chain = [*map(target_of, call.trail), target]
         cookies = CookieJar(call.cookies).header_for(target) if call.cookies else ""

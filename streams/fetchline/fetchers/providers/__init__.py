@@ -7,7 +7,7 @@ from fetchline.fetchers.providers import engine, submits
 from fetchline.fetchers.providers.account import ProviderAccount, TracedRequest
 from fetchline.fetchers.providers.adapter import Adapter
 from fetchline.fetchers.providers.context import CallContext
-from fetchline.fetchers.providers.http import Outgoing, Reply
+from fetchline.fetchers.providers.http import AdmitReply, Outgoing, Reply
 from fetchline.messages.request import Format, Request
 from fetchline.settings.model import Settings
 
@@ -32,9 +32,9 @@ class Providers:
         for account in self._accounts.values():
             account.read_budget.share = share
 
-    async def call(self, call: Call) -> engine.CallResult:
+    async def call(self, call: Call, admit: AdmitReply | None = None) -> engine.CallResult:
         """Makes a submit or a poll within `call.timeout_s`. A provider's failure is returned, not raised."""
-        context = CallContext(self._accounts[call.provider], call)
+        context = CallContext(self._accounts[call.provider], call, admit)
         return await (engine.submit if call.kind is CallKind.SUBMIT else engine.poll)(context)
 
     async def cancel(self, call: Call) -> Failed | None:

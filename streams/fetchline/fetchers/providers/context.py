@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import httpx
 
 from fetchline.core.calls import Call, Failed, Running
+from fetchline.fetchers.failure import FetchError
 from fetchline.fetchers.providers import http
 from fetchline.fetchers.providers.account import ProviderAccount, TracedRequest
 from fetchline.fetchers.providers.compression import TooLargeError
@@ -35,7 +36,7 @@ class CallEnded(Exception):
 class CallContext:
     """The state of one submit, poll or cancel. A poll may take several HTTP requests to read a result."""
 
-    def __init__(self, account: ProviderAccount, call: Call) -> None:
+    def __init__(self, account: ProviderAccount, call: Call, admit: http.AdmitReply | None = None) -> None:
         self.account = account
         self.description = account.description
         self.call = call
@@ -55,6 +56,7 @@ class CallContext:
             timeout_ms=int(call.timeout_s * 800),
         )
         self._deadline = asyncio.get_running_loop().time() + call.timeout_s
+        self._admit = admit
         self._tokens: set[str] = set()
         self._reads: dict[tuple[str | None, str], bytes] = {}
 
@@ -217,10 +219,23 @@ class CallContext:
         finally:
             if account.on_request:
                 self._trace(phase, outgoing, reply, asyncio.get_running_loop().time() - started)
+        await self._wait_for_memory(reply)
         if account.adapter:
             account.adapter.translate(outgoing, reply)
         reply.body = account.credentials.scrub(reply.body)
         return reply
+
+    async def _wait_for_memory(self, reply: http.Reply) -> None:
+        """The wait is not the provider's fault, so it is added to the call's time."""
+        if self._admit is None:
+            return
+        loop = asyncio.get_running_loop()
+        began_at = loop.time()
+        try:
+            await self._admit(reply)
+        except FetchError as error:
+            raise self.end_with(error.code, error.detail) from None
+        self._deadline += loop.time() - began_at
 
     def _check_reply(self, phase: Phase, reply: http.Reply, scope: Scope, body: Any) -> Scope:
         """Returns the scope with the reply added. Raises CallEnded if its status or envelope is an error."""

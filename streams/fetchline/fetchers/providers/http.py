@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Awaitable, Callable
 from typing import cast
 
 import httpx
@@ -37,6 +38,10 @@ class Reply(Struct, gc=False):
     headers: dict[str, str]
     """Names are in lower case."""
     body: bytes
+
+
+AdmitReply = Callable[[Reply], Awaitable[None]]
+"""Returns when the reply may stay in memory. Raises FetchError if it can be kept nowhere meanwhile."""
 
 
 class _NoCookies(httpx.Cookies):

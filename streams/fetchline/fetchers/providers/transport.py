@@ -11,6 +11,7 @@ import socket
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import closing, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,7 +23,9 @@ from aiohttp.abc import ResolveResult
 from aiohttp.connector import Connection
 from yarl import URL
 
+from fetchline.fetchers.direct.spool import NEVER_SPILLED_BYTES, MemoryBudget, Spool
 from fetchline.fetchers.egress import ProxyVariables, tls_context, why_refused
+from fetchline.fetchers.failure import FetchError
 from fetchline.fetchers.providers.compression import TooLargeError, decompress
 from fetchline.settings.network import NetworkSettings
 
@@ -31,6 +34,7 @@ SAFE_IDLE_S = 1.5
 """A server is unlikely to be closing a connection that has been idle this briefly. Gunicorn waits 2 s."""
 
 _DNS_CACHE_S = 60
+_MAX_LARGE_DECODES = 3
 _MAX_HEADER_BYTES = 64 * 1024
 _FRAMING_HEADERS = frozenset({"host", "content-length", "transfer-encoding"})
 
@@ -74,6 +78,8 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         self._proxy_headers = {"proxy-authorization": authorization} if authorization else {}
         self._tls = tls_context(network.ca_file)
         self._hosts = network.addresses
+        self._memory_budget = MemoryBudget()
+        self._decode_slots = asyncio.Semaphore(_MAX_LARGE_DECODES)
         self._session: aiohttp.ClientSession | None = None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -90,7 +96,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
                     state = _SendState(limits.connect_timeout_s, SAFE_IDLE_S)
                     response = await self._send(request, state)
                 async with response:
-                    return await _read_response(response, limits.max_reply_bytes)
+                    return await self._read_response(response, limits.max_reply_bytes)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
             # The kind of error cannot tell whether the request was sent, so the connector's record does.
             raise (_read_error(error) if state.connected else _connect_error(error, self._peer)) from None
@@ -118,6 +124,30 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
             data=await request.aread() or None,
             allow_redirects=False,
         )
+
+    async def _read_response(self, response: aiohttp.ClientResponse, max_bytes: int) -> httpx.Response:
+        try:
+            body = await self._read_body(response, max_bytes)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError):
+            if response.status < 300:
+                raise
+            # An error status says enough without its body.
+            body = b""
+        headers = [field for field in response.raw_headers if field[0].lower() != b"content-encoding"]
+        return httpx.Response(response.status, headers=headers, stream=httpx.ByteStream(body))
+
+    async def _read_body(self, response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+        """Large bodies arrive on disk if memory is short, and only a few are decompressed at a time."""
+        content_encoding = ",".join(response.headers.getall("content-encoding", ()))
+        try:
+            with closing(Spool(self._memory_budget)) as spool:
+                await _spool_body(response, spool, max_bytes)
+                if not content_encoding:
+                    return spool.read()
+                async with self._decode_slots if spool.size > NEVER_SPILLED_BYTES else nullcontext():
+                    return await decompress(spool.read(), content_encoding, max_bytes)
+        except FetchError as error:
+            raise httpx.ReadError(error.detail) from None
 
     def _open_session(self) -> aiohttp.ClientSession:
         """A session needs a running event loop, so it is opened by the first request."""
@@ -181,31 +211,13 @@ class _HostsResolver(aiohttp.ThreadedResolver):
         return [ResolveResult(hostname=host, host=address, port=port, family=family, proto=0, flags=0)]
 
 
-async def _read_response(response: aiohttp.ClientResponse, max_bytes: int) -> httpx.Response:
-    content_encoding = ",".join(response.headers.getall("content-encoding", ()))
-    try:
-        body = await _read_body(response, max_bytes)
-        if content_encoding:
-            body = await decompress(body, content_encoding, max_bytes)
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, httpx.DecodingError):
-        if response.status < 300:
-            raise
-        # An error status says enough without its body.
-        body = b""
-    headers = [field for field in response.raw_headers if field[0].lower() != b"content-encoding"]
-    return httpx.Response(response.status, headers=headers, stream=httpx.ByteStream(body))
-
-
-async def _read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+async def _spool_body(response: aiohttp.ClientResponse, spool: Spool, max_bytes: int) -> None:
     if (response.content_length or 0) > max_bytes:
         raise TooLargeError(max_bytes)
-    chunks, size = [], 0
     while chunk := await response.content.readany():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > max_bytes:
+        spool.write(chunk)
+        if spool.size > max_bytes:
             raise TooLargeError(max_bytes)
-    return b"".join(chunks)
 
 
 def _read_error(error: Exception) -> httpx.TransportError:
