@@ -135,3 +135,19 @@ def test_a_redirects_retry_after_is_waited_out_or_ends_the_job(partition, deadli
     at, outcome = core.only_outcome()
     assert at == pytest.approx(times[-1], abs=0.01)
     assert outcome.state == ("accepted" if times[1:] else "failed_terminal")
+
+
+def test_a_probe_that_is_sent_away_and_back_gets_its_page(partition):
+    def answer(call):
+        if core.now < 30:
+            return failed(call, Code.FORBIDDEN, 403)
+        return {HOME: Redirected(AWAY), AWAY: Redirected(f"{HOME}back")}.get(call.url) or accepted(
+            call.url, ""
+        )
+
+    core = partition(answer, breaker_failures=1, breaker_cooloff_s=60)
+    for until_s in (1, 200):
+        core.send(HOME)
+        core.run(until_s)
+    assert [outcome.state for _, outcome in core.outcomes] == ["rejected", "accepted"]
+    assert len(core.calls) == 4

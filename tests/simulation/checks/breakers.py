@@ -28,7 +28,8 @@ class Breakers(Check):
                 self._check_move(before, row, commit.config.settings.policy_of(row.domain))
         jobs = self.history.jobs[commit.partition]
         for before, job in commit.leases:
-            if before and before.redirect_chain and not before.probing and not self.scenario.has(CLOCKS):
+            was_probe = before and (before.probing or (before.probing_own_domain and not before.hop_domain))
+            if before and before.redirect_chain and not was_probe and not self.scenario.has(CLOCKS):
                 cooled_at = self._cooled_at.get(job.current_domain, 0) if job.probing else 0
                 is_fresh = not job.redirect_chain or (before.ready_at or job.leased_at) >= cooled_at - 0.01
                 require(is_fresh, "stale redirect", "a probe asks for a saved URL:", job)

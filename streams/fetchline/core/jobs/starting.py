@@ -70,7 +70,9 @@ def _hop_is_stale(job: Job, domain: Domain, now: float) -> bool:
     """Whether the job has waited so long since a redirect that the site might now send it elsewhere."""
     if not job.redirect_chain or job.ready_at is None:
         return False
-    waited_for_breaker = job.ready_at < domain.breaker.probe_at <= now and not job.probing
+    # A probe that is redirected away and back has waited only for the time that its own absence set.
+    is_probe = job.probing or (job.probing_own_domain and job.hop_domain is None)
+    waited_for_breaker = job.ready_at < domain.breaker.probe_at <= now and not is_probe
     # Only once, or a job that always waits this long for its turn would never arrive.
     return waited_for_breaker or (now > job.ready_at + STALE_HOP_S and not job.restarted)
 
