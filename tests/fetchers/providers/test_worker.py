@@ -246,7 +246,7 @@ def test_wire_runs_an_action_with_no_url_and_its_data_is_checked_and_its_files_s
 
 
 def test_a_request_that_a_provider_cannot_take_is_invalid_and_costs_nothing(crawl):
-    jobs = [Job(crawl, "wire", url="https://shop.test/"), Job(crawl, "generic", crawl={"max_pages": 2})]
+    jobs = [Job(crawl, "wire", url="https://shop.test/"), Job(crawl, "nstdata", crawl={"scope": "site"})]
     assert [(job.code, job.paid_for) for job in jobs] == [("request.invalid", [])] * 2
 
 
@@ -266,7 +266,7 @@ def test_a_site_job_gives_an_outcome_for_each_page_and_reconciles_the_counts(cra
     job = Job(crawl, "nstdata", scripts=[{"pages": pages, "pending_polls": 1}], crawl={"max_pages": 50})
     ours = {"pages": 32, "accepted": 30, "rejected": 2, "duplicates": 2}
     theirs = {"total": 34, "completed": 33, "failed": 1, "pending": 0}
-    assert job.outcome["crawl"] == ours | theirs | {"reconciled": True}
+    assert job.outcome["crawl"] == ours | theirs | {"reconciled": True, "truncated": False, "skipped": {}}
     until(lambda: len(job.pages()) == 32)
     codes = {page["url"]: page["reason"]["code"] for page in job.pages() if "reason" in page}
     assert codes == {odd[0][0]: "http.not_found", odd[1][0]: "provider.job_failed"}
