@@ -89,8 +89,11 @@ def _extract_from_json(data: Any, task: PageTask, extracted: Extracted) -> None:
     for rules in task.rules:
         extracted.values_by_selector |= {path: value_at(data, path) for path in rules.fields.values()}
         if rules.kind and isinstance(data, dict):
-            read = article_from if rules.kind == "article" else product_from
-            extracted.fields_by_kind.setdefault(rules.kind, {}).update(_without_blanks(read(data)))
+            if rules.kind == "article":
+                fields = article_from(data)
+            else:
+                fields, extracted.price_refusal = product_from(data, task)
+            extracted.fields_by_kind.setdefault(rules.kind, {}).update(_without_blanks(fields))
 
 
 def _extract_from_xml(text: str, task: PageTask, extracted: Extracted) -> None:

@@ -1,5 +1,6 @@
 """Chooses the offer that a buyer would get at the page's URL, or says why none can be trusted."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 
@@ -8,6 +9,7 @@ from fetchline.pages.fields.offers import Offer, applicable, combine, distinct_p
 from fetchline.pages.fields.product_page import ProductPage
 from fetchline.pages.fields.shown_details import marked_id, shown_id
 from fetchline.pages.fields.shown_prices import ShownPrice
+from fetchline.pages.fields.variants import PageAddress
 from fetchline.pages.words import quote
 
 
@@ -26,16 +28,38 @@ def choose_offer(page: ProductPage) -> Offer:
     sources = list(filter(has_price, page.sources))
     if not sources:
         return _offer_from_text(page)
-    named = [offers for source in sources if (offers := page.address.named_offers(source)) is not None]
-    if offers := next(filter(has_price, named), None):
+    if offers := _named_offers(page.address, sources, has_price):
         offer = replace(_single_offer(page, offers), is_named_by_url=True)
         return _check_against_page(page, offer, [each for source in sources for each in source])
-    variant = page.address.variant
+    return _check_against_page(page, _single_offer(page, sources[0]), list(map(combine, sources[1:])))
+
+
+def choose_stated_offer(address: PageAddress, offers: list[Offer]) -> Offer:
+    """Returns the offer for the URL where there is no page to check it against. Raises `NoPriceError`."""
+
+    def has_price(offers: list[Offer]) -> bool:
+        return any(offer.price for offer in offers)
+
+    named = _named_offers(address, [offers], has_price) if has_price(offers) else None
+    offers = applicable(named or offers)
+    if len(prices := distinct_prices(offers)) > 1:
+        raise _several_prices(prices)
+    return replace(combine(offers), is_named_by_url=bool(named))
+
+
+def _named_offers(
+    address: PageAddress, sources: list[list[Offer]], has_price: Callable[[list[Offer]], bool]
+) -> list[Offer] | None:
+    """The offers for the variant that the URL names, or None if the URL need not be heeded."""
+    named = [offers for source in sources if (offers := address.named_offers(source)) is not None]
+    if offers := next(filter(has_price, named), None):
+        return offers
+    variant = address.variant
     if named:
         raise NoPriceError(f"the page has no offer for {quote(variant) if variant else 'this variant'}")
     if variant and any(len(distinct_prices(applicable(source))) > 1 for source in sources):
         raise NoPriceError(f"its offers differ, and none is marked as {quote(variant)}")
-    return _check_against_page(page, _single_offer(page, sources[0]), list(map(combine, sources[1:])))
+    return None
 
 
 def _single_offer(page: ProductPage, offers: list[Offer]) -> Offer:
@@ -55,8 +79,12 @@ def _single_offer(page: ProductPage, offers: list[Offer]) -> Offer:
         matching = [offer for offer in matching if offer.currency == page.currency_of(shown)] or matching
         if len(distinct_prices(matching)) == 1:
             return combine(matching)
+    raise _several_prices(prices)
+
+
+def _several_prices(prices: list[str]) -> NoPriceError:
     listed = ", ".join(prices[:4]) + (", …" if len(prices) > 4 else "")
-    raise NoPriceError(f"it is offered at several prices ({listed}), and the URL does not name one")
+    return NoPriceError(f"it is offered at several prices ({listed}), and the URL does not name one")
 
 
 def _check_against_page(page: ProductPage, offer: Offer, others: list[Offer]) -> Offer:

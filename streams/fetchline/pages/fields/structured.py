@@ -1,10 +1,14 @@
 """Maps a schema.org item, or the object in a JSON body, to the fields of an article or a product."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from fetchline.pages.fields.items import Item, as_list, first_scalar, scalar
 from fetchline.pages.fields.offers import combine, offers_of
+from fetchline.pages.fields.price_choice import NoPriceError, choose_stated_offer
+from fetchline.pages.fields.variants import PageAddress
+from fetchline.pages.task import PageTask
 from fetchline.pages.words import collapse_spaces
 
 Fields = dict[str, Any]
@@ -26,13 +30,18 @@ def article_from(item: Item) -> Fields:
     }
 
 
-def product_from(item: Item) -> Fields:
-    """A product's fields, with None for each that the item lacks. Offers that disagree give no price."""
-    offer = combine(offers_of(item))
+def product_from(item: Item, task: PageTask) -> tuple[Fields, str | None]:
+    """A product's fields, with None for each that the item lacks, and the reason if a price was withheld."""
+    offers = offers_of(item)
+    address = PageAddress(task.final_url, task.requested_url, None)
+    try:
+        offer, refusal = choose_stated_offer(address, offers), None
+    except NoPriceError as error:
+        offer, refusal = replace(combine(offers), price=None, availability=None), str(error)
     return {
-        "id": offer.product_id or offer.variant_id,
+        "id": (offer.is_named_by_url and offer.variant_id) or offer.product_id or offer.variant_id,
         "name": offer.name,
         "price": offer.price,
         "currency": offer.currency,
         "availability": offer.availability,
-    }
+    }, refusal
