@@ -31,10 +31,10 @@ CONTENT = {
     "AsciiDoc": "#header ~ #content",
     "others": "body",
 }
-# What generators add to the author's text: navigation, permalinks, line numbers and formulas' renderings.
+# What generators add to the author's text: navigation, permalinks, line numbers and the site's footer.
 GENERATED = (
     "script, style, button, .navheader, .navfooter, div.header, .nav-panel, a.headerlink, .linenos, .lineno, "
-    ".source-line-no"
+    ".source-line-no, body > footer"
 )
 RENDERER = MarkdownIt().enable(["table", "strikethrough"])
 

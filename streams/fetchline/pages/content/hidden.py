@@ -16,7 +16,7 @@ from fetchline.pages.content.selection.panels import (
 from fetchline.pages.content.selection.streaming import SEGMENTS, keep_placeholders
 from fetchline.pages.document import Document, descendants, remove, text_of
 
-_INVISIBLE_TAGS = ["script", "style", "template", "svg", "title", "noframes", "noembed", "datalist"]
+_INVISIBLE = "script, style, template, svg, title, noframes, noembed, datalist"
 _HIDDEN = (
     f':is([hidden]:not({SEGMENTS}, [hidden="until-found"]), dialog:not([open]), '
     '[style*="display:none" i], [style*="display: none" i])'
@@ -29,7 +29,7 @@ def drop_hidden(document: Document) -> None:
     """Removes scripts, styles, <noscript> notices and hidden elements, and opens tabs and accordions."""
     body = document.body
     keep_placeholders(document)
-    document.tree.strip_tags(_INVISIBLE_TAGS)
+    remove(document.tree.css(_INVISIBLE))
     for frame in body.css("iframe"):
         remove(list(frame.iter(include_text=True)))
     remove([node for node in outermost(body.css("noscript")) if _is_notice(text_of(node))])

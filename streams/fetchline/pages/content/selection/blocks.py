@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
@@ -72,7 +73,7 @@ class Block:
     @property
     def kind(self) -> tuple[str, str]:
         """What the items of one list have in common: the tag, and the first class without its digits."""
-        return self.tag, self.classes.lstrip().partition(" ")[0].translate(_WITHOUT_DIGITS)
+        return self.tag, _first_class(self.classes[:_MAX_NAME_CHARS])
 
     def contains(self, other: "Block | None") -> bool:
         return other is not None and self.position <= other.position <= self.end
@@ -192,11 +193,11 @@ def _walk(body: LexborNode, marked: set[int]) -> list[Block]:
                 block.link_chars += chars
             continue
         mem_id = node.mem_id
-        if tag == "a" and _is_link(node, block):
-            block.links += 1
-            places[mem_id] = (block, True)
-        elif tag in _INLINE_TAGS:
-            if tag in ("time", "cite"):
+        if tag in _INLINE_TAGS:
+            if tag == "a" and _is_link(node, block):
+                block.links += 1
+                place = (block, True)
+            elif tag in ("time", "cite"):
                 block.bylines += 1
             places[mem_id] = place
         elif tag == "img":
@@ -211,6 +212,11 @@ def _walk(body: LexborNode, marked: set[int]) -> list[Block]:
         if mem_id in marked:
             block.protected += 1
     return blocks
+
+
+@lru_cache(maxsize=4096)
+def _first_class(classes: str) -> str:
+    return classes.lstrip().partition(" ")[0].translate(_WITHOUT_DIGITS)
 
 
 def _is_link(anchor: LexborNode, block: Block) -> bool:

@@ -6,17 +6,7 @@ from fetchline.pages.content.constructs.marks import class_of, short_text
 from fetchline.pages.content.selection.blocks import HEADINGS
 from fetchline.pages.document import descendants, remove
 
-_CONTROL_TAGS = [
-    "button",
-    "input",
-    "select",
-    "textarea",
-    "iframe",
-    "object",
-    "embed",
-    "canvas",
-    "clipboard-copy",
-]
+_CONTROLS = "button, input, select, textarea, iframe, object, embed, canvas, clipboard-copy"
 _TOOLS = (
     ":is(a, span):is(.mw-editsection, .md-content__button, .theme-edit-this-page, .edit-link, "
     ".viewcode-link, .skip-link, a.src, a.srclink)"
@@ -30,10 +20,13 @@ _LABELLED_BY_BUTTON = HEADINGS | {"dt", "th", "td", "summary"}
 
 
 def drop_controls(root: LexborNode) -> None:
-    for button in descendants(root, "button"):
-        if _is_part_of_text(button):
-            button.unwrap()
-    root.strip_tags(_CONTROL_TAGS)
+    unwanted = []
+    for control in descendants(root, _CONTROLS):
+        if control.tag == "button" and _is_part_of_text(control):
+            control.unwrap()
+        else:
+            unwanted.append(control)
+    remove(unwanted)
     remove(descendants(root, _TOOLS))
     # A link's text for screen readers is a note such as "opens in a new tab", unless it gives a number.
     remove([node for node in descendants(root, _SCREEN_READER_TEXT) if not _has_digits(node)])

@@ -14,6 +14,7 @@ MAX_NESTING = 8
 """An element inside more than this many others of its kind is not measured, which keeps time linear."""
 
 _NEVER_A_PANEL = frozenset({"button", "a", "input", "label", "img"})
+_MAX_NAME_CHARS = 300
 _MAX_LABEL_CHARS = 300
 _TARGET_ATTRIBUTES = ("aria-controls", "data-bs-target", "data-target", "href")
 _CONTROLS = "[role^=tab], [aria-expanded], [data-toggle], [data-bs-toggle], button"
@@ -190,9 +191,8 @@ def _is_named_as_panel(node: LexborNode) -> bool:
     return node.tag == "dd" or _has_panel_name(f"{node.attrs.get('class')} {node.id}")
 
 
-@lru_cache(maxsize=2048)
 def _has_panel_name(name: str) -> bool:
-    return _PANEL_NAME.search(normalize_name(name)) is not None
+    return _name_matches(_PANEL_NAME, name[:_MAX_NAME_CHARS])
 
 
 def _is_overlay(node: LexborNode) -> bool:
@@ -207,7 +207,12 @@ def _is_overlay(node: LexborNode) -> bool:
     # The classes of a page's outer elements describe its state, as "modal-open" does.
     if node.tag in ("html", "body", "main", "article", "section"):
         return False
-    return _NOT_A_PANEL_NAME.search(normalize_name(attributes.get("class") or "")) is not None
+    return _name_matches(_NOT_A_PANEL_NAME, (attributes.get("class") or "")[:_MAX_NAME_CHARS])
+
+
+@lru_cache(maxsize=4096)
+def _name_matches(pattern: re.Pattern[str], name: str) -> bool:
+    return pattern.search(normalize_name(name)) is not None
 
 
 def _holds_content(panel: LexborNode) -> bool:

@@ -83,9 +83,11 @@ def _may_be_thread(layout: PageLayout, blocks: list[Block]) -> bool:
 
 
 def _holds_the_prose(group: list[Block], layout: PageLayout) -> bool:
+    if len(group) < 2:
+        return False
     prose = sum(block.prose for block in group)
     if layout.is_forum:
-        return len(group) >= 2 and prose > 0.3 * layout.page.prose
+        return prose > 0.3 * layout.page.prose
     is_shared = max(block.prose for block in group) <= 0.8 * prose
     return len(group) >= 3 and prose > 0.6 * layout.page.prose and is_shared
 
