@@ -10,7 +10,7 @@ from fetchline.pages.task import PageTask
 from fetchline.pages.verdict import http_evidence
 from fetchline.pages.verdict.evidence import Evidence, distinct, is_domain_name, length_units, share_about
 from fetchline.pages.verdict.features import THIN_CHARS, PageFeatures
-from fetchline.pages.verdict.folded_text import FoldedText, Line
+from fetchline.pages.verdict.folded_text import FoldedLine, FoldedText
 from fetchline.pages.verdict.signals import CodeSignals, prefixes, vocabulary
 
 
@@ -68,7 +68,7 @@ def _has_other_heading(folded: FoldedText) -> bool:
     )
 
 
-def _plain_headings(headings: list[Line]) -> list[str]:
+def _plain_headings(headings: list[FoldedLine]) -> list[str]:
     """The folded headings that are neither labels nor hints."""
     return [line.variants[0] for line in headings if line.variants[0] and not (line.named or line.hinted)]
 
@@ -84,7 +84,7 @@ def _discussion(code: Code, features: PageFeatures, folded: FoldedText) -> Itera
         yield "repeated_name", _repeats_name(code, headlines, folded.text)
 
 
-def _repeats_name(code: Code, headlines: tuple[Line, ...], text: str) -> bool:
+def _repeats_name(code: Code, headlines: tuple[FoldedLine, ...], text: str) -> bool:
     """Whether the text repeats the error's name, as an article does. An error page says it once or twice."""
     names = (
         max(line.variants[0].split(), key=_distinctiveness, default="")

@@ -17,7 +17,7 @@ MAX_OPENING_LINES = 12
 MAX_LABEL_CHARS = 120
 
 
-class Line(NamedTuple):
+class FoldedLine(NamedTuple):
     """A title, a heading or a short line, with its folded variants and the codes that they point to."""
 
     text: str
@@ -56,13 +56,13 @@ class FoldedText:
         self.has_word = bool(any_code().words.find(self.start))
 
 
-def _line(text: str, variants: list[str]) -> Line:
+def _line(text: str, variants: list[str]) -> FoldedLine:
     named: set[Code] = set()
     hinted: set[Code] = set()
     for variant in variants:
         named.update(codes_named_by(variant))
         hinted.update(codes_hinted_by(variant))
-    return Line(text, variants, named, hinted)
+    return FoldedLine(text, variants, named, hinted)
 
 
 def _first_lines(lines: list[str], chars: int) -> list[str]:
