@@ -58,7 +58,7 @@ def convert_page(document: Document, task: PageTask, *, wants_text: bool, wants_
         if wants_main:
             formats |= _main_formats(nodes, document.base_url, task)
         if wants_article:
-            converted.article_body = _article_body(nodes[-1])
+            converted.article_body = _article_body(nodes if task.extract.main else nodes[-1:])
     return converted
 
 
@@ -86,9 +86,10 @@ def _main_formats(nodes: list[LexborNode], base_url: str | None, task: PageTask)
     return formats
 
 
-def _article_body(content: LexborNode) -> str | None:
+def _article_body(nodes: list[LexborNode]) -> str | None:
     """The `body` field, if the main content has enough text outside links."""
-    remove(content.css("h1"))
-    body = visible_text(content)
-    is_prose = weighted_length(body) - link_chars(content) >= MIN_ARTICLE_CHARS
+    parts = [node for node in nodes if node.tag != "h1"]
+    remove([heading for part in parts for heading in part.css("h1")])
+    body = "\n".join(filter(None, map(visible_text, parts)))
+    is_prose = weighted_length(body) - sum(map(link_chars, parts)) >= MIN_ARTICLE_CHARS
     return body if is_prose else None
