@@ -3,10 +3,12 @@
 import base64
 import contextlib
 import os
+import random
 import socket
 import subprocess
 import time
 import uuid
+from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
@@ -18,6 +20,8 @@ from fetchline.local.java import QUICK_START, java_command, start_tied_to_parent
 
 HOST = "127.0.0.1"
 
+_PORTS = range(20_000, 32_000)
+_given_ports: deque[int] = deque(maxlen=1000)
 # A formatted folder with no `kafka.version` file was formatted by this Kafka release.
 _UNRECORDED_VERSION = "4.4.0"
 _VERSIONS_THAT_LOSE_COMMITS = {"4.4.0"}
@@ -52,10 +56,18 @@ SINGLE_NODE_PROPERTIES = {
 
 
 def free_port() -> int:
-    """A loopback port that is free now."""
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+    """A loopback port that is free now.
+
+    It is below the range that the system takes outgoing connections' ports from, so it is still free when a
+    slow Java process comes to listen on it.
+    """
+    for port in random.SystemRandom().sample(_PORTS, 100):
+        if port not in _given_ports:
+            with socket.socket() as probe, contextlib.suppress(OSError):
+                probe.bind((HOST, port))
+                _given_ports.append(port)
+                return port
+    raise FetchlineError(f"cannot listen on any port of {HOST}")
 
 
 def new_cluster_id() -> str:
