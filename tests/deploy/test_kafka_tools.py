@@ -76,6 +76,9 @@ def busy(tmp_path_factory, bootstrap):
         kafka_tool(deployment, "ConsoleProducer", "--topic", deployment.topic("requests"), stdin=url + "\n")
         kcat(deployment, "control", "-P", stdin='{"type": "pause", "domain": "idle.test", "by": "ann"}\n')
         deployment.outcomes(["kettle", "0-1"])
+        watch = {"url": sites.serve("shop.test/2", page("Herd")), "every_s": 3600}
+        kcat(deployment, "watches", "-P", "-K", "=", stdin=f"oven={json.dumps(watch)}\n")
+        deployment.outcomes(["oven"])
         deployment.event("paused")
         worker.stop()
         until(lambda: all(map(deployment.values, PUBLIC_TOPICS)))
@@ -86,8 +89,9 @@ def test_kcat_reads_every_public_topic(busy):
     for role in PUBLIC_TOPICS:
         values = [json.loads(line) for line in kcat(busy, role, "-C", "-e", "-q").splitlines()]
         until(lambda: values == busy.values(role), 10, f"the same records on {role}")  # noqa: B023
-    assert json.loads(kcat(busy, "accepted", "-C", "-e", "-q"))["page"]["title"] == "Küche"
-    assert len(kcat(busy, "requests", "-C", "-e", "-q").splitlines()) == 2
+    accepted = map(json.loads, kcat(busy, "accepted", "-C", "-e", "-q").splitlines())
+    assert [outcome["page"]["title"] for outcome in accepted] == ["Küche", "Herd"]
+    assert len(kcat(busy, "requests", "-C", "-e", "-q").splitlines()) == 3
 
 
 def test_the_console_consumer_reads_every_public_topic(busy):

@@ -164,7 +164,7 @@ def test_the_printed_script_works_with_kafkas_own_tools(secure, tmp_path):
     )
 
     faults = deployment.as_role("operator", "topics", "--check", status=1).stdout
-    assert ".jobs" not in faults and "9 faults" in faults
+    assert ".jobs" not in faults and "11 faults" in faults
     granted = until(lambda: [acl for acl in acls_on_the_broker(deployment) if "Ann" in acl.principal])
     assert [(acl.principal, acl.name, acl.operation.name) for acl in granted] == [
         ("User:CN=Ann O'Neil,O=Acme", deployment.topic("jobs"), "DELETE")

@@ -16,6 +16,8 @@ from tests.support.sites import Sites
 
 # How much closer than they were sent two requests may arrive, when the server's thread is kept waiting.
 JITTER_S = 0.15
+# A submit also waits for a commit after its turn has come, and commits differ in length.
+SUBMIT_JITTER_S = 0.5
 
 
 class Crawl(Deployment):
@@ -103,8 +105,8 @@ def crawling(bootstrap, folders, sources, tables=None, *, workers=1, env=None):
         yield crawl
 
 
-def assert_paced(hits, spacing_s):
+def assert_paced(hits, spacing_s, jitter_s=JITTER_S):
     """No run of requests, of any length, comes faster than the pace."""
     for first in range(len(hits)):
         for last in range(first + 1, len(hits)):
-            assert hits[last].at - hits[first].at >= (last - first) * spacing_s - JITTER_S
+            assert hits[last].at - hits[first].at >= (last - first) * spacing_s - jitter_s

@@ -10,7 +10,7 @@ import pytest
 
 from fetchline.demo.providers import Script
 from fetchline.demo.providers.script import PDF, PNG
-from tests.support.crawl import assert_paced
+from tests.support.crawl import SUBMIT_JITTER_S, assert_paced
 from tests.support.deployment import until
 from tests.support.providers import CANCELS, COSTS, KINDS, RECORDS, crawling_with, request_for
 
@@ -179,7 +179,8 @@ def test_the_sites_pace_acceptance_and_breaker_apply_through_a_provider(crawl):
     waiting = Job(crawl, "nstdata", "walled")
     crawl.event("deferred", id=waiting.id, reason="policy.breaker_open")
     crawl.accepted([job.id for job in paced])
-    assert_paced(sorted((job.calls("submit")[0] for job in paced), key=lambda call: call.at), 0.2)
+    submits = sorted((job.calls("submit")[0] for job in paced), key=lambda call: call.at)
+    assert_paced(submits, 0.2, SUBMIT_JITTER_S)
     assert not waiting.paid_for
 
 

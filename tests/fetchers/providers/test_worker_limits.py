@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from fetchline.core.state.partitioning import partition_of
-from tests.support.crawl import JITTER_S
+from tests.support.crawl import SUBMIT_JITTER_S
 from tests.support.deployment import until
 from tests.support.providers import crawling_with
 
@@ -37,7 +37,7 @@ def test_a_rate_holds_for_the_account_and_not_for_each_worker(crawl, account, ph
     for first in range(len(times)):
         for last in range(first, len(times)):
             # Each worker spaces its own share, so one call of each may come together.
-            assert last - first + 1 <= (times[last] - times[first] + JITTER_S) * 10 + WORKERS
+            assert last - first + 1 <= (times[last] - times[first] + SUBMIT_JITTER_S) * 10 + WORKERS
 
 
 def test_when_polls_are_scarce_the_one_due_longest_goes_first(crawl):

@@ -27,7 +27,7 @@ class Politeness(Check):
         self._configs = [[] for _ in range(self.scenario.partitions)]
         """Those under which each partition has committed, in turn."""
         self._asked_to_wait = {}
-        self._next_hop_at = {}
+        self._delayed_hops = set()
         self._held_until = {}
         self._has_robots = set()
 
@@ -40,9 +40,6 @@ class Politeness(Check):
         if call.kind is CallKind.FETCH and policy.robots:
             require((domain, policy.user_agent) in self._has_robots, "robots", "not read before", call.url)
             require(DISALLOWED[policy.user_agent] not in call.url, "robots", call.url, "is disallowed")
-        if self.scenario.only():
-            hop_at = self._next_hop_at.get((visit.number, call.trail), 0)
-            require(visit.at >= hop_at, "Retry-After", "a redirect was followed early:", call)
         configs = self._configs[partition_of(domain, self.scenario.partitions)]
         last, since = self._last_visit.get(domain, (None, 0))
         self._last_visit[domain] = visit, len(configs) - 1
@@ -61,11 +58,7 @@ class Politeness(Check):
             domain = visit.call.hop_domain
             self._has_robots.add((domain, visit.worker.config.settings.policy_of(domain).user_agent))
         elif isinstance(result, Redirected) and result.retry_after_s:
-            self._next_hop_at[visit.number, (*visit.call.trail, visit.call.url)] = (
-                visit.at + result.retry_after_s
-            )
-        elif isinstance(result, Redirected):
-            self._next_hop_at.pop((visit.number, (*visit.call.trail, visit.call.url)), None)
+            self._delayed_hops.add(visit.call.token)
         elif isinstance(result, Failed) and result.retry_after_s:
             holders = [visit.number] + [visit.call.hop_domain] * (result.status is not None)
             self._asked_to_wait[result.detail] = (holders, result.retry_after_s)
@@ -86,6 +79,9 @@ class Politeness(Check):
         for *_, outcome in commit.outcomes:
             if outcome.reason and outcome.reason.code is Code.ROBOTS:
                 require(DISALLOWED[policy_of(outcome.domain).user_agent] in outcome.url, "robots", outcome)
+        for before, job in commit.changes:
+            if before and job and before.token in self._delayed_hops and job.url != before.url:
+                require(job.due_at or job.hold, "Retry-After", "a redirect is followed at once:", job)
         histories = [job.history for _, job in commit.changes if job]
         for history in histories + [outcome.history for *_, outcome in commit.outcomes]:
             if history and (asked := self._asked_to_wait.pop(history[-1].detail, None)):
