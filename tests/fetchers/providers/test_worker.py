@@ -10,7 +10,7 @@ import pytest
 
 from fetchline.demo.providers import Script
 from fetchline.demo.providers.script import PDF, PNG
-from tests.support.crawl import assert_paced
+from tests.support.crawl import SUBMIT_JITTER_S, assert_paced
 from tests.support.deployment import until
 from tests.support.providers import CANCELS, COSTS, KINDS, RECORDS, crawling_with, request_for
 
@@ -179,7 +179,8 @@ def test_the_sites_pace_acceptance_and_breaker_apply_through_a_provider(crawl):
     waiting = Job(crawl, "nstdata", "walled")
     crawl.event("deferred", id=waiting.id, reason="policy.breaker_open")
     crawl.accepted([job.id for job in paced])
-    assert_paced(sorted((job.calls("submit")[0] for job in paced), key=lambda call: call.at), 0.2)
+    submits = sorted((job.calls("submit")[0] for job in paced), key=lambda call: call.at)
+    assert_paced(submits, 0.2, SUBMIT_JITTER_S)
     assert not waiting.paid_for
 
 
@@ -246,7 +247,7 @@ def test_wire_runs_an_action_with_no_url_and_its_data_is_checked_and_its_files_s
 
 
 def test_a_request_that_a_provider_cannot_take_is_invalid_and_costs_nothing(crawl):
-    jobs = [Job(crawl, "wire", url="https://shop.test/"), Job(crawl, "generic", crawl={"max_pages": 2})]
+    jobs = [Job(crawl, "wire", url="https://shop.test/"), Job(crawl, "nstdata", crawl={"scope": "site"})]
     assert [(job.code, job.paid_for) for job in jobs] == [("request.invalid", [])] * 2
 
 
@@ -266,7 +267,7 @@ def test_a_site_job_gives_an_outcome_for_each_page_and_reconciles_the_counts(cra
     job = Job(crawl, "nstdata", scripts=[{"pages": pages, "pending_polls": 1}], crawl={"max_pages": 50})
     ours = {"pages": 32, "accepted": 30, "rejected": 2, "duplicates": 2}
     theirs = {"total": 34, "completed": 33, "failed": 1, "pending": 0}
-    assert job.outcome["crawl"] == ours | theirs | {"reconciled": True}
+    assert job.outcome["crawl"] == ours | theirs | {"reconciled": True, "truncated": False, "skipped": {}}
     until(lambda: len(job.pages()) == 32)
     codes = {page["url"]: page["reason"]["code"] for page in job.pages() if "reason" in page}
     assert codes == {odd[0][0]: "http.not_found", odd[1][0]: "provider.job_failed"}

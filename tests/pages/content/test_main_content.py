@@ -50,6 +50,13 @@ def test_a_section_is_not_judged_by_the_id_that_its_heading_gave_it(name, conten
         "<div class=social-nav><pre class=comment>Kept()</pre><a href=/x>Run it somewhere else</a></div>",
         "<blockquote>Wet.<footer><a href=/x>Kept</a></footer></blockquote>",
         f"<h2>Books</h2><div><ul><li><a href=/k>Kept</a>{LINKS.replace('Elsewhere', 'Book')}</ul></div>",
+        "<div class=tsd-comment><p>Kept, as <a href=/x>X</a>.</p><button>Copy</button><pre>a</pre></div>",
+        "<div class=tags><p>Parameters</p><ul><li>Kept (<a href=/x>Int</a>): the level in metres</ul></div>",
+        "<div class=card><p>Oars</p><div class=card-footer>Kept 12.00 <a href=/x>Buy</a></div></div>",
+        "<div class=menu><div class=menu-item><b>Pie</b><div class=menu-note>Kept</div></div></div>",
+        "<ul class=menu><li><a href=/pie>Kept pie of the day</a> 9.00 <button>Order</button></ul>",
+        "<div class=promo-code>Kept</div>",
+        "<form><p>Kept for €12</p><button>Buy</button></form>",
         "<p>Then press <button>Kept</button> to go on.</p>",
     ],
 )
@@ -66,6 +73,7 @@ def test_a_name_or_a_tag_alone_drops_nothing(content):
         f"<div class=newsletter><p>Elsewhere: {SENTENCE}</p><input name=mail></div>",
         "<div id=cookie-bar>Elsewhere we use cookies. <button>Fine</button></div>",
         f"<div class=x7>{TEASERS}</div>",
+        "<div class=ad-slot>Advertisement</div>",
         "<p>Read more: <a href=/x>Elsewhere the river has also burst its banks</a></p>",
         "<form><label>Elsewhere <input name=q></label></form>",
         "<a class=edit href=https://git.test/docs/edit/main/a.md>Edit this page</a>",
@@ -74,8 +82,7 @@ def test_a_name_or_a_tag_alone_drops_nothing(content):
 def test_clutter_is_dropped_by_its_name_and_its_structure(clutter):
     made = markdown(story(prose(2) + clutter))
     assert made.count("was a lake.") == 24
-    assert "Elsewhere" not in made
-    assert "Edit" not in made
+    assert [word for word in ("Elsewhere", "Edit", "Advertisement") if word in made] == []
 
 
 def test_permalinks_and_copy_buttons_are_dropped():
@@ -109,9 +116,23 @@ def test_a_forum_keeps_every_reply_with_its_author(url, name):
     assert [word for word in ("Joined", "Motto", "Quote") if word in made] == []
 
 
+def test_a_product_keeps_its_rating_and_not_its_reviews():
+    body = story("<div class=reviews><a href=#r>4.5 of 5</a></div>", f"<div id=reviews>{comments(3)}</div>")
+    made = markdown(body, url="https://shop.test/products/oars")
+    assert "4.5 of 5" in made
+    assert "Answer" not in made
+
+
 def test_teasers_are_the_content_of_a_listing():
     body = f"<main><h1>Floods</h1>{prose(2)}<div>{TEASERS}</div></main>"
     assert markdown(body, url="https://daily.test/category/floods/").count("Elsewhere") == 5
+
+
+def test_the_items_of_a_listing_stay_whatever_they_are_named():
+    items = "".join(
+        f"<li class=ad-item><h2><a href=/{n}>Rowing boat {n}</a></h2>Hardly used" for n in range(9)
+    )
+    assert markdown(f"<h1>Boats</h1><ul>{items}</ul>", url="https://market.test/s").count("Hardly used") == 9
 
 
 def test_a_page_of_nothing_but_links_keeps_them():
@@ -126,6 +147,20 @@ def test_short_sections_stay_beside_a_long_one():
     assert made.endswith("## Notes\n\nLast.")
 
 
+@pytest.mark.parametrize(
+    "beside",
+    [
+        "Kept as loose text.",
+        "<ul><li>Kept<li>Two</ul>",
+        "<div><ul><li>Kept<li>Two</ul></div>",
+        "<div><table><tr><td>Kept<td>2</table></div>",
+        "<div><img src=/a.png alt=Kept></div>",
+    ],
+)
+def test_what_has_no_prose_stays_between_the_title_and_the_text(beside):
+    assert "Kept" in markdown(f"<div><h1>The spring flood</h1>{beside}<div class=text>{prose(8)}</div></div>")
+
+
 def test_the_title_and_the_introduction_stay_when_they_stand_apart():
     body = f"""<div><header><div><a href=/>Elsewhere</a></div><h1>The spring flood</h1>
         <p>In short.</p></header>
@@ -133,6 +168,17 @@ def test_the_title_and_the_introduction_stay_when_they_stand_apart():
     made = markdown(body)
     assert made.startswith("# The spring flood\n\nIn short.\n\nThe river")
     assert "Elsewhere" not in made
+
+
+def test_an_article_that_is_split_in_two_stays_whole():
+    body = f"<div class=free><h1>The spring flood</h1>{prose(9)}</div><div class=paid>{prose(3)}</div>"
+    assert markdown(body).count("was a lake.") == 36
+
+
+def test_a_title_may_be_made_of_blocks():
+    assert markdown(f"<h1><div>The spring flood</div></h1><div>{prose(6)}</div>").startswith(
+        "# The spring flood"
+    )
 
 
 def test_marked_content_is_trusted_over_longer_text_beside_it():

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
 from fetchline.pages.content.constructs.marks import KIND
-from fetchline.pages.content.selection.hints import NO_HINTS, Hint, hints_of, hints_of_id
+from fetchline.pages.content.selection.hints import NO_HINTS, Hint, hints_of, hints_of_name
 from fetchline.pages.words import collapse_spaces, weighted_length
 
 PROSE_CHARS = 60
@@ -22,6 +23,7 @@ _INLINE_TAGS = frozenset({
     "u", "var", "wbr", "-comment",
 })  # fmt: skip
 _FIELDS = frozenset({"input", "select", "textarea", "button"})
+_MAX_NAME_CHARS = 300
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -51,6 +53,8 @@ class Block:
     """The number of <p> elements, however short, that are not mostly links."""
     headings: int = 0
     linked_headings: int = 0
+    bylines: int = 0
+    """The number of signs of who wrote something or when: <time>, <cite>, and blocks named for an author."""
     fields: int = 0
     """The number of buttons and form fields."""
     protected: int = 0
@@ -69,7 +73,7 @@ class Block:
     @property
     def kind(self) -> tuple[str, str]:
         """What the items of one list have in common: the tag, and the first class without its digits."""
-        return self.tag, self.classes.lstrip().partition(" ")[0].translate(_WITHOUT_DIGITS)
+        return self.tag, _first_class(self.classes[:_MAX_NAME_CHARS])
 
     def contains(self, other: "Block | None") -> bool:
         return other is not None and self.position <= other.position <= self.end
@@ -106,6 +110,7 @@ class Block:
         self.paragraphs += other.paragraphs
         self.headings += other.headings
         self.linked_headings += other.linked_headings
+        self.bylines += other.bylines
         self.fields += other.fields
         self.protected += other.protected
 
@@ -118,6 +123,7 @@ class Block:
         self.paragraphs -= other.paragraphs
         self.headings -= other.headings
         self.linked_headings -= other.linked_headings
+        self.bylines -= other.bylines
         self.fields -= other.fields
         self.protected -= other.protected
 
@@ -179,16 +185,20 @@ def _walk(body: LexborNode, marked: set[int]) -> list[Block]:
         tag = node.tag or ""
         if tag == "-text":
             text = (node.text_content or "").strip()
-            chars = weighted_length(collapse_spaces(text) if "  " in text or "\t" in text else text)
+            if "  " in text:
+                text = collapse_spaces(text)
+            chars = len(text) if text.isascii() else weighted_length(text)
             block.own_chars += chars
             if is_in_link:
                 block.link_chars += chars
             continue
         mem_id = node.mem_id
-        if tag == "a" and _is_link(node, block):
-            block.links += 1
-            places[mem_id] = (block, True)
-        elif tag in _INLINE_TAGS:
+        if tag in _INLINE_TAGS:
+            if tag == "a" and _is_link(node, block):
+                block.links += 1
+                place = (block, True)
+            elif tag in ("time", "cite"):
+                block.bylines += 1
             places[mem_id] = place
         elif tag == "img":
             block.images += 1
@@ -202,6 +212,11 @@ def _walk(body: LexborNode, marked: set[int]) -> list[Block]:
         if mem_id in marked:
             block.protected += 1
     return blocks
+
+
+@lru_cache(maxsize=4096)
+def _first_class(classes: str) -> str:
+    return classes.lstrip().partition(" ")[0].translate(_WITHOUT_DIGITS)
 
 
 def _is_link(anchor: LexborNode, block: Block) -> bool:
@@ -225,9 +240,18 @@ def _count_own_text(block: Block) -> None:
 def _read_hints(block: Block, marked: set[int]) -> None:
     attributes = block.node.attributes
     block.classes = attributes.get("class") or ""
-    block.hints = hints_of(block.tag, block.classes, attributes.get("role"), attributes.get("itemprop"))
-    if (name := attributes.get("id")) and (hints := hints_of_id(name)) and not _is_section_id(block, name):
+    role = attributes.get("role")
+    block.hints = hints_of(block.tag, block.classes[:_MAX_NAME_CHARS], role and role[:_MAX_NAME_CHARS])
+    if attributes.get("itemprop") == "articleBody":
+        block.hints |= {Hint.ARTICLE_BODY}
+    if (
+        (name := attributes.get("id"))
+        and (hints := hints_of_name(name[:_MAX_NAME_CHARS]))
+        and not _is_section_id(block, name)
+    ):
         block.hints |= hints
+    if Hint.AUTHOR in block.hints:
+        block.bylines += 1
     if block.protected and block.node.mem_id in marked:
         block.hints = frozenset({Hint.PROTECTED})
     elif Hint.PROTECTED in block.hints:
