@@ -6,9 +6,18 @@ from typing import TYPE_CHECKING, Any
 from fetchline.errors import FetchlineError, UsageError
 
 if TYPE_CHECKING:
-    from fetchline.client import BlockingClient, Client, FetchTimeout, Outcome, Receipt
+    from fetchline.client import BlockingClient, Client, FetchTimeout, Outcome, PageChange, Receipt
 
-__all__ = ["BlockingClient", "Client", "FetchTimeout", "FetchlineError", "Outcome", "Receipt", "UsageError"]
+__all__ = [
+    "BlockingClient",
+    "Client",
+    "FetchTimeout",
+    "FetchlineError",
+    "Outcome",
+    "PageChange",
+    "Receipt",
+    "UsageError",
+]
 
 if not TYPE_CHECKING:
 

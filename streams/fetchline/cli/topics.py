@@ -24,8 +24,8 @@ Principal = Annotated[str | None, Parameter(group="Principals in the printed ACL
 
 _ROLE_USERS: dict[Role, str] = {
     "worker": "fetchline worker",
-    "client": "run, submit, results and the Python client",
-    "operator": "the queries, the operator's actions, and topics --create, --check and --adopt",
+    "client": "run, submit, results, watch, unwatch and the Python client",
+    "operator": "the queries, the operator's actions, prune, and topics --create, --check and --adopt",
 }
 
 
@@ -37,6 +37,7 @@ def topics(
     worker: Principal = None,
     client: Principal = None,
     operator: Principal = None,
+    group: Annotated[list[str] | None, Parameter(negative="")] = None,
     config: Config = None,
     as_json: Json = False,
 ) -> int:
@@ -56,16 +57,21 @@ def topics(
         The same for programs that send requests and read outcomes. Default: PREFIX-client.
     operator
         The same for people who query and act. Default: PREFIX-operator.
+    group
+        A consumer group that clients read in, for the printed ACLs. Repeat it for each group.
     """
     settings = load_settings(config)
     if create or check or adopt:
-        if worker or client or operator:
-            raise UsageError("--worker, --client and --operator only name principals in the printed ACLs")
+        if worker or client or operator or group:
+            raise UsageError("--worker, --client, --operator and --group only change the printed ACLs")
         return asyncio.run(_adopt(settings, as_json) if adopt else _check(settings, create, as_json))
     given: dict[Role, str | None] = {"worker": worker, "client": client, "operator": operator}
     principals = {role: _principal(name or f"{settings.names.prefix}-{role}") for role, name in given.items()}
-    lines = map(json.dumps, _json_lines(settings, principals)) if as_json else _script(settings, principals)
-    print(*lines, sep="\n")
+    acls = acls_by_role(settings, group or ())
+    if as_json:
+        print(*map(json.dumps, _json_lines(settings, acls, principals)), sep="\n")
+    else:
+        print(*_script(settings, acls, principals), sep="\n")
     return 0
 
 
@@ -101,7 +107,9 @@ def _principal(name: str) -> str:
     return name if name.startswith(("User:", "Group:")) else f"User:{name}"
 
 
-def _json_lines(settings: Settings, principals: dict[Role, str]) -> Iterator[dict[str, Any]]:
+def _json_lines(
+    settings: Settings, by_role: dict[Role, list[Acl]], principals: dict[Role, str]
+) -> Iterator[dict[str, Any]]:
     for spec in topic_specs(settings):
         yield {
             "type": "topic",
@@ -112,12 +120,12 @@ def _json_lines(settings: Settings, principals: dict[Role, str]) -> Iterator[dic
             "config": spec.config,
             "required": list(spec.required),
         }
-    for role, acls in acls_by_role(settings).items():
+    for role, acls in by_role.items():
         for acl in acls:
             yield {"type": "acl", "role": role, "principal": principals[role], **acl._asdict()}
 
 
-def _script(settings: Settings, principals: dict[Role, str]) -> Iterator[str]:
+def _script(settings: Settings, by_role: dict[Role, list[Acl]], principals: dict[Role, str]) -> Iterator[str]:
     where = shlex.quote(",".join(settings.kafka.servers))
     yield "#!/bin/sh"
     yield "# Run with Kafka's bin folder on PATH. Arguments, such as --command-config FILE, go to each tool."
@@ -125,7 +133,7 @@ def _script(settings: Settings, principals: dict[Role, str]) -> Iterator[str]:
     yield "\n# Topics. `fetchline topics --create` makes the same."
     for spec in topic_specs(settings):
         yield f'kafka-topics.sh --bootstrap-server {where} "$@" {_create_arguments(spec, settings)}'
-    for role, acls in acls_by_role(settings).items():
+    for role, acls in by_role.items():
         yield f"\n# ACLs of the {role}: {_ROLE_USERS[role]}."
         for acl in acls:
             yield f'kafka-acls.sh --bootstrap-server {where} "$@" {_acl_arguments(acl, principals[role])}'

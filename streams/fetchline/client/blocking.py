@@ -2,12 +2,12 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Coroutine, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 from fetchline.client.client import DEFAULT_TIMEOUT_S, Client
-from fetchline.client.values import Outcome, OutcomeFilter, Receipt, RequestFields
+from fetchline.client.values import Outcome, OutcomeFilter, PageChange, Receipt, RequestFields
 from fetchline.errors import UsageError
 from fetchline.settings import Settings
 
@@ -81,17 +81,46 @@ class BlockingClient:
         return self._wait(self._client.submit_many(listed, headers=headers, **shared))
 
     def outcomes(
-        self, *, follow: bool = True, resolve: bool = True, **matching: Unpack[OutcomeFilter]
+        self,
+        *,
+        group: str | None = None,
+        follow: bool = True,
+        resolve: bool = True,
+        **matching: Unpack[OutcomeFilter],
     ) -> Iterator[Outcome]:
         self._require_open()
-        # If the caller stops reading, the loop closes the stream when it is garbage collected.
-        stream = self._client.outcomes(follow=follow, resolve=resolve, **matching)
+        return self._iterate(self._client.outcomes(group=group, follow=follow, resolve=resolve, **matching))
 
-        async def next_outcome() -> Outcome | None:
+    def watch(
+        self,
+        name: str,
+        url: str | None = None,
+        *,
+        every_s: float,
+        max_every_s: float | None = None,
+        **fields: Unpack[RequestFields],
+    ) -> None:
+        self._require_open()
+        self._wait(self._client.watch(name, url, every_s=every_s, max_every_s=max_every_s, **fields))
+
+    def unwatch(self, name: str, *, purge: bool = False) -> list[str]:
+        self._require_open()
+        return self._wait(self._client.unwatch(name, purge=purge))
+
+    def pages(
+        self, *, watch: str | None = None, group: str | None = None, follow: bool = True, resolve: bool = True
+    ) -> Iterator[PageChange]:
+        self._require_open()
+        return self._iterate(self._client.pages(watch=watch, group=group, follow=follow, resolve=resolve))
+
+    def _iterate(self, stream: AsyncGenerator[T, None]) -> Iterator[T]:
+        """If the caller stops reading, the loop closes the stream when it is garbage collected."""
+
+        async def next_item() -> T | None:
             return await anext(stream, None)
 
-        while outcome := self._wait(next_outcome()):
-            yield outcome
+        while self._require_open() and (item := self._wait(next_item())) is not None:
+            yield item
 
     def _require_open(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:

@@ -6,17 +6,19 @@ from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from fetchline.client.reader import read_outcomes
 from fetchline.client.session import Session
+from fetchline.client.streams import stream_outcomes, stream_pages
 from fetchline.client.values import (
     Outcome,
     OutcomeFilter,
+    PageChange,
     Receipt,
     RequestFields,
     checked_request,
     public_outcome,
 )
 from fetchline.client.waiter import OutcomeWaiter
+from fetchline.client.watches import stop_watches, write_watches
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.sender import RecordToSend, Sender
 from fetchline.messages.outcome import outcome_key
@@ -135,15 +137,49 @@ class Client:
             for (request, _), origin in zip(checked, origins, strict=True)
         ]
 
-    async def outcomes(
-        self, *, follow: bool = True, resolve: bool = True, **matching: Unpack[OutcomeFilter]
+    def outcomes(
+        self,
+        *,
+        group: str | None = None,
+        follow: bool = True,
+        resolve: bool = True,
+        **matching: Unpack[OutcomeFilter],
     ) -> AsyncGenerator[Outcome, None]:
-        """Outcomes from the oldest that Kafka has, or from `since`; without `follow`, up to the newest."""
+        """Outcomes from the oldest that Kafka has, or from `since`; without `follow`, up to the newest.
+
+        With `group`, it reads in that consumer group, and commits an outcome when asked for the next one.
+        """
         self._require_open()
-        records = read_outcomes(self._session, follow=follow, **matching)
-        async with aclosing(records):
-            async for outcome, _ in records:
-                yield await public_outcome(outcome, self.settings, resolve=resolve)
+        return stream_outcomes(self._session, group, follow=follow, resolve=resolve, **matching)
+
+    async def watch(
+        self,
+        name: str,
+        url: str | None = None,
+        *,
+        every_s: float,
+        max_every_s: float | None = None,
+        **fields: Unpack[RequestFields],
+    ) -> None:
+        """Declares a watch, or replaces the one with this name, and returns once Kafka has stored it."""
+        self._require_open()
+        watch = {"url": url, "every_s": every_s, "max_every_s": max_every_s, **fields}
+        await write_watches(self._session, {name: watch})
+
+    async def unwatch(self, name: str, *, purge: bool = False) -> list[str]:
+        """Stops a watch, or all of a list's, and returns their names. `purge` also removes their pages."""
+        self._require_open()
+        return await stop_watches(self._session, name, purge=purge)
+
+    def pages(
+        self, *, watch: str | None = None, group: str | None = None, follow: bool = True, resolve: bool = True
+    ) -> AsyncGenerator[PageChange, None]:
+        """The changes of watched pages, from the oldest that Kafka has; without `follow`, up to the newest.
+
+        `watch` is the name of a watch or of a list. `group` is as for `outcomes`.
+        """
+        self._require_open()
+        return stream_pages(self._session, group, watch, follow=follow, resolve=resolve)
 
     async def _fetch(
         self, given: dict[str, Any], headers: Mapping[str, str] | None, resolve: bool

@@ -2,15 +2,16 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack, aclosing, closing, contextmanager
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, Unpack
 
 import msgspec
 
 from fetchline.client.session import Offsets, Session
+from fetchline.client.values import OutcomeFilter
 from fetchline.errors import FetchlineError
 from fetchline.kafka.errors import OutOfRange
 from fetchline.kafka.reader import KafkaReader
@@ -20,6 +21,9 @@ from fetchline.messages.events import Event, OutcomePointer
 from fetchline.messages.outcome import Origin, Outcome, OutcomeState
 from fetchline.messages.records import Headers
 from fetchline.messages.times import parse_time
+from fetchline.messages.topics import Names
+
+T = TypeVar("T")
 
 _FETCH_WAIT_S = 1
 
@@ -57,10 +61,10 @@ class TopicRecord(NamedTuple):
 Arrivals = asyncio.Queue[list[TopicRecord] | Exception | None]
 
 
-async def read_partition(
-    session: Session, partition: Partition, offset: int, end: int | None = None, *, tombstones: bool = False
-) -> AsyncGenerator[list[TopicRecord], None]:
-    """Lists of records up to `end`, or for ever. While nothing arrives, an empty list comes each second."""
+async def fetch_partition(
+    session: Session, partition: Partition, offset: int, end: int | None = None, *, committed: bool = True
+) -> AsyncGenerator[Fetched, None]:
+    """Fetches up to `end`, or for ever. While nothing arrives, an empty fetch comes each second."""
 
     async def fetch() -> Fetched:
         try:
@@ -70,14 +74,21 @@ async def read_partition(
                 raise
             return Fetched([], start)  # the records expired while they were being read
 
-    with closing(KafkaReader(session.cluster, *partition)) as reader:
+    with closing(KafkaReader(session.cluster, *partition, committed=committed)) as reader:
         while end is None or offset < end:
             messages, offset = await retry(session.cluster, fetch)
-            yield [
-                TopicRecord.of(partition, m)
-                for m in messages
-                if (tombstones or m.value is not None) and (end is None or m.offset < end)
-            ]
+            if end is not None and offset > end:
+                messages, offset = [message for message in messages if message.offset < end], end
+            yield Fetched(messages, offset)
+
+
+async def read_partition(
+    session: Session, partition: Partition, offset: int, end: int | None = None, *, tombstones: bool = False
+) -> AsyncGenerator[list[TopicRecord], None]:
+    """The records of each fetch of `fetch_partition`."""
+    async with aclosing(fetch_partition(session, partition, offset, end)) as runs:
+        async for messages, _ in runs:
+            yield [TopicRecord.of(partition, m) for m in messages if tombstones or m.value is not None]
 
 
 async def read(
@@ -153,13 +164,35 @@ def _read_ahead(
             task.cancel()
 
 
-def decode_outcome(record: TopicRecord) -> Outcome:
-    """Raises FetchlineError for a record that is not an outcome."""
+async def read_selected(
+    session: Session,
+    topics: list[str],
+    select: Callable[[TopicRecord], T | None],
+    *,
+    follow: bool,
+    since: float = 0,
+) -> AsyncGenerator[T, None]:
+    """What `select` makes of each record of the topics from that time on. None passes over a record."""
+    await retry(session.cluster, partial(session.cluster.describe, *topics))
+    starts = await session.offsets_at(session.partitions(*topics), since)
+    async with aclosing(read(session, starts, follow=follow, tombstones=True)) as records:
+        async for record in records:
+            if (item := select(record)) is not None:
+                yield item
+
+
+def decode_record(decoder: "msgspec.json.Decoder[T]", record: TopicRecord, expected: str) -> T:
+    """Raises FetchlineError for a record that is not what was expected."""
     try:
-        return _outcomes.decode(record.value)
+        return decoder.decode(record.value)
     except (ValueError, RecursionError) as error:
         place = f"{record.topic} partition {record.partition} offset {record.offset}"
-        raise FetchlineError(f"the record at {place} is not an outcome: {error}") from None
+        raise FetchlineError(f"the record at {place} is not {expected}: {error}") from None
+
+
+def decode_outcome(record: TopicRecord) -> Outcome:
+    """Raises FetchlineError for a record that is not an outcome."""
+    return decode_record(_outcomes, record, "an outcome")
 
 
 def decode_event(record: TopicRecord) -> Event | None:
@@ -187,27 +220,32 @@ async def find_first(session: Session, origin: Origin, pointer: OutcomePointer) 
     )
 
 
-async def read_outcomes(
-    session: Session,
+def select_outcomes(
+    names: Names,
     *,
-    follow: bool,
     tenant: str | None = None,
     batch: str | None = None,
     state: OutcomeState | None = None,
     since: datetime | None = None,
-) -> AsyncGenerator[tuple[Outcome, bytes], None]:
-    """Each matching outcome, with its record's value."""
-    names = session.names
+) -> tuple[list[str], Callable[[TopicRecord], tuple[Outcome, bytes] | None], float]:
+    """The topics to read, a function that gives a matching outcome with its value, and when to start."""
     both = [names.accepted, names.rejected]
     topics = both if state is None else [names.accepted if state == "accepted" else names.rejected]
     key_start = b"" if tenant is None else f"{tenant}/".encode()
-    await retry(session.cluster, partial(session.cluster.describe, *topics))
-    starts = await session.offsets_at(session.partitions(*topics), since.timestamp() if since else 0)
-    async with aclosing(read(session, starts, follow=follow)) as records:
-        async for record in records:
-            if not record.key.startswith(key_start):
-                continue
-            outcome = decode_outcome(record)
-            pairs = ((tenant, outcome.tenant), (batch, outcome.batch), (state, outcome.state))
-            if all(wanted in (None, actual) for wanted, actual in pairs):
-                yield outcome, record.value
+
+    def select(record: TopicRecord) -> tuple[Outcome, bytes] | None:
+        if record.is_tombstone or not record.key.startswith(key_start):
+            return None
+        outcome = decode_outcome(record)
+        pairs = ((tenant, outcome.tenant), (batch, outcome.batch), (state, outcome.state))
+        return (outcome, record.value) if all(wanted in (None, actual) for wanted, actual in pairs) else None
+
+    return topics, select, since.timestamp() if since else 0
+
+
+def read_outcomes(
+    session: Session, *, follow: bool, **matching: Unpack[OutcomeFilter]
+) -> AsyncGenerator[tuple[Outcome, bytes], None]:
+    """Each matching outcome, with its record's value."""
+    topics, select, since = select_outcomes(session.names, **matching)
+    return read_selected(session, topics, select, follow=follow, since=since)

@@ -1,18 +1,24 @@
 """A client's connection to a deployment."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Self
 
-from fetchline.errors import FetchlineError
+from fetchline.errors import FetchlineError, UsageError
 from fetchline.kafka.cluster import Cluster
-from fetchline.kafka.offsets import LATEST, list_offsets
+from fetchline.kafka.group_member import GroupMember
+from fetchline.kafka.offsets import EARLIEST, LATEST, list_offsets
 from fetchline.kafka.records import Partition
 from fetchline.kafka.retry import retry
+from fetchline.kafka.sender import Sender
 from fetchline.kafka.topics import prepare_topics
 from fetchline.settings import Settings
 
 Offsets = dict[Partition, int]
+
+_MAX_GROUP_CHARS = 255
 
 
 class Session:
@@ -25,13 +31,35 @@ class Session:
         self.settings, self.names = settings, settings.names
         self.cluster = Cluster(settings.kafka, f"{self.names.prefix}.client")
         self.partitions = self.cluster.partitions
+        self.watch_sender = Sender(self.cluster, self.names.watches)
+        self._members: set[GroupMember] = set()
 
     async def __aenter__(self) -> Self:
         await self.cluster.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.cluster.__aexit__()
+        try:
+            # A caller that stops reading need not close its stream, and its group should not wait for it.
+            await asyncio.gather(*(member.aclose() for member in self._members))
+            await self.watch_sender.__aexit__()
+        finally:
+            await self.cluster.__aexit__()
+
+    @asynccontextmanager
+    async def group_member(self, group: str, topics: Collection[str]) -> AsyncIterator[GroupMember]:
+        """A member that leaves its group at the end of the block, or of the session."""
+        if not (0 < len(group) <= _MAX_GROUP_CHARS and group.isprintable()):
+            raise UsageError(f"a group's name is 1 to {_MAX_GROUP_CHARS} printable characters")
+        if group in (self.names.workers_group, self.names.intake_group):
+            raise UsageError(f"the group {group} is the workers' own; choose another name")
+        member = GroupMember(self.cluster, group, topics)
+        self._members.add(member)
+        try:
+            yield member
+        finally:
+            await member.aclose()
+            self._members.discard(member)
 
     async def find_topics(self, *topics: str, create: bool = False) -> None:
         """Checks that the topics exist. With `create`, a missing one makes it create them all."""
@@ -55,6 +83,10 @@ class Session:
     async def find_public_topics(self) -> None:
         names = self.names
         await self.find_topics(names.requests, names.accepted, names.rejected, names.events, create=True)
+
+    async def starts(self, partitions: Collection[Partition]) -> Offsets:
+        """Each partition's oldest offset that has not expired."""
+        return await retry(self.cluster, partial(self._offsets, partitions, EARLIEST))
 
     async def ends(self, partitions: Collection[Partition]) -> Offsets:
         """Each partition's last stable offset, which is as far as a reader can get now."""

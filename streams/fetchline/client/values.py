@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import msgspec
 
@@ -81,6 +81,20 @@ class Outcome(wire.Outcome, kw_only=True):
         return self.state == "accepted"
 
 
+class PageChange(msgspec.Struct, kw_only=True):
+    """A record of the pages topic: a watched page is new, has changed or is gone."""
+
+    key: str
+    """The record's Kafka key. It stays the same for as long as the watch has the page."""
+    watch: str
+    change: Literal["new", "changed", "gone"]
+    url: str | None
+    tenant: str | None = None
+    meta: Any = None
+    page: wire.Page | None = None
+    """None if the page is gone, as `tenant` and `meta` then are."""
+
+
 def encode_fields(fields: Mapping[str, Any], subject: str) -> bytes:
     """The fields that are not None, as a JSON object. Raises UsageError, which names the subject."""
     try:
@@ -105,18 +119,23 @@ def checked_request(fields: Mapping[str, Any]) -> tuple[Request, bytes]:
 
 async def public_outcome(outcome: wire.Outcome, settings: Settings, *, resolve: bool) -> Outcome:
     """The outcome as callers get it. With `resolve`, each of `page.refs` is read into `page.content`."""
-    if resolve and (page := outcome.page):
-        for name, url in page.refs.items():
-            data = await read_ref(url, settings)
-            if name in _JSON_FORMATS:
-                page.content[name] = msgspec.json.decode(data)
-            else:
-                page.content[name] = data.decode() if name in _TEXT_FORMATS else data
-    decoded = {"meta": _value_of(outcome.meta), "request": _value_of(outcome.request)}
+    if resolve and outcome.page:
+        await resolve_refs(outcome.page, settings)
+    decoded = {"meta": value_of(outcome.meta), "request": value_of(outcome.request)}
     return Outcome(**msgspec.structs.asdict(outcome) | decoded)
 
 
-def _value_of(raw: msgspec.Raw) -> Any:
+async def resolve_refs(page: wire.Page, settings: Settings) -> None:
+    """Reads each of `page.refs` from the store into `page.content`."""
+    for name, url in page.refs.items():
+        data = await read_ref(url, settings)
+        if name in _JSON_FORMATS:
+            page.content[name] = msgspec.json.decode(data)
+        else:
+            page.content[name] = data.decode() if name in _TEXT_FORMATS else data
+
+
+def value_of(raw: msgspec.Raw) -> Any:
     """Decodes JSON. What Python cannot hold, such as 1e999, stays as bytes rather than stop the reader."""
     try:
         return msgspec.json.decode(raw) if len(raw) else None

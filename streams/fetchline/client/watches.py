@@ -8,8 +8,10 @@ from fetchline.client.reader import read
 from fetchline.client.session import Session
 from fetchline.client.values import encode_fields
 from fetchline.errors import UsageError
-from fetchline.kafka.sender import RecordToSend, Sender
+from fetchline.kafka.sender import RecordToSend
 from fetchline.messages.parsing import Refusal, parse_watch
+from fetchline.messages.reasons import Code
+from fetchline.messages.urls import parse_url
 from fetchline.messages.watch import PURGE_HEADER, Watch, is_named_by
 
 
@@ -68,7 +70,7 @@ async def read_watches(session: Session, name: str | None = None) -> DeclaredWat
 
 def _apply(declared: DeclaredWatches, name: str, value: bytes | None) -> None:
     try:
-        _, watch = parse_watch(name.encode(), value)
+        watch = _parse(name.encode(), value)
     except Refusal as refusal:
         declared.invalid[name] = refusal.detail
         return
@@ -84,14 +86,26 @@ def _apply(declared: DeclaredWatches, name: str, value: bytes | None) -> None:
 def _checked_record(name: str, value: bytes | None) -> RecordToSend:
     key = name.encode(errors="surrogatepass")
     try:
-        parse_watch(key, value)
+        _parse(key, value)
     except Refusal as refusal:
         raise UsageError(f"watch {name[:200]!r}: {refusal.detail}") from None
     return RecordToSend(value, key)
 
 
+def _parse(key: bytes, value: bytes | None) -> Watch | None:
+    """Makes the workers' checks, as far as they do not depend on the workers' settings. Raises Refusal."""
+    _, watch = parse_watch(key, value)
+    if watch and watch.url is not None:
+        try:
+            parse_url(watch.url)
+        except ValueError as error:
+            raise Refusal(Code.INVALID, f"`url` cannot be fetched: {error}") from None
+    elif watch and watch.params is None:
+        raise Refusal(Code.INVALID, "it needs a `url`, or `params` for a provider")
+    return watch
+
+
 async def _send(session: Session, records: list[RecordToSend]) -> None:
     if records:
         await session.find_topics(session.names.watches, create=True)
-        async with Sender(session.cluster, session.names.watches) as sender:
-            await sender.send(records)
+        await session.watch_sender.send(records)

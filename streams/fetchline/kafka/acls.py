@@ -1,5 +1,6 @@
 """The ACLs that each role needs, and a check that a worker has its own."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from aiokafka.errors import GroupAuthorizationFailedError
@@ -32,8 +33,8 @@ class Acl(NamedTuple):
         return self.resource == "topic" and matches
 
 
-def acls_by_role(settings: Settings) -> dict[Role, list[Acl]]:
-    """The least that each role needs, as `fetchline topics` prints it."""
+def acls_by_role(settings: Settings, client_groups: Iterable[str] = ()) -> dict[Role, list[Acl]]:
+    """The least that each role needs, as `fetchline topics` prints it, given the groups that clients use."""
     names = settings.names
     everything = f"{names.prefix}."
     create = ("Create",) if settings.kafka.create_topics else ()
@@ -53,6 +54,7 @@ def acls_by_role(settings: Settings) -> dict[Role, list[Acl]]:
             *on_topics(names.requests, names.watches, may=("Read", "Write")),
             *on_topics(names.accepted, names.rejected, names.events, names.pages, may=("Read",)),
             Acl("group", names.workers_group, "literal", ("Describe",)),
+            *(Acl("group", group, "literal", ("Read",)) for group in client_groups),
         ],
         "operator": [
             Acl("topic", everything, "prefixed", ("Read", "DescribeConfigs", "Create")),

@@ -54,7 +54,7 @@ def check(code: int, subject: str) -> None:
 
 
 @contextlib.contextmanager
-def kafka_errors(doing: str) -> Iterator[None]:
+def kafka_errors(doing: str, *, acls_from: str = "fetchline topics") -> Iterator[None]:
     """Raises FetchlineError for an error that a person must fix, and RetriableError for any other."""
     try:
         yield
@@ -64,8 +64,7 @@ def kafka_errors(doing: str) -> Iterator[None]:
         if isinstance(error, _DENIALS):
             denied = f" (denied on {error.args[0]})" if error.args else ""
             raise FetchlineError(
-                f"Kafka does not allow this user to {doing}{denied};"
-                " `fetchline topics` prints the ACLs needed"
+                f"Kafka does not allow this user to {doing}{denied}; `{acls_from}` prints the ACLs needed"
             ) from None
         raise RetriableError(f"cannot {doing}: {describe_error(error)}") from error
 

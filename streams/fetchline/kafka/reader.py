@@ -48,8 +48,20 @@ class _Reply(NamedTuple):
 class KafkaReader:
     """Reads one partition's committed records, and moves to a new leader when the metadata names one."""
 
-    def __init__(self, cluster: Cluster, topic: str, partition: int, topic_id: str | None = None) -> None:
-        """With `topic_id`, it refuses to read another topic of the same name."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        partition: int,
+        topic_id: str | None = None,
+        *,
+        committed: bool = True,
+    ) -> None:
+        """With `topic_id`, it refuses to read another topic of the same name.
+
+        Without `committed`, it also reads open and aborted transactions.
+        """
+        self._committed = committed
         self.has_open_transaction = False
         self._cluster, self._partition, self._topic_id = cluster, Partition(topic, partition), topic_id
         self._connection: Any = None
@@ -104,7 +116,9 @@ class KafkaReader:
             with kafka_errors(f"read {self._partition}"):
                 epoch = await self._connect_to_leader()
                 sending = self._connection.send(
-                    fetch_request(*self._partition, epoch, offset, FETCH_BYTES, wait_s)
+                    fetch_request(
+                        *self._partition, epoch, offset, FETCH_BYTES, wait_s, committed=self._committed
+                    )
                 )
                 paused = time.monotonic() > self._answered_at + _RECHECK_TOPIC_AFTER_S
                 response = await self._timeout.wait_for(sending, wait_s)
