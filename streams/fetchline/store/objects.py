@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import mimetypes
 import time
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -61,11 +62,11 @@ class Store:
                 await asyncio.sleep(delay_s)
         return await self._backend.put(key, data, media_type)
 
-    async def prune(self, before: float, *, dry_run: bool = False) -> PruneResult:
-        """Deletes the objects that were last written before a time."""
+    async def prune(self, before: float, *, keep: Container[str] = (), dry_run: bool = False) -> PruneResult:
+        """Deletes the objects that were last written before a time, except those with a key in `keep`."""
         objects = size = kept = 0
         async for batch in self._backend.list_objects():
-            old = [entry for entry in batch if entry.written_at < before]
+            old = [entry for entry in batch if entry.written_at < before and entry.key not in keep]
             if old and not dry_run:
                 await self._backend.delete([entry.key for entry in old])
             objects += len(old)
