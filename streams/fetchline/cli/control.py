@@ -19,6 +19,11 @@ Domain = Annotated[str | None, Parameter(help="A host name, or a URL on it.")]
 Wait = Annotated[
     float, Parameter(validator=validators.Number(gt=0), help="Seconds to wait for the workers to confirm.")
 ]
+_SELECTORS = {
+    "pause": "a domain",
+    "resume": "a domain, --watch",
+    "cancel": "an id, --tenant, --batch, --domain",
+}
 
 
 @Parameter(name="*")
@@ -40,20 +45,34 @@ async def pause(domain: Domain = None, *, options: Options | None = None) -> Non
     await _send_and_report(Command("pause", domain=domain), options or Options())
 
 
-async def resume(domain: Domain = None, *, options: Options | None = None) -> None:
-    """Lift a pause, or let an open breaker send its probe now."""
-    await _send_and_report(Command("resume", domain=domain), options or Options())
+async def resume(
+    domain: Domain = None,
+    *,
+    watch: Annotated[
+        str | None, Parameter(help="Let this watch's, or list's, held removals through.")
+    ] = None,
+    options: Options | None = None,
+) -> None:
+    """Lift a pause, let an open breaker send its probe now, or let a watch's held removals through."""
+    # `fetchline watches` shows a list's name with a slash.
+    command = Command("resume", domain=domain, watch=watch and watch.removesuffix("/"))
+    await _send_and_report(command, options or Options())
 
 
 async def cancel(
-    job_id: Annotated[str | None, Parameter(name="--id", help="One job's id.")] = None,
+    job_id: Annotated[
+        str | None, Parameter(name="--id", help="One job's id. A crawl's covers its pages.")
+    ] = None,
     *,
     tenant: Annotated[str | None, Parameter(help="This tenant's jobs.")] = None,
     batch: Annotated[str | None, Parameter(help="This batch's jobs.")] = None,
     domain: Domain = None,
     options: Options | None = None,
 ) -> None:
-    """End the open jobs that match all that is given, as policy.cancelled, including those not read yet."""
+    """End the open jobs that match all that is given, as policy.cancelled, including those not read yet.
+
+    A watch loses only its running round. `fetchline unwatch` stops it.
+    """
     command = Command("cancel", domain=domain, tenant=tenant, batch=batch, id=job_id)
     await _send_and_report(command, options or Options())
 
@@ -62,8 +81,7 @@ async def _send_and_report(command: Command, options: Options) -> None:
     by = operator_name(options.by)
     command = replace(command, by=by, note=options.note, source=options.source, provider=options.provider)
     if not describe_selectors(command):
-        choices = "an id, --tenant, --batch, --domain" if command.type == "cancel" else "a domain"
-        raise UsageError(f"say what to {command.type}: {choices}, --source or --provider")
+        raise UsageError(f"say what to {command.type}: {_SELECTORS[command.type]}, --source or --provider")
     queries = open_queries(options.config)
     command = validate_command(command, queries.settings)
     async with queries:
@@ -106,6 +124,11 @@ def _describe_result(confirmation: Confirmation) -> str:
         return f"Paused {subject}, which has {counted(count, 'open job')}. Calls in flight will finish."
     if command.type == "cancel":
         return f"Cancelled {counted(count, 'open job')} of {subject}. Unread ones will end when read."
+    if command.watch and count:
+        return f"Let through {counted(count, 'held removal')} of {subject}."
+    if command.watch:
+        hint = " A list's are let through by the list's own name." if "/" in command.watch else ""
+        return f"Nothing to resume: no removals of {subject} are held.{hint}"
     if confirmation.detail:
         return f"{subject} is {confirmation.detail}; resume that."
     if count:

@@ -11,8 +11,10 @@ from fetchline.cli.wording import (
     format_position,
 )
 from fetchline.errors import FetchlineError
-from fetchline.queries.answers import Freshness, JobStatus
+from fetchline.queries.answers import CrawlProgress, Freshness, JobStatus
+from fetchline.queries.crawls import crawl_named_in
 from fetchline.queries.jobs import OPEN, find_job
+from fetchline.queries.view import View
 
 _STATE_MEANINGS = {
     "not_read": "it was submitted, and no worker has read it yet",
@@ -20,6 +22,7 @@ _STATE_MEANINGS = {
     "leased": "still processing",
     "polling": "still processing, at its provider",
     "retry_pending": "still processing, after a failed attempt",
+    "crawling": "still processing; its outcome comes after those of its pages",
     "accepted": "it got its page",
     "rejected": "it failed for good; asking again will not help until something is changed",
     "failed_terminal": "it failed for good, because a budget ran out; `fetchline redrive` sends it again",
@@ -27,6 +30,12 @@ _STATE_MEANINGS = {
     "ending": "a worker's transaction that is still open hides what became of it",
     "expired": "it has ended, and Kafka no longer has its outcome",
     "missing": "a worker has read it, but it has no job and no outcome, which should never happen",
+}
+_PHASES = {
+    "seed": "fetching its seed",
+    "sitemaps": "reading sitemaps",
+    "known_pages": "listing the pages of earlier rounds",
+    "stopping": "stopping, so those that wait get no outcome",
 }
 
 
@@ -36,18 +45,22 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
     Parameters
     ----------
     job_id
-        The request's id. One that had none is known by its partition and offset, as 3-1207.
+        The request's id. One that had none is known by its partition and offset, as 3-1207. A crawl's
+        pages are ID/1, ID/2 and so on.
     tenant
         Only this tenant's job of that id.
     """
-    statuses, freshness = run_query(config, lambda view: (find_job(view, job_id, tenant), view.freshness()))
+
+    def look_up(view: View) -> tuple[list[JobStatus], str | None, Freshness]:
+        return find_job(view, job_id, tenant), crawl_named_in(view, job_id, tenant), view.freshness()
+
+    statuses, crawl_id, freshness = run_query(config, look_up)
     if not statuses:
         if as_json:
             state = "undetermined" if freshness.has_unseen_requests else "unknown"
             print_json({"id": job_id, "state": state, "sight": freshness})
-        raise FetchlineError(
-            ". ".join([_not_found(job_id, tenant, freshness), *describe_open_transactions(freshness)])
-        )
+        message = _not_found(job_id, tenant, freshness) if crawl_id is None else _no_page(job_id, crawl_id)
+        raise FetchlineError(". ".join([message, *describe_open_transactions(freshness)]))
     if as_json:
         for status in statuses:
             print_json(status)
@@ -56,10 +69,41 @@ def job(job_id: str, /, *, tenant: str | None = None, config: Config = None, as_
         if number:
             print_line()
         _print_job(status)
+    if watch := next((status.watch for status in statuses if status.watch), None):
+        print_line(f"Only a watch's last rounds are shown. `fetchline watches {watch}` sums it up.")
     if any(status.state in OPEN for status in statuses):
         print_stalls(freshness)
     if any(status.state == "missing" for status in statuses):
         print_unreadable_records(freshness)
+
+
+def describe_progress(crawl: CrawlProgress) -> str:
+    """A running crawl's pages in a few words."""
+    words = f"{counted(crawl.pages, 'page')} done, {crawl.open:,} open, {crawl.waiting:,} waiting"
+    return f"{words} ({_PHASES[crawl.phase]})" if crawl.phase in _PHASES else words
+
+
+def crawl_fields(crawl: CrawlProgress | None) -> list[tuple[str, str | None]]:
+    """The lines that describe a crawl, for `print_fields`."""
+    if crawl is None:
+        return []
+    duplicates = (
+        f"; {counted(crawl.duplicates, 'redirect')} to a page seen before" if crawl.duplicates else ""
+    )
+    by_cause = ", ".join(f"{count:,} {cause}" for cause, count in sorted(crawl.skipped.items()))
+    return [
+        ("progress", describe_progress(crawl) if crawl.phase else None),
+        ("pages", f"{crawl.accepted:,} accepted, {crawl.rejected:,} not{duplicates}"),
+        ("skipped", by_cause and f"{counted(sum(crawl.skipped.values()), 'link')}: {by_cause}"),
+        ("truncated", "a limit, a cancel or the deadline left pages unfetched" if crawl.truncated else None),
+    ]
+
+
+def _no_page(job_id: str, crawl_id: str) -> str:
+    return (
+        f"unknown job: the crawl {crawl_id!r} has no page {job_id!r}. A page has no id while it waits, and a"
+        " sitemap, or a redirect to a page seen before, takes an id but gets no outcome"
+    )
 
 
 def _not_found(job_id: str, tenant: str | None, freshness: Freshness) -> str:
@@ -79,31 +123,39 @@ def _not_found(job_id: str, tenant: str | None, freshness: Freshness) -> str:
 
 
 def _print_job(status: JobStatus) -> None:
-    print_line(f"{status.id}: {status.state} ({_STATE_MEANINGS[status.state]})")
+    meaning = _STATE_MEANINGS[status.state]
+    if status.crawl and status.state == "accepted":
+        meaning = status.detail or meaning
+    print_line(f"{status.id}: {status.state} ({meaning})")
     sent = [format_moment(status.sent_at), format_position(status.origin)]
     attempts_text = str(status.attempts) + (f", and {counted(status.polls, 'poll')}" if status.polls else "")
     waiting = status.waiting_for and f"for {status.waiting_for}"
     redrive = status.redrive
+    # Neither a site job's pages nor a crawl's parent make calls of their own.
+    has_attempts = status.attempts or status.polls or not (status.parent_id or status.crawl)
     print_fields(
         [
             ("url", status.url),
             ("tenant", status.tenant),
             ("batch", status.batch),
             ("source", status.source),
-            ("page of", status.parent_id),
+            ("sitemap of" if status.is_sitemap else "page of", status.parent_id),
+            ("watch", status.watch and f"{status.watch}, round {status.round}"),
             ("sent", ", ".join(filter(None, sent))),
             ("redriven", format_author(redrive.by, redrive.note) if redrive else None),
             ("repeats", format_position(status.repeat_of)),
             ("provider", status.provider),
             ("its job id", status.provider_job_id),
-            ("attempts", attempts_text if status.provider and not status.parent_id else None),
+            ("attempts", attempts_text if status.provider and has_attempts else None),
             *(("", f"{failure.at[:19]}Z  {failure.code}: {failure.detail}") for failure in status.history),
-            ("waiting", waiting),
-            ("since", format_moment(status.waiting_since)),
+            *crawl_fields(status.crawl),
+            ("waiting", None if status.crawl else waiting),
+            ("last page" if status.crawl else "since", format_moment(status.waiting_since)),
             ("next", format_moment(status.next_at)),
             ("deadline", format_moment(status.deadline)),
             ("ended", format_moment(status.finished_at)),
-            ("reason", f"{status.reason}: {status.detail}") if status.reason else ("page", status.detail),
+            ("reason", status.reason and f"{status.reason}: {status.detail}"),
+            ("page", None if status.reason or status.crawl else status.detail),
             ("outcome", format_position(status.outcome_at)),
         ]
     )

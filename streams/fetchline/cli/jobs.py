@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fetchline.cli.job import describe_progress
 from fetchline.cli.options import Config, Flag, Json, parse_since
-from fetchline.cli.query_options import Filters, Limit, Reason, parse_filters, row_limit, run_query
+from fetchline.cli.query_options import Filters, Limit, Parent, Reason, parse_filters, row_limit, run_query
 from fetchline.cli.screen import Cell, note, print_json, print_line, print_stalls, print_table
 from fetchline.cli.wording import clipped, describe_open_transactions, format_position, format_relative
 from fetchline.errors import UsageError
@@ -23,6 +24,7 @@ def jobs(
     state: Annotated[list[Literal["open", JobState]] | None, Parameter(negative="")] = None,
     filters: Filters | None = None,
     reason: Reason = None,
+    parent: Parent = None,
     stuck: Flag = False,
     stuck_for: str | None = None,
     limit: Limit = None,
@@ -49,7 +51,7 @@ def jobs(
 
     def show(view: View) -> None:
         idle_s = None if idle_since is None else view.now - idle_since
-        found = list_jobs(view, selection, states, reason=reason, idle_s=idle_s)
+        found = list_jobs(view, selection, states, reason=reason, idle_s=idle_s, parent=parent)
         if as_json:
             for status in islice(found, max_rows):
                 print_json(status)
@@ -71,13 +73,15 @@ def jobs(
 
 def _row(status: JobStatus) -> tuple[Cell, ...]:
     moment = status.finished_at or status.next_at or status.waiting_since or status.sent_at
-    if status.waiting_for:
+    if (crawl := status.crawl) and crawl.phase:
+        why = describe_progress(crawl)
+    elif status.waiting_for:
         why = f"waits for {status.waiting_for}" + (
             f", after {status.history[-1].code}" if status.history else ""
         )
     elif status.repeat_of:
         why = f"repeats {format_position(status.repeat_of)}"
     else:
-        why = status.reason or ""
+        why = status.reason or (status.detail if status.crawl else None) or ""
     when, url = moment and format_relative(moment), status.url or status.domain
     return status.id, status.state, status.tenant, status.attempts, when, url, clipped(why, 120)

@@ -15,6 +15,7 @@ from fetchline.errors import UsageError
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import parse_domain
 from fetchline.messages.validation_errors import nearest
+from fetchline.queries.cache.snapshot import Subject
 from fetchline.queries.queries import Queries
 from fetchline.queries.view import Selection, View
 from fetchline.settings import load_settings
@@ -41,6 +42,7 @@ Reason = Annotated[
         help="Only this reason: a code, as http.forbidden, or a boundary, as content.",
     ),
 ]
+Parent = Annotated[str | None, Parameter(help="Only the pages of the crawl that has this id.")]
 By = Annotated[str | None, Parameter(help="Who does it, for the record. Default: your login name.")]
 Note = Annotated[str | None, Parameter(name=("--note", "--why"), help="Why, for the record.")]
 
@@ -89,11 +91,17 @@ def open_queries(config: Path | None) -> Queries:
     return Queries(load_settings(config), notify=note)
 
 
-def run_query(config: Path | None, query: Callable[[View], T], *, patience_s: float = 1) -> T:
+def run_query(
+    config: Path | None,
+    query: Callable[[View], T],
+    *,
+    patience_s: float = 1,
+    reads: tuple[Subject, ...] = ("jobs",),
+) -> T:
     """Connects to Kafka, brings the query cache up to date, and runs one query on it."""
 
     async def run() -> T:
         async with open_queries(config) as queries:
-            return await queries.ask(query, patience_s=patience_s)
+            return await queries.ask(query, patience_s=patience_s, reads=reads)
 
     return asyncio.run(run())

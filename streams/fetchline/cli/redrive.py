@@ -9,7 +9,16 @@ from cyclopts import Parameter, validators
 
 from fetchline.cli import screen
 from fetchline.cli.options import Config, Flag, Json
-from fetchline.cli.query_options import By, Filters, Note, Reason, open_queries, operator_name, parse_filters
+from fetchline.cli.query_options import (
+    By,
+    Filters,
+    Note,
+    Parent,
+    Reason,
+    open_queries,
+    operator_name,
+    parse_filters,
+)
 from fetchline.cli.screen import print_json, print_line, print_table
 from fetchline.cli.wording import counted, format_author
 from fetchline.errors import UsageError
@@ -23,6 +32,7 @@ _ROWS_SHOWN = 10
 _MAX_NOTE_CHARS = 1024
 _SKIP_REASONS: dict[Skip, str] = {
     "sent_again": "sent again since",
+    "with_crawl": "of a crawl that is sent again whole, or has been since",
     "redriven": "rejected again after a redrive; --again sends them once more",
     "unreadable": "with a request that was unreadable",
     "expired": "with an outcome that Kafka no longer has",
@@ -34,6 +44,7 @@ async def redrive(
     filters: Filters | None = None,
     state: Literal["rejected", "failed_terminal"] | None = None,
     reason: Reason = None,
+    parent: Parent = None,
     everything: Annotated[Flag, Parameter(name="--all")] = False,
     again: Flag = False,
     limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
@@ -69,13 +80,15 @@ async def redrive(
         require_text(text, name)
         if len(text) > _MAX_NOTE_CHARS:
             raise UsageError(f"{name} has more than {_MAX_NOTE_CHARS} characters")
-    if not (everything or dry_run or ids or state or reason or selection.names or selection.since):
+    if not (everything or dry_run or ids or state or reason or parent or selection.names or selection.since):
         raise UsageError("say what to redrive: ids, a filter such as --batch or --reason, or --all")
     states: list[JobState] = [state] if state else ["rejected", "failed_terminal"]
     summary = _Summary()
 
     def choose(view: View) -> tuple[RedrivePlan, int | None]:
-        plan = make_plan(view, selection, states, reason=reason, ids=ids, again=again, limit=limit)
+        plan = make_plan(
+            view, selection, states, reason=reason, ids=ids, parent=parent, again=again, limit=limit
+        )
         return plan, view.workers
 
     async with open_queries(config) as queries:
@@ -88,6 +101,11 @@ async def redrive(
     if not as_json:
         summary.show(options, dry_run=dry_run)
     print_message = screen.note if as_json else print_line
+    if summary.of_watches:
+        print_message(
+            f"{summary.of_watches:,} came from watches. A redrive makes ordinary jobs of them, which do not"
+            f" reach {queries.settings.names.pages}; each watch tries again by itself in its next round."
+        )
     for skip, count in (+plan.skipped).items():
         print_message(f"Left out: {count:,} {_SKIP_REASONS[skip]}.")
     if workers == 0 and summary.first and not dry_run:
@@ -99,12 +117,14 @@ class _Summary:
 
     def __init__(self) -> None:
         self.first: list[Resent] = []
+        self.of_watches = 0
         self._reasons: Counter[str] = Counter()
         self._polled = 0
 
     def add(self, resent: Resent) -> None:
         self._reasons[resent.reason] += 1
         self._polled += resent.provider_job_id is not None
+        self.of_watches += resent.watch is not None
         if len(self.first) < _ROWS_SHOWN:
             self.first.append(resent)
 

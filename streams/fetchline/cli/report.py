@@ -87,7 +87,10 @@ def _show(found: Report, by: Grouping, max_rows: int | None, since: str | None) 
         print_table(("REASON", ">OUTCOMES", "OWNER"), reasons)
     print_line()
     if total.pages:
-        print_line(f"Site jobs also gave {counted(total.pages, 'page outcome')}, which are not requests.")
+        print_line(
+            f"Crawls also gave {counted(total.pages, 'page outcome')}, which are not requests:"
+            f" {total.pages_accepted:,} accepted, {total.pages - total.pages_accepted:,} not."
+        )
     if total.cost:
         print_line(f"Providers reported a cost of {total.cost:,g}, in their own units.")
     if found.earlier_open:

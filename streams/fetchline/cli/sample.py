@@ -7,7 +7,7 @@ import msgspec
 from cyclopts import Parameter, validators
 
 from fetchline.cli.options import Config, Json
-from fetchline.cli.query_options import Filters, Reason, open_queries, parse_filters
+from fetchline.cli.query_options import Filters, Parent, Reason, open_queries, parse_filters
 from fetchline.cli.screen import print_fields, print_json, print_line
 from fetchline.cli.wording import clipped, format_moment
 from fetchline.messages.outcome import OutcomeState
@@ -24,6 +24,7 @@ async def sample(
     state: OutcomeState | None = None,
     filters: Filters | None = None,
     reason: Reason = None,
+    parent: Parent = None,
     seed: int | None = None,
     config: Config = None,
     as_json: Json = False,
@@ -44,7 +45,9 @@ async def sample(
 
     def choose(view: View) -> list[JobStatus]:
         return [
-            status for states in kinds for status in pick_sample(view, selection, states, reason, count, rng)
+            status
+            for states in kinds
+            for status in pick_sample(view, selection, states, reason, count, rng, parent)
         ]
 
     async with open_queries(config) as queries:
@@ -60,6 +63,7 @@ def _show(sample: Sample) -> None:
     print_line(f"{status.state}  {status.url or status.domain or ''}")
     facts = [
         ("job", f"{status.id}, of {status.tenant}, ended {format_moment(status.finished_at)}"),
+        ("watch", status.watch and f"{status.watch}, round {status.round}"),
         ("reason", status.reason and f"{status.reason}: {status.detail}"),
     ]
     if page:
@@ -69,7 +73,10 @@ def _show(sample: Sample) -> None:
             ("response", ", ".join(filter(None, response))),
             ("title", page.title and clipped(page.title, 200)),
             ("fields", clipped(msgspec.json.encode(page.fields).decode(), 400) if page.fields else None),
-            ("text", sample.excerpt),
+            (
+                "text",
+                sample.excerpt or ("none, since the page is unchanged" if page.changed is False else None),
+            ),
             *page.refs.items(),
         ]
     print_fields(facts)

@@ -1,6 +1,6 @@
 """The dashboard's figures: throughput, backlog, yields and reasons.
 
-They go by when a job ended, and they count each page of a site job.
+They go by when a job ended, and they count each page of a crawl or a site job.
 """
 
 import math
@@ -10,7 +10,7 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
 from fetchline.queries.answers import BacklogSummary, DomainYield, ReasonCount, ThroughputPoint
 from fetchline.queries.cache import sums
-from fetchline.queries.cache.tables import TRANSIT, unanswered, unplaced
+from fetchline.queries.cache.tables import STILL_OPEN, TRANSIT, unplaced
 from fetchline.queries.view import Selection, View, time_or_none
 
 _OWNERS = {code.value: code.owner for code in Code}
@@ -43,7 +43,7 @@ def backlog(view: View) -> BacklogSummary:
         states["pending"] += one(
             "SELECT count(*) FROM jobs WHERE partition = ? AND key > ?", partition, TRANSIT
         )
-    times = [one(f"SELECT created_at FROM jobs WHERE {unanswered('jobs')} ORDER BY created_at LIMIT 1")]
+    times = [one(f"SELECT created_at FROM jobs WHERE {STILL_OPEN} ORDER BY created_at LIMIT 1")]
     not_read, blocked_since = view.db.execute(
         "SELECT count(*), min(sent_at) FROM blocked WHERE is_committed"
     ).fetchone()

@@ -14,6 +14,7 @@ JobState = Literal[
     "leased",
     "polling",
     "retry_pending",
+    "crawling",
     "accepted",
     "rejected",
     "failed_terminal",
@@ -24,6 +25,8 @@ JobState = Literal[
 ]
 """Beyond the contract's states: `not_read` by any worker yet; a `repeat` of another job; `ending`, behind a
 transaction that is still open; ended, but the outcome has `expired`; or `missing`, which is a fault."""
+WatchStage = Literal["running", "idle", "purging", "not_read", "refused", "stopped"]
+"""A list is in the first of these that any of its watches is in."""
 
 
 class OpenTransaction(Struct):
@@ -65,6 +68,28 @@ class Redrive(Struct, kw_only=True):
     of: Origin
 
 
+class CrawlProgress(Struct, kw_only=True):
+    """How far a crawl has come, or how it ended."""
+
+    pages: int
+    """The pages that have an outcome."""
+    accepted: int
+    rejected: int
+    duplicates: int
+    truncated: bool
+    skipped: dict[str, int]
+    """The links that were left out, by cause."""
+
+    # While it runs.
+    open: int = 0
+    waiting: int = 0
+    """The pages that it has found, and that are not jobs yet."""
+    phase: str | None = None
+    """`seed`, `sitemaps`, `known_pages`, `pages` or `stopping`."""
+    answered_at: Time | None = None
+    """When its site last answered, or else when it started."""
+
+
 class JobStatus(Struct, kw_only=True):
     """One request: its state, its attempts, and what it waits for or how it ended."""
 
@@ -77,6 +102,11 @@ class JobStatus(Struct, kw_only=True):
     url: str | None
     origin: Origin | None
     parent_id: str | None = None
+    is_sitemap: bool = False
+    """It reads a sitemap for its crawl, and will get no outcome."""
+    watch: str | None = None
+    round: int | None = None
+    crawl: CrawlProgress | None = None
     provider: str | None = None
     provider_job_id: str | None = None
     attempts: int = 0
@@ -98,6 +128,56 @@ class JobStatus(Struct, kw_only=True):
     """The reason's detail, or an accepted page's title."""
     outcome_at: Origin | None = None
     repeat_of: Origin | None = None
+
+
+class RoundSummary(Struct, gc=False):
+    """What a watch's round found, in pages."""
+
+    new: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    gone: int = 0
+    failed: int = 0
+    skipped: int = 0
+    """The pages that were not due, under `max_every_s`."""
+
+
+class WatchStatus(Struct, kw_only=True):
+    """One watch, or the sum of a list's watches. A list's name ends in a slash."""
+
+    name: str
+    state: WatchStage
+    members: dict[WatchStage, int] | None = None
+    """For a list, how many of its watches are in each state."""
+    every_s: float | None
+    """None if it has no definition in force, or if a list's watches differ in it."""
+    pages: int
+    """Its pages on the pages topic."""
+    last_ended_at: Time | None
+    last_round: RoundSummary | None
+    last_failure: str | None
+    next_at: Time | None
+    held_removals: int = 0
+
+    # These count watches, so for one watch each is 0 or 1.
+    behind: int
+    not_read: int
+    """Its latest record on the watches topic is not in force yet."""
+    refused: int
+    """That record was refused. An earlier one may still be in force."""
+    refusal: str | None
+
+    # These are not set for a list.
+    url: str | None = None
+    is_crawl: bool = False
+    max_every_s: float | None = None
+    held_by: str | None = None
+    """The name that `resume --watch` needs to let its removals through: its own, or its list's."""
+    round: int | None = None
+    """The number of the running round, or else of the last. It started at `started_at`."""
+    started_at: Time | None = None
+    this_round: RoundSummary | None = None
+    crawl: CrawlProgress | None = None
 
 
 class PauseStatus(Struct, kw_only=True):

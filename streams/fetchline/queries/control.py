@@ -38,7 +38,7 @@ class Confirmation(Struct, kw_only=True):
     confirmed: int = 0
     partitions: int | None = None
     count: int = 0
-    """Jobs cancelled, jobs on the paused domains, or pauses and breakers lifted on each partition."""
+    """Jobs cancelled, jobs on the paused domains, pauses and breakers lifted, or removals let through."""
     detail: str | None = None
     blocked_by: Origin | None = None
     """Where another producer's open transaction begins, which no worker can read past to the command."""

@@ -18,7 +18,7 @@ from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import DomainStatus, HistoryEntry, PauseStatus
 from fetchline.queries.view import DOMAINS_SOURCE, Selection, View, time_or_none
 
-SELECTORS = ("domain", "source", "provider", "tenant", "batch", "id")
+SELECTORS = ("domain", "source", "provider", "tenant", "batch", "id", "watch")
 
 
 def list_domains(

@@ -4,33 +4,36 @@ import heapq
 import math
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from itertools import chain, count
 from typing import Any, get_args
 
 import msgspec
 
 from fetchline.core.jobs.blockers import Cause, domain_blocker, main_blocker, site_blocker
 from fetchline.core.state.domain_rows import Domain
+from fetchline.core.state.job_rows import Job
 from fetchline.core.state.partitioning import site_of
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import format_time
 from fetchline.queries.answers import JobState, JobStatus, Redrive
 from fetchline.queries.cache.tables import (
+    STILL_OPEN,
     TRANSIT,
     OpenJobDetails,
     OutcomeDetails,
-    unanswered,
     unpack,
     unplaced,
 )
+from fetchline.queries.crawls import HAS_PARENT, progress_of, running_progress
 from fetchline.queries.domains import describe_selectors
 from fetchline.queries.view import Selection, View, require_text, time_or_none
 
 ALL_STATES: tuple[JobState, ...] = get_args(JobState)
-IN_LEDGER: tuple[JobState, ...] = ("pending", "leased", "polling", "retry_pending")
+IN_LEDGER: tuple[JobState, ...] = ("pending", "leased", "polling", "retry_pending", "crawling")
 OPEN: tuple[JobState, ...] = ("not_read", *IN_LEDGER, "ending")
 ANSWERED: tuple[JobState, ...] = ("accepted", "rejected", "failed_terminal", "repeat")
 MAX_JOBS_WITH_ONE_ID = 100
+MAX_ROUNDS_WITH_ONE_ID = 3
 
 # The state of a request that a ledger has read, but that has neither an open job nor an answer.
 SUSPECT_STATE = (
@@ -38,6 +41,9 @@ SUSPECT_STATE = (
 )
 # `:reason` is a code or a boundary.
 HAS_REASON = "(code = :reason OR (code > :reason || '.' AND code < :reason || '/'))"
+# A crawl is not idle while its site answers.
+_IDLE_SINCE = f"""CASE WHEN state != 'crawling' THEN idle_since
+    ELSE (SELECT progress_at FROM crawls WHERE job = substr(jobs.key, {len(Job.kind) + 2})) END"""
 _BLOCKED = "(SELECT *, 'not_read' AS state FROM blocked)"
 
 _CALLS = {"fetch": "the site's answer", "robots": "robots.txt", "submit": "the provider to take it"}
@@ -69,7 +75,10 @@ _WITHOUT_TIME = (Cause.RATE_LIMIT, Cause.RETRY_BUDGET, Cause.POLL_EVENT)
 
 
 def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStatus]:
-    """Every request with this id, the newest first. The list is empty if the id is unknown."""
+    """Every request with this id, the newest first. The list is empty if the id is unknown.
+
+    A watch's rounds all have one id, so only its last few are given.
+    """
     require_text(job_id, "the id")
     selection = Selection(tenant=tenant)
     values = selection.values | {"id": job_id, "lost_until": view.answers_lost_until}
@@ -84,9 +93,17 @@ def find_job(view: View, job_id: str, tenant: str | None = None) -> list[JobStat
     state = f", CASE WHEN sure IS NULL THEN 'not_read' ELSE {SUSPECT_STATE} END AS state"
     requests = rows("requests LEFT JOIN suspects USING (origin)", unplaced("requests"), "+sent_at", state)
     blocked, ended = rows(_BLOCKED, "1", "sent_at"), rows("answers", "1", "+finished_at")
-    in_ledger = rows("jobs", unanswered("jobs"), "+created_at")
+    in_ledger = rows("jobs", STILL_OPEN, "+created_at")
     statuses = _statuses(view, chain(requests, blocked, in_ledger, ended))
-    return sorted(statuses, key=lambda status: status.sent_at or status.finished_at or "", reverse=True)
+    newest_first = sorted(statuses, key=lambda each: each.sent_at or each.finished_at or "", reverse=True)
+    rounds = count(1)
+    return [each for each in newest_first if each.watch is None or next(rounds) <= MAX_ROUNDS_WITH_ONE_ID]
+
+
+def running_crawls(view: View, limit: int) -> list[JobStatus]:
+    """The crawls that are running, the oldest first."""
+    query = f"SELECT * FROM jobs WHERE state = 'crawling' AND {STILL_OPEN} ORDER BY created_at LIMIT ?"
+    return list(_statuses(view, view.db.execute(query, (limit,))))
 
 
 def list_jobs(
@@ -96,15 +113,19 @@ def list_jobs(
     *,
     reason: str | None = None,
     idle_s: float | None = None,
+    parent: str | None = None,
 ) -> Iterator[JobStatus]:
     """Lists jobs, the newest first: by when each ended, or else by when it arrived.
 
     `reason` is a code or a boundary. With `idle_s`, it lists only open jobs that have been idle that long.
+    With `parent`, it lists only the pages of the crawl that has that id.
     """
+    require_text(parent or "", "--parent")
     values = selection.values | {
         "lost_until": view.answers_lost_until,
         "idle_since": float("inf") if idle_s is None else view.now - idle_s,
         "reason": reason,
+        "parent": parent,
     }
     if reason is not None or idle_s is not None:
         states = [state for state in states if state in (OPEN if reason is None else ANSWERED)]
@@ -115,16 +136,18 @@ def list_jobs(
         return view.db.execute(query, values | more)
 
     wanted = f"state IN ({', '.join(repr(state) for state in ALL_STATES if state in states)})"
+    wanted += "" if parent is None else f" AND {HAS_PARENT}"
     found = []
     if set(states) & set(ANSWERED):
         condition = wanted if reason is None else f"{wanted} AND {HAS_REASON}"
         found.append(rows("answers INDEXED BY answers_by_time", "finished_at", condition))
     if set(states) & set(IN_LEDGER):
-        condition = f"{wanted} AND idle_since <= :idle_since AND {unanswered('jobs')}"
+        condition = f"{wanted} AND {_IDLE_SINCE} <= :idle_since AND {STILL_OPEN}"
         found.append(rows("jobs INDEXED BY jobs_by_time", "created_at", condition))
     suspects = f"(SELECT *, {SUSPECT_STATE} AS state FROM suspects CROSS JOIN requests USING (origin))"
-    found.append(rows(suspects, "sent_at", f"{wanted} AND sent_at <= :idle_since", "+sent_at"))
-    if "not_read" in states:
+    if parent is None:
+        found.append(rows(suspects, "sent_at", f"{wanted} AND sent_at <= :idle_since", "+sent_at"))
+    if parent is None and "not_read" in states:
         unread = "(SELECT *, 'not_read' AS state FROM requests NOT INDEXED) AS requests"
         condition = f"origin BETWEEN :first AND :last AND sent_at <= :idle_since AND {unplaced('requests')}"
         for first, last in view.unread_origins():
@@ -135,14 +158,14 @@ def list_jobs(
 
 def _statuses(view: View, rows: Iterable[sqlite3.Row]) -> Iterator[JobStatus]:
     """The status of each row. An open job that changed partition while the cache was read is listed once."""
-    seen: set[int] = set()
+    seen: set[tuple[int, str]] = set()
     for row in rows:
         if row["state"] in ANSWERED:
             yield ended_status(view, row)
         elif row["state"] not in IN_LEDGER:
             yield _unplaced_status(view, row)
-        elif row["origin"] is None or row["origin"] not in seen:
-            seen.add(row["origin"])
+        elif row["origin"] is None or (row["origin"], row["page"]) not in seen:
+            seen.add((row["origin"], row["page"]))
             yield _open_status(view, row)
 
 
@@ -175,6 +198,8 @@ def ended_status(view: View, answer: sqlite3.Row) -> JobStatus:
     status.finished_at = format_time(answer["finished_at"])
     status.reason, status.detail = answer["code"] or None, details.detail
     status.parent_id, status.repeat_of = details.parent_id, details.repeat_of
+    status.watch, status.round = details.watch, details.round
+    status.crawl = progress_of(details.crawl) if details.crawl else None
     if answer["record"] is not None:
         topic = view.settings.names.rejected if status.reason else view.settings.names.accepted
         status.outcome_at = Origin(topic, *unpack(answer["record"]))
@@ -185,10 +210,16 @@ def _open_status(view: View, job: sqlite3.Row) -> JobStatus:
     details = msgspec.msgpack.decode(job["details"], type=OpenJobDetails)
     status = _common_status(view, job)
     _add_attempts(status, job, details)
-    status.deadline = format_time(details.deadline)
+    status.deadline = time_or_none(details.deadline)
+    status.parent_id, status.is_sitemap = details.parent_id, details.is_sitemap
+    if details.round:
+        status.watch, status.round = details.round.watch, details.round.number
     status.waiting_for, next_at = _waiting_for(view, details, in_transit=job["key"].startswith(TRANSIT))
     status.next_at = time_or_none(next_at)
     status.waiting_since = time_or_none(job["idle_since"]) if job["idle_since"] <= view.now else None
+    if status.state == "crawling":
+        status.crawl = running_progress(view, job["key"].partition("/")[2], status.watch)
+        status.waiting_since = status.crawl.answered_at if status.crawl else None
     return status
 
 

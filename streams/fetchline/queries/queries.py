@@ -24,7 +24,7 @@ from fetchline.kafka.retry import retry, without_retry
 from fetchline.messages.outcome import Origin
 from fetchline.queries.cache import files
 from fetchline.queries.cache.blocked import store_blocked, wait_for_transactions
-from fetchline.queries.cache.snapshot import Rewound, Snapshot
+from fetchline.queries.cache.snapshot import Rewound, Snapshot, Subject
 from fetchline.queries.cache.tables import Cache, RequestsTopic
 from fetchline.queries.view import View
 from fetchline.settings import Settings
@@ -65,16 +65,19 @@ class Queries:
     async def __aexit__(self, *_: object) -> None:
         await self._exit_stack.aclose()
 
-    async def ask(self, question: Callable[[View], T], *, patience_s: float = 1) -> T:
+    async def ask(
+        self, question: Callable[[View], T], *, patience_s: float = 1, reads: tuple[Subject, ...] = ("jobs",)
+    ) -> T:
         """Brings the cache up to date, and calls `question` with a view of it.
 
         `patience_s` is how long to wait for an open transaction that hides an outcome or a request.
+        `reads` is what the question is about. The rest of the cache may be out of date.
         """
         self._records, self._notify_at = 0, time.monotonic() + _QUIET_S
         rebuild = False
         while True:
             try:
-                attempt = partial(self._ask, question, patience_s, rebuild=rebuild)
+                attempt = partial(self._ask, question, patience_s, reads, rebuild=rebuild)
                 return await retry(self.cluster, attempt, _RETRY_FOR_S)
             except (sqlite3.DatabaseError, Rewound) as error:
                 if rebuild or getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE):
@@ -124,7 +127,9 @@ class Queries:
                     if at.offset in fetched:
                         yield at, fetched[at.offset]
 
-    async def _ask(self, question: Callable[[View], T], patience_s: float, *, rebuild: bool) -> T:
+    async def _ask(
+        self, question: Callable[[View], T], patience_s: float, reads: tuple[Subject, ...], *, rebuild: bool
+    ) -> T:
         layout = await self.describe()
         requests, workers = await self._requests_topic(layout), await self.count_workers()
         topic_ids = [self.cluster.topics[topic].id for topic in self._topics]
@@ -140,7 +145,7 @@ class Queries:
                 opened.callback(db.close)
                 cache = Cache(db, self.settings, requests)
                 try:
-                    await Snapshot(self.cluster, cache, self._on_progress).take(patience_s)
+                    await Snapshot(self.cluster, cache, self._on_progress).take(patience_s, reads)
                     open_transactions = await store_blocked(self.cluster, cache, blocked)
                 finally:
                     db.rollback()

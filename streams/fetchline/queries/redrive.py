@@ -19,12 +19,13 @@ from fetchline.messages.reasons import Code
 from fetchline.queries.answers import JobState, Redrive
 from fetchline.queries.cache.public import REDRIVE_HEADER
 from fetchline.queries.cache.tables import unanswered, unpack
+from fetchline.queries.crawls import HAS_PARENT
 from fetchline.queries.jobs import HAS_REASON
 from fetchline.queries.queries import Queries
-from fetchline.queries.view import Selection, View
+from fetchline.queries.view import Selection, View, require_text
 from fetchline.settings import Settings
 
-Skip = Literal["sent_again", "redriven", "unreadable", "expired"]
+Skip = Literal["sent_again", "with_crawl", "redriven", "unreadable", "expired"]
 
 _CHUNK = 1000
 # After these the provider may still have the page. After any other, its job has nothing better to give.
@@ -70,6 +71,8 @@ class Resent(Struct, kw_only=True):
     reason: str
     provider_job_id: str | None
     """The provider's job that it will poll, instead of paying for another."""
+    watch: str | None
+    """The watch that it came from. It is sent as an ordinary job, which does not count for that watch."""
     of: Origin
     origin: Origin | None = None
     """None in a dry run."""
@@ -91,25 +94,41 @@ def make_plan(
     *,
     reason: str | None = None,
     ids: Collection[str] = (),
+    parent: str | None = None,
     again: bool = False,
     limit: int | None = None,
 ) -> RedrivePlan:
     """Chooses the rejections to send again, the oldest first.
 
     Only a job's latest run counts. If that run was itself a redrive, the job is chosen only with `again`.
+    A page is left out if its whole crawl is chosen, or has been sent again, as by a watch's next round.
     """
+    require_text(parent or "", "--parent")
     has_id = "id IN (SELECT value FROM json_each(:ids))"
+    matches = f"""finished_at >= :since AND state IN ({", ".join(map(repr, states))}) AND {selection.in_scope}
+        AND {HAS_REASON if reason else 1} AND {has_id if ids else 1}
+        AND {1 if parent is None else HAS_PARENT}"""
+    values = selection.values | {"reason": reason, "parent": parent, "again": again}
+    values["ids"] = msgspec.json.encode(list(ids)).decode()
+
+    @cache
+    def crawl_runs_again(origin: int | None) -> bool:
+        query = f"""SELECT 1 FROM answers AS old WHERE origin = :origin AND page = ''
+                    AND ({_SENT_AGAIN} OR ({matches} AND (:again OR NOT redriven)))"""
+        return view.db.execute(query, values | {"origin": origin}).fetchone() is not None
+
     rows = view.db.execute(
-        f"""SELECT record, redriven, {_SENT_AGAIN} FROM answers AS old
+        f"""SELECT record, origin, page, redriven, {_SENT_AGAIN} FROM answers AS old
             INDEXED BY {"answers_by_id" if ids else "answers_by_time"}
-            WHERE finished_at >= :since AND state IN ({", ".join(map(repr, states))}) AND {selection.in_scope}
-            AND {HAS_REASON if reason else 1} AND {has_id if ids else 1} ORDER BY finished_at""",
-        selection.values | {"reason": reason, "ids": msgspec.json.encode(list(ids)).decode()},
+            WHERE {matches} ORDER BY finished_at""",
+        values,
     )
     plan = RedrivePlan([], Counter())
-    for record, redriven, sent_again in rows:
+    for record, origin, page, redriven, sent_again in rows:
         if sent_again:
             plan.skipped["sent_again"] += not redriven  # a job is counted once, by its first run
+        elif page and crawl_runs_again(origin):
+            plan.skipped["with_crawl"] += 1
         elif redriven and not again:
             plan.skipped["redriven"] += 1
         elif len(plan.pointers) != limit:
@@ -176,6 +195,7 @@ def _as_request(
         url=outcome.url,
         reason=outcome.reason.code if outcome.reason else "",
         provider_job_id=polled,
+        watch=outcome.watch,
         of=outcome.origin,
     )
     return resent, RecordToSend(msgspec.json.encode(fields), headers=headers)

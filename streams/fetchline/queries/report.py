@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import Time
 from fetchline.queries.cache import sums
-from fetchline.queries.cache.tables import unanswered, unpack
+from fetchline.queries.cache.tables import STILL_OPEN, unpack
 from fetchline.queries.jobs import SUSPECT_STATE
 from fetchline.queries.view import Selection, View, time_or_none
 
@@ -48,6 +48,8 @@ class ReportRow(Struct, kw_only=True, gc=False, rename={"yield_": "yield"}):
     retries: int = 0
     polls: int = 0
     pages: int = 0
+    """The outcomes of crawls' and site jobs' pages. They are not requests."""
+    pages_accepted: int = 0
     cost: float = 0
     reasons: dict[str, int] = {}
 
@@ -115,12 +117,13 @@ def reconcile(view: View, selection: Selection, by: Grouping) -> Report:
                  FROM ({sums.since(selection.since, sums.ENDINGS)})
                  WHERE code != '' OR pages OR retries OR polls OR cost
                  UNION ALL SELECT scope, '', 0, 0, max(attempts - 1, 0), polls, 0
-                 FROM jobs WHERE (attempts > 1 OR polls > 0) AND {unanswered("jobs")}"""
+                 FROM jobs WHERE (attempts > 1 OR polls > 0) AND {STILL_OPEN}"""
     for name, code, count, pages, retries, polls, cost in grouped(
         effort, "count pages retries polls cost", "code"
     ):
         tally = groups[name]
         tally.pages += pages
+        tally.pages_accepted += 0 if code else pages
         tally.retries += retries
         tally.polls += polls
         tally.cost += cost

@@ -12,9 +12,11 @@ from msgspec import Struct, structs
 from fetchline.messages.outcome import Outcome, Page
 from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import JobState, JobStatus
+from fetchline.queries.cache.tables import OutcomeDetails
+from fetchline.queries.crawls import HAS_PARENT
 from fetchline.queries.jobs import HAS_REASON, ended_status
 from fetchline.queries.queries import Queries
-from fetchline.queries.view import Selection, View
+from fetchline.queries.view import Selection, View, require_text
 
 POOL = 5000
 EXCERPT_CHARS = 400
@@ -36,16 +38,27 @@ def pick_sample(
     reason: str | None,
     count: int,
     rng: Random,
+    parent: str | None = None,
 ) -> list[JobStatus]:
-    """Picks from the newest outcomes, taking one of each domain and reason before a second of any."""
-    rows = view.db.execute(
-        f"""SELECT answer, domain, code
+    """Picks from the newest outcomes, taking one of each domain and reason before a second of any.
+
+    A crawl's pages stand for the crawl, and a watched page counts once, however many rounds fetched it.
+    """
+    require_text(parent or "", "--parent")
+    newest = view.db.execute(
+        f"""SELECT answer, domain, code, name, details
             FROM answers INDEXED BY answers_by_time CROSS JOIN scopes USING (scope)
             WHERE finished_at >= :since AND {selection.in_scope} AND {HAS_REASON if reason else 1}
-            AND state IN ({", ".join(map(repr, states))})
+            AND state IN ({", ".join(map(repr, states))}) AND {1 if parent is None else HAS_PARENT}
             ORDER BY finished_at DESC LIMIT {max(POOL, count)}""",
-        selection.values | {"reason": reason},
-    ).fetchall()
+        selection.values | {"reason": reason, "parent": parent},
+    )
+    pool: dict[object, tuple[int, str, str]] = {}
+    for answer, domain, code, name, packed in newest:
+        details = msgspec.msgpack.decode(packed, type=OutcomeDetails)
+        if not (details.crawl and details.crawl.pages):
+            pool.setdefault((details.watch, name, code) if details.watch else answer, (answer, domain, code))
+    rows = list(pool.values())
     rng.shuffle(rows)
     by_code: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for answer, domain, code in rows:

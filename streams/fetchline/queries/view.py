@@ -82,6 +82,11 @@ class View:
         requests = self.settings.names.requests
         return any(each.topic == requests and not each.fully_read for each in self.open_transactions)
 
+    @property
+    def watches_topic_problem(self) -> str | None:
+        """Why the watches topic could not be read, if it could not."""
+        return self.cache.fact("watches topic problem") or None
+
     @cached_property
     def answers_lost_until(self) -> float:
         """A request that was sent before this may have had an outcome that we never saw."""

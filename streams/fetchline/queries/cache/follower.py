@@ -20,7 +20,10 @@ _MAX_CLOCK_SKEW_S = 5
 
 
 class Follower:
-    """Reads records into the cache, and stores the position in each partition with them."""
+    """Reads records into the cache, and stores the position in each partition with them.
+
+    A role is a topic's name without the prefix. With a colon and a label, it has a position of its own.
+    """
 
     def __init__(self, cluster: Cluster, cache: Cache, on_progress: Callable[[int], None]) -> None:
         self._cluster, self._cache, self._on_progress = cluster, cache, on_progress
@@ -87,7 +90,7 @@ class Follower:
 
     @contextlib.asynccontextmanager
     async def _reader(self, role: str, partition: int) -> AsyncIterator[KafkaReader]:
-        topic = f"{self._cache.settings.names.prefix}.{role}"
+        topic = f"{self._cache.settings.names.prefix}.{role.partition(':')[0]}"
         async with self._readers:
             reader = KafkaReader(self._cluster, topic, partition, self._cluster.topics[topic].id)
             with contextlib.closing(reader):

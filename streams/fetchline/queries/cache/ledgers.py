@@ -1,53 +1,88 @@
 """Stores the ledgers' own records in the cache: the changelog, and the jobs between partitions."""
 
-from typing import Any, cast
+from collections import defaultdict
+from typing import Any
 
 import msgspec
 
 from fetchline.core.jobs.blockers import job_blocker
+from fetchline.core.jobs.routing import has_default_deadline
 from fetchline.core.jobs.states import State
 from fetchline.core.jobs.waiting import route_of
+from fetchline.core.state.command_rows import Pause
+from fetchline.core.state.crawl_rows import CrawlPhase, CrawlState
 from fetchline.core.state.decoding import decode_row, kind_of
 from fetchline.core.state.domain_rows import Domain
 from fetchline.core.state.handoffs import decode_job_message
 from fetchline.core.state.job_rows import Job
-from fetchline.core.state.progress import PROGRESS_KEY
+from fetchline.core.state.progress import PROGRESS_KEY, Progress
+from fetchline.core.state.watch_rows import Mirror, WatchState
 from fetchline.kafka.records import Message
 from fetchline.messages.urls import mask_password
-from fetchline.queries.cache.tables import TRANSIT, Cache, OpenJobDetails
+from fetchline.queries.cache.tables import TRANSIT, Cache, OpenJobDetails, hash_of
+from fetchline.queries.cache.watches import watch_row
 
-_WITH_VALUES = ("pause", "progress")
+# The kinds of row, besides jobs and domains, whose values are kept, each with its table.
+_TABLES = {
+    Progress.kind: "rows",
+    Pause.kind: "rows",
+    Mirror.kind: "rows",
+    CrawlState.kind: "crawls",
+    WatchState.kind: "watches",
+}
 _pack = msgspec.msgpack.Encoder().encode
 
 
 def store_changelog(cache: Cache, partition: int, messages: list[Message]) -> None:
     """Applies changelog records to the cache. Raises UnknownFormat, as a worker would."""
-    jobs, domains, rows = [], [], []
-    gone: dict[str, list[tuple[int, str]]] = {"jobs": [], "domains": [], "rows": []}
+    stored: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+    gone: dict[str, list[tuple[int, str | int]]] = defaultdict(list)
     for raw_key, value in {message.key or b"": message.value for message in messages}.items():
         key = raw_key.decode(errors="replace")
         kind, _, name = key.partition("/")
-        if value is None:
-            table = {Job.kind: "jobs", Domain.kind: "domains"}.get(kind, "rows")
-            gone[table].append((partition, name if kind == Domain.kind else key))
-        elif kind == Job.kind:
-            jobs.append(_job_row(cache, partition, key, cast(Job, decode_row(key, value))))
+        places: dict[str, str | int]
+        if kind == Job.kind:
+            places = {"jobs": key}
         elif kind == Domain.kind:
-            domain = cast(Domain, decode_row(key, value))
-            domains.append((name, partition, _severity(domain), domain.jobs, value))
-            cache.set_default_source(name)
-        elif kind_of(key) in _WITH_VALUES:
-            decode_row(key, value)  # refuses a newer format
-            rows.append((partition, key, value))
+            places = {"domains": name}
         else:
-            rows.append((partition, key, b""))
-    db = cache.db
-    db.executemany("DELETE FROM jobs WHERE partition = ? AND key = ?", gone["jobs"])
-    db.executemany("DELETE FROM domains WHERE partition = ? AND domain = ?", gone["domains"])
-    db.executemany("DELETE FROM rows WHERE partition = ? AND key = ?", gone["rows"])
-    db.executemany("REPLACE INTO domains VALUES (?, ?, ?, ?, ?)", domains)
-    db.executemany("REPLACE INTO rows VALUES (?, ?, ?)", rows)
-    _store_jobs(cache, jobs)
+            places = {"row_keys": (hashed := hash_of(raw_key))}
+            if table := _TABLES.get(kind):
+                places[table] = key if table == "rows" else hashed
+        for table, table_key in places.items():
+            if value is not None and (row := _table_row(cache, table, partition, table_key, key, value)):
+                stored[table].append(row)
+            else:
+                gone[table].append((partition, table_key))
+    for table, keys in gone.items():
+        column = "domain" if table == "domains" else "key"
+        cache.db.executemany(f"DELETE FROM {table} WHERE partition = ? AND {column} = ?", keys)
+    _store_jobs(cache, stored.pop("jobs", []))
+    for table, rows in stored.items():
+        cache.db.executemany(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+
+
+def _table_row(
+    cache: Cache, table: str, partition: int, table_key: Any, key: str, value: bytes
+) -> tuple[Any, ...] | None:
+    """What a table keeps of a changelog record, if anything. `table_key` is its key in that table."""
+    if table == "row_keys":
+        kind_of(key)  # refuses an unknown kind
+        return partition, table_key
+    match row := decode_row(key, value):
+        case Job():
+            return _job_row(cache, partition, key, row)
+        case Domain():
+            cache.set_default_source(table_key)
+            return table_key, partition, _severity(row), row.jobs, value
+        case WatchState():
+            return watch_row(partition, table_key, row)
+        case CrawlState(phase=CrawlPhase.CLEANUP) | Mirror(is_held=False):
+            return None
+        case CrawlState():
+            row.first_failure = None  # its detail may quote a URL with a password
+            return partition, table_key, row.job, row.progress_at, _pack(row)
+    return partition, key, value
 
 
 def count_rows(cache: Cache, partition: int) -> int:
@@ -55,7 +90,7 @@ def count_rows(cache: Cache, partition: int) -> int:
     count: int = cache.one(
         """SELECT (SELECT count(*) FROM jobs WHERE partition = ?1 AND key < ?2)
                 + (SELECT count(*) FROM domains WHERE partition = ?1)
-                + (SELECT count(*) FROM rows WHERE partition = ?1)
+                + (SELECT count(*) FROM row_keys WHERE partition = ?1)
                 - (SELECT count(*) FROM rows WHERE partition = ?1 AND key = ?3)""",
         partition,
         TRANSIT,
@@ -66,19 +101,20 @@ def count_rows(cache: Cache, partition: int) -> int:
 
 def forget_partition(cache: Cache, partition: int) -> None:
     """Deletes a partition's cached rows, so that its changelog is read again from the start."""
-    for table in ("jobs", "domains", "rows"):
+    for table in ("jobs", "domains", "row_keys", *_TABLES.values()):
         cache.db.execute(f"DELETE FROM {table} WHERE partition = ?", (partition,))
     cache.db.execute("DELETE FROM positions WHERE role IN ('state', 'jobs') AND partition = ?", (partition,))
 
 
 def store_in_transit(cache: Cache, partition: int, messages: list[Message]) -> None:
     """Stores the jobs on the jobs topic that their ledger has not taken yet."""
-    transits = ((message.offset, decode_job_message(message.value)) for message in messages)
-    rows = [
-        _job_row(cache, partition, _transit_key(offset), job)
-        for offset, transit in transits
-        if (job := transit.new or transit.handoff)
-    ]
+    rows = []
+    for message in messages:
+        transit, key = decode_job_message(message.value), _transit_key(message.offset)
+        if job := transit.new or transit.handoff:
+            rows.append(_job_row(cache, partition, key, job))
+        elif transit.report:  # the job has ended on another partition, and this one publishes its outcome
+            rows.append(_job_row(cache, partition, key, transit.report.job, has_ended=True))
     _store_jobs(cache, rows)
 
 
@@ -97,34 +133,38 @@ def _store_jobs(cache: Cache, rows: list[tuple[Any, ...]]) -> None:
     # A job can end and its name be taken again within one fetch, and REPLACE runs no delete trigger.
     cache.db.executemany(
         """INSERT OR IGNORE INTO suspects (origin)
-           SELECT origin FROM jobs WHERE partition = ?1 AND key = ?2 AND origin != ?3""",
+           SELECT origin FROM jobs WHERE partition = ?1 AND key = ?2 AND origin != ?3 AND page = ''""",
         [row[:3] for row in rows],
     )
-    cache.db.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    cache.db.executemany("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def _job_row(cache: Cache, partition: int, key: str, job: Job) -> tuple[Any, ...]:
-    request = job.request
+def _job_row(cache: Cache, partition: int, key: str, job: Job, *, has_ended: bool = False) -> tuple[Any, ...]:
+    request, is_crawling = job.request, job.state is State.CRAWLING
     details = OpenJobDetails(
         provider=job.provider,
         provider_job_id=job.provider_job_id,
         history=job.history,
         current_domain=job.current_domain,
-        blocker=job_blocker(job),
-        route=None if job.state is State.POLLING else route_of(job),
+        blocker=None if has_ended else job_blocker(job),
+        route=None if has_ended or is_crawling or job.state is State.POLLING else route_of(job),
         is_in_lane=job.route is not None,
         ready_at=job.ready_at,
         call=job.call,
-        deadline=job.deadline,
+        deadline=None if is_crawling and has_default_deadline(job) else job.deadline,
+        parent_id=job.parent.id if job.parent else None,
+        is_sitemap=job.parent is not None and job.parent.is_sitemap,
+        round=job.round,
     )
     return (
         partition,
         key,
         cache.origin(job.origin, job.created_at),
+        job.id if job.parent else "",
         cache.scope(request.tenant, request.batch, job.domain),
         job.created_at,
         job.leased_at if job.call else job.scheduled_at or job.ready_at or job.created_at,
-        job.state.value,
+        (State.PENDING if has_ended else job.state).value,
         job.attempts,
         job.polls,
         job.id,

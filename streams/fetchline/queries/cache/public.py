@@ -57,6 +57,8 @@ class _Outcome(Struct, kw_only=True, gc=False):
     finished_at: str
     origin: Origin
     parent_id: str | None = None
+    watch: str | None = None
+    round: int | None = None
     cost: float | None = None
     page: _Page | None = None
     crawl: CrawlCounts | None = None
@@ -105,14 +107,12 @@ def store_outcomes(role: str, cache: Cache, partition: int, messages: list[Messa
         try:
             outcome = _decode_outcome(message.value or b"")
             created_at, finished_at = parse_time(outcome.created_at), parse_time(outcome.finished_at)
-        except _UNREADABLE as error:
+            details = _pack(_details(outcome))
+        except (*_UNREADABLE, OverflowError) as error:
             _note_unreadable(cache, role, partition, message, error)
             continue
         if outcome.domain and outcome.source:
             cache.set_workers_source(outcome.domain, outcome.source)
-        particulars = OutcomeDetails(
-            outcome.provider, _summary(outcome), outcome.provider_job_id, outcome.history, outcome.parent_id
-        )
         rows.append(
             (
                 cache.origin(outcome.origin, created_at),
@@ -129,7 +129,7 @@ def store_outcomes(role: str, cache: Cache, partition: int, messages: list[Messa
                 _digest(outcome.tenant, outcome.batch, outcome.url),
                 pack(partition, message.offset),
                 redrive_in(message.headers) is not None,
-                _pack(particulars),
+                details,
             )
         )
     _store_answers(cache, rows)
@@ -213,6 +213,19 @@ def _store_answers(cache: Cache, rows: list[Any]) -> None:
            FROM answers NOT INDEXED WHERE answer > ? GROUP BY 1, 2
            ON CONFLICT DO UPDATE SET count = count + excluded.count""",
         (last,),
+    )
+
+
+def _details(outcome: _Outcome) -> OutcomeDetails:
+    return OutcomeDetails(
+        provider=outcome.provider,
+        detail=_summary(outcome),
+        provider_job_id=outcome.provider_job_id,
+        history=outcome.history,
+        parent_id=outcome.parent_id,
+        watch=outcome.watch,
+        round=outcome.round,
+        crawl=outcome.crawl,
     )
 
 

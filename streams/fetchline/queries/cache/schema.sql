@@ -19,7 +19,8 @@ CREATE TABLE requests (
 CREATE INDEX requests_by_id ON requests (id, name);
 CREATE INDEX requests_by_time ON requests (sent_at);
 
--- Outcomes, and the `duplicate` events that stand in for them. `page` is the id of a site job's page, else ''.
+-- Outcomes, and the `duplicate` events that stand in for them. A crawl or a site job shares its `origin`
+-- with its pages. `page` is the id of such a page, and '' for the request's own answer.
 CREATE TABLE answers (
     answer INTEGER PRIMARY KEY AUTOINCREMENT, origin INTEGER, page TEXT, scope INTEGER, finished_at REAL,
     state TEXT, code TEXT, attempts INTEGER, polls INTEGER, cost REAL, id TEXT, url TEXT, name INTEGER,
@@ -30,18 +31,39 @@ CREATE INDEX answers_by_id ON answers (id, name);
 CREATE INDEX answers_by_time ON answers (finished_at, scope, state, code);
 CREATE INDEX answers_at_fault ON answers (fault) WHERE fault IS NOT NULL;
 
--- Open jobs: a ledger's rows, and records on the jobs topic that no ledger has taken yet.
+-- Open jobs: a ledger's rows, and records on the jobs topic that no ledger has taken yet. `page` is as in
+-- `answers`. A crawl's sitemaps, and its redirects to a page that it has seen, have one too, but get no answer.
 CREATE TABLE jobs (
-    partition INTEGER, key TEXT, origin INTEGER, scope INTEGER, created_at REAL, idle_since REAL, state TEXT,
-    attempts INTEGER, polls INTEGER, id TEXT, url TEXT, details BLOB, UNIQUE (partition, key)
+    partition INTEGER, key TEXT, origin INTEGER, page TEXT, scope INTEGER, created_at REAL, idle_since REAL,
+    state TEXT, attempts INTEGER, polls INTEGER, id TEXT, url TEXT, details BLOB, UNIQUE (partition, key)
 );
-CREATE INDEX jobs_by_origin ON jobs (origin);
+CREATE INDEX jobs_by_origin ON jobs (origin, page);
 CREATE INDEX jobs_by_id ON jobs (id);
 CREATE INDEX jobs_by_time ON jobs (created_at, scope, state, idle_since);
-CREATE INDEX jobs_with_effort ON jobs (scope, attempts, polls, origin) WHERE attempts > 1 OR polls > 0;
+CREATE INDEX jobs_with_effort ON jobs (scope, attempts, polls, origin, page) WHERE attempts > 1 OR polls > 0;
+CREATE INDEX jobs_crawling ON jobs (created_at) WHERE state = 'crawling';
 
--- The ledgers' other rows. Most are kept by key alone, to check the count that ends each transaction.
+-- A hash of the key of each row but jobs and domains, to check the count that ends each transaction. Nothing else
+-- is kept of most rows, such as a crawl's links.
+CREATE TABLE row_keys (partition INTEGER, key INTEGER, PRIMARY KEY (partition, key)) WITHOUT ROWID;
+-- The progress rows, the pauses, and the mirrors whose removals are held.
 CREATE TABLE rows (partition INTEGER, key TEXT, value BLOB, PRIMARY KEY (partition, key)) WITHOUT ROWID;
+-- In `crawls` and `watches`, `key` is as in `row_keys`, and `job` is the name of a job's row.
+CREATE TABLE crawls (
+    partition INTEGER, key INTEGER, job TEXT, progress_at REAL, value BLOB, PRIMARY KEY (partition, key)
+) WITHOUT ROWID;
+CREATE INDEX crawls_by_job ON crawls (job);
+-- `definition` is a hash, and NULL once the watch is stopped. The columns from `ended_at` describe its last round.
+CREATE TABLE watches (
+    name TEXT, partition INTEGER, key INTEGER, stage TEXT, definition INTEGER, every_s REAL, is_behind INTEGER,
+    pages INTEGER, job TEXT, next_at REAL, ended_at REAL, new INTEGER, changed INTEGER, unchanged INTEGER,
+    gone INTEGER, failed INTEGER, skipped INTEGER, failure TEXT, details BLOB, PRIMARY KEY (name, partition)
+) WITHOUT ROWID;
+CREATE INDEX watches_by_key ON watches (partition, key);
+-- Each name's last record on the watches topic, while its `state` is 'not_read' or 'refused'.
+CREATE TABLE declarations (
+    name TEXT PRIMARY KEY, record INTEGER UNIQUE, state TEXT, definition INTEGER, url TEXT, cause TEXT
+) WITHOUT ROWID;
 CREATE TABLE domains (
     domain TEXT, partition INTEGER, trouble INTEGER, jobs INTEGER, value BLOB, PRIMARY KEY (partition, domain)
 ) WITHOUT ROWID;
@@ -51,7 +73,7 @@ CREATE INDEX domains_by_need ON domains (trouble, jobs);
 -- Requests that a ledger has read, and that are neither open nor answered. `sure` once no transaction hides them.
 CREATE TABLE suspects (origin INTEGER PRIMARY KEY, sure INTEGER DEFAULT 0);
 CREATE INDEX suspects_in_doubt ON suspects (sure) WHERE NOT sure;
-CREATE TRIGGER job_left AFTER DELETE ON jobs WHEN old.origin IS NOT NULL BEGIN
+CREATE TRIGGER job_left AFTER DELETE ON jobs WHEN old.origin IS NOT NULL AND old.page = '' BEGIN
     INSERT OR IGNORE INTO suspects (origin) VALUES (old.origin);
 END;
 

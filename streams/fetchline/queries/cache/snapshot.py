@@ -6,19 +6,24 @@ stage is read after the one before it, so a request that has left one is found i
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
+from typing import Literal
 
 from fetchline.core.state.positions import positions_in
 from fetchline.core.state.replay import can_resume, holds_every_row
+from fetchline.errors import FetchlineError
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import OutOfRange, RetriableError
 from fetchline.kafka.offsets import read_bounds
 from fetchline.kafka.records import Bounds
 from fetchline.ledger.replay import DamagedChangelog
-from fetchline.queries.cache import ledgers, public, sums
+from fetchline.queries.cache import ledgers, public, sums, watches
 from fetchline.queries.cache.follower import Follower, StoreMessages, all_of
 from fetchline.queries.cache.tables import Cache, pack, unplaced
+
+Subject = Literal["jobs", "watches"]
+"""What a query is about. Watches need no requests or outcomes, which take the longest to read."""
 
 _ANSWER_TOPICS: dict[str, StoreMessages] = {
     "accepted": partial(public.store_outcomes, "accepted"),
@@ -44,16 +49,46 @@ class Snapshot:
         self._follower = Follower(cluster, cache, on_progress)
         self._ledgers = range(len(cluster.topics[cache.settings.names.state].leaders))
 
-    async def take(self, patience_s: float) -> None:
-        """Updates the cache and commits it. Raises RetriableError."""
+    async def take(self, patience_s: float, subjects: Collection[Subject]) -> None:
+        """Updates what the cache has on these subjects, and commits it. Raises RetriableError."""
         db = self._cache.db
+        if "jobs" in subjects:
+            await self._read_jobs(patience_s)
+        else:
+            await self._read_changelogs()
+            # A request that is not in the cache yet is checked when it has been read.
+            db.execute("DELETE FROM suspects WHERE origin NOT IN (SELECT origin FROM requests)")
+        if "watches" in subjects:
+            await self._read_declarations()
+        db.commit()
+
+    async def _read_jobs(self, patience_s: float) -> None:
         await self._read_all(None)
         # A transaction shows on its topics at different moments, and not behind one that is still open.
         unsure = self._cache.one("SELECT 1 FROM suspects WHERE NOT sure")
         if unsure and await self._read_all(patience_s):
-            db.execute("UPDATE suspects SET sure = 1 WHERE NOT sure")
+            self._cache.db.execute("UPDATE suspects SET sure = 1 WHERE NOT sure")
         _prune(self._cache)
-        db.commit()
+
+    async def _read_declarations(self) -> None:
+        """Reads the watches topic. It comes after the ledgers, so it has every record that they have read."""
+        cache, name = self._cache, self._cache.settings.names.watches
+        try:
+            topic, problem = (await self._cluster.describe(name)).get(name), f"there is no topic {name}"
+        except FetchlineError as error:  # a deployment without watches needs no access to it
+            topic, problem = None, str(error)
+        cache.set_fact("watches topic problem", "" if topic else problem)
+        if cache.fact("watches topic") != (topic_id := topic.id if topic else ""):
+            watches.forget_declarations(cache)
+            cache.set_fact("watches topic", topic_id)
+        if topic is None:
+            return
+        # The events end first, so that each refusal among them finds its declaration.
+        events, declarations = (await self._bounds("events"))["events"], await self._bounds("watches")
+        await self._read("watches", declarations["watches"], watches.store_declarations)
+        watches.settle_declarations(cache, len(self._ledgers), topic.id, len(topic.leaders))
+        if cache.one("SELECT 1 FROM declarations WHERE state = 'refused' AND cause IS NULL"):
+            await self._read(watches.REFUSALS, events, watches.store_refusals)
 
     async def _read_all(self, patience_s: float | None) -> bool:
         """Reads every topic once. Returns whether no open transaction hid anything."""
@@ -74,14 +109,17 @@ class Snapshot:
 
     async def _read_ledgers(self, patience_s: float | None) -> bool:
         for _ in range(_TRIES):
-            changelogs = (await self._bounds("state"))["state"]
-            await all_of(self._read_changelog(number, changelogs[number]) for number in self._ledgers)
+            await self._read_changelogs()
             transits, wait_until = (await self._bounds("jobs"))["jobs"], _deadline(patience_s)
             try:
                 return await all_of(self._read_transit(n, transits[n], wait_until) for n in self._ledgers)
             except OutOfRange:
                 continue  # a ledger has taken those jobs since, and trimmed them away
         raise RetriableError(f"{self._cache.settings.names.jobs} is trimmed beyond what its ledger has read")
+
+    async def _read_changelogs(self) -> None:
+        changelogs = (await self._bounds("state"))["state"]
+        await all_of(self._read_changelog(number, changelogs[number]) for number in self._ledgers)
 
     async def _read_changelog(self, partition: int, bounds: Bounds) -> bool:
         cache, follower = self._cache, self._follower

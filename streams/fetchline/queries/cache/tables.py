@@ -1,15 +1,17 @@
 """What the cache's writers and readers share: packed offsets, single values, scopes and details."""
 
 import sqlite3
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from fetchline.core.jobs.blockers import Blocker
+from fetchline.core.state.job_rows import Round
 from fetchline.core.state.progress import PROGRESS_KEY, Progress
 from fetchline.core.state.queues import Route
-from fetchline.messages.outcome import Failure, Origin
+from fetchline.messages.outcome import CrawlCounts, Failure, Origin
 from fetchline.settings import Settings
 
 OFFSET_BITS = 47
@@ -17,6 +19,9 @@ MAX_OFFSET = 2**OFFSET_BITS - 1
 MAX_PARTITION = 2**16 - 1
 TRANSIT = "transit/"
 """With an offset of the jobs topic, the key of a job that is on its way to a partition."""
+STILL_OPEN = """NOT EXISTS (
+    SELECT 1 FROM answers AS its WHERE its.origin = jobs.origin AND its.page IN ('', jobs.page))"""
+"""An SQL condition on `jobs`: neither the job nor its crawl has ended since the ledgers were read."""
 
 
 def unanswered(table: str) -> str:
@@ -26,7 +31,13 @@ def unanswered(table: str) -> str:
 
 def unplaced(table: str) -> str:
     """An SQL condition: the request in `table.origin` has neither an answer nor an open job."""
-    return f"{unanswered(table)} AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.origin = {table}.origin)"
+    own_job = f"SELECT 1 FROM jobs WHERE jobs.origin = {table}.origin AND jobs.page = ''"
+    return f"{unanswered(table)} AND NOT EXISTS ({own_job})"
+
+
+def hash_of(data: bytes) -> int:
+    """A hash of 64 bits, which SQLite stores as an integer."""
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)
 
 
 def pack(partition: int, offset: int) -> int:
@@ -51,7 +62,11 @@ class OpenJobDetails(Struct, array_like=True, gc=False):
     is_in_lane: bool
     ready_at: float | None
     call: str | None
-    deadline: float
+    deadline: float | None
+    """None for a crawl with the default deadline, which moves on for as long as its site answers."""
+    parent_id: str | None
+    is_sitemap: bool
+    round: Round | None
 
 
 class OutcomeDetails(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -63,6 +78,9 @@ class OutcomeDetails(Struct, array_like=True, omit_defaults=True, gc=False):
     history: tuple[Failure, ...] = ()
     parent_id: str | None = None
     repeat_of: Origin | None = None
+    watch: str | None = None
+    round: int | None = None
+    crawl: CrawlCounts | None = None
 
 
 class RequestsTopic(NamedTuple):
