@@ -16,6 +16,8 @@ tests:
       - {series: 'fetchline_retries_total{job="fetchline", source="shop"}', values: "0+120x62"}
       - {series: 'fetchline_outcomes_total{job="fetchline", source="shop"}', values: "0+1200x62"}
       - {series: 'fetchline_rejections_total{job="fetchline", reason="http.not_found"}', values: "0+9x62"}
+      - {series: 'fetchline_watches_behind{job="fetchline", instance="a"}', values: "0x9 1x10 0x42"}
+      - {series: 'fetchline_held_removals{job="fetchline", instance="a"}', values: "0x9 1x2 0x50"}
       - {series: 'process_cpu_seconds_total{job="another", instance="b"}', values: "0+60x62"}
     promql_expr_test:
       - expr: max_over_time(ALERTS{alertstate="firing"}[1h])
@@ -133,6 +135,29 @@ tests:
         exp_samples:
           - {labels: '{alertname="FetchlineWorkStopped", instance="a"}', value: 1}
           - {labels: '{alertname="FetchlineLastingFault", instance="b"}', value: 1}
+
+  - name: watches fall behind, have removals held, and are off on one worker
+    interval: 1m
+    input_series:
+      - {series: 'fetchline_ready{job="fetchline"}', values: "1x30"}
+      # A rebalance moves the watches that are behind from one worker to the other.
+      - {series: 'fetchline_watches_behind{job="fetchline", instance="a"}', values: "3x9 0x20"}
+      - {series: 'fetchline_watches_behind{job="fetchline", instance="b"}', values: "0x9 3x20"}
+      - {series: 'fetchline_held_removals{job="fetchline", instance="a"}', values: "1x30"}
+      - {series: 'fetchline_lasting_faults{job="fetchline", instance="c", kind="watches_off"}', values: "1x30"}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="FetchlineWatchesBehind"}', value: 1}
+          - {labels: '{alertname="FetchlineRemovalsHeld"}', value: 1}
+          - {labels: '{alertname="FetchlineWatchesOff", instance="c"}', value: 1}
+    alert_rule_test:
+      - alertname: FetchlineWatchesBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: fetchline, severity: warning}
+            exp_annotations: {summary: "Watches whose rounds take longer than their interval: 3."}
 
   - name: a lost commit and a skipped marker each fire
     interval: 1m

@@ -46,7 +46,9 @@ groups:
 
       - alert: FetchlineLastingFault
         expr: |
-          fetchline_lasting_faults{kind!~"partition_stalled|input_unreadable|input_blocked|group_unavailable"} > 0
+          fetchline_lasting_faults{
+            kind!~"partition_stalled|input_unreadable|input_blocked|group_unavailable|watches_off"
+          } > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -116,6 +118,27 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Jobs held for a provider that the settings no longer have: {{ $value }}."
+
+      - alert: FetchlineWatchesBehind
+        expr: sum by (job) (fetchline_watches_behind) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Watches whose rounds take longer than their interval: {{ $value }}."
+
+      - alert: FetchlineRemovalsHeld
+        expr: sum by (job) (fetchline_held_removals) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Watches that lost so many pages at once that their removal is held: {{ $value }}."
+
+      - alert: FetchlineWatchesOff
+        expr: fetchline_lasting_faults{kind="watches_off"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} holds watches that it cannot run, so their pages go stale."
 
       - alert: FetchlineRetryStorm
         expr: |

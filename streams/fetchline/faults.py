@@ -31,6 +31,7 @@ class FaultKind(StrEnum):
     HOUSEKEEPING_FAILING = "housekeeping_failing"
     STORE_FAILING = "store_failing"
     CANCELS_FAILING = "cancels_failing"
+    WATCHES_OFF = "watches_off"
 
 
 # While one of these lasts, some work has stopped, and so the worker is not ready.

@@ -67,6 +67,10 @@ class Metrics(Observer):
         self._alerts = counter(
             "alerts", "Alerts committed.", alert=get_args(AlertKind), status=("firing", "cleared")
         )
+        self._page_changes = counter(
+            "page_changes", "Records and tombstones on the pages topic.", change=("new", "changed", "gone")
+        )
+        self._rounds = counter("watch_rounds", "Rounds of watches that ended.")
         self._webhook_posts = counter(
             "webhook_posts", "Alerts posted to the webhook.", result=("delivered", "retried", "dropped")
         )
@@ -88,6 +92,10 @@ class Metrics(Observer):
         _observe(self._commit_s, took_s)
         for outcome in batch.outcomes:
             self._count_outcome(outcome)
+        for change, count in batch.page_changes.items():
+            self._page_changes.labels(change).inc(count)
+        if batch.rounds_ended:
+            self._rounds.inc(batch.rounds_ended)
         for event in batch.events:
             self._events.labels(event.type).inc()
             if event.alert and event.status:
@@ -150,7 +158,8 @@ class Metrics(Observer):
             (s,): sum(b.states.get(s, 0) - b.held.get(s, 0) for b in backlogs) for s in _OPEN_STATES
         }
         jobs["held",] = sum(sum(b.held.values()) for b in backlogs)
-        firing: dict[Labels, int] = {(a,): sum(b.alerts.get(a, 0) for b in backlogs) for a in _DOMAIN_ALERTS}
+        alerts = {alert: sum(b.alerts.get(alert, 0) for b in backlogs) for alert in get_args(AlertKind)}
+        firing: dict[Labels, int] = {(alert,): alerts[alert] for alert in _DOMAIN_ALERTS}
         accounts: dict[Labels, int] = {(name,): name in status.open_accounts for name in settings.providers}
         egress_failing = int(any("egress_failing" in b.alerts for b in backlogs))
         age_s = now - min([now, *(b.oldest_created_at for b in backlogs if b.oldest_created_at)])
@@ -164,6 +173,9 @@ class Metrics(Observer):
             _family("troubled_domains", "Domains with this alert firing.", firing, "alert"),
             _family("provider_breaker_open", "1 while the account's breaker is open.", accounts, "provider"),
             _family("egress_failing", "1 while our own proxy, resolver or network fails.", egress_failing),
+            _family("watches", "Watches on the partitions served.", sum(b.watches for b in backlogs)),
+            _family("watches_behind", "Watches whose rounds outlast their interval.", alerts["watch_behind"]),
+            _family("held_removals", "Watches and lists whose removals are held.", alerts["mass_removal"]),
             _family("calls_in_flight", "Calls leased and not ended.", status.in_flight),
             _family("calls_limit", "worker.concurrency.", settings.worker.concurrency),
         ]

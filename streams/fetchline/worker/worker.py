@@ -13,7 +13,7 @@ from fetchline.agents.app import Agents
 from fetchline.agents.membership import Membership
 from fetchline.core.context import Shared
 from fetchline.errors import FetchlineError
-from fetchline.faults import Faults
+from fetchline.faults import LASTING_S, FaultKind, Faults
 from fetchline.kafka.acls import check_worker_access, missing_watch_access
 from fetchline.kafka.cluster import Cluster
 from fetchline.kafka.errors import RetriableError
@@ -34,6 +34,9 @@ from fetchline.worker.poll_event_sender import PollEventSender
 from fetchline.worker.runner import Runner
 from fetchline.worker.topic_monitor import TopicMonitor
 
+_CHECK_WATCHES_EVERY_S = 2
+_WATCHES_REMEDY = "`fetchline topics` prints the topics and ACLs; add them and restart the workers"
+
 logger = structlog.get_logger()
 
 
@@ -46,6 +49,7 @@ class Worker:
         self.faults = Faults()
         self._observer = observer or Observer()
         self._phase: str | None = "starting"
+        self._why_watches_are_off = ""
 
     def status(self) -> Status:
         """A snapshot for the health checks and the metrics."""
@@ -82,9 +86,21 @@ class Worker:
     async def _can_run_watches(self, cluster: Cluster) -> bool:
         settings = self.settings
         if lacks := await why_no_watches(cluster, settings) or await missing_watch_access(cluster, settings):
-            remedy = "`fetchline topics` prints the topics and ACLs; add them and restart the workers"
-            logger.warning("watches_off", cause="; ".join(lacks), detail=remedy)
+            self._why_watches_are_off = "; ".join(lacks)
+            logger.warning("watches_off", cause=self._why_watches_are_off, detail=_WATCHES_REMEDY)
         return not lacks
+
+    async def _report_stalled_watches(self) -> None:
+        """Runs in a worker that has watches off. That is a fault while its partitions hold any."""
+        kind, subject = FaultKind.WATCHES_OFF, "running watches"
+        while True:
+            await asyncio.sleep(_CHECK_WATCHES_EVERY_S)
+            if count := sum(backlog.watches for backlog in self.status().backlogs.values()):
+                cause = f"{self._why_watches_are_off}; watches that get no rounds: {count}; {_WATCHES_REMEDY}"
+                # Only a restart ends it, so it is lasting from the start.
+                self.faults.report(kind, subject, cause, took_s=LASTING_S)
+            else:
+                self.faults.clear(kind, subject)
 
     def _page_record_limit(self) -> int:
         """The size of the largest record that every topic with pages takes."""
@@ -115,7 +131,8 @@ class Worker:
 
     async def _serve(self, stop: asyncio.Event) -> None:
         services = (self._agents.run(self._partitions), self._poll_events.run(), self._topics.run())
-        coroutines = (*services, *self._housekeeping.tasks(), stop.wait())
+        checks = () if self._shared.has_watches else (self._report_stalled_watches(),)
+        coroutines = (*services, *checks, *self._housekeeping.tasks(), stop.wait())
         tasks: list[asyncio.Future[Any]] = [asyncio.ensure_future(each) for each in coroutines]
         self._phase = None
         logger.info("worker_started", client_id=self.client_id, prefix=self.settings.names.prefix)
