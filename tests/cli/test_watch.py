@@ -139,6 +139,7 @@ def test_a_stopped_watch_keeps_its_pages_until_it_is_purged(deployment, sites, c
     assert f"Watching {url} as news (replaced)" in command("watch", "news", url, "--every", "2h").stdout
     until(lambda: mirrored(deployment, "news") and mirrored(deployment, "newsletter"))
 
+    until(lambda: "newsletter" in command("watches").stdout)
     assert "named 'nwes'; the nearest is 'news'" in command("unwatch", "nwes", "--purge", status=2).stderr
     assert "Stopped news.\nThe pages stay" in command("unwatch", "news").stdout
     (purged,) = json_lines(command("unwatch", "news", "--purge", "--json").stdout)

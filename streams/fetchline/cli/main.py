@@ -20,6 +20,7 @@ COMMANDS = {
     "results": "results:results",
     "watch": "watch:watch",
     "unwatch": "watch:unwatch",
+    "watches": "watches:watches",
     "topics": "topics:topics",
     "check": "check:check",
     "prune": "prune:prune",
