@@ -11,6 +11,7 @@ from confluent_kafka.admin import (
 )
 from cryptography.hazmat.primitives import serialization
 
+from fetchline.kafka.acls import Acl
 from fetchline.local.broker import HOST, LocalBroker, free_port
 from tests.cli.commands import in_process, json_lines
 from tests.support.deployment import until
@@ -111,6 +112,8 @@ class SecuredBroker:
             "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
             "listener.name.expiring.scram-sha-256.connections.max.reauth.ms": SESSION_LIFETIME_S * 1000,
             "num.network.threads": 1,
+            "group.max.session.timeout.ms": 60_000,
+            "log.cleaner.backoff.ms": 200,
         }
         for name, protocol in _LISTENERS.items():
             for mechanism, text in modules.items() if "SASL" in protocol else ():
@@ -118,9 +121,20 @@ class SecuredBroker:
         return properties
 
 
-def grant_printed_acls(deployment, principals, without=None):
-    """`without` names a role, a kind of resource and an operation to leave out."""
+def grant_printed_acls(deployment, principals, without=None, *, only_topics=None, group=None):
+    """`without` names a role, a kind of resource and an operation to leave out.
+
+    With `only_topics`, each ACL on topics is narrowed to those of them that it covers.
+    """
+
+    def narrowed(acl):
+        if only_topics is None or acl["resource"] != "topic":
+            return [acl]
+        covered = filter(Acl(*(acl[field] for field in Acl._fields)).covers, only_topics)
+        return [acl | {"name": topic, "pattern": "literal"} for topic in covered]
+
     flags = [word for role, name in principals.items() for word in (f"--{role}", name)]
+    flags += ["--group", group] if group else []
     printed = json_lines(in_process("topics", "--json", "--config", deployment.config, *flags).stdout)
     bindings = {
         AclBinding(
@@ -132,8 +146,9 @@ def grant_printed_acls(deployment, principals, without=None):
             AclOperation[operation.replace("Configs", "_Configs").upper()],
             AclPermissionType.ALLOW,
         )
-        for acl in printed
-        if acl["type"] == "acl"
+        for line in printed
+        if line["type"] == "acl"
+        for acl in narrowed(line)
         for operation in acl["operations"]
         if (acl["role"], acl["resource"], operation) != without
     }

@@ -11,11 +11,14 @@ import time
 import pytest
 import tomli_w
 import trustme
-from confluent_kafka.admin import AclBindingFilter, AclOperation
+from confluent_kafka.admin import AclBindingFilter, AclOperation, NewTopic
 
 from fetchline import BlockingClient, FetchlineError
 from fetchline.kafka.acls import check_worker_access
+from fetchline.kafka.batches import record_batches
 from fetchline.kafka.cluster import Cluster
+from fetchline.kafka.protocol import fetch_request
+from fetchline.kafka.topics import topic_specs
 from fetchline.settings import load_settings
 from fetchline.settings.loading import merged
 from tests.cli.commands import in_process, json_lines
@@ -29,8 +32,10 @@ from tests.deploy.secured import (
     grant_printed_acls,
     issue,
 )
+from tests.deploy.test_upgrade import create_topics_without_watches
+from tests.faults.test_disks import leave_a_lone_marker
 from tests.support.deployment import Deployment, until
-from tests.support.faults import FAULTY_WORKER, done
+from tests.support.faults import FAULTY_WORKER, configure, done
 from tests.support.kafka import tool_command
 from tests.support.sites import Sites, page, status
 
@@ -52,13 +57,16 @@ def sites():
 class SecuredDeployment(Deployment):
     """The test's own clients are the admin's. The product's are each role's."""
 
-    def __init__(self, secured, folder, listener, mechanism, without=None, create_topics=True):
+    def __init__(
+        self, secured, folder, listener, mechanism, create_topics=True, without=None, with_watch_acls=True
+    ):
         kafka = {"partitions": 1, "create_topics": create_topics}
         options = {"hosts": ["shop.test"], "client_options": secured.admin_options}
         super().__init__(secured.broker.bootstrap, folder, {"kafka": kafka}, **options)
         self.logins = {role: secured.kafka_settings(listener, role, mechanism) for role in ROLES}
-        principals = {role: "ANONYMOUS" if listener == "TLS" else role for role in ROLES}
-        grant_printed_acls(self, principals, without)
+        self.principals = {role: "ANONYMOUS" if listener == "TLS" else role for role in ROLES}
+        older = [spec.name for spec in topic_specs(self.settings, optional=False)]
+        grant_printed_acls(self, self.principals, without, only_topics=None if with_watch_acls else older)
 
     def config_of(self, role, **changes):
         kafka = {key: value for key, value in (self.logins[role] | changes).items() if value is not None}
@@ -274,3 +282,92 @@ def test_a_trim_that_is_denied_is_reported_and_the_worker_goes_on(secure, sites)
     (line,) = until(lambda: worker.logged("housekeeping_failing"))
     assert f"does not allow this user to trim {deployment.topic('jobs')}" in line["cause"]
     assert deployment.outcome(deployment.send(sites.url("shop.test/after")))["state"] == "accepted"
+
+
+@pytest.mark.parametrize("lacking", ["topics", "acls"])
+def test_an_upgrade_without_the_watch_topics_or_their_acls_runs_all_but_watches(secure, sites, lacking):
+    deployment = secure(create_topics=False, with_watch_acls=lacking != "acls")
+    create_topics_without_watches(deployment)
+    if lacking == "acls":
+        specs = topic_specs(deployment.settings, optional=True)
+        done(deployment.admin.create_topics([NewTopic(s.name, s.partitions, config=s.config) for s in specs]))
+    worker = deployment.start_its_worker()
+    (warning,) = worker.logged("watches_off")
+    checked = deployment.as_role("operator", "topics", "--check", status=1).stdout
+    for text in (warning["cause"], checked):
+        assert deployment.topic("watches") in text and deployment.topic("pages") in text
+        assert ("does not exist" if lacking == "topics" else "does not allow") in text
+
+    url = sites.url(f"shop.test/upgraded/{lacking}")
+    with BlockingClient(config=deployment.config_of("client")) as client:
+        assert client.fetch(url, id="one", timeout_s=90).accepted
+        for needs_watches in (lambda: client.watch("shop", url, every_s=60), lambda: next(client.pages())):
+            with pytest.raises(
+                FetchlineError, match=rf"{deployment.prefix}\.(watches|pages).*`fetchline topics"
+            ):
+                needs_watches()
+    deployment.as_role("client", "submit", url, "--crawl")
+    assert url in deployment.as_role("client", "results").stdout
+    for command in (["job", "one"], ["jobs"], ["domains"], ["report"], ["pause", "idle.test"]):
+        deployment.as_role("operator", *command)
+    pruned = deployment.as_role("operator", "prune", "--older-than", "1d", status=int(lacking == "acls"))
+    assert ("nothing was deleted" in pruned.stderr) == (lacking == "acls")
+    assert worker.stop() == 0
+    assert not worker.logged("group_interrupted", "ledger_interrupted", "housekeeping_failing")
+
+    grant_printed_acls(deployment, deployment.principals)
+    deployment.as_role("operator", "topics", "--create")
+    assert not deployment.start_its_worker().logged("watches_off")
+    with BlockingClient(config=deployment.config_of("client")) as client:
+        client.watch("shop", url, every_s=60)
+        assert next(client.pages()).url == url
+        assert client.unwatch("shop") == ["shop"]
+    deployment.as_role("operator", "prune", "--older-than", "1d")
+
+
+def test_topics_that_kafka_refuses_to_create_are_not_called_created(secure):
+    deployment = secure(without=("operator", "topic", "Create"))
+    create_topics_without_watches(deployment)
+    refused = deployment.as_role("operator", "topics", "--create", status=1)
+    assert "does not allow this user to create topics" in refused.stderr and not refused.stdout
+
+
+def has_empty_marker(deployment, topic):
+    async def fetch():
+        async with Cluster(load_settings(deployment.config_of("client")).kafka, "test") as cluster:
+            return await cluster.send(fetch_request(topic, 0, -1, 0, 2**20, 0))
+
+    data = asyncio.run(fetch()).topics[0][1][0][-1]
+    return any(batch.is_marker and batch.ending() is None for batch in record_batches(data))
+
+
+def test_a_client_with_its_groups_acl_reads_pages_that_compaction_has_been_through(secure):
+    deployment = secure()
+    deployment.as_role("operator", "topics", "--create")
+    pages, group = deployment.topic("pages"), f"index of {deployment.prefix}"
+    leave_a_lone_marker(deployment, pages)
+    configure(
+        deployment, "pages", {"segment.ms": 50, "delete.retention.ms": 0, "min.cleanable.dirty.ratio": 0.01}
+    )
+
+    def compacted():
+        """Only a new record closes a segment."""
+        deployment.produce("pages", "{}", key="filler/1")
+        return has_empty_marker(deployment, pages)
+
+    until(compacted, what="compaction", every_s=0.2)
+    deployment.produce("pages", None, key="docs/1")
+    with BlockingClient(config=deployment.config_of("client")) as client:
+        with pytest.raises(FetchlineError, match=f"does not allow .*`fetchline topics --group '{group}'`"):
+            next(client.pages(group=group))
+        grant_printed_acls(deployment, deployment.principals, group=group)
+        for expected in (["docs/1"], []):
+            assert [
+                change.key for change in client.pages(watch="docs", group=group, follow=False)
+            ] == expected
+        assert list(client.outcomes(group=group, follow=False)) == []
+    with (
+        BlockingClient(config=deployment.config_of("client", session_timeout_s=61)) as client,
+        pytest.raises(FetchlineError, match=r"does not allow this `kafka\.session_timeout_s`"),
+    ):
+        next(client.pages(group=group))

@@ -13,7 +13,7 @@ from fetchline.kafka.offsets import EARLIEST, LATEST, list_offsets
 from fetchline.kafka.records import Partition
 from fetchline.kafka.retry import retry
 from fetchline.kafka.sender import Sender
-from fetchline.kafka.topics import prepare_topics
+from fetchline.kafka.topics import prepare_topics, prepare_watch_topics
 from fetchline.settings import Settings
 
 Offsets = dict[Partition, int]
@@ -72,6 +72,8 @@ class Session:
                 )
             try:
                 await prepare_topics(self.cluster, self.settings)
+                if {self.names.watches, self.names.pages}.intersection(missing):
+                    await prepare_watch_topics(self.cluster, self.settings)
             except FetchlineError as error:
                 raise type(error)(f"{fault}, and {error}") from None
             await self.refresh(*topics)

@@ -92,12 +92,18 @@ async def prepare_topics(cluster: Cluster, settings: Settings) -> Layout:
     )
 
 
+async def prepare_watch_topics(cluster: Cluster, settings: Settings) -> None:
+    """Creates the topics for watches if they are missing. Raises FetchlineError if Kafka refuses."""
+    await retry(cluster, lambda: _create_optional_topics(cluster, settings), SETTLE_S)
+
+
 async def create_missing_topics(cluster: Cluster, settings: Settings) -> list[str]:
     """Creates the missing topics and returns their names. It does not check those that exist."""
     wanted = [spec.name for spec in topic_specs(settings)]
     before = await retry(cluster, lambda: cluster.describe(*wanted), SETTLE_S)
     with contextlib.suppress(MisconfiguredTopics):
         await retry(cluster, lambda: _prepare(cluster, settings, create=True), SETTLE_S)
+    await prepare_watch_topics(cluster, settings)
     return [name for name in wanted if name not in before]
 
 
@@ -119,7 +125,9 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
         )
         raise MisconfiguredTopics(problems[0] + more)
     if create:
-        await _create_optional_topics(cluster, settings)
+        # A user who may not create them goes on without. `why_no_watches` then says what is missing.
+        with contextlib.suppress(FetchlineError):
+            await _create_optional_topics(cluster, settings)
     if layout is None:
         await propose_layout(cluster, names)
         raise RetriableError(f"the record written to {names.layout} has not appeared")
@@ -127,21 +135,22 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
 
 
 async def _create_optional_topics(cluster: Cluster, settings: Settings) -> None:
-    """A user who may not create them goes on without. `why_no_watches` then says what is missing."""
     specs = topic_specs(settings, optional=True)
-    with contextlib.suppress(FetchlineError):
-        found = await cluster.describe(*(spec.name for spec in specs))
-        if missing := [spec for spec in specs if spec.name not in found]:
-            await create_topics(cluster, missing, settings.kafka.replication_factor)
-            raise RetriableError(f"{missing[0].name} was created, but has not appeared")
+    found = await cluster.describe(*(spec.name for spec in specs))
+    if missing := [spec for spec in specs if spec.name not in found]:
+        await create_topics(cluster, missing, settings.kafka.replication_factor)
+        raise RetriableError(f"{missing[0].name} was created, but has not appeared")
 
 
 async def why_no_watches(cluster: Cluster, settings: Settings) -> list[str]:
     """Each way in which the topics for watches are missing, wrongly set or closed to this user."""
-    try:
-        return await topic_problems(cluster, topic_specs(settings, optional=True))
-    except FetchlineError as error:
-        return [str(error)]
+    problems = []
+    for spec in topic_specs(settings, optional=True):  # one at a time, because a denial names only one topic
+        try:
+            problems += await topic_problems(cluster, [spec])
+        except FetchlineError as error:
+            problems.append(str(error))
+    return problems
 
 
 async def deployment_problems(cluster: Cluster, settings: Settings) -> list[str]:
@@ -150,7 +159,7 @@ async def deployment_problems(cluster: Cluster, settings: Settings) -> list[str]
     async def find_problems() -> list[str]:
         problems = await _layout_problems(cluster, settings)
         problems += await topic_problems(cluster, topic_specs(settings, optional=False))
-        return problems + [f"{why}, so watches are off" for why in await why_no_watches(cluster, settings)]
+        return problems + [f"watches are off: {why}" for why in await why_no_watches(cluster, settings)]
 
     return await retry(cluster, find_problems, SETTLE_S)
 
@@ -182,6 +191,8 @@ async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
 async def topic_problems(cluster: Cluster, specs: list[TopicSpec]) -> list[str]:
     """Each way in which the topics' settings differ from what the workers need."""
     found = await cluster.describe(*(spec.name for spec in specs))
+    if lagging := [spec.name for spec in specs if spec.name in cluster.topics and spec.name not in found]:
+        raise RetriableError(f"{lagging[0]} has not reached every broker")
     configs = await read_configs(cluster, list(found))
     problems = []
     for spec in specs:
