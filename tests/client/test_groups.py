@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 from contextlib import aclosing
 from datetime import UTC, datetime
 
@@ -183,3 +185,30 @@ async def test_a_wrong_group_name_is_refused(topics, client):
     for group, cause in (("", "printable"), (topics.topic("workers"), "the workers' own")):
         with pytest.raises(UsageError, match=cause):
             await anext(client.outcomes(group=group))
+
+
+ABANDONING = """
+import asyncio, sys, fetchline
+
+async def main():
+    async with fetchline.Client() as client:
+        async for change in client.pages(group=sys.argv[1]):
+            break
+        kept.append(client.pages(group=sys.argv[1]))
+        print(change.url, (await anext(kept[0])).url)
+
+kept = []
+asyncio.run(main())
+with fetchline.BlockingClient() as client:
+    kept.append(client.pages(group=sys.argv[1]))
+    print(next(kept[1]).url)
+"""
+
+
+def test_a_program_that_abandons_its_streams_leaves_the_group_and_ends_quietly(topics):
+    remove(topics, 0, "a")
+    command = [sys.executable, "-c", ABANDONING, topics.group]
+    ran = subprocess.run(
+        command, capture_output=True, text=True, cwd=topics.folder, env=topics.env, timeout=90
+    )
+    assert (ran.stdout, ran.stderr, shares(topics)) == ("a a\na\n", "", [])

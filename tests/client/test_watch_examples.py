@@ -5,10 +5,12 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from fetchline import BlockingClient, UsageError
+from tests.cli.commands import in_process
 from tests.client.test_commands import EXAMPLES, run_example
 from tests.support.deployment import Deployment, until
 from tests.support.sites import article, by_request, page, status
@@ -68,6 +70,18 @@ def test_a_list_is_watched_read_and_purged(client, sites):
 def test_an_invalid_watch_is_refused_with_its_cause(client, name, fields, cause):
     with pytest.raises(UsageError, match=cause):
         client.watch(name, **{"url": "http://listed.test/", "every_s": 60} | fields)
+
+
+def test_a_watched_page_can_be_read_after_a_prune_that_took_an_outcomes_page(
+    deployment, client, sites, monkeypatch
+):
+    monkeypatch.setattr("fetchline.client.watched_objects._IN_FLIGHT_S", -2 * 86_400)  # as if two days on
+    fetched = client.fetch(sites.serve("listed.test/once", page("Once")), formats=["html"], timeout_s=90)
+    client.watch("kept", sites.serve("listed.test/kept", page("Kept")), every_s=3600, formats=["html"])
+    assert "html" in next(client.pages(watch="kept")).page.refs
+    in_process("prune", "--older-than", "0s", "--config", deployment.config)
+    assert next(client.pages(watch="kept")).page.content["html"] == article("Kept").decode()
+    assert not Path(fetched.page.refs["html"].removeprefix("file://")).exists()
 
 
 def test_the_search_index_example_indexes_only_what_changed(deployment, client, sites):

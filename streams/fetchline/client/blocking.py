@@ -88,7 +88,6 @@ class BlockingClient:
         resolve: bool = True,
         **matching: Unpack[OutcomeFilter],
     ) -> Iterator[Outcome]:
-        self._require_open()
         return self._iterate(self._client.outcomes(group=group, follow=follow, resolve=resolve, **matching))
 
     def watch(
@@ -110,7 +109,6 @@ class BlockingClient:
     def pages(
         self, *, watch: str | None = None, group: str | None = None, follow: bool = True, resolve: bool = True
     ) -> Iterator[PageChange]:
-        self._require_open()
         return self._iterate(self._client.pages(watch=watch, group=group, follow=follow, resolve=resolve))
 
     def _iterate(self, stream: AsyncGenerator[T, None]) -> Iterator[T]:

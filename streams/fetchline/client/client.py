@@ -137,7 +137,7 @@ class Client:
             for (request, _), origin in zip(checked, origins, strict=True)
         ]
 
-    def outcomes(
+    async def outcomes(
         self,
         *,
         group: str | None = None,
@@ -150,7 +150,10 @@ class Client:
         With `group`, it reads in that consumer group, and commits an outcome when asked for the next one.
         """
         self._require_open()
-        return stream_outcomes(self._session, group, follow=follow, resolve=resolve, **matching)
+        outcomes = stream_outcomes(self._session, group, follow=follow, resolve=resolve, **matching)
+        async with aclosing(outcomes):
+            async for outcome in outcomes:
+                yield outcome
 
     async def watch(
         self,
@@ -171,7 +174,7 @@ class Client:
         self._require_open()
         return await stop_watches(self._session, name, purge=purge)
 
-    def pages(
+    async def pages(
         self, *, watch: str | None = None, group: str | None = None, follow: bool = True, resolve: bool = True
     ) -> AsyncGenerator[PageChange, None]:
         """The changes of watched pages, from the oldest that Kafka has; without `follow`, up to the newest.
@@ -179,7 +182,10 @@ class Client:
         `watch` is the name of a watch or of a list. `group` is as for `outcomes`.
         """
         self._require_open()
-        return stream_pages(self._session, group, watch, follow=follow, resolve=resolve)
+        changes = stream_pages(self._session, group, watch, follow=follow, resolve=resolve)
+        async with aclosing(changes):
+            async for change in changes:
+                yield change
 
     async def _fetch(
         self, given: dict[str, Any], headers: Mapping[str, str] | None, resolve: bool
