@@ -67,6 +67,13 @@ def text(browser, part):
     return " ".join(browser.find_element(By.ID, part).text.split())
 
 
+def overflowing(browser):
+    script = (
+        "return [...document.querySelectorAll('html, section')].filter(e => e.scrollWidth > e.clientWidth)"
+    )
+    return [element.text[:40] for element in browser.execute_script(script)]
+
+
 def look_up(browser, job_id, expected):
     box = browser.find_element(By.ID, "job-id")
     box.clear()
@@ -114,10 +121,7 @@ def test_a_look_up_tells_waiting_from_unknown_and_survives_a_reload(browser):
 def test_long_texts_do_not_push_the_page_out_of_the_window(browser, width):
     look_up(browser, HOSTILE_ID, "accepted")
     resize(browser, width)
-    overflowing = (
-        "return [...document.querySelectorAll('html, section')].filter(e => e.scrollWidth > e.clientWidth)"
-    )
-    assert [element.text[:40] for element in browser.execute_script(overflowing)] == []
+    assert overflowing(browser) == []
 
 
 def test_the_period_can_be_changed(browser):
@@ -156,6 +160,30 @@ def test_requests_behind_an_open_transaction_are_shown(live, browser):
     finally:
         producer.abort_transaction()
     until(lambda: not text(browser, "blocked"))
+
+
+def test_crawls_and_watches_are_shown_once_there_are_any(live, browser):
+    assert not browser.find_element(By.ID, "watches").is_displayed()
+    # The site is paused, so the crawl and the rounds stay open.
+    deployment, url = live.deployment, f"https://ana:s3cret@quiet.test/{LONG}"
+    deployment.send(url, id=f"crawl {MARKUP}", crawl={})
+    for name, fields in {"<img src=x>": {"crawl": {}}, "list/a": {}, "list/b": {}, LONG: {MARKUP: 1}}.items():
+        deployment.produce("watches", json.dumps({"url": url, "every_s": 3600} | fields), key=name)
+    expected = (
+        "<img src=x>",
+        "0 pages done, 1 open",
+        "a list of 2 watches running",
+        "refused 0 unknown field",
+    )
+    until(lambda: all(words in text(browser, "watches") for words in expected), every_s=0.2)
+    assert "Progress 0 pages done, 1 open, 0 waiting" in look_up(browser, f"crawl {MARKUP}", "crawling")
+    until(lambda: f"crawl {MARKUP}" in text(browser, "crawls"), every_s=0.2)
+    assert "s3cret" not in browser.page_source
+    for width in (360, 1200):
+        resize(browser, width)
+        assert overflowing(browser) == []
+    assert f"Page of crawl {MARKUP}" in look_up(browser, f"crawl {MARKUP}/1", "paused quiet.test")
+    look_up(browser, f"crawl {MARKUP}/2", "has no such page")
 
 
 async def test_the_reader_ends_when_nobody_looks_and_is_replaced_when_it_dies(live, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 from typing import get_args
 
@@ -128,6 +129,20 @@ def test_gauges_add_up_the_partitions():
     assert total(text, "fetchline_troubled_domains", alert="breaker_open") == 3
     assert total(text, "fetchline_provider_breaker_open", provider="mine") == 1
     assert total(text, "fetchline_ready") == 0
+
+
+def test_watches_are_counted_over_the_partitions():
+    metrics = Metrics(SETTINGS)
+    metrics.on_commit(0, Batch(page_changes=Counter(new=3, gone=1), rounds_ended=2), 0.01)
+    backlogs = {
+        0: Backlog({}, None, {"watch_behind": 2, "mass_removal": 1}, watches=5),
+        1: Backlog({}, None, {"watch_behind": 1}, watches=4),
+    }
+    text = scrape(metrics, Status(None, backlogs))
+    names = ("watches", "watches_behind", "held_removals", "watch_rounds_total")
+    assert [total(text, f"fetchline_{name}") for name in names] == [9, 3, 1, 2]
+    changes = ("new", "changed", "gone")
+    assert [total(text, "fetchline_page_changes_total", change=change) for change in changes] == [3, 0, 1]
 
 
 def test_the_rules_pass_their_own_tests_which_make_each_one_fire():

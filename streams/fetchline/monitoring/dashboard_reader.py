@@ -18,11 +18,14 @@ from fetchline.monitoring.dashboard import ApiReply, error_reply
 from fetchline.monitoring.logs import configure_logging
 from fetchline.processes import Parent
 from fetchline.queries import activity
+from fetchline.queries.cache.snapshot import Subject
+from fetchline.queries.crawls import crawl_named_in
 from fetchline.queries.domains import history, list_domains, list_pauses
-from fetchline.queries.jobs import find_job
+from fetchline.queries.jobs import find_job, running_crawls
 from fetchline.queries.queries import Queries
 from fetchline.queries.report import reconcile
 from fetchline.queries.view import Selection, View
+from fetchline.queries.watches import list_watches
 from fetchline.settings import Settings
 
 # A query that takes longer gets a 202 with the reason for the delay, and the page asks again.
@@ -41,6 +44,7 @@ _SPANS_S = {"5m": (300, 5), "1h": (3600, 60), "1d": (86_400, 1200)}
 _ROWS = 12
 _TROUBLED_ROWS = 50
 _TENANTS = 5
+_READS: tuple[Subject, ...] = ("jobs", "watches")
 
 
 class DashboardReader:
@@ -76,7 +80,7 @@ class DashboardReader:
         """Returns the time at which the query finished, and its reply."""
         async with self._query_lock:
             try:
-                reply = 200, msgspec.json.encode(await (await self._connected()).ask(query))
+                reply = 200, msgspec.json.encode(await (await self._connected()).ask(query, reads=_READS))
             except FetchlineError as error:
                 reply = error_reply(503, str(error))
             except Exception:
@@ -101,14 +105,20 @@ def _query_for(name: str, params: dict[str, str]) -> Callable[[View], object]:
     if name == "job":
         if not params.get("id"):
             raise UsageError("give a job's id")
-        return lambda view: {"sight": view.freshness(), "jobs": find_job(view, params["id"])}
+        return partial(_job, params["id"])
     if (span := _SPANS_S.get(params.get("span", "1h"))) is None:
         raise UsageError(f"the span is one of {', '.join(_SPANS_S)}")
     return partial(_overview, *span)
 
 
+def _job(job_id: str, view: View) -> dict[str, object]:
+    jobs = find_job(view, job_id)
+    return {"sight": view.freshness(), "jobs": jobs, "crawl_id": crawl_named_in(view, job_id, None)}
+
+
 def _overview(span_s: int, step_s: int, view: View) -> dict[str, object]:
     since, everything = (view.now - span_s) // step_s * step_s, Selection()
+    watches = list(list_watches(view, limit=_ROWS + 1))
     return {
         "prefix": view.settings.names.prefix,
         "sight": view.freshness(),
@@ -118,6 +128,9 @@ def _overview(span_s: int, step_s: int, view: View) -> dict[str, object]:
         "open_breakers": sum(progress.alerts.get("breaker_open", 0) for progress in view.progress),
         "troubled": list_domains(view, everything, troubled=True, limit=_TROUBLED_ROWS),
         "pauses": list_pauses(view, everything)[:_TROUBLED_ROWS],
+        "crawls": running_crawls(view, _ROWS),
+        "watches": watches[:_ROWS],
+        "more_watches": len(watches) > _ROWS,
         "yields": activity.yields(view, since, _ROWS),
         "reasons": activity.reasons(view, Selection(since=since)),
         "tenants": reconcile(view, Selection(since=since), "tenant").groups[:_TENANTS],

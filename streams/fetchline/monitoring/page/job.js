@@ -1,6 +1,7 @@
 // The job look-up: shows the state, the details and the failed attempts of the jobs with one id.
 
-import { code, counted, el, fetchView, fill, pill, relativeTime, spaced, table, utcTime } from "./parts.js";
+import { crawlFacts } from "./crawls.js";
+import { code, count, counted, el, fetchView, fill, pill, relativeTime, spaced, table, utcTime } from "./parts.js";
 
 const TONES = { accepted: "good", rejected: "warn", failed_terminal: "bad", missing: "bad", expired: "warn" };
 
@@ -17,9 +18,10 @@ export async function showJob(id) {
   fill("job-name", id);
   showMessage("Looking…");
   try {
-    const { jobs, sight: freshness } = await fetchView("job", { id }, signal, (why) => showMessage(`Looking: ${why}`));
+    const { jobs, crawl_id, sight: freshness } = await fetchView("job", { id }, signal, (why) => showMessage(`Looking: ${why}`));
     const period = freshness.oldest_request ? `since ${utcTime(freshness.oldest_request)}` : "that Kafka still holds";
     if (jobs.length) fill("stories", jobs.map((job) => jobDetails(job, freshness.at)));
+    else if (crawl_id) showMessage(`The crawl ${crawl_id} has no such page. Sitemaps and repeated pages get no outcome.`);
     else if (freshness.has_unseen_requests) showMessage("Cannot tell yet: it may be waiting behind an open transaction.");
     else showMessage(`Unknown: no request ${period} has this id.`);
   } catch (error) {
@@ -32,15 +34,17 @@ function jobDetails(job, now) {
   const place = (at) => at && `${at.topic}, partition ${at.partition}, offset ${at.offset}`;
   const facts = {
     URL: job.url,
-    [job.reason ? "Detail" : "Title"]: job.detail,
+    [job.reason ? "Detail" : "Title"]: (job.reason || !job.crawl) && job.detail,
+    ...(job.crawl && crawlFacts(job.crawl)),
     "Waiting for": job.waiting_for,
     Tenant: job.tenant,
     Batch: job.batch,
     Source: job.source,
     Provider: job.provider,
     "Provider's job": job.provider_job_id,
-    "Site job": job.parent_id,
-    Effort: [counted(job.attempts, "attempt"), job.polls ? `, ${counted(job.polls, "poll")}` : ""],
+    [job.is_sitemap ? "Sitemap of" : "Page of"]: job.parent_id,
+    Watch: job.watch && [el("bdi", job.watch), `, round ${count(job.round)}`],
+    Effort: (job.attempts > 0 || !job.crawl) && [counted(job.attempts, "attempt"), job.polls ? `, ${counted(job.polls, "poll")}` : ""],
     Sent: when(job.sent_at),
     Next: when(job.next_at),
     Deadline: when(job.deadline),

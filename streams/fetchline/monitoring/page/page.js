@@ -1,6 +1,7 @@
 // The overview page. The chosen period and job are kept in the URL, as #span=1h&job=ID, so that a link can
 // be shared. In the API's replies, `sight` says how fresh and complete the data is.
 
+import { crawls, watches } from "./crawls.js";
 import { showJob } from "./job.js";
 import {
   bar, code, count, counted, duration, el, fetchView, fill, percent, pill, printable, relativeTime, secondsBetween,
@@ -26,6 +27,10 @@ function draw(overview) {
   fill("legend", Object.entries(OUTCOME_TONES).map(([ending, tone]) => el("span", el(`i.${tone}`), ending)));
   fill("chart", chart(overview));
   fill("troubled", troubled(overview));
+  for (const [id, rows] of Object.entries({ crawls, watches })) {
+    fill(id, rows(overview));
+    document.getElementById(id).parentElement.hidden = !overview[id].length;
+  }
   fill("yields", yields(overview));
   fill("reasons", reasons(overview));
   fill("tenants", tenants(overview));
