@@ -1,10 +1,7 @@
 import pytest
 
-from fetchline.cli.main import COMMANDS
 from tests.queries.forgery import Forger
 from tests.queries.operating import Operator
-
-COMMANDS.setdefault("watches", "watches:watches")
 
 
 @pytest.fixture(autouse=True)

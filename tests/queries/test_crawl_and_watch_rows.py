@@ -6,14 +6,17 @@ import time
 from contextlib import closing
 
 import msgspec
+from msgspec import structs
 
 from fetchline.core.jobs.states import State
-from fetchline.core.state.crawl_rows import CrawlState, Link
+from fetchline.core.state.crawl_rows import CrawlPhase, CrawlState, Link
 from fetchline.core.state.handoffs import JobMessage, JobReport
 from fetchline.core.state.job_rows import ParentCrawl, Round
+from fetchline.core.state.progress import Progress
 from fetchline.core.state.queues import digest
-from fetchline.core.state.watch_rows import Mirror, RoundCounts, WatchState, watch_row_name
+from fetchline.core.state.watch_rows import Mirror, RoundCounts, RoundPhase, WatchState, watch_row_name
 from fetchline.messages.outcome import Outcome
+from fetchline.messages.request import Crawl
 from fetchline.messages.stored import encode
 from fetchline.messages.watch import Watch
 from fetchline.queries.cache import files
@@ -140,6 +143,39 @@ def test_without_a_worker_a_watch_is_unread_or_behind(forger, operator):
     ]
     shown = operator.run("watches", "--limit", 2).out
     assert all(words in shown for words in ("due 1h", "the first 2", "No worker is running"))
+
+
+def test_a_refusal_outlasts_its_event(forger, operator):
+    forger.deployment.produce("watches", json.dumps({"url": URL, "every_s": 60}), key="docs")
+    assert has(operator.json("watches")[0], state="not_read")
+    topic_ids = {"watches": operator.ask(lambda view: view.cache.fact("watches topic"))}
+    read = Progress(positions={"watches": {0: 1}}, topic_ids=topic_ids)
+    forger.deployment.produce("state", encode(read), key="progress/", partition=0)
+    shown = operator.run("watches", "docs").out
+    assert "docs: refused" in shown and "Kafka no longer has the cause" in shown
+    forger.deployment.produce("watches", None, key="docs")
+    assert operator.json("watches") == []
+
+
+def test_a_watch_that_has_moved_is_listed_once(forger, operator):
+    left = watch("docs", definition=None, pages=9, is_purging=True)
+    store(forger, left)
+    assert has(operator.json("watches")[0], state="purging", pages=9)
+    store(forger, structs.replace(watch("docs", pages=1), name="as if on another partition"))
+    assert [(each["state"], each["pages"]) for each in operator.json("watches")] == [("idle", 1)]
+
+
+def test_pages_that_are_not_due_do_not_count_as_waiting(forger, operator):
+    definition = Watch(url=URL, crawl=Crawl(), every_s=60, max_every_s=600)
+    running = {"phase": RoundPhase.RUNNING, "job": "parent", "round": Round("docs", 2, time.time())}
+    crawl = {"phase": CrawlPhase.PAGES, "admitted": 50, "open_children": 3, "progress_at": time.time()}
+    store(
+        forger,
+        watch("docs", definition=definition, counts=RoundCounts(skipped=40), **running),
+        CrawlState(name="crawl", domain="shop.test", job="parent", scope_url=URL, **crawl),
+    )
+    shown = operator.run("watches", "docs").out
+    assert "40 not due" in shown and "0 pages done, 3 open, 7 waiting" in shown
 
 
 def test_a_lists_held_removals_name_the_list(forger, operator):

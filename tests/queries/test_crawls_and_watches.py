@@ -138,7 +138,9 @@ def test_a_list_is_summed_up_and_refused_and_stopped_watches_are_shown(live):
     live.sites.serve("shop.test/*", page())
     live.sites.serve("shop.test/c", status(404))
     for name in "abc":
-        declare(live, f"prices/{name}", f"shop.test/{name}")
+        # A watch is matched to its declaration by a hash, which must survive being stored.
+        awkward = {"meta": {"é": [1.0, 10**30, None]}, "formats": ["text"], "expect": {}, "batch": None}
+        declare(live, f"prices/{name}", f"shop.test/{name}", **awkward)
     declare(live, "prices/d", "shop.test/d", every_s=0)
     total = watch_when(
         live, "prices/", lambda watch: watch["members"].get("idle") == 3 and watch["pages"] == 2
