@@ -186,7 +186,7 @@ class World:
             return Failed(served.failure, "refused", page, own_rule=True, found=found)
         if served.entries is not None or served.sitemaps is not None:
             entries = {url(path): at for path, at in (served.entries or {}).items()}
-            lastmods = {entry: EPOCH + at for entry, at in entries.items() if at is not None}
+            lastmods = [None if at is None else EPOCH + at for at in entries.values()]
             sitemaps = list(map(url, served.sitemaps or ()))
             return Accepted(
                 page=page,

@@ -87,7 +87,7 @@ def test_an_index_and_robots_txt_give_sitemaps():
 
 def test_a_lastmod_in_the_future_counts_as_now():
     entries = (f"<loc>https://a.test/{year}</loc><lastmod>{year}-01-01</lastmod>" for year in (2020, 2999))
-    past, future = sitemap(urlset(*entries)).found.lastmods.values()
+    past, future = sitemap(urlset(*entries)).found.lastmods
     assert past == 1_577_836_800 < future < 4e9
 
 

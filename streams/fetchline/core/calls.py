@@ -35,7 +35,8 @@ class FoundLinks(Struct, kw_only=True, omit_defaults=True, gc=False):
     """The canonical URLs that a crawl may follow from one page or sitemap."""
 
     urls: list[str] = []
-    lastmods: dict[str, float] = {}
+    lastmods: list[float | None] = []
+    """From a sitemap, when each of `urls` last changed."""
     sitemaps: list[str] = []
     nofollow: int = 0
     """How many more links the page has, which it asks crawlers not to follow."""

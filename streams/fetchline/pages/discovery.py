@@ -66,10 +66,12 @@ def read_sitemap(task: PageTask) -> PageResult:
         return PageResult(rejection=PageRejection(Code.UNDECODABLE, f"it {error}"))
     for entry in sitemap.entries:
         for each in _page_urls([entry.url], url, task):
-            (found.sitemaps if sitemap.kind == "index" else found.urls).append(each)
-            if entry.lastmod and sitemap.kind != "index":
+            if sitemap.kind == "index":
+                found.sitemaps.append(each)
+            else:
+                found.urls.append(each)
                 # A date in the future would hide every real change until then.
-                found.lastmods[each] = min(entry.lastmod.timestamp(), time.time())
+                found.lastmods.append(min(entry.lastmod.timestamp(), time.time()) if entry.lastmod else None)
     return PageResult(found=found)
 
 

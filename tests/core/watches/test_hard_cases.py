@@ -91,17 +91,17 @@ def test_a_list_whose_rounds_end_in_one_step_is_not_emptied():
 
 @pytest.mark.parametrize("status", [404, 410])
 def test_a_bad_deploy_does_not_drain_a_watch_that_visits_a_few_pages_in_each_round(status):
-    world = watched_site(pages=1, max_every_s=3000)
-    paths = [f"/{number}" for number in range(60)]
-    for count in range(4, 61, 4):
+    world = watched_site(pages=1, max_every_s=1000)
+    paths = [f"/{number}" for number in range(32)]
+    for count in range(4, 33, 4):
         world.serve("/", *paths[:count])
         for path in paths[1:count]:
             world.serve(path, text=path)
         world.run(world.now + 100)
-    world.run(4050)
+    world.run(1850)
     for path in paths:
         world.serve(path, status=status)
-    assert (world.changes_until(9050), world.alerts("mass_removal")) == ([], ["firing"])
+    assert (world.changes_until(3550), world.alerts("mass_removal")) == ([], ["firing"])
 
 
 def test_a_crawl_that_was_once_a_single_page_keeps_its_pages_when_it_is_replaced():
@@ -115,6 +115,30 @@ def test_a_crawl_that_was_once_a_single_page_keeps_its_pages_when_it_is_replaced
     world.run(160)
     world.watch(crawl={"max_pages": 7}, **MARKDOWN)
     assert world.changes_until(170) == []
+
+
+@pytest.mark.parametrize("is_stopped_first", [False, True])
+@pytest.mark.parametrize(
+    ("path", "changes"), [("/v2/", [("/v1/", "gone"), ("/v2/", "new")]), ("/", [("/", "new")])]
+)
+def test_a_crawl_drops_its_pages_only_if_its_new_scope_has_none_of_them(is_stopped_first, path, changes):
+    world = World()
+    for served in ("/", "/v1/", "/v2/"):
+        world.serve(served)
+    world.watch(path="/v1/", crawl={}, **MARKDOWN)
+    world.run(50)
+    if is_stopped_first:
+        world.unwatch()
+    world.watch(path=path, crawl={}, **MARKDOWN)
+    assert world.changes_until(60) == changes
+
+
+def test_pages_that_are_now_excluded_leave_room_for_new_ones():
+    world = watched_site(crawl={"max_pages": 5})
+    world.serve("/", "/new")
+    world.serve("/new")
+    world.watch(crawl={"max_pages": 5, "exclude": ["/0"]}, **MARKDOWN)
+    assert world.changes_until(60) == [("/new", "new")]
 
 
 def test_a_new_interval_does_not_put_off_the_round_of_a_new_request():

@@ -97,7 +97,7 @@ class Crawler:
             return False
         if frontier.first(is_sitemap=True):
             frontier.skip("limit")
-        crawl.phase = CrawlPhase.KNOWN_PAGES if frontier.watch else CrawlPhase.PAGES
+        crawl.phase = CrawlPhase.PAGES
         return True
 
     def _add_known_pages(self, frontier: Frontier) -> None:
@@ -108,7 +108,7 @@ class Crawler:
                 frontier.admit_known(page)
         crawl.cursor = names[-1] if len(names) == ROWS_PER_TURN else None
         if crawl.cursor is None:
-            crawl.phase = CrawlPhase.PAGES
+            crawl.phase = CrawlPhase.SITEMAPS
 
     def _start_pages(self, frontier: Frontier) -> bool:
         """Starts children for the next pages. Returns whether it stopped only because its turn was over."""

@@ -87,8 +87,9 @@ class Frontier:
             counts.truncated |= cause == "limit"
 
     def can_admit(self, batch: LinkBatch) -> bool:
-        """The seed's links wait for the sitemaps, whose entries are at depth 0."""
-        return self.crawl.phase is CrawlPhase.PAGES or batch.depth == 0
+        """All links wait for a watch's known pages. The seed's also wait for the sitemaps, at depth 0."""
+        phase = self.crawl.phase
+        return phase is CrawlPhase.PAGES or (phase is CrawlPhase.SITEMAPS and batch.depth == 0)
 
     def admit_batch(self, batch: LinkBatch) -> None:
         if batch.depth and self.options.sitemap == "only":
@@ -131,17 +132,6 @@ class Frontier:
                 self.crawl.admitted += 1
                 self._queue(url, page.depth)
 
-    def count_new_page(self, url: str) -> bool:
-        """Takes room for a page that the watch lacks, and returns whether there was any.
-
-        A watch's own pages come first, so new ones cannot crowd them out of a round.
-        """
-        room = self.crawl.room_for_new
-        if room is None or self.watch is None or revisits.page_at(self.context, self.watch, url):
-            return True
-        self.crawl.room_for_new = max(room - 1, 0)
-        return room > 0
-
     def _decide(self, url: str, depth: int) -> None:
         """Handles a URL that is not remembered. A limit is not remembered either, since it may be lifted."""
         max_depth = self.options.max_depth
@@ -155,7 +145,7 @@ class Frontier:
             self.skip(cause)
         elif max_depth is not None and depth > max_depth:
             self.skip("depth")
-        elif self.is_full or not self.count_new_page(url):
+        elif self.is_full:
             self.skip("limit")
         else:
             self._remember(url, None)

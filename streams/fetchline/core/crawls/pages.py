@@ -61,18 +61,17 @@ def _begin(frontier: Frontier, report: JobReport, *, seed_is_sitemap: bool) -> N
     context, crawl, watch = frontier.context, frontier.crawl, frontier.watch
     frontier.mark_seen(crawl.scope_url)
     crawl.scope_url = _scope_url(frontier, report)
-    crawl.phase, crawl.seed_is_sitemap = CrawlPhase.SITEMAPS, seed_is_sitemap
+    crawl.phase = CrawlPhase.KNOWN_PAGES if watch else CrawlPhase.SITEMAPS
+    crawl.seed_is_sitemap = seed_is_sitemap
     if watch:
         # A feed that fails for a round is still a feed, and must not bring in the site's sitemaps.
         crawl.seed_is_sitemap |= watch.seed_is_sitemap and report.outcome.reason is not None
         watch.scope_url, watch.seed_is_sitemap = crawl.scope_url, crawl.seed_is_sitemap
         context.table.put(watch)
-        crawl.room_for_new = max(frontier.options.max_pages - watch.pages, 0)
     if seed_is_sitemap:
         crawl.admitted -= 1
     if crawl.seed_is_sitemap:
         return
-    frontier.count_new_page(crawl.scope_url)
     is_unreachable = report.outcome.page is None and report.outcome.reason is not None
     is_disallowed = report.outcome.reason is not None and report.outcome.reason.code is Code.ROBOTS
     if frontier.options.sitemap == "skip" or (is_unreachable and not is_disallowed):

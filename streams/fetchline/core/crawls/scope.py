@@ -49,6 +49,11 @@ def matches_patterns(url: str, crawl: Crawl) -> bool:
     return not (crawl.exclude and _compiled(crawl.exclude).search(url.encode()))
 
 
+def overlap(url: str, other: str, crawl: Crawl) -> bool:
+    """Whether crawls from these two seeds can have a page in common."""
+    return _is_in_scope(url, crawl.scope, other) or _is_in_scope(other, crawl.scope, url)
+
+
 def is_same_site(url: str, other: str) -> bool:
     return site_of(host_of(url)) == site_of(host_of(other))
 

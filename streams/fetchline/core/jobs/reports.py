@@ -52,20 +52,22 @@ def batches_of(job: Job, parent: ParentCrawl, found: FoundLinks, label: str) -> 
     """Splits the links that a child found into rows of a bounded size."""
     depth = 0 if found.is_sitemap else parent.depth + 1
     prefix = f"{parent.crawl}/{job.name}-{label}"
-    for number, sitemaps in enumerate(_slices(found.sitemaps)):
-        yield LinkBatch(name=f"{prefix}-s{number:05}", domain=parent.domain, depth=depth, sitemaps=sitemaps)
-    for number, urls in enumerate(_slices(found.urls)):
-        lastmods = list(map(found.lastmods.get, urls)) if found.lastmods and job.round else []
-        name = f"{prefix}-u{number:05}"
-        yield LinkBatch(name=name, domain=parent.domain, depth=depth, urls=urls, lastmods=lastmods)
+    for part in _slices(found.sitemaps):
+        name = f"{prefix}-s{part.start:06}"
+        yield LinkBatch(name=name, domain=parent.domain, depth=depth, sitemaps=found.sitemaps[part])
+    for part in _slices(found.urls):
+        name, lastmods = f"{prefix}-u{part.start:06}", found.lastmods[part] if job.round else []
+        yield LinkBatch(
+            name=name, domain=parent.domain, depth=depth, urls=found.urls[part], lastmods=lastmods
+        )
 
 
-def _slices(urls: list[str]) -> Iterator[list[str]]:
+def _slices(urls: list[str]) -> Iterator[slice]:
     start = 0
-    while piece := urls[start : start + MAX_BATCH_LINKS]:
-        piece = piece[: bisect_left(list(accumulate(map(len, piece))), MAX_BATCH_CHARS) + 1]
-        start += len(piece)
-        yield piece
+    while chars := list(accumulate(map(len, urls[start : start + MAX_BATCH_LINKS]))):
+        end = start + min(bisect_left(chars, MAX_BATCH_CHARS) + 1, len(chars))
+        yield slice(start, end)
+        start = end
 
 
 def _fitted(context: Context, report: JobReport) -> JobReport:

@@ -14,9 +14,9 @@ class CrawlPhase(StrEnum):
     """A crawl goes through these in order, and skips those that it does not need."""
 
     SEED = auto()
-    SITEMAPS = auto()
     KNOWN_PAGES = auto()
-    """A watch's round adds the pages that earlier rounds found."""
+    """A watch's round adds the pages that it has. They come first, so that new ones cannot crowd them out."""
+    SITEMAPS = auto()
     PAGES = auto()
     CLEANUP = auto()
 
@@ -36,8 +36,6 @@ class CrawlState(Row, kw_only=True):
     counts: CrawlCounts = field(default_factory=CrawlCounts)
     admitted: int = 0
     """The pages that count towards `max_pages`."""
-    room_for_new: int | None = None
-    """In a watch, how many more pages it may add to those that it has."""
     sitemaps: int = 0
     """The sitemaps that have been admitted."""
     links_added: int = 0

@@ -63,6 +63,8 @@ class WatchState(Row, kw_only=True):
     """How many of its pages are on the pages topic."""
     page: str | None = None
     """For a watch of one page, the name of that page's row."""
+    seed_url: str | None = None
+    """For a crawl, its normalised URL. It is kept when the watch is stopped."""
     scope_url: str | None = None
     """For a crawl, the URL that its scope was last taken from."""
     seed_is_sitemap: bool = False

@@ -1,6 +1,7 @@
 """Applies the records of the watches topic. Every ledger reads them all, and keeps its own sites'."""
 
 from fetchline.core.context import Context
+from fetchline.core.crawls import scope
 from fetchline.core.jobs import endings, routing
 from fetchline.core.jobs.context import JobContext
 from fetchline.core.jobs.guard import JobGuard
@@ -9,6 +10,7 @@ from fetchline.core.state.partitioning import site_of
 from fetchline.core.state.watch_rows import RoundPhase, WatchState, watch_row_name
 from fetchline.core.step import Received
 from fetchline.core.watches import rounds
+from fetchline.messages.identity import web_url
 from fetchline.messages.outcome import Origin
 from fetchline.messages.parsing import Refusal, parse_watch
 from fetchline.messages.reasons import Code
@@ -72,8 +74,8 @@ def _redefine(context: JobContext, watch: WatchState, definition: Watch | None) 
         if watch.phase is RoundPhase.IDLE and watch.round and watch.due_at > now:
             watch.due_at = watch.round.requested_at + definition.every_s
         return
-    if earlier is None or definition is None or earlier.url != definition.url:
-        watch.scope_url, watch.seed_is_sitemap = None, False
+    if definition and (seed_url := _seed_of(definition)) != watch.seed_url:
+        watch.seed_url, watch.scope_url, watch.seed_is_sitemap = seed_url, None, False
     rounds.set_behind(context, watch, False)
     watch.due_at, watch.is_abandoned = now, watch.phase is not RoundPhase.IDLE
     if watch.job and (job := context.table.get(Job, watch.job)) and job.call is None:
@@ -82,7 +84,15 @@ def _redefine(context: JobContext, watch: WatchState, definition: Watch | None) 
 
 
 def _leaves_its_pages(watch: WatchState, definition: Watch, domain: str) -> bool:
-    """Whether no round would visit the watch's pages again, so that they would go stale on the topic."""
+    """Whether the new definition names none of the watch's pages, which therefore leave the topic."""
     was_crawl = watch.page is None
     changes_kind = bool(watch.pages or watch.page) and was_crawl != (definition.crawl is not None)
-    return changes_kind or site_of(watch.domain) != site_of(domain)
+    if changes_kind or site_of(watch.domain) != site_of(domain):
+        return True
+    seed, earlier = _seed_of(definition), [url for url in (watch.seed_url, watch.scope_url) if url]
+    crawl = definition.crawl
+    return bool(crawl and seed and earlier and not any(scope.overlap(seed, url, crawl) for url in earlier))
+
+
+def _seed_of(definition: Watch) -> str | None:
+    return web_url(definition.url) if definition.crawl else None
