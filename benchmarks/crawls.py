@@ -2,8 +2,9 @@
 
     python -m benchmarks.crawls [cost] [crawl] [watches] [--pages 200000] [--watches 100000]
 
-nginx serves one page of about 20 KB at every address. It has a menu of 60 links, and links to ten new pages
-below its own, so the site has no end. Each part has a new worker, whose figures include its helper processes.
+A crawled page has 20 KB, a menu of 60 links, and links to ten new pages below its own, so the site has no
+end. The watches ask for a page of 1 KB as Markdown, from 32 hosts. Each part has a new worker, whose figures
+include its helper processes.
 """
 
 import argparse
@@ -68,7 +69,8 @@ def many_watches(broker, deployment, watch, site, options):
     worker = deployment.workers[-1]
     with Meter(worker.pid) as meter, Meter(broker.pid) as broker_meter:
         began_at = time.time()
-        for number, url in enumerate(site.urls(options.watches)):
+        for number in range(options.watches):
+            url = f"http://{ADDRESSES[number % len(ADDRESSES)]}:{site.port}/p1?n={number}"
             value = json.dumps({"url": url, "formats": ["markdown"], "every_s": 86_400})
             deployment.produce("watches", value, key=f"list/{number}", flush=False)
         deployment.flush()
@@ -95,7 +97,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"there is no part {unknown.pop()!r}")
-    with local_kafka() as broker, serving([PAGE]) as site:
+    with local_kafka() as broker, serving([PAGE, article()]) as site:
         for part in options.parts or PARTS:
             with deployed(broker, TABLES) as deployment, Watch(deployment) as watch:
                 deployment.start_worker()

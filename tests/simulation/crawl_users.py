@@ -84,7 +84,7 @@ class CrawlUsers(Users):
             site = fields and self._run.web.site_at(fields["url"])
             if site and (url := site.url("/" + fields["url"].split("/", 3)[3])) != fields["url"]:
                 self._run.marks["a watch followed its site"] += 1
-                self._declare(name, fields | {"url": url})
+                self._declare(name, fields | {"url": url, "meta": len(self._sent)})
 
     def _unwatch(self):
         self._stop(self._rng.choice(list(self.watches) or NAMES), purge=self._rng.random() < 0.5)

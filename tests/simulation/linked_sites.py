@@ -61,11 +61,13 @@ class LinkedSite:
 
     def plan(self):
         edits = [self._edit] * 7 + [self._add, self._delete, self._delete, self._restore, self._move]
-        edits += [self._put_on_cdn, self._deploy_badly, self._go_down, self._change_host]
+        edits += [self._put_on_cdn, self._change_host]
         for _ in range(self._rng.choice((3, 7, 12))):
             self._run.loop.outside.later(
                 self._rng.triangular(1, STORM_S, 12), self._apply, self._rng.choice(edits)
             )
+        if trouble := self._rng.choice((None, None, self._deploy_badly, self._go_down)):
+            self._run.loop.outside.later(self._rng.uniform(2, 7), self._apply, trouble)
 
     def answer(self, call):
         host, path = call.hop_domain, "/" + call.url.split("/", 3)[3]
@@ -120,7 +122,7 @@ class LinkedSite:
         found = FoundLinks(is_sitemap=True)
         if path == "/pages.xml":
             listed = {self.url(each): page for each, page in self.pages.items() if page.linked_from is None}
-            found.urls, found.lastmods = list(listed), {url: EPOCH + p.edited_at for url, p in listed.items()}
+            found.urls, found.lastmods = list(listed), [EPOCH + page.edited_at for page in listed.values()]
         elif path == "/sitemap.xml":
             found.sitemaps = [self.url("/sitemap.xml"), self.url("/pages.xml")]
         return Accepted(page=_described(call, 200), found=found)
@@ -172,7 +174,7 @@ class LinkedSite:
 
     def _break(self, status):
         loop, self.broken_with = self._run.loop, status
-        for_s = min(self._rng.uniform(2, 10), STORM_S - loop.now)
+        for_s = min(self._rng.uniform(5, 14), STORM_S - loop.now)
         loop.outside.later(for_s, setattr, self, "broken_with", None)
 
     def _change_host(self):

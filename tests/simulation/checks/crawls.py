@@ -14,10 +14,17 @@ class Crawls(Check):
         self._ended = set()
 
     def unended(self):
-        requests = (sent.number for sent in self.history.sent if "every_s" not in sent.fields)
-        routed = [number for number in requests if number in self.history.routed]
-        ended = {number for number, *_ in self._ended}
-        return [n for n in routed if n not in ended] + [key for key in self._pages if key not in self._ended]
+        """Leaves out the requests that expired unread, or went down with a recreated topic."""
+        kafka, ended = self.run.kafka, {number for number, *_ in self._ended}
+
+        def is_owed(sent):
+            is_kept = (
+                sent.generation == kafka.generation and sent.offset >= kafka.requests[sent.partition].start
+            )
+            return "every_s" not in sent.fields and (is_kept or sent.number in self.history.routed)
+
+        requests = [sent for sent in self.history.sent if sent.number not in ended and is_owed(sent)]
+        return requests + [key for key in self._pages if key not in self._ended]
 
     def interrupted(self, error):
         if isinstance(error, JobFault):
