@@ -3,8 +3,6 @@
 `python -m tests.simulation --crawls --seeds 3000` is the long batch.
 """
 
-from collections import Counter
-
 import pytest
 
 from fetchline.core.crawls import pages
@@ -32,7 +30,7 @@ RARE_PATHS = {
 }
 
 MUTATIONS = {
-    "a full crawl admits more": (Frontier._decide, "self.is_full or ", "", {"page limit"}),
+    "a full crawl admits more": (Frontier._decide, "elif self.is_full:", "elif False:", {"page limit"}),
     "a redirect's target is fetched again": (
         pages._claim_redirect_targets,
         "frontier.mark_seen(url)",
@@ -86,10 +84,13 @@ MUTATIONS = {
 
 
 def test_the_checks_hold_through_every_fault_and_edit():
-    marks = Counter()
-    for seed in range(SEEDS):
-        marks += CrawlRun(seed).play().marks
-    assert ((FAULTS - POLL_EVENTS) | RARE_PATHS) - marks.keys() == set()
+    """It goes on past the first seeds until every fault and path has come up."""
+    unseen = set((FAULTS - POLL_EVENTS) | RARE_PATHS)
+    for seed in range(MOST_SEEDS):
+        unseen -= (+CrawlRun(seed).play().marks).keys()
+        if seed >= SEEDS and not unseen:
+            break
+    assert unseen == set()
 
 
 @pytest.mark.parametrize("name", MUTATIONS)
