@@ -1,6 +1,6 @@
 """Scores `kind = "product"` on a folder of saved pages.
 
-    python benchmarks/products.py FOLDER [--part tuning|held-out] [--errors]
+    python benchmarks/products.py FOLDER [--part tuning|held-out|all] [--errors]
 
 Pages whose `truth` has a `price`, a `sku` and an `availability` are scored as in Zyte's product extraction
 benchmark: any listed value is right, a wrong value is both a false positive and a false negative, prices are
@@ -54,11 +54,12 @@ def comparisons(fields, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--part", choices=PARTS, default="tuning")
+    parser.add_argument("--part", choices=(*PARTS, "all"), default="tuning")
     parser.add_argument("--errors", action="store_true", help="list each wrong or missing value")
     arguments = parser.parse_args()
     scores, groups = defaultdict(Counter), defaultdict(Counter)
-    for page in by_site(saved_pages(arguments.folder), arguments.part):
+    pages = saved_pages(arguments.folder)
+    for page in pages if arguments.part == "all" else by_site(pages, arguments.part):
         result, seconds = read(page)
         truth = page.truth() if page.page_type == "product" else {}
         is_wall = page.label not in ("good", "unlabelled")

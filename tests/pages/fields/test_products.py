@@ -403,3 +403,84 @@ def test_reading_a_product_leaves_the_tree_as_it_was():
 def test_deep_nesting_does_not_recurse(opening):
     nested = f"<div itemscope itemtype=https://schema.org/Product>{opening * 1500}"
     assert accepted(script(LAMP) + nested)["price"] == "30.00"
+
+
+def read_markup(markup, url=URL):
+    task = PageTask(kind="html", utf8=markup.encode(), final_url=url)
+    return read_product(Document(task.utf8, url), task)[0]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "<div>" + "<p><b>Partner</b> stores cookies on your device.</p>" * 12_000 + "</div>",
+        "<nav><h1>Desk lamp shop</h1><p>Lamps</nav>" + prose(1),
+    ],
+    ids=["a long consent dialog", "a heading in a menu"],
+)
+def test_what_comes_before_the_product_does_not_hide_it(before):
+    body = f"{before}<main><h1>Brass lamp</h1><p class=price>€30.00</p>{BUY}</main>"
+    fields = read_markup(page(body, "Desk lamp shop"))
+    assert (fields["name"], fields["price"]) == ("Brass lamp", "30.00")
+
+
+def test_a_heading_that_is_named_as_the_products_comes_before_one_in_its_description():
+    prices = "<p class='price cross'>€50.00<p>Today<p class=price>€30.00"
+    body = f"<h1 class=item-title>Brass lamp, half price</h1>{prices}{BUY}{prose(30)}<h1>Desk lamp</h1>"
+    assert read_markup(page(body, "Desk lamp"))["price"] == "30.00"
+
+
+def test_a_distant_price_counts_only_if_the_rest_of_the_page_was_read():
+    body = f"<h1>Desk lamp</h1>{BUY}<p>{'word ' * 1000}<p class=price>€30.00</p>"
+    assert read_markup(page(body, "Desk lamp"))["price"] == "30.00"
+    assert "price" not in read_markup(page(f"{body}<p>{'word ' * 7000}<p class=price>€9.00", "Desk lamp"))
+
+
+def options(state):
+    return "".join(
+        f"<button {attribute}><div><div><span class=price>{price}</span></div></div></button>"
+        for attribute, price in (("", "€20.00"), (state, "€30.00"))
+    )
+
+
+@pytest.mark.parametrize("state", ["class='size selected'", "aria-checked=true", "aria-pressed=true"])
+def test_the_pressed_button_decides_between_prices(state):
+    assert accepted(options(state) + BUY)["price"] == "30.00"
+    assert "shows both" in refusal(options(state) + BUY, url=f"{URL}?variant=1")
+    assert "shows both" in refusal("<p>€99.00</p>" + options(state) + BUY)
+
+
+def test_buttons_of_which_none_is_pressed_give_no_price():
+    assert "shows both" in refusal(options("aria-checked=false") + BUY)
+
+
+def test_a_free_game_does_not_take_the_price_of_its_add_on():
+    body = f"<p>{'word ' * 600}<p class=price>Free to Play<p>Soundtrack<p class=price>€8.00</p>"
+    assert accepted(script(product(offer(0))) + body)["price"] == "0"
+
+
+@pytest.mark.parametrize("body", ["<p>Delivery:<p>Free", f"<p>{'word ' * 100}<p>Sample<p class=price>Free"])
+def test_something_else_that_is_free_does_not_make_the_product_free(body):
+    refusal(script(product(offer(0))) + body + "</p>")
+
+
+@pytest.mark.parametrize(
+    "head", ["", script(product({"@type": "Offer", "price": "$30"}))], ids=["shown", "stated"]
+)
+@pytest.mark.parametrize(
+    ("host", "language", "locale", "expected"),
+    [
+        ("shop.example.cl", "en-US", "", "CLP"),
+        ("shop.test", "es-MX", "en_US", "MXN"),
+        ("shop.test", "en", "en_AU", "AUD"),
+        ("shop.test", "zh-Hant-TW", "", "TWD"),
+        ("shop.test", "es-US", "", "USD"),
+        ("shop.test", "en", "", "USD"),
+        ("shop.test", "es", "", None),
+    ],
+)
+def test_a_dollar_sign_is_read_by_the_domain_and_the_language(head, host, language, locale, expected):
+    head += f"<title>Desk lamp</title><meta property=og:locale content='{locale}'>"
+    markup = f"<html lang={language}>{head}<h1>Desk lamp</h1><p class=price>$30</p>{BUY}"
+    fields = read_markup(markup, f"https://{host}/lamp")
+    assert (fields["price"], fields.get("currency")) == ("30", expected)

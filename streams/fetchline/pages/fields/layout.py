@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from selectolax.lexbor import LexborNode
 
@@ -15,17 +16,23 @@ from fetchline.pages.words import collapse_spaces
 
 MAX_NODES = 100_000
 MAX_CHARS = 300_000
+MAX_CHARS_BEFORE_HEADING = 2000
 MAX_CHARS_AFTER_HEADING = 30_000
 ID_ATTRIBUTES = ("data-product-code", "data-sku", "data-product-sku", "data-product-id", "data-productid")
 
+_ID_HOLDER_ATTRIBUTES = {"name", *ID_ATTRIBUTES}
 _MAX_TEASER_CHARS = 500
 _FILE_LINK = re.compile(r"(?i)\.(?:jpe?g|png|webp|gif|pdf)\b")
-_SKIPPED_TAGS = {"script", "style", "template", "svg", "noscript", "iframe", "textarea", "head", "-comment"}
+_SKIPPED_TAGS = {
+    "script", "style", "template", "svg", "noscript", "iframe", "textarea", "head", "-comment",
+    "picture", "video", "link",
+}  # fmt: skip
 _INLINE_TAGS = {
     "span", "a", "b", "strong", "i", "em", "u", "small", "big", "sup", "sub", "font", "bdi", "abbr", "data",
-    "del", "s", "strike", "ins", "mark", "meta", "link", "img",
+    "del", "s", "strike", "ins", "mark", "meta", "img",
 }  # fmt: skip
 _OTHER_HEADINGS = 'h2, h3, [itemprop="name"], [class*="product" i]:is([class*="title" i], [class*="name" i])'
+_PRODUCT_HEADING = re.compile(r"(?i)(?:product|item)[_-]*(?:title|name)")
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_]+")
 _CENTS = re.compile(rf"\d\d ?{CURRENCY}?[ *]*")
 _WHOLE_UNITS = re.compile(r"(?<![\d.,])\d+(?:([.,])\d{3})*([.,]?)\s?$")
@@ -48,17 +55,20 @@ class Box:
 
 
 class ProductLayout:
-    """A page's text, with a line for each block, and the element that each piece of it came from.
+    """The text around a page's heading, with a line for each block, and the element of each piece of it.
 
     Menus, baskets and lists of other products are left out. The document's tree is not changed.
     """
 
-    def __init__(self, document: Document, address: PageAddress, titles: list[str]) -> None:
+    def __init__(self, document: Document, address: PageAddress, titles: list[str], max_chars: int) -> None:
+        """Lays out no more than `max_chars` after the heading."""
         self.address = address
         self.heading = _find_heading(document, titles)
         self.heading_text = collapse_spaces(self.heading.text()) if self.heading else ""
         self.heading_at = 0
         self.heading_end = 0
+        self.reaches_end = False
+        """Whether the text goes on to the end of the page."""
         self.controls: list[Box] = []
         """The buttons, and the links and other elements that are named as a way to buy."""
         self.id_holders: list[Box] = []
@@ -67,7 +77,7 @@ class ProductLayout:
         self._starts: list[int] = [0]
         self._length = 1
         self._boxes = [Box(document.body, None, 0, 0, 0, True)]
-        self._walk(self._boxes[0])
+        self._walk(self._boxes[0], max_chars)
         self.text = "".join(self._pieces)
 
     def box_at(self, position: int) -> Box:
@@ -87,51 +97,55 @@ class ProductLayout:
             box = box.parent
         return False
 
-    def _walk(self, root: Box) -> None:
-        ancestors = set()
-        node = self.heading
-        while node is not None:
-            ancestors.add(node.mem_id)
-            node = node.parent
+    def _walk(self, root: Box, max_chars: int) -> None:
+        ancestors = {node.mem_id for node in _with_ancestors(self.heading)}
+        start = _with_ancestors(self.heading and _start_before(self.heading, root.node))
+        first_children = {parent.mem_id: child for child, parent in pairwise(start)}
         heading_id = self.heading.mem_id if self.heading else None
-        box, node, limit = root, root.node.child, MAX_CHARS
+        box, node, limit = root, first_children.get(root.node.mem_id, root.node.child), MAX_CHARS
         for _ in range(MAX_NODES):
             if self._length > limit:
                 break
             if node is None:
                 if box.parent is None:
+                    self.reaches_end = True
                     return
                 self._close(box)
-                if box.node.mem_id == heading_id:
+                if box.holds_heading and box.node.mem_id == heading_id:
                     self.heading_at, self.heading_end = box.start, box.end
-                    limit = min(limit, box.end + MAX_CHARS_AFTER_HEADING)
+                    limit = min(limit, box.end + max_chars)
                 box, node = box.parent, box.node.next
             elif (tag := node.tag) == "-text":
-                self._add_text(node.text_content or "", box)
+                raw = node.text_content or ""
+                # Most text nodes are only the indentation between blocks.
+                if not (raw.isspace() and self._pieces[-1][-1] in " \n"):
+                    self._add_text(raw, box)
                 node = node.next
             elif tag in _SKIPPED_TAGS or tag is None:
                 node = node.next
-            elif inner := self._open(node, tag, box, node.mem_id in ancestors):
-                box, node = inner, node.child
+            elif inner := self._open(node, tag, box, (node_id := node.mem_id) in ancestors):
+                box, node = inner, first_children.get(node_id) or node.child
             else:
                 node = node.next
         if not self.heading_end:
-            # The text before the product is so long that none of it can be taken to be about the product.
+            # The heading was not reached, so none of the text can be taken to be about the product.
             self._pieces, self.controls, self.id_holders = [], [], []
 
     def _open(self, node: LexborNode, tag: str, parent: Box, holds_heading: bool) -> Box | None:
         attributes = node.attributes
         # A name on a wrapper of the heading describes the whole page.
         own = 0 if holds_heading else marks_of(tag, attributes)
-        if tag not in _INLINE_TAGS:
+        if tag not in _INLINE_TAGS and self._pieces[-1] != "\n":
             self._add_break(parent)
         if own & Mark.ELSEWHERE or (tag == "footer" and parent.level < 2 and not holds_heading):
             return None
         box = Box(node, parent, parent.marks | own, self._length, parent.level + holds_heading, holds_heading)
+        if own & Mark.ID or not _ID_HOLDER_ATTRIBUTES.isdisjoint(attributes):
+            self.id_holders.append(box)
+        if not own:
+            return box
         if own & (Mark.BUTTON | Mark.BUY):
             self.controls.append(box)
-        if own & Mark.ID or "name" in attributes or not attributes.keys().isdisjoint(ID_ATTRIBUTES):
-            self.id_holders.append(box)
         if own & Mark.LINK and not parent.link and _is_teaser_link(box):
             box.link = box
         if own & Mark.PRICE and node.child is None:
@@ -145,7 +159,7 @@ class ProductLayout:
         assert box.parent is not None
         box.end = self._length
         box.parent.link = box.parent.link or box.link
-        if box.node.tag not in _INLINE_TAGS:
+        if self._pieces[-1] != "\n" and box.node.tag not in _INLINE_TAGS:
             self._add_break(box.parent)
 
     def _add_break(self, box: Box) -> None:
@@ -202,12 +216,41 @@ def _find_heading(document: Document, titles: list[str]) -> LexborNode | None:
         return max((similarity(text, title) * similarity(title, text) for title in titles), default=0)
 
     headings = document.tree.css("h1")[:20]
+    if len(headings) > 1:
+        # Some shops also use <h1> for the title of a menu, or for the sections of a description.
+        named = [node for node in headings if _PRODUCT_HEADING.search(node.attrs.get("class") or "")]
+        if len(named) == 1 and score(named[0]) > 0:
+            return named[0]
+        headings = [node for node in headings if all(each.tag != "nav" for each in _with_ancestors(node))]
     best = max(headings, key=score, default=None)
     if best is None or score(best) < 0.25:
         other = max(document.tree.css(_OTHER_HEADINGS)[:40], key=score, default=None)
         if other is not None and score(other) >= (0.5 if best else 0.25):
             return other
     return best
+
+
+def _with_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
+    while node is not None:
+        yield node
+        node = node.parent
+
+
+def _start_before(heading: LexborNode, body: LexborNode) -> LexborNode:
+    """The node at which the layout starts. Menus and consent dialogs further up can be most of a page."""
+    node, chars = heading, 0
+    for _ in range(MAX_NODES // 10):
+        if chars >= MAX_CHARS_BEFORE_HEADING or node.mem_id == body.mem_id:
+            break
+        if (previous := node.prev) is None:
+            node = node.parent or body
+            continue
+        node = previous
+        while node.tag not in _SKIPPED_TAGS and (last := node.last_child) is not None:
+            node = last
+        if node.is_text_node:
+            chars += len((node.text_content or "").strip())
+    return node
 
 
 def _is_teaser_link(box: Box) -> bool:

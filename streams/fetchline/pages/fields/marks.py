@@ -1,14 +1,13 @@
 """Reads what an element's tag and attributes say of its part in a product page."""
 
 import re
-from enum import IntEnum
 from functools import lru_cache
 
 from fetchline.pages.document import normalize_name
 
 
-class Mark(IntEnum):
-    """One bit of an element's marks. They combine as plain integers, which is much faster than `IntFlag`."""
+class Mark:
+    """The bits of an element's marks. They are plain integers, which are faster than an enum."""
 
     PRICE = 1
     SALE = 2
@@ -34,7 +33,7 @@ _NAMES = {
     Mark.PRICE: r"[a-z]*(?:price|pricing|preis|prix|precio|prezzo|preco|prijs)[a-z]*|cena|pris|money|cost",
     Mark.SALE: rf"(?:{_SALE})-*price|price[\w-]*-(?:{_SALE})",
     Mark.FORMER: rf"""(?:{_FORMER})-*price|price-*(?:{_FORMER}|standard)|old|was|compare-at|strike\w*
-        |line-?through|crossed|rrp|msrp|uvp""",
+        |line-?through|crossed|^cross$|rrp|msrp|uvp""",
     Mark.OTHER_AMOUNT: r"""savings?|you-?save|saved?|(?:per|base)-?unit|unit-*price|price-*(?:per|unit)
         |grundpreis|instal+ments?|financ\w+|klarna|afterpay|affirm|monthly|shipping|delivery
         |(?:ex|excl|excluding|without)-?(?:tax|vat)|discount-(?:amount|value)""",
@@ -67,6 +66,7 @@ _MARK_OF_TAG = {
     "button": Mark.BUTTON,
 }
 _NAMING_ATTRIBUTES = ("class", "id", "itemprop", "data-test", "data-qa", "data-price-type")
+_OTHER_ATTRIBUTES = {"hidden", "disabled", "data-price", "style", "href", "role", "type", "aria-disabled"}
 
 
 def marks_of(tag: str, attributes: dict[str, str | None]) -> int:
@@ -75,7 +75,7 @@ def marks_of(tag: str, attributes: dict[str, str | None]) -> int:
     for key, value in attributes.items():
         if key.startswith(_NAMING_ATTRIBUTES):
             marks |= _marks_of_names((value or "")[:300])
-        elif key in ("hidden", "disabled", "data-price", "style", "href", "role", "type", "aria-disabled"):
+        elif key in _OTHER_ATTRIBUTES:
             marks |= _marks_of_attribute(tag, key, value or "")
     return marks
 

@@ -22,6 +22,7 @@ _OTHER_PRODUCTS = {"isRelatedTo", "isSimilarTo", "isAccessoryOrSparePartFor", "i
 _NESTED = {*_OTHER_PRODUCTS, "hasVariant", "itemListElement", "item", "itemReviewed"}
 _LINKS = {"url", "availability", "itemCondition", "priceType"}
 _MAX_DEPTH = 4
+_MAX_VALUES = 100
 _MAX_NODES_IN_VALUE = 60
 
 
@@ -60,7 +61,8 @@ def _read_properties(item: Item, scope: LexborNode, syntax: _Syntax, depth: int)
         if syntax.scope not in attributes:
             for name in names:
                 is_long = depth == 0 and name in syntax.long_texts and name not in item
-                item.setdefault(name, []).append(_value(node, name, is_long))
+                if len(values := item.setdefault(name, [])) < _MAX_VALUES:
+                    values.append(_value(node, name, is_long))
             pending += list(node.iter())[::-1]
         elif depth < _MAX_DEPTH:
             inner = _empty_item(node, syntax)

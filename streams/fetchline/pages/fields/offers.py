@@ -8,7 +8,7 @@ from decimal import Decimal
 from itertools import islice
 
 from fetchline.pages.fields.items import Item, as_list, first_scalar, objects, scalar, term, types_of
-from fetchline.pages.fields.prices import amount_in, currency_in
+from fetchline.pages.fields.prices import amount_in, stated_currency
 
 MAX_OFFERS = 2500
 
@@ -36,6 +36,7 @@ class Offer:
     high_price: str | None = None
     """The top of a range that starts at `price`."""
     currency: str | None = None
+    """A code, or a symbol such as `$` until the page has shown which currency that means."""
     availability: str | None = None
     url: str | None = None
     keys: frozenset[str] = frozenset()
@@ -54,7 +55,7 @@ class Offer:
 
 def offers_of(product: Item) -> list[Offer]:
     """A product's offers. There is at least one, even if it has no price."""
-    base = Offer(name=scalar(product.get("name")), product_id=_id_of(product))
+    base = Offer(name=scalar(product.get("name")), product_id=id_of(product))
     # A variant's own offers say more than the summary that its group may have.
     variants = (
         offer
@@ -110,7 +111,7 @@ def lower_keys(values: Iterable[str | None]) -> frozenset[str]:
     return frozenset(value[:200].lower() for value in values if value)
 
 
-def _id_of(item: Item) -> str | None:
+def id_of(item: Item) -> str | None:
     return next(filter(None, (clean_id(scalar(item[key])) for key in _ID_KEYS if key in item)), None)
 
 
@@ -119,8 +120,8 @@ def _describe(outer: Offer, item: Item) -> Offer:
     is_offer = "price" in item or "priceSpecification" in item
     return replace(
         outer,
-        variant_id=(outer.variant_id or _id_of(item)) if is_offer else (_id_of(item) or outer.variant_id),
-        currency=currency_in(first_scalar(item, "priceCurrency", "currency")) or outer.currency,
+        variant_id=(outer.variant_id or id_of(item)) if is_offer else (id_of(item) or outer.variant_id),
+        currency=stated_currency(first_scalar(item, "priceCurrency", "currency")) or outer.currency,
         availability=term(item.get("availability")) or outer.availability,
         url=_most_specific_url(scalar(item.get("url")), outer.url, scalar(item.get("@id"))),
         keys=outer.keys | lower_keys(scalar(item[key]) for key in (*_ID_KEYS, *_OPTION_KEYS) if key in item),
@@ -177,7 +178,7 @@ def _own_prices(item: Item, offer: Offer) -> list[Offer]:
 
 def _with_price(offer: Offer, value: object) -> Offer:
     text = scalar(value, 200) or ""
-    currency = offer.currency or currency_in(text)
+    currency = offer.currency or stated_currency(text)
     # A negative price is a placeholder, and has nothing before the dash.
     low, high = [*_RANGE_DASH.split(text, maxsplit=1), None][:2]
     price, high_price = (amount_in(each, is_machine_readable=True, currency=currency) for each in (low, high))

@@ -137,7 +137,11 @@ def _offer_from_text(page: ProductPage) -> Offer:
     if shown.is_in_range:
         raise NoPriceError(f"the page shows only a range of prices, from {quote(shown.text)}")
     if rivals := page.prices.rivals(shown):
-        raise NoPriceError(f"the page shows both {quote(shown.text)} and {quote(rivals[0].text)} as prices")
+        both = f"{quote(shown.text)} and {quote(rivals[0].text)}"
+        shown = page.prices.selected([shown, *rivals])
+        # Until a script has run, the pressed button may be the default one whatever the URL names.
+        if shown is None or shown.is_in_range or page.address.variant:
+            raise NoPriceError(f"the page shows both {both} as prices")
     return Offer(price=shown.price, currency=page.currency_of(shown))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from itertools import chain
 
 from price_parser import Price
 
@@ -22,6 +23,7 @@ _MARK_OF_THREE_DECIMALS = re.compile(r"(?:^0|[ ,]\d+(?=\.)|[ .]\d+(?=,))([.,])\d
 _CODES = (
     "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|BGN|RUB|UAH|TRY|INR|BRL|MXN|ARS|CLP|COP"
     "|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|VND|AED|SAR|ILS|EGP|NGN|PKR|BYN|KZT|RSD|HRK|ISK|KES|QAR|KWD|BDT|LKR"
+    "|UYU|DOP|JMD|TTD|FJD|NAD|BND"
 )
 _CODE_OF_SYMBOL = {
     "US$": "USD", "US $": "USD", "R$": "BRL", "CA$": "CAD", "CDN$": "CAD", "C$": "CAD", "C $": "CAD",
@@ -29,13 +31,14 @@ _CODE_OF_SYMBOL = {
     "NT$": "TWD", "$": "USD", "€": "EUR", "£": "GBP", "円": "JPY", "元": "CNY", "¥": "JPY", "￥": "JPY",
     "₹": "INR", "₽": "RUB", "руб": "RUB", "₴": "UAH", "грн": "UAH", "₩": "KRW", "원": "KRW", "₺": "TRY",
     "TL": "TRY", "₪": "ILS", "₫": "VND", "đ": "VND", "฿": "THB", "zł": "PLN", "Kč": "CZK", "Ft": "HUF",
-    "lei": "RON", "Lei": "RON", "лв": "BGN", "kn": "HRK", "Rp": "IDR", "RM": "MYR", "₱": "PHP", "₦": "NGN",
-    "₸": "KZT", "৳": "BDT", "Euro": "EUR", "euro": "EUR", "euros": "EUR",
+    "lei": "RON", "Lei": "RON", "лв": "BGN", "Rp": "IDR", "RM": "MYR", "₱": "PHP", "₦": "NGN",
+    "₸": "KZT", "৳": "BDT", "Euro": "EUR", "euro": "EUR", "euros": "EUR", "kn": "HRK", "Kn": "HRK",
 }  # fmt: skip
 # The currencies that share a symbol, each under its country's top-level domain.
 _DOLLARS = {
     "us": "USD", "ca": "CAD", "au": "AUD", "nz": "NZD", "sg": "SGD", "hk": "HKD", "tw": "TWD", "mx": "MXN",
-    "ar": "ARS", "cl": "CLP", "com.co": "COP",
+    "ar": "ARS", "cl": "CLP", "com.co": "COP", "uy": "UYU", "do": "DOP", "jm": "JMD", "tt": "TTD",
+    "fj": "FJD", "na": "NAD", "bn": "BND", "ec": "USD", "sv": "USD", "pa": "USD", "pr": "USD",
 }  # fmt: skip
 _YEN = {"jp": "JPY", "cn": "CNY"}
 _CROWNS = {"se": "SEK", "no": "NOK", "dk": "DKK", "is": "ISK"}
@@ -45,6 +48,8 @@ _SHARED_SYMBOLS = {
     "руб": _ROUBLES, "р": _ROUBLES, "Rs": {"in": "INR", "pk": "PKR", "lk": "LKR"}, "R": {"za": "ZAR"},
     "Fr": {"ch": "CHF"},
 }  # fmt: skip
+# In these languages the symbol seldom means its usual currency, and there is no other safe guess.
+_UNCLEAR_IN_LANGUAGE = {("$", "es"), ("$", "zh"), ("¥", "zh"), ("￥", "zh")}
 _WITHOUT_DECIMALS = {"CLP", "COP", "HUF", "IDR", "ISK", "JPY", "KRW", "VND"}
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
@@ -59,7 +64,9 @@ def _symbol_pattern(symbol: str) -> str:
 _CURRENCY_CODE = re.compile(f"(?<![A-Z])(?:{_CODES})(?![A-Z])")
 _SYMBOLS = sorted({*_CODE_OF_SYMBOL, *_SHARED_SYMBOLS}, key=lambda symbol: (-len(symbol), symbol))
 _SYMBOL = re.compile("|".join([*map(_symbol_pattern, _SYMBOLS), "руб"]))
-CURRENCY = f"(?:{_CURRENCY_CODE.pattern}|{_SYMBOL.pattern})"
+# A look at the first character spares most positions the long list of alternatives.
+_INITIALS = re.escape("".join(sorted({symbol[0] for symbol in _SYMBOLS})))
+CURRENCY = f"(?:(?=[A-Z{_INITIALS}])(?:{_CURRENCY_CODE.pattern}|{_SYMBOL.pattern}))"
 """A regular expression for a currency's code or symbol."""
 
 
@@ -83,12 +90,10 @@ def amount_in(
     return f"{price.amount:f}" if price.amount is not None and re.search(r"\d", text) else None
 
 
-def currency_in(text: str | None, *, declared: str | None = None, host: str = "") -> str | None:
-    """The ISO 4217 code of the currency in the text.
+def stated_currency(text: str | None) -> str | None:
+    """The ISO 4217 code of the currency in the text, or its symbol if several currencies share that.
 
-    A symbol that several currencies share is read by the currency that the page has `declared`, or else by
-    the country of its `host`. Failing that, `$` is USD and `¥` is JPY. price-parser is of no use here,
-    because it returns the symbol as written and not a code.
+    price-parser is of no use here, because it returns every symbol as written.
     """
     text = (text or "")[:200].strip()
     if re.fullmatch("[A-Za-z]{3}", text) and text not in _CODE_OF_SYMBOL:
@@ -97,8 +102,30 @@ def currency_in(text: str | None, *, declared: str | None = None, host: str = ""
         return code[0]
     if not (symbol := _SYMBOL.search(text)):
         return None
-    by_country = _SHARED_SYMBOLS.get(symbol[0], {})
+    return symbol[0] if symbol[0] in _SHARED_SYMBOLS else _CODE_OF_SYMBOL[symbol[0]]
+
+
+def is_shared_symbol(currency: str | None) -> bool:
+    return currency in _SHARED_SYMBOLS
+
+
+def currency_in(
+    text: str | None, *, declared: str | None = None, host: str = "", locale: str = ""
+) -> str | None:
+    """The ISO 4217 code of the currency in the text.
+
+    A symbol that several currencies share is read by the currency that the page has `declared`, or else by
+    the country of its `host`, or else by that of its `locale`, such as `es-CL`. Failing that, `$` is USD and
+    `¥` is JPY, unless the language makes that unlikely.
+    """
+    stated = stated_currency(text)
+    if stated is None or stated not in _SHARED_SYMBOLS:
+        return stated
+    by_country = _SHARED_SYMBOLS[stated]
     if declared in by_country.values():
         return declared
-    local = (code for country, code in by_country.items() if host.endswith(f".{country}"))
-    return next(local, _CODE_OF_SYMBOL.get(symbol[0]))
+    language, *regions = re.split("[-_]", locale[:40].lower())
+    of_host = (code for country, code in by_country.items() if host.endswith(f".{country}"))
+    of_locale = (code for country, code in by_country.items() if country.rpartition(".")[2] in regions)
+    is_unclear = declared is None and (stated, language) in _UNCLEAR_IN_LANGUAGE
+    return next(chain(of_host, of_locale), None if is_unclear else _CODE_OF_SYMBOL.get(stated))

@@ -49,7 +49,7 @@ _RANGE_LABEL = re.compile(
     r"(?<!\w)(?:from|starting at|starts at|ab|à partir de|desde|a partire da|vanaf|od|от)\W{0,3}\Z"
 )
 _RANGE_SUFFIX = re.compile(r"[~～〜]|から|起| ?[-–] ?\d[\d.,]*+(?! ?[%a-z])")
-_FREE = ("free", "gratis", "kostenlos", "gratuit")
+_FREE = re.compile(r"(?im)^ ?(free( to (?:play|use|download))?|gratis|kostenlos|gratuit) ?$")
 _RANGE_DASH = re.compile(r"\s*(?:[-–—~]|to|bis|à)\s*")
 
 
@@ -95,10 +95,19 @@ class ShownPrices:
         )
 
     def says_free(self) -> bool:
-        """Whether the page shows no price, and has a line under its heading that says "Free"."""
-        start = self._layout.heading_end
-        lines = self._layout.text[start : start + 300].lower().splitlines()
-        return self.main is None and any(line.strip() in _FREE for line in lines)
+        """Whether "Free" heads a page with no price, or "Free to play" is the page's first price."""
+        layout, start = self._layout, self._layout.heading_end
+        end = min(self.main.start if self.main else len(layout.text), start + 2 * NEAR_AFTER)
+        for word in _FREE.finditer(layout.text, start, end):
+            box = layout.box_at(word.start(1))
+            label = layout.text[max(word.start() - 40, 0) : word.start()].lower()
+            # Further down, "Free" alone may be the price of a delivery or a sample.
+            is_near = self.main is None and word.start() < start + 300
+            is_placed = is_near or (word[2] and box.marks & Mark.PRICE)
+            is_other = box.marks & (Mark.OTHER_AMOUNT | Mark.HIDDEN | Mark.LINK) or _OTHER_LABEL.search(label)
+            if is_placed and not is_other and not layout.is_in_teaser(box):
+                return True
+        return False
 
     def mentions(self, price: str) -> bool:
         """Whether the number is anywhere in the text, however its digits are grouped."""
@@ -118,6 +127,13 @@ class ShownPrices:
             and _style_of(each.box) == style
         ]
 
+    def selected(self, options: list[ShownPrice]) -> ShownPrice | None:
+        """The price on the one button that is pressed, if these are all the prices near the heading."""
+        pressed = [each for each in options if _is_on_pressed_button(each.box)]
+        amounts, end = {each.amount for each in options}, self._layout.heading_end + NEAR_AFTER
+        is_complete = all(each.amount in amounts for each in self.current if each.start <= end)
+        return pressed[0] if is_complete and len({each.amount for each in pressed}) == 1 else None
+
     def _choose(self) -> ShownPrice | None:
         start, end = self._layout.heading_at, self._layout.heading_end
         candidates = [
@@ -132,7 +148,8 @@ class ShownPrices:
         if not near:
             # A price may come after a long description, but then it has to be the page's only one.
             marked = [each for each in candidates if each.marks & Mark.PRICE]
-            return marked[0] if len({each.amount for each in marked}) == 1 else None
+            is_only = self._layout.reaches_end and len({each.amount for each in marked}) == 1
+            return marked[0] if is_only else None
         best = min(near, key=self._rank)
         # Of two prices with nothing between them, the higher is struck out by a style sheet.
         beside = (each for each in near if each is best or self._are_side_by_side(each, best))
@@ -158,6 +175,16 @@ class ShownPrices:
         text = self._layout.text
         before = text[max(price.start - 40, 0) : price.start].rpartition("\n")[2]
         return len(before) + len(text[price.end : price.end + 40].partition("\n")[0]) < 30
+
+
+def _is_on_pressed_button(box: Box) -> bool:
+    if not box.marks & Mark.BUTTON:
+        return False
+    while box.parent and box.parent.marks & Mark.BUTTON:
+        box = box.parent
+    attributes = box.node.attributes
+    is_named = not {"selected", "is-selected"}.isdisjoint((attributes.get("class") or "").split())
+    return is_named or "true" in (attributes.get("aria-checked"), attributes.get("aria-pressed"))
 
 
 def _style_of(box: Box) -> list[tuple[str | None, str | None]]:

@@ -9,7 +9,7 @@ from fetchline.pages.fields.items import Item, first_scalar, objects, scalar, ty
 from fetchline.pages.fields.layout import ProductLayout, similarity
 from fetchline.pages.fields.microdata import microdata_items, rdfa_items
 from fetchline.pages.fields.offers import MAX_OFFERS, Offer, clean_id, offers_of
-from fetchline.pages.fields.prices import amount_in, currency_in
+from fetchline.pages.fields.prices import amount_in, stated_currency
 from fetchline.pages.fields.shown_prices import ShownPrices
 
 MAX_PRODUCTS = 200
@@ -86,7 +86,7 @@ def open_graph_offer(document: Document) -> Offer:
         name = node.attrs.get("property") or node.attrs.get("name") or ""
         if content := (node.attrs.get("content") or "").strip():
             tags.setdefault(name.lower().removeprefix("og:").removeprefix("product:"), content)
-    currency = currency_in(tags.get("price:currency") or tags.get("sale_price:currency"))
+    currency = stated_currency(tags.get("price:currency") or tags.get("sale_price:currency"))
     amounts = (tags.get(name) for name in ("sale_price:amount", "price:amount"))
     return Offer(
         name=tags.get("title"),

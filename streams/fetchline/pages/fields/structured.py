@@ -7,6 +7,7 @@ from typing import Any
 from fetchline.pages.fields.items import Item, as_list, first_scalar, scalar
 from fetchline.pages.fields.offers import combine, offers_of
 from fetchline.pages.fields.price_choice import NoPriceError, choose_stated_offer
+from fetchline.pages.fields.prices import currency_in
 from fetchline.pages.fields.variants import PageAddress
 from fetchline.pages.task import PageTask
 from fetchline.pages.words import collapse_spaces
@@ -42,6 +43,6 @@ def product_from(item: Item, task: PageTask) -> tuple[Fields, str | None]:
         "id": (offer.is_named_by_url and offer.variant_id) or offer.product_id or offer.variant_id,
         "name": offer.name,
         "price": offer.price,
-        "currency": offer.currency,
+        "currency": currency_in(offer.currency, host=address.host),
         "availability": offer.availability,
     }, refusal
