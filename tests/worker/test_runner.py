@@ -64,6 +64,15 @@ async def test_waiting_calls_are_given_back_if_the_partition_may_be_changing_han
     assert await ledger.results() == {1: page, 2: Released(False), 3: Released(False)}
 
 
+async def test_running_calls_stop_as_soon_as_their_partition_has_another_owner(ledger):
+    ledger.partition = 3
+    ledger.runner.release_moved({3, 4})
+    assert await ledger.results() == {}
+    ledger.runner.release_moved({4})
+    assert await ledger.results() == {1: Released(True), 2: Released(False), 3: Released(False)}
+    assert list(ledger.started) == [1]
+
+
 async def test_a_worker_that_was_frozen_starts_none_of_its_waiting_calls(ledger, monkeypatch):
     monkeypatch.setattr("fetchline.worker.runner.MAX_PLACE_WAIT_S", 0)
     ledger.started[1][0].report_answer()

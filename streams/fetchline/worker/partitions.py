@@ -72,6 +72,7 @@ class Partitions:
 
         A rebalance revokes every partition, so ledgers keep running until the assignment shows what moved.
         """
+        self._runner.release_moved(partitions)
         if self._closing:
             return
         self.assigned = frozenset(partitions)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -142,6 +142,16 @@ class Runner:
         """Gives the chosen calls back to their ledger. Running ones are included only with `started`."""
         for running in list(self._running.values()):
             if running.ledger is ledger and (started or not running.started) and chosen(running.call):
+                self._give_back(running)
+
+    def release_moved(self, assigned: Collection[int]) -> None:
+        """Gives back the calls of all other partitions, whose new owners are starting their own.
+
+        Both owners' calls together could exceed a domain's `max_in_flight`. Submits stay, since they may be
+        paid for.
+        """
+        for running in list(self._running.values()):
+            if running.ledger.partition not in assigned and running.call.kind is not CallKind.SUBMIT:
                 self._give_back(running)
 
     def forget(self, ledger: Ledger) -> None:
