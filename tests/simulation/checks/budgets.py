@@ -43,6 +43,9 @@ class Budgets(Check):
 
     def committed(self, commit):
         policy_of = commit.config.settings.policy_of
+        for *_, outcome in commit.outcomes:
+            if outcome.reason is None and outcome.attempts > 1:
+                self._earned[outcome.domain] += 2  # a retry that works earns two more
         for before, job in commit.leases:
             if job.restarted and not job.redirect_chain:
                 self._calls[number_of(job.request)] -= 1
