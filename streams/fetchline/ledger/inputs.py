@@ -19,6 +19,8 @@ MAX_BYTES_PER_STEP = 2 * 2**20
 MAX_RESULT_BYTES_PER_STEP = 4 * 2**20
 MAX_POLL_EVENTS_PER_STEP = 1000
 _MAX_POLL_EVENTS = 20 * MAX_POLL_EVENTS_PER_STEP
+# A reader that holds no more than this goes on fetching, so that the next step includes the newest records.
+_FEW_RECORDS, _FEW_BYTES = 50, 64 * 1024
 _FETCH_WAIT_S = 10
 _RETRY_S = 0.25
 
@@ -58,8 +60,7 @@ class InputReader:
         size = 0
         while self.fetched and len(taken) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP:
             taken.append(item := self.fetched.popleft())
-            if type(item) is Received:
-                size += len(item.value or b"") + sum(len(value or b"") for _, value in item.headers)
+            size += _size_of(item)
         if not self.fetched or (len(self.fetched) < MAX_RECORDS_PER_STEP and size < MAX_BYTES_PER_STEP):
             self._wants_more.set()
         return taken
@@ -86,8 +87,9 @@ class InputReader:
                 self.faults.clear(FaultKind.INPUT_UNREADABLE, self._subject)
                 wait_s = _FETCH_WAIT_S
             if self.fetched:
-                self._wants_more.clear()
                 self.wake()
+            if len(self.fetched) > _FEW_RECORDS or sum(map(_size_of, self.fetched)) > _FEW_BYTES:
+                self._wants_more.clear()
                 await self._wants_more.wait()
 
     async def _fetch(self, wait_s: float) -> None:
@@ -118,6 +120,12 @@ class InputReader:
             raise RetriableError(f"it was read up to offset {self.offset}, but now ends at {end}")
         self.fetched.append(Gap(self.topic, self.partition, self.offset, start))
         self.offset = start
+
+
+def _size_of(item: Input) -> int:
+    if type(item) is not Received:
+        return 0
+    return len(item.value or b"") + sum(len(value or b"") for _, value in item.headers)
 
 
 @dataclass

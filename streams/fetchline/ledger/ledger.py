@@ -25,12 +25,14 @@ from fetchline.ledger.health import LedgerHealth
 from fetchline.ledger.inputs import LedgerInputs, Mailbox
 from fetchline.ledger.log import Log
 from fetchline.ledger.replay import Checkpoint, LocalStore, catch_up, read_growth, write_with_checkpoint
+from fetchline.ledger.step_gate import StepGate
 
 # With this many calls in flight, a worker lingers for more results before each step.
 BUSY_CALLS = 32
 ENOUGH_RESULTS = 200
-# The whole linger must stay well within the time by which a paced call is leased ahead of its start.
 LINGER_S, LINGERS = 0.005, 6
+# A step's whole delay must stay well within the time by which a paced call is leased ahead of its start.
+LONGEST_DELAY_S = LINGER_S * LINGERS
 # The wall clock can jump while a timer runs on the monotonic one, so no sleep is trusted for longer.
 _LONGEST_SLEEP_S = 5
 _FIRST_RETRY_S = 0.05
@@ -67,6 +69,7 @@ class LedgerResources:
     faults: Faults = field(default_factory=Faults)
     slice_s: float = 0.005
     """How long the core may work on a step before the event loop gets a turn."""
+    step_gate: StepGate = field(default_factory=StepGate)
     steps_under_way: int = 0
     """How many engines have begun a step and not ended it."""
     finish_steps: bool = False
@@ -197,7 +200,9 @@ class Ledger:
                 if committed or self._clock() > taken_at + _LONGEST_RETRY_S:
                     self._health.clear_stall()
                 await self._wait_for_work(engine, inputs)
+                ready_at = self._clock()
                 await self._linger(inputs)
+                await resources.step_gate.wait(self._clock, ready_at, LONGEST_DELAY_S)
 
     def _require_same_partition_count(self) -> None:
         """A worker that was starting, or was frozen, when a growth began has not seen it in the layout."""
