@@ -23,6 +23,7 @@ from fetchline.core.jobs.routing import route
 from fetchline.core.jobs.scheduler import Scheduler
 from fetchline.core.jobs.states import State
 from fetchline.core.jobs.timers import Timers
+from fetchline.core.providers import account_alerts
 from fetchline.core.providers.accounts import AccountReply
 from fetchline.core.reporting import take_reports
 from fetchline.core.state import positions, queues
@@ -37,7 +38,6 @@ from fetchline.core.step import Batch, Finished, Gap, Input, Position, Received,
 from fetchline.core.watches import definitions
 from fetchline.core.watches import timers as watch_timers
 from fetchline.messages.events import AlertKind, Event
-from fetchline.messages.reasons import Code
 
 Starting = Literal["all", "no_submits", "nothing"]
 """Which calls a step may start. A worker stops its submits before it hands a partition over."""
@@ -97,7 +97,7 @@ class Engine:
                 context.domains.register_tenants(context.table.require(Domain, name))
         for name, account in shared.accounts.items():
             account.recover(partition, self.progress.provider_jobs.get(name, 0), self._was_committed)
-        self._register_account_alerts()
+        account_alerts.register(context)
 
     def keep_leases(self, tokens: Collection[int]) -> None:
         """Takes the tokens of the calls that this process still runs. The first step reissues all others."""
@@ -202,15 +202,7 @@ class Engine:
         """Updates what the engine keeps in memory. The reconciler updates the rows."""
         self._settings = self._context.settings
         self._context.domains.sites.offer_all()
-        self._register_account_alerts()
-
-    def _register_account_alerts(self) -> None:
-        """Tells the worker's accounts which of their alerts this partition has raised."""
-        partition = self._context.partition
-        for name, account in self._context.shared.accounts.items():
-            account.alerting.discard(partition)
-            if name in self.progress.account_alerts:
-                account.alerting.add(partition)
+        account_alerts.register(self._context)
 
     def _was_committed(self, reply: AccountReply) -> bool:
         """Whether the step that took this reply committed. If not, its job still has the same lease."""
@@ -283,7 +275,7 @@ class Engine:
     def _close_step(self, must_commit: bool) -> Batch:
         context = self._context
         context.domains.save_touched()
-        self._publish_account_alerts()
+        account_alerts.publish(context)
         egress.publish_alert(context)
         self._agreement.publish_alerts()
         sweeping = self._commands.is_sweeping or self.progress.sweep is not None
@@ -304,32 +296,6 @@ class Engine:
         batch.settings = context.settings
         batch.changes = context.table.take_changes(committing=must_commit or bool(batch.records))
         return batch
-
-    def _publish_account_alerts(self) -> None:
-        """Publishes an alert for each account whose breaker differs from what was last published.
-
-        One of a worker's partitions raises the alert and records it in its progress row. It is therefore
-        committed exactly once, and whichever worker has that partition later can clear it.
-        """
-        context = self._context
-        raised, accounts = self.progress.account_alerts, context.shared.accounts
-
-        def alert(name: str, code: Code, detail: str, *, firing: bool) -> None:
-            fields = {"provider": name, "reason": code, "owner": code.owner}
-            context.alert("provider_account", f"provider:{name}", detail, firing=firing, **fields)
-
-        for name in [name for name in raised if name not in accounts]:
-            alert(name, raised.pop(name), "the provider is no longer in the settings", firing=False)
-        for name, account in accounts.items():
-            published = raised.get(name)
-            has_jobs = any(account.jobs.values())
-            if published and (cause := account.breaker.why_alert_ends(context.now, has_jobs=has_jobs)):
-                account.alerting.discard(context.partition)
-                alert(name, raised.pop(name), cause, firing=False)
-            elif account.open_for and account.open_for != published and (published or not account.has_alert):
-                account.alerting.add(context.partition)
-                raised[name] = account.open_for
-                alert(name, account.open_for, account.breaker.detail, firing=True)
 
     def _stored_leases(self, disk: Disk) -> dict[str, int]:
         """The token of each leased job, by name."""
