@@ -8,12 +8,15 @@ import tomli_w
 from fetchline.cli.batch import sending
 from fetchline.cli.batch.follow import BatchRun
 from fetchline.cli.batch.hosting import run_alongside
+from fetchline.cli.batch.pauses import KnownPauses
 from fetchline.cli.lists.rows import ListRow
 from fetchline.client import Client, FetchTimeout
 from fetchline.client.session import Session
 from fetchline.kafka.sender import Sender
+from fetchline.local.broker import free_port
 from fetchline.queries.jobs import list_jobs
 from fetchline.queries.view import Selection
+from fetchline.settings import settings_from
 from tests.cli.commands import count_requests, in_process
 from tests.queries.operating import Operator, has
 from tests.support.deployment import Deployment, until
@@ -166,6 +169,12 @@ def test_a_runs_progress_names_a_pause_of_its_tenant_from_before_or_during_the_r
     asyncio.run(follow())
     assert batch.progress.states == {"accepted": 1}
     operator.run("resume", "--tenant", "day")
+
+
+async def test_a_run_says_so_if_kafka_fails_while_it_reads_the_earlier_pauses(capsys):
+    settings = settings_from({"kafka": {"bootstrap": f"127.0.0.1:{free_port()}"}})
+    await KnownPauses(settings).read_earlier(Session(settings))
+    assert "will not name pauses from before this run: " in capsys.readouterr().err
 
 
 def test_submit_sets_the_priority(operator, sites):

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 
+from fetchline.cli.screen import note
 from fetchline.client.session import Session
 from fetchline.core.pauses import PauseIndex, lifts
 from fetchline.core.state.command_rows import Pause
@@ -45,18 +46,24 @@ class KnownPauses:
 
         A client need not be allowed to. The run then works as well, and names only the later pauses.
         """
+        try:
+            with contextlib.suppress(FetchlineError):
+                await self._read_commands(session)
+        except RetriableError as error:
+            note(f"the progress will not name pauses from before this run: {error}")
+
+    async def _read_commands(self, session: Session) -> None:
         topic = session.names.control
-        with contextlib.suppress(FetchlineError, RetriableError):
-            if topic not in await session.cluster.describe(topic):
-                return
-            with contextlib.closing(KafkaReader(session.cluster, topic, 0)) as reader:
-                bounds = await reader.bounds()
-                offset = max(bounds.start, bounds.stable - _MAX_EARLIER_COMMANDS)
-                while offset < bounds.stable:
-                    messages, offset = await reader.fetch(offset, 1)
-                    for message in messages:
-                        with contextlib.suppress(Refusal):
-                            self._add((0, message.offset), parse_object(message.value, Command))
+        if topic not in await session.cluster.describe(topic):
+            return
+        with contextlib.closing(KafkaReader(session.cluster, topic, 0)) as reader:
+            bounds = await reader.bounds()
+            offset = max(bounds.start, bounds.stable - _MAX_EARLIER_COMMANDS)
+            while offset < bounds.stable:
+                messages, offset = await reader.fetch(offset, 1)
+                for message in messages:
+                    with contextlib.suppress(Refusal):
+                        self._add((0, message.offset), parse_object(message.value, Command))
 
     def _add(self, place: tuple[int, int], command: Command) -> None:
         if command.type != "cancel" and any(getattr(command, name) for name in _SELECTORS):
