@@ -18,8 +18,9 @@ from fetchline.cli.screen import (
 )
 from fetchline.queries.activity import owner_of
 from fetchline.queries.budgets import BudgetStatus, first_tenants, list_budgets
-from fetchline.queries.report import YIELD_LABELS, Basis, Grouping, Report, ReportRow, reconcile
+from fetchline.queries.report import YIELD_LABELS, Report, reconcile
 from fetchline.queries.status_wording import describe_budget
+from fetchline.queries.tallies import Basis, Grouping, ReportRow
 from fetchline.queries.wording import counted, format_moment, format_position
 
 _DEFAULT_ROWS = 20

@@ -15,9 +15,10 @@ from fetchline.queries.drilldown import backlog_of, throughput_of
 from fetchline.queries.failures import MAX_RETRIED_JOBS, FailureGrouping, count_failures, retried_jobs
 from fetchline.queries.jobs import OPEN, list_jobs, running_crawls, statuses_of
 from fetchline.queries.names import describe_unknown_names
-from fetchline.queries.report import Grouping, Order, Report, ReportRow, reconcile
+from fetchline.queries.report import Report, reconcile
 from fetchline.queries.shell import command_line
 from fetchline.queries.status_wording import describe_budget, describe_history_entry
+from fetchline.queries.tallies import Grouping, Order, ReportRow
 from fetchline.queries.troubles import list_troubles
 from fetchline.queries.view import Selection, View
 from fetchline.queries.watches import list_watches

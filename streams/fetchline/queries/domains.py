@@ -50,13 +50,6 @@ def list_domains(
     return [_status(view, decode_domain(value)) for (value,) in rows]
 
 
-def count_domains(view: View, selection: Selection, *, troubled: bool = False) -> int:
-    """How many domains `list_domains` would give without a limit."""
-    query = f"SELECT count(*) FROM ({_ranked(view, selection)}) WHERE {'severity' if troubled else 1}"
-    count: int = view.db.execute(query, selection.values).fetchone()[0]
-    return count
-
-
 def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
     """The pauses in force, including those of domains that have no jobs."""
     if selection.domain:
