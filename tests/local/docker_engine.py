@@ -7,16 +7,15 @@ KAFKA_* variables as the image would be. The container's ports become the publis
 import json
 import re
 import struct
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 from fetchline.local.broker import HOST, LocalBroker, free_port
+from tests.support.http_server import LoopbackServer, QuietHandler
 
 _ID = "c0ffee" * 10
 
 
-class DockerEngine:
+class DockerEngine(LoopbackServer):
     def __init__(self, folder, fault=None):
         """`fault` is "pull" (the registry refuses), "exit" (Kafka dies) or "remote" (no port is open)."""
         self.pulled, self.created, self.removed = [], [], False
@@ -24,33 +23,21 @@ class DockerEngine:
         self._folder, self._fault = folder, fault
         engine = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def answer(self):
                 url = urlsplit(self.path)
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 route = f"{self.command} {re.sub(r'^/v[0-9.]+', '', url.path).replace(_ID, 'ID')}"
                 status, reply = engine._reply(route, parse_qs(url.query), body)
-                reply = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
-                self.send_response(status)
-                self.send_header("Content-Length", str(len(reply)))
-                self.end_headers()
-                self.wfile.write(reply)
+                self.reply(status, reply if isinstance(reply, bytes) else json.dumps(reply).encode())
 
             do_GET = do_POST = do_DELETE = answer
 
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer((HOST, 0), Handler)
-        self.url = f"tcp://{HOST}:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
+        super().__init__(Handler)
+        self.url = f"tcp://{HOST}:{self.server_port}"
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
         if self.broker:
             self.broker.kill()
 

@@ -2,8 +2,6 @@
 
 import json
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -13,6 +11,7 @@ from fetchline.settings import settings_from
 from fetchline.store import MisconfiguredStore, Store
 from fetchline.worker.store_check import StoreCheck
 from tests.support.aws import NOWHERE
+from tests.support.http_server import LoopbackServer, QuietHandler
 
 OUR_KEYS = {"access_key_env": "PAGES_KEY", "secret_key_env": "PAGES_SECRET"}
 AMBIENT = {
@@ -22,11 +21,11 @@ AMBIENT = {
 }
 
 
-class RecordingS3(ThreadingHTTPServer):
+class RecordingS3(LoopbackServer):
     """Takes every write, but answers with `refusal` for a path that contains `refused`."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), RecordingHandler)
+        super().__init__(RecordingHandler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.writes, self.refused, self.refusal = [], "", None
 
@@ -38,19 +37,12 @@ class RecordingS3(ThreadingHTTPServer):
         return key, region, headers["x-amz-security-token"]
 
 
-class RecordingHandler(BaseHTTPRequestHandler):
+class RecordingHandler(QuietHandler):
     def do_PUT(self):
         self.rfile.read(int(self.headers["Content-Length"] or 0))
         self.server.writes.append((self.path, self.headers))
         status, body = (self.server.refused in self.path and self.server.refusal) or (200, "")
-        self.send_response(status)
-        self.send_header("ETag", '"1"')
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    def log_message(self, *_):
-        pass
+        self.reply(status, body.encode(), [("ETag", '"1"')])
 
 
 @pytest.fixture
@@ -59,9 +51,7 @@ def s3(monkeypatch):
     monkeypatch.setenv("PAGES_SECRET", "dummy")
     monkeypatch.setattr("fetchline.store.objects.RETRY_DELAYS_S", ())
     with RecordingS3() as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

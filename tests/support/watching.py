@@ -3,13 +3,13 @@
 import http.client
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.deployment import until
+from tests.support.http_server import LoopbackServer, QuietHandler
 
 ANY_PORT = {"worker": {"listen": "127.0.0.1:0"}}
 
@@ -63,7 +63,7 @@ def viewers(pid):
     return [child for child in psutil.Process(pid).children() if runs(child, "dashboard_reader")]
 
 
-class Receiver:
+class Receiver(LoopbackServer):
     """Answers with the given statuses in turn, and then with 200. None hangs until the receiver closes."""
 
     SECRET = "T000/s3cret-hook"
@@ -73,28 +73,20 @@ class Receiver:
         self._closing = closing = threading.Event()
         script = iter(statuses)
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def do_POST(self):
                 posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
                 if (status := next(script, 200)) is None:
                     closing.wait()
                     return
-                self.send_response(status)
-                self.send_header("Location", "/elsewhere")
-                self.send_header("Retry-After", "0.3" if status == 429 else "")
-                self.end_headers()
+                self.reply(
+                    status,
+                    headers=[("Location", "/elsewhere"), ("Retry-After", "0.3" if status == 429 else "")],
+                )
 
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/{self.SECRET}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
+        super().__init__(Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/{self.SECRET}"
 
     def __exit__(self, *_):
         self._closing.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
