@@ -14,8 +14,8 @@ class Remedy(Struct):
     command: str | None = None
 
 
-_REFUSED = "The site is refusing us. Mend the credentials or ask its owner"
-_CHANGED = "The site has changed. Mend `expect`, try it with `fetchline check` and reload"
+_REFUSED = "The site is refusing us. Fix the credentials or ask its owner"
+_CHANGED = "The site has changed. Fix `expect`, try it with `fetchline check` and reload"
 _SITE_FIXES: dict[str | None, str] = {
     **dict.fromkeys((Code.UNAUTHORIZED, Code.FORBIDDEN, Code.CHALLENGE, Code.DENIED, Code.LOGIN), _REFUSED),
     **dict.fromkeys((Code.MISSING_FIELD, Code.WRONG_TYPE), _CHANGED),
@@ -26,9 +26,9 @@ _FIXES_BEFORE_REDRIVE: dict[str | None, str] = {
     Code.CREDENTIALS: "Replace the provider's key",
     Code.CREDITS: "Top up the provider's account",
     Code.BUDGET: "Raise the budget in the workers' settings and reload",
-    Code.EGRESS: "Mend the worker's proxy, resolver or network",
+    Code.EGRESS: "Fix the worker's proxy, resolver or network",
     Code.RATE_LIMITED: "Lower the source's `rate_per_s` and reload",
-    Code.STORE_FAILED: "Mend the disk, bucket or key of `store.url`",
+    Code.STORE_FAILED: "Fix the disk, bucket or key of `store.url`",
     Code.OUTCOME_TOO_LARGE: "Raise the topic's `max.message.bytes`",
     Code.CONTENT_TOO_LARGE: "Raise `max_body_bytes` and reload",
 }
@@ -49,11 +49,11 @@ _DEPLOYMENT_REMEDIES = {
         command_line("report"),
     ),
     "egress_failing": Remedy(
-        "Mend the proxy or the resolver. Then send again the jobs whose deadline passed meanwhile:",
+        "Fix the proxy or the resolver. Then send again the jobs whose deadline passed meanwhile:",
         command_line("redrive", reason=Code.EGRESS),
     ),
     "settings_mismatch": Remedy("Give every worker the same settings, and send each SIGHUP."),
-    "reload_failed": Remedy("Mend the settings file, and send the worker SIGHUP again."),
+    "reload_failed": Remedy("Fix the settings file, and send the worker SIGHUP again."),
 }
 
 
@@ -102,7 +102,7 @@ def for_domain(status: DomainStatus) -> Remedy:
     if fix := _SITE_FIXES.get(status.reason):
         return Remedy(f"{fix}, then send a probe:", resume)
     if status.needs_review:
-        return Remedy("Look at the rejected pages and mend the cause, then send a probe:", resume)
+        return Remedy("Look at the rejected pages and fix the cause, then send a probe:", resume)
     return Remedy("A probe closes the breaker once the site works again. To send one now:", resume)
 
 
@@ -126,7 +126,7 @@ def for_unread_requests() -> Remedy:
 
 def for_reason(code: str, **filters: str | None) -> Remedy:
     """The remedy for the jobs that ended with a reason. `filters` are options of `redrive`."""
-    fix = _FIXES_BEFORE_REDRIVE.get(code, "Open some of the jobs below and mend the cause")
+    fix = _FIXES_BEFORE_REDRIVE.get(code, "Open some of the jobs below and fix the cause")
     redrive = command_line("redrive --dry-run", reason=code, **filters)
     return Remedy(
         f"{fix}. This shows what can then be sent again; leave out `--dry-run` to send it:", redrive
