@@ -10,6 +10,8 @@ from w3lib.encoding import html_to_unicode, read_bom
 Kind = Literal["html", "json", "xml", "text", "binary"]
 
 SNIFF_BYTES = 1024
+ZIP_MAGIC = b"PK\x03\x04"
+OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 _MEDIA_TYPE = re.compile(r"[ \t]*+([\w!#$&^.+-]{1,60}/[\w!#$&^.+-]{1,100})", re.ASCII)
 _MAGIC = {
@@ -17,8 +19,8 @@ _MAGIC = {
     b"\xff\xd8\xff": "image/jpeg",
     b"GIF87a": "image/gif",
     b"GIF89a": "image/gif",
-    b"PK\x03\x04": "application/zip",
-    b"\xd0\xcf\x11\xe0": "application/x-ole-storage",
+    ZIP_MAGIC: "application/zip",
+    OLE_MAGIC: "application/x-ole-storage",
     b"\x1f\x8b\x08": "application/gzip",
 }
 _ANY_MAGIC = tuple(_MAGIC)
@@ -122,7 +124,7 @@ def _magic_type(data: bytes) -> str | None:
     """The media type that the body's own signature shows."""
     if not data.startswith(_ANY_MAGIC):
         return "application/pdf" if is_pdf(data) else None
-    if data.startswith(b"PK"):
+    if data.startswith(ZIP_MAGIC):
         directory = data[-_ZIP_DIRECTORY_BYTES:]
         if office_type := next((name for part, name in _OFFICE_PARTS.items() if part in directory), None):
             return office_type

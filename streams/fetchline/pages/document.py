@@ -49,6 +49,10 @@ class Document:
         """The content of the <meta> with this name or property."""
         return self.attribute(f'meta[property="{name}" i], meta[name="{name}" i]', "content")
 
+    def canonical_link(self) -> str | None:
+        """The URL in the page's canonical <link>, as it is written."""
+        return self.attribute('link[rel~="canonical" i]', "href")
+
 
 def text_of(node: LexborNode) -> str:
     """A node's text. This is fast, but it puts a space at every tag, even inside a word."""

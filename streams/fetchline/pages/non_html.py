@@ -8,7 +8,6 @@ import msgspec
 
 from fetchline.messages.identity import web_url
 from fetchline.messages.reasons import Code
-from fetchline.messages.request import DEFAULT_CHUNK_CHARS
 from fetchline.pages.content.chunks import chunks
 from fetchline.pages.fields.rules import Extracted, needs_text, select
 from fetchline.pages.fields.selectors import value_at
@@ -112,7 +111,7 @@ def _make_format(name: str, text: str, task: PageTask) -> Any:
         urls = (web_url((unescape(url) if task.kind == "xml" else url).rstrip(".,;")) for url in found)
         return list(dict.fromkeys(url.partition("#")[0] for url in urls if url))
     if name == "chunks":
-        return chunks(text, task.extract.chunk_chars or DEFAULT_CHUNK_CHARS)
+        return chunks(text, task.chunk_chars)
     return f"<pre>{escape(text, quote=False)}</pre>" if name == "clean_html" else text
 
 

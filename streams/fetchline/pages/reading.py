@@ -6,7 +6,6 @@ import msgspec
 from msgspec.structs import replace
 
 from fetchline.messages.reasons import Code
-from fetchline.messages.request import DEFAULT_CHUNK_CHARS
 from fetchline.pages.body import read_mislabelled_text
 from fetchline.pages.content.chunks import chunks
 from fetchline.pages.content.conversion import convert_page
@@ -70,9 +69,7 @@ def read_page(task: PageTask) -> PageResult:
         return read_sitemap(task)
     result = _read_file(task) if task.kind == "binary" and (task.utf8 or task.formats) else _read(task)
     if task.markdown_to_chunk is not None and not result.rejection:
-        result.content["chunks"] = chunks(
-            task.markdown_to_chunk, task.extract.chunk_chars or DEFAULT_CHUNK_CHARS
-        )
+        result.content["chunks"] = chunks(task.markdown_to_chunk, task.chunk_chars)
     return result
 
 
@@ -172,5 +169,5 @@ def _extract_from_markup(document: Document, task: PageTask, extracted: Extracte
         if rules.kind:
             extract_kind(rules.kind, document, task, extracted)
         if rules.canonical:
-            link = document.attribute('link[rel~="canonical" i]', "href")
+            link = document.canonical_link()
             extracted.canonical = link or document.meta("og:url") or task.canonical_link

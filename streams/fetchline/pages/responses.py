@@ -19,7 +19,7 @@ from fetchline.pages.fields.rules import needs_text
 from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.fast_check import find_title
 from fetchline.pages.verdict.signals import all_signals, codes_named_by, header_names
-from fetchline.pages.words import quote, title_variants
+from fetchline.pages.words import quote, title_variants, without_lone_surrogates
 from fetchline.settings import Policy
 
 _STATUS_NAMES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
@@ -180,7 +180,7 @@ def replace_lone_surrogates(supplied: dict[Format, Any]) -> dict[Format, Any]:
 
 def _replace_in(value: Any) -> Any:
     if isinstance(value, str):
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return without_lone_surrogates(value)
     if isinstance(value, dict):
         return {_replace_in(key): _replace_in(item) for key, item in value.items()}
     return [_replace_in(item) for item in value] if isinstance(value, list) else value

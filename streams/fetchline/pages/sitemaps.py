@@ -14,6 +14,7 @@ from lxml import etree
 
 from fetchline.messages.identity import web_url
 from fetchline.pages.body import read_body
+from fetchline.pages.xml_tree import CDATA_OR_COMMENT
 
 # These are the limits of the sitemap protocol.
 MAX_ENTRIES = 50_000
@@ -42,7 +43,6 @@ _ROOT = re.compile(
 )
 _URL_LINE = re.compile(r"\s*https?://\S+[ \t]*(?:[\r\n]|$)")
 _TOO_MANY_ENTRIES = f"has more than {MAX_ENTRIES:,} entries, which is the limit for a sitemap"
-_CDATA_OR_COMMENT = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))", re.DOTALL)
 _BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});)")
 _YEAR_OR_MONTH = re.compile(r"\d{4}(?:-\d\d)?")
 
@@ -84,7 +84,7 @@ def parse_sitemap(data: bytes, url: str | None = None) -> Sitemap:
     target: Any = collector
     parser = etree.XMLParser(target=target, encoding="utf-8", resolve_entities=False, no_network=True)
     # Many sitemaps have bare ampersands in their URLs. Escaping them also disarms every entity.
-    parts = _CDATA_OR_COMMENT.split(text.rstrip("\0\x1a"))
+    parts = CDATA_OR_COMMENT.split(text.rstrip("\0\x1a"))
     parts[::2] = [_BARE_AMPERSAND.sub("&amp;", part) for part in parts[::2]]
     text = "".join(parts)
     try:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fetchline.core.calls import FoundLinks
 from fetchline.messages.reasons import Code
-from fetchline.messages.request import Expect, Extract, Format
+from fetchline.messages.request import DEFAULT_CHUNK_CHARS, Expect, Extract, Format
 from fetchline.pages.body import Kind
 
 
@@ -53,6 +53,10 @@ class PageTask(Struct, kw_only=True, gc=False):
     @property
     def rules(self) -> list[Expect]:
         return [rules for rules in (self.source_rules, self.request_rules) if rules is not None]
+
+    @property
+    def chunk_chars(self) -> int:
+        return self.extract.chunk_chars or DEFAULT_CHUNK_CHARS
 
 
 class PageRejection(Struct, frozen=True, gc=False):

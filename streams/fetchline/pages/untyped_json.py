@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import orjson
 
+from fetchline.pages.words import without_lone_surrogates
+
 # Turns whatever may come before a JSON number into a space, and its sign and digits into zeros.
 _NUMBER_SHAPE = bytes.maketrans(b":,[\t\r\n-123456789", b"      0000000000")
 # An integer of up to 19 characters fits in 64 bits.
@@ -53,7 +55,7 @@ def parse_lenient_json(content: bytes) -> Any:
     try:
         value = json.loads(content.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
         text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-        return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+        return json.loads(without_lone_surrogates(text))
     except (ValueError, RecursionError):
         return None
 

@@ -26,6 +26,11 @@ def clean_title(text: str) -> str | None:
     return collapse_spaces(_CONTROL.sub("", text[: MAX_TITLE_CHARS * 8]))[:MAX_TITLE_CHARS] or None
 
 
+def without_lone_surrogates(text: str) -> str:
+    """Joins each pair of surrogates into its character, and replaces any other surrogate with U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def weighted_length(text: str) -> int:
     """The text's length, with each Chinese, Japanese or Korean character counted as three."""
     return len(text) if text.isascii() else len(text) + 2 * len(_CJK.findall(text, 0, 10_000))

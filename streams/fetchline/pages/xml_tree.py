@@ -6,9 +6,10 @@ from html import escape, unescape
 from lxml import etree
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-_CDATA_OR_AMPERSAND = re.compile(
-    r"(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))|&(?:#?\w{1,32};)?", re.DOTALL
-)
+CDATA_OR_COMMENT = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))", re.DOTALL)
+"""Matches the parts of XML in which an ampersand needs no escape."""
+
+_CDATA_OR_AMPERSAND = re.compile(CDATA_OR_COMMENT.pattern + r"|&(?:#?\w{1,32};)?", re.DOTALL)
 _XML_NAMESPACE = "http://www.w3.org/XML/1998/namespace"
 
 

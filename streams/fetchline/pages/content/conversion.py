@@ -5,7 +5,7 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from fetchline.messages.request import DEFAULT_CHUNK_CHARS, Format
+from fetchline.messages.request import Format
 from fetchline.pages.content.chunks import chunks
 from fetchline.pages.content.clean_html import clean_html
 from fetchline.pages.content.constructs.code_blocks import mark_code
@@ -82,7 +82,7 @@ def _main_formats(document: Document, nodes: list[LexborNode], task: PageTask) -
         if "markdown" in task.formats:
             formats["markdown"] = text
         if "chunks" in task.formats:
-            formats["chunks"] = chunks(text, task.extract.chunk_chars or DEFAULT_CHUNK_CHARS)
+            formats["chunks"] = chunks(text, task.chunk_chars)
     return formats
 
 

@@ -50,7 +50,7 @@ def convert_document(data: bytes, media_type: str | None, *, allows_unread_pages
         )
     title = _choose_title(document)
     html = f"<!doctype html><title>{escape(title or '')}</title><body>{document.html}"
-    return document._replace(html=html, title=title)
+    return document._replace(html=html)
 
 
 def _not_a_document(media_type: str) -> UnreadableDocument:

@@ -6,21 +6,22 @@ from html import escape
 import anydoc
 
 from fetchline.messages.reasons import Code
+from fetchline.pages.body import OLE_MAGIC, ZIP_MAGIC
+from fetchline.pages.content.constructs.lists import item_label
 from fetchline.pages.documents.office_package import SCRIPT_TAGS, prepare_package
 from fetchline.pages.documents.result import ConvertedDocument, UnreadableDocument
 
 # The name of the stream that an Office file with a password has in place of its zip archive.
 _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
-_OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
 def convert_office_file(data: bytes) -> ConvertedDocument | None:
     """Converts a file, or returns None if it is of no known kind. Raises UnreadableDocument."""
     title = None
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(ZIP_MAGIC):
         data, title = prepare_package(data)
     kind = anydoc.format_from_bytes(data)
-    if kind is None and data.startswith(_OLE_MAGIC) and _ENCRYPTED_PACKAGE in data:
+    if kind is None and data.startswith(OLE_MAGIC) and _ENCRYPTED_PACKAGE in data:
         raise UnreadableDocument(Code.UNSUPPORTED, "the document is encrypted")
     if kind is None or kind == "pdf":
         return None
@@ -171,7 +172,5 @@ def _ordinal(marker: str, number: int) -> str:
     if marker.endswith("alpha"):
         text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)
     else:
-        tens = ("", "x", "xx", "xxx", "xl", "l", "lx", "lxx", "lxxx", "xc")[number // 10 % 10]
-        ones = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")[number % 10]
-        text = "c" * (number // 100) + tens + ones
+        text = item_label(number, "i")
     return f"{text.upper() if marker.startswith('upper') else text}."

@@ -10,6 +10,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from fetchline.pages.documents.pdf_lines import Font, Word
+from fetchline.pages.words import without_lone_surrogates
 
 # PDFium puts U+FFFE or U+0002 in place of a hyphen at the end of a line, and no line break after it.
 _WORD = re.compile("[^ \t\r\n\xa0\ufffe\x02]+[\ufffe\x02]?|[\ufffe\x02]")
@@ -115,9 +116,7 @@ class _WordReader:
         ]
         letters = text[start:end]
         if not (letters.isascii() and letters.isprintable()):
-            letters = (
-                letters.translate(_REPLACEMENTS).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            )
+            letters = without_lone_surrogates(letters.translate(_REPLACEMENTS))
         follows_space = start > 0 and text[start - 1] in " \t\xa0"
         is_apart = follows_space and starts_object and raw.FPDFText_IsGenerated(self._page, start - 1) == 1
         url = self._url_at((left + right) / 2, (bottom + top) / 2) if self._links else None

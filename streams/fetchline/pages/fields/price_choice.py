@@ -69,7 +69,7 @@ def _single_offer(page: ProductPage, offers: list[Offer]) -> Offer:
     if len(prices) == 1:
         return combine(offers)
     shown = page.prices.main
-    if shown and not shown.is_in_range and not page.prices.rivals(shown):
+    if shown and page.prices.is_single(shown):
         matching = [
             offer if offer.high_price is None else replace(offer, price=shown.price, high_price=None)
             for offer in offers
@@ -111,8 +111,7 @@ def _check_against_page(page: ProductPage, offer: Offer, others: list[Offer]) ->
 
 
 def _is_comparable(page: ProductPage, shown: ShownPrice, offer: Offer) -> bool:
-    is_single = not shown.is_in_range and not page.prices.rivals(shown)
-    return is_single and offer.currency in (None, page.currency_of(shown))
+    return page.prices.is_single(shown) and offer.currency in (None, page.currency_of(shown))
 
 
 def _contradicts(page: ProductPage, shown: ShownPrice, stated_price: str) -> bool:

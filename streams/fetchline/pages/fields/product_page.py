@@ -24,7 +24,7 @@ class ProductPage:
 
     def __init__(self, document: Document, task: PageTask) -> None:
         self._document = document
-        declared_url = document.attribute('link[rel~="canonical" i]', "href")
+        declared_url = document.canonical_link()
         self.address = PageAddress(task.final_url, task.requested_url, declared_url)
         self.open_graph = open_graph_offer(document)
         json_ld = json_ld_items(document.tree)

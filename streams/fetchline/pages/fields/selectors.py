@@ -78,7 +78,7 @@ def value_at(data: Any, path: str) -> Any:
     steps = _plain_steps(path)
     if steps is None:
         try:
-            value = jmespath.search(path.removeprefix("$").removeprefix("."), data)
+            value = jmespath.search(_as_jmespath(path), data)
             msgspec.json.encode(value)  # an expression such as `&a` gives an object that is not JSON
             return value
         except (JMESPathError, ValueError, TypeError, RecursionError):
@@ -91,6 +91,11 @@ def value_at(data: Any, path: str) -> Any:
         else:
             return None
     return data
+
+
+def _as_jmespath(path: str) -> str:
+    """The path without the `$.` with which JSONPath starts, and which JMESPath does not accept."""
+    return path.removeprefix("$").removeprefix(".")
 
 
 def _plain_steps(path: str) -> list[str] | None:
@@ -115,7 +120,7 @@ def _is_usable(selector: str) -> bool:
     if _plain_steps(selector) is not None or _is_css(split_selector(selector)[0]):
         return True
     try:
-        jmespath.compile(selector.removeprefix("$").removeprefix("."))
+        jmespath.compile(_as_jmespath(selector))
         return True
     except (JMESPathError, ValueError, RecursionError):
         return False

@@ -127,6 +127,10 @@ class ShownPrices:
             and _style_of(each.box) == style
         ]
 
+    def is_single(self, price: ShownPrice) -> bool:
+        """Whether the price is neither part of a range nor one of several in the same markup."""
+        return not price.is_in_range and not self.rivals(price)
+
     def selected(self, options: list[ShownPrice]) -> ShownPrice | None:
         """The price on the one button that is pressed, if these are all the prices near the heading."""
         pressed = [each for each in options if _is_on_pressed_button(each.box)]

@@ -9,6 +9,7 @@ from selectolax.lexbor import LexborNode
 
 from fetchline.pages.content.selection.ancestors import AncestorCounter
 from fetchline.pages.document import Document, link_chars, normalize_name, remove, text_of
+from fetchline.pages.words import collapse_spaces
 
 MAX_NESTING = 8
 """An element inside more than this many others of its kind is not measured, which keeps time linear."""
@@ -230,7 +231,7 @@ def _holds_content(panel: LexborNode) -> bool:
 def write_label(document: Document, panel: Panel, label: LexborNode) -> None:
     """Moves a tab's text to its panel, or turns a question's button into an ordinary element."""
     if panel.is_tab:
-        text = " ".join(label.text().split())
+        text = collapse_spaces(label.text())
         if 0 < len(text) <= _MAX_LABEL_CHARS and not label.css_first("[role=tabpanel], h1, h2, h3, h4, p"):
             paragraph, strong = document.tree.create_node("p"), document.tree.create_node("strong")
             strong.insert_child(text)
