@@ -36,7 +36,7 @@ _DATE_FIELDS = ("lastmod", "updated", "modified", "pubDate", "date", "published"
 _XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _GZIP_MAGIC = b"\x1f\x8b"
 _HEAD_BYTES = 16 * 1024
-_FEED_CHARS = 64 * 1024
+_PARSE_STEP_CHARS = 64 * 1024
 _MAX_DEPTH = 256
 _ROOT = re.compile(
     r"(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*+(?:\[.*?\]\s*+)?>)*+<(?:[\w.-]+:)?(\w+)[\s/>]", re.DOTALL
@@ -88,8 +88,8 @@ def parse_sitemap(data: bytes, url: str | None = None) -> Sitemap:
     parts[::2] = [_BARE_AMPERSAND.sub("&amp;", part) for part in parts[::2]]
     text = "".join(parts)
     try:
-        for start in range(0, len(text), _FEED_CHARS):
-            parser.feed(text[start : start + _FEED_CHARS].encode())
+        for start in range(0, len(text), _PARSE_STEP_CHARS):
+            parser.feed(text[start : start + _PARSE_STEP_CHARS].encode())
         parser.close()
     except etree.XMLSyntaxError as error:
         raise SitemapError(f"is not valid XML: {error.msg[:200]}") from None

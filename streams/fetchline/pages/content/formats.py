@@ -12,6 +12,7 @@ from fetchline.pages.task import PageRejection
 
 DERIVED_FORMATS = frozenset({"clean_html", "markdown", "chunks", "text", "links"})
 _SHAPED_FORMATS = frozenset({"clean_html", "markdown"})
+"""The formats that a provider may supply and that the options in `extract` would change."""
 
 _TEXT_TYPES = {"html": "text/html", "clean_html": "text/html", "markdown": "text/markdown"}
 _encode = msgspec.json.Encoder().encode

@@ -1,6 +1,7 @@
 """Removes what a reader of the page cannot see, even after one click.
 
 Stored change hashes are of the text that is left, so a change to these rules makes pages look changed.
+`verdict/pruning.py` has its own copy of some of them, which can be tuned without changing any hash.
 """
 
 from selectolax.lexbor import LexborNode

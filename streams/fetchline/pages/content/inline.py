@@ -1,7 +1,12 @@
 """Collects a paragraph's text into runs, collapsing white space as a browser does."""
 
 from fetchline.pages.content.blocks import CODE, DEL, SUB, SUP, Run, Style
-from fetchline.pages.content.constructs.numbers import Edge, ends_with_number, separator, settle_scripts
+from fetchline.pages.content.constructs.numbers import (
+    Edge,
+    ends_with_number,
+    inline_cents_and_fractions,
+    separator,
+)
 from fetchline.pages.words import collapse_spaces
 
 
@@ -82,7 +87,9 @@ class RunBuilder:
         self._runs, self.pieces, self.gap, self.ends_with_digit = [], [], "", False
         if self.styles:
             self._end_link(runs)
-        return settle_scripts(runs) if len(runs) > 1 and any(SUP in run.styles for run in runs) else runs
+        if len(runs) > 1 and any(SUP in run.styles for run in runs):
+            return inline_cents_and_fractions(runs)
+        return runs
 
     def _end_link(self, runs: list[Run]) -> None:
         """Ends a link around several blocks after the first that has text, so its URL is not repeated."""

@@ -23,7 +23,7 @@ from fetchline.pages.content.markdown_inline import code_span, inline_markdown, 
 MAX_REPEATED_CHARS = 300
 """A cell that spans several positions is repeated in each, unless it is longer than this."""
 
-# These end at the place for a backslash.
+# A match of `_STARTS_BLOCK` or `_CLOSES_HEADING` ends where the escaping backslash goes.
 _STARTS_BLOCK = re.compile(r"\d{1,9}(?=[.)](?: |$))|(?=#{1,6}(?: |$)|>|[-+](?: |$)|[-=:|][-=:| ]*$)")
 _LINK_DEFINITION = re.compile(r"\[(?:[^\]\\]|\\.)*\]:", re.DOTALL)
 _CLOSES_HEADING = re.compile(r"(?:^|(?<= ))(?=#+$)")

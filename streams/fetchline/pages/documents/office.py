@@ -55,14 +55,14 @@ class _HtmlWriter:
 
     def write(self, blocks: list[anydoc.Block]) -> str:
         notes = (
-            f"<p>[{number}] {self._run_on(note.blocks)}</p>" for number, note in enumerate(self._notes, 1)
+            f"<p>[{number}] {self._contents(note.blocks)}</p>" for number, note in enumerate(self._notes, 1)
         )
         return self._blocks(blocks) + "".join(notes)
 
     def _blocks(self, blocks: Iterable[anydoc.Block]) -> str:
         return "".join(map(self._block, blocks))
 
-    def _run_on(self, blocks: list[anydoc.Block]) -> str:
+    def _contents(self, blocks: list[anydoc.Block]) -> str:
         """The content of a cell, a list item or a note. A single paragraph needs no element of its own."""
         if len(blocks) == 1 and blocks[0].kind == "paragraph":
             return self._inlines(blocks[0].content)
@@ -88,7 +88,7 @@ class _HtmlWriter:
 
     def _list(self, listing: anydoc.List) -> str:
         marker, start = listing.marker, listing.start
-        items = [(item.marker_label, self._run_on(item.blocks)) for item in listing.items]
+        items = [(item.marker_label, self._contents(item.blocks)) for item in listing.items]
         if marker == "decimal" and not any(label for label, _ in items):
             return f'<ol start="{start}">{"".join(f"<li>{html}</li>" for _, html in items)}</ol>'
         # Markdown can only count in digits, so a number such as "2.1" or "b." joins the item's text.
@@ -113,7 +113,7 @@ class _HtmlWriter:
     def _cell(self, cell: anydoc.Cell, tag: str) -> str:
         columns, rows = cell.col_span, cell.row_span
         spans = f' colspan="{columns}" rowspan="{rows}"' if columns * rows > 1 else ""
-        return f"<{tag}{spans}>{self._run_on(cell.blocks)}</{tag}>"
+        return f"<{tag}{spans}>{self._contents(cell.blocks)}</{tag}>"
 
     def _inlines(self, inlines: list[anydoc.Inline] | None) -> str:
         return "".join(map(self._inline, inlines or ()))

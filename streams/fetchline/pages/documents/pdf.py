@@ -18,7 +18,7 @@ _MARGIN = 0.08
 _MIN_SCAN_AREA = 0.25
 # Some printer drivers draw each letter as a shape.
 _MIN_OUTLINED_LETTERS = 100
-_MAX_UNKNOWN_CHARS = 0.1
+_MAX_UNKNOWN_SHARE = 0.1
 _STREAM_START = re.compile(rb">>\s{0,8}stream\r?\n")
 _IS_DEFLATED = re.compile(rb"/Filter\s*+\[?\s*+/FlateDecode")
 _INFLATE_STEP = 16 * 1024
@@ -86,7 +86,7 @@ def _read_page(pdf: pdfium.PdfDocument, index: int) -> list[Line] | None:
 
 def _is_unreadable(page: pdfium.PdfPage, words: list[Word]) -> bool:
     text = "".join(word.text for word in words)
-    if text.count("\ufffd") > max(_MAX_UNKNOWN_CHARS * len(text), 10):
+    if text.count("\ufffd") > max(_MAX_UNKNOWN_SHARE * len(text), 10):
         return True
     left, bottom, right, top = page.get_bbox()
     margin = (top - bottom) * _MARGIN

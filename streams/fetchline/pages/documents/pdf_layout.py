@@ -108,7 +108,7 @@ def _text_blocks(rows: list[TextRow], sizes: _Sizes) -> Iterator[str]:
         is_one_line = is_flat and (_is_code(row) or not _has_adjacent_numbers(row.lines))
         lines += [Line.joined(row.lines)] if is_one_line and len(row.cells) > 1 else row.lines
     steps = Counter(round((below.y - line.y) / line.size, 1) for line, below in pairwise(lines))
-    # The step from one line of a paragraph to the next, in ems. Only common double spacing counts as such.
+    # The step from one line of a paragraph to the next, in ems, is the smallest that occurs three times.
     leading = min((step for step, count in steps.items() if step >= 1 and count > 2), default=1.3)
     block: list[Line] = []
     right = 0.0

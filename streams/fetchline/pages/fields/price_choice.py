@@ -50,7 +50,7 @@ def choose_stated_offer(address: PageAddress, offers: list[Offer]) -> Offer:
 def _named_offers(
     address: PageAddress, sources: list[list[Offer]], has_price: Callable[[list[Offer]], bool]
 ) -> list[Offer] | None:
-    """The offers for the variant that the URL names, or None if the URL need not be heeded."""
+    """The offers for the variant that the URL names, or None if it singles out none of them."""
     named = [offers for source in sources if (offers := address.named_offers(source)) is not None]
     if offers := next(filter(has_price, named), None):
         return offers

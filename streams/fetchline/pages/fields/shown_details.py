@@ -103,13 +103,13 @@ def shown_availability(layout: ProductLayout, buttons: list[Box]) -> str | None:
         not box.marks & (Mark.DISABLED | Mark.HIDDEN) and _BUY.search(_caption(layout, box))
         for box in buttons
     )
-    is_out, is_in = _find_notice(layout, _OUT_OF_STOCK), _find_notice(layout, _IN_STOCK)
+    sold_out, in_stock = _find_notice(layout, _OUT_OF_STOCK), _find_notice(layout, _IN_STOCK)
     # Themes keep a "Sold out" badge in every page and hide it by a style sheet, so a notice alone is weak.
-    if is_out and (
-        not can_buy or (is_out.marks & Mark.STOCK and not is_out.marks & Mark.PRICE and not is_in)
+    if sold_out and (
+        not can_buy or (sold_out.marks & Mark.STOCK and not sold_out.marks & Mark.PRICE and not in_stock)
     ):
         return "OutOfStock"
-    return "InStock" if can_buy or is_in else None
+    return "InStock" if can_buy or in_stock else None
 
 
 def _caption(layout: ProductLayout, box: Box) -> str:

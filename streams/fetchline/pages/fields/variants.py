@@ -47,7 +47,7 @@ class PageAddress:
         return next(named, None)
 
     def is_this_page(self, href: str | None) -> bool | None:
-        """Whether a link leads to this page or to one of its variants. None if there is no telling."""
+        """Whether a link leads to this page or to one of its variants. None if either URL is unknown."""
         url = self._resolve(href)
         if url is None or self.url is None:
             return None

@@ -234,7 +234,7 @@ def _short_selector(node: LexborNode) -> str:
 
 def _looks_like_post_or_product(body: LexborNode, features: PageFeatures) -> bool:
     """Checks only between the <h1> and the next heading, since an error page may list posts or products."""
-    chars = -1
+    chars = -1  # It stays negative until the <h1> is reached.
     has_picture = has_price = False
     for node in islice(body.traverse(include_text=True, skip_empty=True), 2000):
         if chars < 0:

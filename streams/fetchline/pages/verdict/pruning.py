@@ -68,7 +68,7 @@ def drop_invisible(document: Document) -> str:
 
 
 def drop_boilerplate(body: LexborNode, page_chars: int) -> str:
-    """Removes menus, sidebars, footers, dialogs and consent notices, and returns the text of the last."""
+    """Removes menus, sidebars, footers, dialogs and consent notices. Returns the text of those notices."""
     consent_notices = []
     pending = [(node, False, 0) for node in body.iter() if node.is_element_node]
     while pending:

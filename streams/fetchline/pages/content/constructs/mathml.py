@@ -59,6 +59,7 @@ def _convert(node: LexborNode, depth: int) -> list[str]:
 
 
 def _lay_out(node: LexborNode, name: str, children: list[str]) -> str:
+    # MathJax's HTML has these elements' children in another order than MathML has.
     if node.tag == "mjx-msubsup":
         children[1:] = children[:0:-1]
     elif node.tag == "mjx-munderover":

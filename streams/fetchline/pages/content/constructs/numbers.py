@@ -172,8 +172,8 @@ def _decimal_mark(amount: str) -> str:
     return "," if "." in amount or " " in amount else "."
 
 
-def settle_scripts(runs: list[Run]) -> list[Run]:
-    """Writes cents and fractions that are set as superscripts and subscripts on the line."""
+def inline_cents_and_fractions(runs: list[Run]) -> list[Run]:
+    """Turns the superscripts and subscripts that are cents or fractions into ordinary text."""
     for index, script in enumerate(runs):
         text, styles = script.text, script.styles
         if SUP not in styles or any(style.tag == "a" for style in styles):

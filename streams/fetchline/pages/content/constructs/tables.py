@@ -64,7 +64,7 @@ def _is_layout(cells: list[Cell], rows: list[TableRow]) -> bool:
         is_prose = lines >= 3 and (is_strip or chars >= LAYOUT_CELL_CHARS)
         if is_prose and not has_headers and not is_regular:
             return True
-    # Only one of two nested tables can be a grid, so the larger is.
+    # Of two nested tables only one can be written as a grid, and the larger one is chosen.
     return nested_cells > (len(cells) if has_headers else len(cells) // 2) or not any(c.blocks for c in cells)
 
 

@@ -142,7 +142,7 @@ def measured(body: LexborNode) -> Iterator[list[Block]]:
 
 
 def drop(unwanted: list[Block]) -> None:
-    """Removes blocks from the tree, and from the counts of the blocks around them. None may hold another."""
+    """Removes blocks, which must not be nested, from the tree and from the counts of their ancestors."""
     losses = {block: block for block in unwanted}
     for block in unwanted:
         block.is_dropped = True

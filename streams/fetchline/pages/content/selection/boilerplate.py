@@ -114,7 +114,7 @@ def drop_boilerplate(layout: PageLayout) -> None:
 
 
 def _without_listed_items(unwanted: list[Block], layout: PageLayout) -> list[Block]:
-    """Spares like blocks that together are the page's content, as the "ad"s of a classifieds site are."""
+    """Spares similar blocks that together are the content, such as the ads on a classifieds site."""
     alike: dict[tuple[str, str], list[Block]] = defaultdict(list)
     for block in unwanted:
         is_menu = block.link_density > 0.9 and not (block.images or block.headings)
@@ -206,6 +206,7 @@ def _is_promotion(suspect: _Suspect) -> bool:
 
 
 def _is_about(suspect: _Suspect) -> bool:
+    """Whether a note about the content, such as its author's biography, can be dropped."""
     return suspect.share < 0.25 and (suspect.is_interactive or not suspect.is_in_text)
 
 

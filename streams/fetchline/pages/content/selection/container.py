@@ -89,7 +89,7 @@ def _belongs(block: Block, core: Block, layout: PageLayout) -> bool:
         return block.link_density < 0.5 or not layout.is_article
     if layout.messages:
         return _is_text(block) and block.position < core.position
-    if _is_plain_matter(block, core):
+    if _is_non_prose_content(block, core):
         return True
     return (_belongs_to_article if layout.is_article else _belongs_to_other_page)(block, core, layout)
 
@@ -128,7 +128,7 @@ def _is_long_text(block: Block, times: int = 1) -> bool:
     return block.prose > times * MIN_ARTICLE_PROSE and block.link_density < 0.15 and not block.fields
 
 
-def _is_plain_matter(block: Block, core: Block) -> bool:
+def _is_non_prose_content(block: Block, core: Block) -> bool:
     """Whether the block is content without prose: a list, a table, or a heading or picture that leads in."""
     if block.link_density > 0.25 or block.fields:
         return False
@@ -150,7 +150,7 @@ def _header_clutter(header: Block, core: Block, layout: PageLayout) -> list[Bloc
         if block.prose or block.paragraphs or block.protected or layout.is_offer(block):
             return True
         return layout.follows_title(block) and bool(
-            block.headings or block.images or _is_plain_matter(block, core)
+            block.headings or block.images or _is_non_prose_content(block, core)
         )
 
     return header.outermost(lambda block: not layout.holds_content(block), skips=is_kept)

@@ -76,7 +76,7 @@ def is_named_as_overlay(node: LexborNode) -> bool:
 
 
 def _controlled_panels(document: Document) -> list[Panel]:
-    """The panels that a tab or a button opens. Where two claim one panel, the surer claim comes later."""
+    """The panels that a tab or a button opens. If one is found twice, the more reliable match is later."""
     found: list[Panel] = []
     by_target: dict[str, tuple[LexborNode, bool]] = {}
     tabs_and_panels: list[tuple[LexborNode, bool]] = []
@@ -108,7 +108,7 @@ def _controlled_panels(document: Document) -> list[Panel]:
         found += _radio_tabs(labels)
     found += _tabs_in_order(tabs_and_panels)
     by_target.pop("", None)
-    return _last_claims(found + _targets(document.body, by_target))
+    return _one_panel_per_label(found + _targets(document.body, by_target))
 
 
 def _is_disclosure(attributes: dict[str, str | None]) -> bool:
@@ -130,7 +130,7 @@ def _targets(body: LexborNode, controls: dict[str, tuple[LexborNode, bool]]) -> 
     return panels
 
 
-def _last_claims(panels: list[Panel]) -> list[Panel]:
+def _one_panel_per_label(panels: list[Panel]) -> list[Panel]:
     """The panels, with each label left only on the last one that claims it."""
     claimed = set()
     for panel in reversed(panels):

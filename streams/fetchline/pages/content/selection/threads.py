@@ -26,7 +26,7 @@ class _Post:
 
 
 def find_thread(layout: PageLayout, blocks: list[Block]) -> None:
-    """Sets `layout.messages` if most of the page's prose is in like blocks that have an author or a date."""
+    """Sets `layout.messages` if most of the page's prose is in similar blocks with an author or a date."""
     if not (layout.is_forum or _may_be_thread(layout, blocks)):
         return
     posts = _find_posts(layout)
@@ -44,7 +44,7 @@ def _find_posts(layout: PageLayout) -> list[_Post]:
     for messages in _candidates(layout)[:_MAX_CANDIDATES]:
         neighbours = zip(messages, [None, *messages[:-1]], [*messages[1:], None], strict=True)
         posts = [_Post(_whole_post(message, before, after), message) for message, before, after in neighbours]
-        if sum(_is_signed(post, layout) for post in posts) >= 0.6 * len(posts):
+        if sum(_has_byline(post, layout) for post in posts) >= 0.6 * len(posts):
             return posts
     return []
 
@@ -54,7 +54,7 @@ def _is_signature(block: Block) -> bool:
 
 
 def _candidates(layout: PageLayout) -> list[list[Block]]:
-    """The groups of like blocks that may be messages. The one with the most prose and least else is first."""
+    """The groups of similar blocks that may be messages, ranked by their prose less their other text."""
     groups: dict[tuple[str, str], list[Block]] = defaultdict(list)
     for block in layout.page.descendants():
         if block.chars and block.tag not in ("p", "pre", "li", "ul"):
@@ -71,7 +71,7 @@ def _candidates(layout: PageLayout) -> list[list[Block]]:
 
 
 def _may_be_thread(layout: PageLayout, blocks: list[Block]) -> bool:
-    """Whether like blocks are named as posts, and are not the comments under an article or a product."""
+    """Whether similar blocks are named as posts, and are not the comments under an article or a product."""
     posts = Counter(block.kind for block in blocks if block.prose and Hint.POST in block.hints)
     if layout.is_product or max(posts.values(), default=0) < 2:
         return False
@@ -100,12 +100,13 @@ def _whole_post(message: Block, before: Block | None, after: Block | None) -> Bl
     return block
 
 
-def _is_signed(post: _Post, layout: PageLayout) -> bool:
+def _has_byline(post: _Post, layout: PageLayout) -> bool:
     """Whether a post shows its author and its time. On a known forum, one of them is enough."""
     whole, message = post.whole, post.message
     if not layout.is_forum and (Hint.POST not in whole.hints | message.hints or whole.linked_headings):
         return False
     has_author = whole.node.css_first(_AUTHOR) is not None
+    # On a forum an author is enough, and elsewhere the lack of one rules the post out.
     if has_author == layout.is_forum:
         return has_author
     around = text_of(whole.node).replace(text_of(message.node), "")
