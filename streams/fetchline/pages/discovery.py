@@ -22,6 +22,7 @@ MAX_FOUND_CHARS = 8_000_000
 """The limit on the length of all the URLs of one page or sitemap. One transaction must hold them."""
 
 _NOFOLLOW = re.compile(r"(?:^|[\s,])(?:nofollow|none)(?:$|[\s,])", re.IGNORECASE)
+_VALUE_OF_RULE = re.compile(r":\s*+[^\s,]*")
 _FOR_ONE_AGENT = re.compile(r"\s*(?!max-|unavailable_after)[\w-]+\s*:", re.IGNORECASE)
 
 
@@ -42,11 +43,17 @@ def links_to_follow(document: Document, task: PageTask) -> FoundLinks:
         (others if rel and "nofollow" in rel.lower().split() else followed)[href] = None
     urls = _page_urls(followed, document.base_url, task)
     unfollowed = set(_page_urls(others, document.base_url, task)).difference(urls)
-    header = task.robots_header or ""
-    rules = (document.meta("robots") or "", "" if _FOR_ONE_AGENT.match(header) else header)
-    if any(map(_NOFOLLOW.search, rules)):
+    if _forbids_following(document, task.robots_header or ""):
         return FoundLinks(nofollow=len(urls) + len(unfollowed))
     return FoundLinks(urls=urls, nofollow=len(unfollowed))
+
+
+def _forbids_following(document: Document, header: str) -> bool:
+    """Whether a robots <meta> tag or the X-Robots-Tag header says `nofollow` or `none` to every crawler."""
+    tags = document.tree.css('meta[name="robots" i], meta[property="robots" i]')
+    rules = [tag.attributes.get("content") or "" for tag in tags]
+    rules += [] if _FOR_ONE_AGENT.match(header) else [header]
+    return any(_NOFOLLOW.search(_VALUE_OF_RULE.sub(":", each)) for each in rules)
 
 
 def read_sitemap(task: PageTask) -> PageResult:

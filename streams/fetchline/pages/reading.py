@@ -101,22 +101,28 @@ def _read_without_text(task: PageTask, cause: PageRejection) -> PageResult:
     """The result for a body that gave no text. It is accepted if no format and no rule needed any."""
     result = _read(replace(task, utf8=b"", formats=()))
     is_wrong_type = result.rejection is not None and result.rejection.code is Code.WRONG_TYPE
-    if (task.formats or result.rejection) and not is_wrong_type:
+    if (task.formats or result.rejection or any(map(needs_text, task.rules))) and not is_wrong_type:
         result.rejection = cause
     return result
 
 
 def _read(task: PageTask) -> PageResult:
     extracted = Extracted()
-    result = _read_html(task, extracted) if task.kind == "html" else read_non_html(task, extracted)
+    if task.kind == "html":
+        result, verdict = _read_html(task, extracted)
+    else:
+        result = read_non_html(task, extracted)
+        verdict, result.rejection = result.rejection, None
     result.title = extracted.title
     if task.source_rules or task.request_rules:
         result.fields, rule_failure = apply_rules(task, extracted)
         # A script shell is accepted if its metadata holds the whole article or product that was wanted.
         has_wanted_fields = rule_failure is None and any(rules.kind for rules in task.rules)
-        if has_wanted_fields and result.rejection and result.rejection.code in (Code.JS_SHELL, Code.EMPTY):
-            result.rejection = None
+        if has_wanted_fields and verdict and verdict.code in (Code.JS_SHELL, Code.EMPTY):
+            verdict = http_evidence.check_home_redirect(task)
         result.rejection = result.rejection or rule_failure
+    if verdict:
+        result.rejection, result.found = verdict, None
     if result.rejection:
         result.content = {}
     elif task.hash_text and task.kind != "binary":
@@ -133,11 +139,12 @@ def _run_fast_check(task: PageTask) -> str | None:
     return check.title
 
 
-def _read_html(task: PageTask, extracted: Extracted) -> PageResult:
-    result = PageResult()
+def _read_html(task: PageTask, extracted: Extracted) -> tuple[PageResult, PageRejection | None]:
+    """Returns the result as if the page were good, and the verdict's rejection if it is not."""
+    result, verdict = PageResult(), None
     document = Document(task.utf8, task.final_url)
     _extract_from_markup(document, task, extracted)
-    found = links_to_follow(document, task) if task.finds_links else None
+    result.found = links_to_follow(document, task) if task.finds_links else None
     article = extracted.fields_by_kind.get("article")
     wants_body = article is not None and "body" not in article
     wants_text = task.hash_text or any(map(needs_text, task.rules))
@@ -147,15 +154,14 @@ def _read_html(task: PageTask, extracted: Extracted) -> PageResult:
         _run_fast_check(task)
     if not task.is_clearly_good:
         # The verdict and the conversion each prune the tree in their own way.
-        result.rejection = judge_page(Document(task.utf8, task.final_url) if converts else document, task)
-    result.found = None if result.rejection else found
+        verdict = judge_page(Document(task.utf8, task.final_url) if converts else document, task)
     if converts:
         converted = convert_page(document, task, wants_text=wants_text, wants_article=wants_body)
         result.content, extracted.text = converted.formats, converted.text
-        result.rejection = result.rejection or converted.rejection
+        result.rejection = converted.rejection
         if article is not None and converted.article_body:
             article["body"] = converted.article_body
-    return result
+    return result, verdict
 
 
 def _extract_from_markup(document: Document, task: PageTask, extracted: Extracted) -> None:

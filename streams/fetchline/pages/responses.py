@@ -158,7 +158,7 @@ def describe_error(status: int, body: Body, headers: dict[str, str]) -> tuple[st
 def _challenge_evidence(title: str | None, markup: bytes, headers: dict[str, str]) -> str | None:
     signals = next(signals for signals in all_signals() if signals.code is Code.CHALLENGE)
     for name, pattern in signals.headers.items():
-        if pattern.search(headers.get(name, "")):
+        if pattern.search(headers.get(name, "").lower()):
             return f"it has the header {name}"
     # A 429 that says "Too Many Requests" is only repeating its status.
     lines = title_variants(title) if title else []

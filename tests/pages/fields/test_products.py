@@ -484,3 +484,26 @@ def test_a_dollar_sign_is_read_by_the_domain_and_the_language(head, host, langua
     markup = f"<html lang={language}>{head}<h1>Desk lamp</h1><p class=price>$30</p>{BUY}"
     fields = read_markup(markup, f"https://{host}/lamp")
     assert (fields["price"], fields.get("currency")) == ("30", expected)
+
+
+@pytest.mark.parametrize(
+    ("body", "head"),
+    [
+        ("<p class=price>€19.99</p>", script(product(offer("1999")))),
+        ("<p class=price>19,99 €</p>", script(product(offer("1999")))),
+        (
+            "<div itemscope itemtype=https://schema.org/Product><meta itemprop=sku content=L1>"
+            "<p class=price itemprop=offers itemscope itemtype=https://schema.org/Offer>"
+            "<meta itemprop=priceCurrency content=EUR>€<span itemprop=price>19<sup>99</sup></span></div>",
+            "",
+        ),
+    ],
+)
+def test_a_price_is_not_mistaken_for_its_cents(body, head):
+    assert "its metadata says 1999" in refusal(body + BUY, head)
+
+
+@pytest.mark.parametrize("rest", ["&currency=EUR", "&region=eu", "&amp;currency=EUR"])
+def test_a_query_parameter_in_an_offers_url_is_no_entity(rest):
+    sizes = [each | {"url": each["url"] + rest} for each in (SMALL, LARGE)]
+    assert accepted(head=script(product(sizes)), url=f"{URL}?variant=2")["price"] == "30.00"

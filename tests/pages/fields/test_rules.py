@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from fetchline.messages.request import Expect
+from fetchline.messages.request import Expect, Extract
 from fetchline.pages import find_rules_error
 from fetchline.pages.fields.prices import amount_in
 from fetchline.pages.fields.rules import MAX_FIELDS_BYTES
@@ -56,6 +56,22 @@ def test_a_product_without_a_price_says_what_is_missing():
 def test_a_shell_that_carries_the_whole_product_is_enough():
     shell = page(f"<div id=root></div><script src=a.js></script>{PRODUCTS['JSON-LD']}")
     assert (verdict(shell), verdict(shell, expect={"kind": "product"})) == ("js_shell", "accepted")
+
+
+def test_an_accepted_shell_gives_its_links_and_still_meets_the_other_checks():
+    shell = page(f"<div id=root></div><a href=/more></a><script src=a.js></script>{PRODUCTS['JSON-LD']}")
+    product = {"expect": {"kind": "product"}}
+    assert read(shell, finds_links=True, **product).found.urls == ["https://shop.test/more"]
+    assert verdict(shell, url="https://shop.test/", asked="https://shop.test/p/1", **product) == "soft_404"
+    part = {"formats": ("markdown",), "extract": Extract(main="#absent")}
+    assert (verdict(shell, **part), verdict(shell, **part, **product)) == ("js_shell", "missing_field")
+
+
+def test_a_stated_body_loses_its_tags_but_not_its_comparisons():
+    stated = json_ld(
+        '{"@type": "Article", "headline": "Trial", "articleBody": "<p>BMI <18 or >30</p><!-- x -->1 &lt; 2 &gt; 0"}'
+    )
+    assert read(article(stated), expect={"kind": "article"}).fields["body"] == "BMI <18 or >30 1 < 2 > 0"
 
 
 def test_an_article_comes_from_metadata_or_from_the_main_content():

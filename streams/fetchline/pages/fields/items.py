@@ -1,5 +1,6 @@
 """Reads values from a schema.org item, in which any property may be absent, single or a list."""
 
+import re
 from html import unescape
 from itertools import islice
 from typing import Any
@@ -10,6 +11,9 @@ Item = dict[str, Any]
 
 MAX_SCALAR_CHARS = 2000
 """References let many items share one value, so the work of reading a value has to be bounded."""
+
+# Unless it is escaped first, the `&curren` in a URL's `&currency=` is read as an entity.
+_QUERY_AMPERSAND = re.compile(r"&(?=[\w.%\[\]-]++=)")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -29,7 +33,8 @@ def scalar(value: Any, max_chars: int | None = MAX_SCALAR_CHARS) -> str | None:
         value = value.get("@value")
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
-    return collapse_spaces(unescape(str(value)[:max_chars])) or None
+    text = _QUERY_AMPERSAND.sub("&amp;", str(value)[:max_chars])
+    return collapse_spaces(unescape(text)) or None
 
 
 def first_scalar(item: Item, *keys: str) -> str | None:

@@ -114,7 +114,9 @@ class ShownPrices:
         units, _, cents = price.partition(".")
         cents = cents.rstrip("0")
         fraction = f"[.,€]{cents}0*" if cents else "(?:[.,]0+)?"
-        return bool(re.search(rf"(?<![\d.,]){'[., ’]?'.join(units)}{fraction}(?![.,]?\d)", self._layout.text))
+        # A separator within the last three digits would be a decimal mark: 19.99 is not 1999.
+        grouped = "[., ’]?".join([*units[:-3], units[-3:]])
+        return bool(re.search(rf"(?<![\d.,]){grouped}{fraction}(?![.,]?\d)", self._layout.text))
 
     def rivals(self, price: ShownPrice) -> list[ShownPrice]:
         """The different prices in the same markup as this one, as in a list of products or of variants."""

@@ -16,7 +16,7 @@ Fields = dict[str, Any]
 
 REQUIRED = {"article": ("title", "body"), "product": ("id", "currency", "price")}
 BODY_KEYS = ("articleBody", "body", "text", "content")
-_TAG = re.compile(r"<[^<>]*>")
+_TAG = re.compile(r"<(?:/?[A-Za-z]|[!?])[^<>]*>")
 
 
 def article_from(item: Item) -> Fields:
