@@ -19,7 +19,7 @@ Wait = Annotated[
 ]
 
 _AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])")
-SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def parse_json_option(option: str, text: str | None) -> Any:
@@ -34,13 +34,13 @@ def parse_interval(option: str, text: str) -> float:
     """The seconds in an interval such as `90s` or `1.5h`."""
     if not (interval := _AGE.fullmatch(text.strip())):
         raise UsageError(f"{option} {text!r}: give a number and a unit, as 30s, 15m, 1.5h, 1d or 2w")
-    return float(interval[1]) * SECONDS_PER_UNIT[interval[2]]
+    return float(interval[1]) * _SECONDS_PER_UNIT[interval[2]]
 
 
 def parse_since(text: str) -> float:
     """Seconds since the epoch, from an age (`15m`), a date or a time. A time with no zone is in UTC."""
-    if age := _AGE.fullmatch(text.strip()):
-        return max(time.time() - float(age[1]) * SECONDS_PER_UNIT[age[2]], 0)
+    if _AGE.fullmatch(text.strip()):
+        return max(time.time() - parse_interval("--since", text), 0)
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:

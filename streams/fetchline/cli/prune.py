@@ -1,17 +1,16 @@
 """The `prune` command, which deletes old objects from the store."""
 
 import asyncio
-import re
 import time
 from typing import Annotated
 
 import orjson
 from cyclopts import Parameter
 
-from fetchline.cli.options import SECONDS_PER_UNIT, Config, Json
+from fetchline.cli.options import Config, Json, parse_interval
 from fetchline.client.session import Session
 from fetchline.client.watched_objects import objects_to_keep
-from fetchline.errors import FetchlineError, UsageError
+from fetchline.errors import FetchlineError
 from fetchline.settings import Settings, load_settings
 from fetchline.store import PruneResult, Store
 
@@ -34,11 +33,9 @@ def prune(
     dry_run
         Count, and delete nothing.
     """
-    age = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhdw])", older_than)
-    if age is None:
-        raise UsageError(f"--older-than is {older_than!r}; give a number and a unit, as 12h or 30d")
+    age_s = parse_interval("--older-than", older_than)
     settings = load_settings(config)
-    store, before = Store(settings.store), time.time() - float(age[1]) * SECONDS_PER_UNIT[age[2]]
+    store, before = Store(settings.store), time.time() - age_s
     pruned = asyncio.run(_prune(store, settings, before, dry_run=dry_run))
     if json:
         print(orjson.dumps({"store": store.url, "dry_run": dry_run, **pruned._asdict()}).decode())

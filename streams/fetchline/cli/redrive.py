@@ -25,6 +25,7 @@ from fetchline.errors import UsageError
 from fetchline.messages.reasons import Code
 from fetchline.messages.times import format_time
 from fetchline.queries.answers import JobState
+from fetchline.queries.jobs import NOT_ACCEPTED
 from fetchline.queries.redrive import RedriveOptions, RedrivePlan, Resent, Skip, make_plan, resend
 from fetchline.queries.view import View, require_text
 from fetchline.queries.wording import counted, format_author
@@ -83,7 +84,7 @@ async def redrive(
             raise UsageError(f"{name} has more than {_MAX_NOTE_CHARS} characters")
     if not (everything or dry_run or ids or state or reason or parent or selection.names or selection.since):
         raise UsageError("say what to redrive: ids, a filter such as --batch or --reason, or --all")
-    states: list[JobState] = [state] if state else ["rejected", "failed_terminal"]
+    states: list[JobState] = [state] if state else list(NOT_ACCEPTED)
     summary = _Summary()
 
     def choose(view: View) -> tuple[RedrivePlan, int | None]:

@@ -66,6 +66,10 @@ class RunPlan:
     data_folder: Path
     """Holds the local broker's data and the worker's state. It is `run_folder` unless the data is kept."""
 
+    @property
+    def journal(self) -> Path:
+        return self.run_folder / "journal.json"
+
     def settings(self, local_bootstrap: str | None = None) -> Settings:
         state = {"worker": {"state_dir": str(self.data_folder / "state")}}
         if local_bootstrap is None:
@@ -185,7 +189,7 @@ def _check_local(settings: Settings, defaults: dict[str, Any]) -> None:
 
 def _delete_run_state(plan: RunPlan) -> None:
     """Deletes what an interrupted run left behind, for --fresh."""
-    (plan.run_folder / "journal.json").unlink(missing_ok=True)
+    plan.journal.unlink(missing_ok=True)
     for name in ("kafka", "state"):
         folder = plan.run_folder / name
         try:
@@ -230,7 +234,7 @@ async def _run_to_end(
     async with Session(settings) as session:
         await session.find_public_topics()
         await hosting.run_alongside(
-            batch.follow(session, plan.run_folder / "journal.json", write, note_event),
+            batch.follow(session, plan.journal, write, note_event),
             provide_worker(),
             show_progress(progress, console),
             *([hosting.watch_broker(broker)] if broker else []),

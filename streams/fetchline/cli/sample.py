@@ -18,6 +18,7 @@ from fetchline.cli.query_options import (
 from fetchline.cli.screen import print_fields, print_json, print_line
 from fetchline.messages.outcome import OutcomeState
 from fetchline.queries.answers import JobState, JobStatus
+from fetchline.queries.jobs import NOT_ACCEPTED
 from fetchline.queries.sample import Sample, pick_sample, with_pages
 from fetchline.queries.view import View
 from fetchline.queries.wording import clipped, format_moment
@@ -48,7 +49,7 @@ async def sample(
         The same seed picks the same pages from the same outcomes.
     """
     selection, rng = parse_filters(filters), Random(seed)
-    kinds: list[list[JobState]] = [[state]] if state else [["accepted"], ["rejected", "failed_terminal"]]
+    kinds: list[list[JobState]] = [[state]] if state else [["accepted"], list(NOT_ACCEPTED)]
 
     def choose(view: View) -> list[JobStatus]:
         note_unknown_names(view, selection)

@@ -82,7 +82,7 @@ def watch(
     watches = {each: parse_watch(each.encode(), record)[1] for each, record in records.items()}
     changes = {each: _change(earlier.current.get(each), new) for each, new in watches.items()}
     changes |= dict.fromkeys(refusals or (), "refused")
-    stopped = sorted(_running(earlier) - records.keys())
+    stopped = sorted(earlier.running - records.keys())
     if as_json:
         for each, change in (changes | dict.fromkeys(stopped, "stopped")).items():
             url = _url_of(watches.get(each) or earlier.current.get(each))
@@ -125,7 +125,7 @@ async def unwatch(name: str, /, *, purge: Flag = False, config: Config = None, a
     settings = load_settings(config)
     async with Session(settings) as session:
         declared = await read_watches(session, name)
-        running = _running(declared)
+        running = declared.running
         pages = await _count_pages(session, name) if purge else None
         if not (running or declared.stopped or pages):
             raise UsageError(_describe_unknown_name(name, await read_watches(session)))
@@ -177,7 +177,7 @@ async def _replace_watches(
         pages = await _count_pages(session, name) if purge else Counter[str]()
         # Unchanged ones are sent too, since workers with other settings may have refused them the last time.
         sent = await send_watches(session, records)
-        removed = (_running(earlier) | pages.keys()) - records.keys()
+        removed = (earlier.running | pages.keys()) - records.keys()
         await write_tombstones(session, sorted(removed), purge=purge)
         refusals = {} if await note_if_no_worker(session) else await wait_for_refusals(session, sent, wait_s)
     return _Replacement(earlier, sum(pages[each] for each in removed) if purge else None, refusals)
@@ -210,11 +210,6 @@ async def _count_pages(session: Session, name: str) -> Counter[str]:
     return Counter(key.rpartition(b"/")[0].decode(errors="replace") for key in keys)
 
 
-def _running(declared: DeclaredWatches) -> set[str]:
-    """The names that may have a watch. Under an invalid value, an earlier one may still run."""
-    return {*declared.current, *declared.invalid}
-
-
 def _change(earlier: Watch | None, new: Watch | None) -> Change:
     return "new" if earlier is None else "unchanged" if encode(earlier) == encode(new) else "replaced"
 
@@ -243,7 +238,7 @@ def _describe_pages(settings: Settings, purged: int | None) -> str:
 
 
 def _describe_unknown_name(name: str, declared: DeclaredWatches) -> str:
-    watches = _running(declared) | declared.stopped
+    watches = declared.running | declared.stopped
     lists = {each.rpartition("/")[0] for each in watches if "/" in each}
     known = sorted(lists | {each for each in watches if "/" in name or "/" not in each})
     hint = suggestion(name, known) if known else "; none has been declared"

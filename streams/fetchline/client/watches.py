@@ -25,6 +25,11 @@ class DeclaredWatches(NamedTuple):
     invalid: dict[str, str]
     """The cause, where the last value is invalid. An earlier one runs on, even if it was compacted away."""
 
+    @property
+    def running(self) -> set[str]:
+        """The names that may have a watch. Under an invalid value, an earlier one may still run."""
+        return {*self.current, *self.invalid}
+
 
 def watch_record(name: str, fields: Mapping[str, Any] | bytes) -> RecordToSend:
     """The record that declares a watch, from its fields or its JSON. Raises UsageError if it is invalid."""
@@ -46,7 +51,7 @@ async def stop_watches(session: Session, name: str, *, purge: bool = False) -> l
     """Stops a watch, or all of a list's, and returns their names. `purge` also covers stopped ones."""
     _checked_record(name, None)
     declared = await read_watches(session, name)
-    names = sorted({*declared.current, *declared.invalid, *(declared.stopped if purge else ())})
+    names = sorted((declared.running | declared.stopped) if purge else declared.running)
     # A watch's pages outlast its tombstone, so a purge is written even for a name that Kafka has forgotten.
     await write_tombstones(session, names or ([name] if purge else []), purge=purge)
     return names

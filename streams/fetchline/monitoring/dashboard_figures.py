@@ -13,7 +13,7 @@ from fetchline.queries.budgets import BudgetStatus, first_tenants, list_budgets
 from fetchline.queries.domains import history, list_domains
 from fetchline.queries.drilldown import backlog_of, throughput_of
 from fetchline.queries.failures import MAX_RETRIED_JOBS, FailureGrouping, count_failures, retried_jobs
-from fetchline.queries.jobs import OPEN, list_jobs, running_crawls, statuses_of
+from fetchline.queries.jobs import NOT_ACCEPTED, OPEN, list_jobs, running_crawls, statuses_of
 from fetchline.queries.names import describe_unknown_names
 from fetchline.queries.report import Report, reconcile
 from fetchline.queries.shell import command_line
@@ -23,8 +23,6 @@ from fetchline.queries.troubles import list_troubles
 from fetchline.queries.view import Selection, View
 from fetchline.queries.watches import list_watches
 from fetchline.queries.wording import counted, format_duration, format_relative
-
-NOT_ACCEPTED: tuple[JobState, ...] = ("rejected", "failed_terminal")
 
 
 class Span(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import islice
 from fetchline.errors import UsageError
 from fetchline.messages.times import parse_time
 from fetchline.messages.urls import mask_password
-from fetchline.monitoring.dashboard_figures import NOT_ACCEPTED, SPANS, Figures, Span
+from fetchline.monitoring.dashboard_figures import SPANS, Figures, Span
 from fetchline.monitoring.dashboard_lists import MOST_LISTED, Json, Listing, Lists
 from fetchline.queries import activity
 from fetchline.queries.alerts import open_breakers
@@ -22,7 +22,14 @@ from fetchline.queries.job_wording import (
     job_fields,
     state_meaning,
 )
-from fetchline.queries.jobs import MAX_JOBS_WITH_ONE_ID, OPEN, find_job, list_jobs, running_crawls
+from fetchline.queries.jobs import (
+    MAX_JOBS_WITH_ONE_ID,
+    NOT_ACCEPTED,
+    OPEN,
+    find_job,
+    list_jobs,
+    running_crawls,
+)
 from fetchline.queries.report import reconcile
 from fetchline.queries.search import search
 from fetchline.queries.shell import command_line

@@ -64,10 +64,9 @@ def list_alerts(view: View, selection: Selection, limit: int | None = None) -> A
     if selection.names:
         providers = _providers_in_use(view, selection) if any(each.provider for each in others) else None
         others = [each for each in others if _is_selected(each, selection, providers)]
-    troubled = f"FROM domains WHERE trouble >= {Severity.ALERT} AND {selection.in_domains}"
+    selected = f"{selection.in_domains} AND {selection.in_tenants_domains}"
+    troubled = f"FROM domains WHERE trouble >= {Severity.ALERT} AND {selected}"
     values = selection.values | {"limit": limit or -1}
-    if selection.tenant is not None:
-        troubled += " AND domain IN (SELECT domain FROM scopes WHERE tenant = :tenant)"
     total = view.db.execute(f"SELECT total(alerts) {troubled}", values).fetchone()[0]
     rows = view.db.execute(f"SELECT value {troubled} ORDER BY trouble DESC, jobs DESC LIMIT :limit", values)
     of_domains = [alert for (value,) in rows for alert in _of_domain(view, decode_domain(value))]

@@ -16,10 +16,11 @@ HAS_PARENT = """(page != '' AND id > :parent || '/' AND id < :parent || '0'
 _FEW_PAGES = 20_000
 
 
-def has_few_pages(view: View, table: str, parent: str | None) -> bool:
-    """Whether it is quicker to find a crawl's pages by their ids and sort them, than to read by time."""
+def best_index(view: View, table: str, parent: str | None) -> str:
+    """The quickest index of the table: by id for the pages of a small crawl, and otherwise by time."""
     query = f"SELECT 1 FROM {table} WHERE id > ?1 || '/' AND id < ?1 || '0' LIMIT 1 OFFSET {_FEW_PAGES}"
-    return parent is not None and not view.cache.one(query, parent)
+    has_few_pages = parent is not None and not view.cache.one(query, parent)
+    return f"{table}_by_id" if has_few_pages else f"{table}_by_time"
 
 
 def progress_of(counts: CrawlCounts) -> CrawlProgress:

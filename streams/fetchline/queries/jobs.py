@@ -22,14 +22,15 @@ from fetchline.queries.cache.tables import (
     unplaced,
 )
 from fetchline.queries.cache.urls import keys_to_search
-from fetchline.queries.crawls import HAS_PARENT, has_few_pages, progress_of, running_progress
+from fetchline.queries.crawls import HAS_PARENT, best_index, progress_of, running_progress
 from fetchline.queries.view import Selection, View, require_text, time_or_none
 from fetchline.queries.waits import DomainWaits
 
 ALL_STATES: tuple[JobState, ...] = get_args(JobState)
 IN_LEDGER: tuple[JobState, ...] = ("pending", "leased", "polling", "retry_pending", "crawling")
 OPEN: tuple[JobState, ...] = ("not_read", *IN_LEDGER, "ending")
-ANSWERED: tuple[JobState, ...] = ("accepted", "rejected", "failed_terminal", "repeat")
+NOT_ACCEPTED: tuple[JobState, ...] = ("rejected", "failed_terminal")
+ANSWERED: tuple[JobState, ...] = ("accepted", *NOT_ACCEPTED, "repeat")
 MAX_JOBS_WITH_ONE_ID = 100
 MAX_ROUNDS_WITH_ONE_ID = 3
 
@@ -141,7 +142,7 @@ def list_jobs(
 def _candidates(view: View, table: str, url_keys: str | None, parent: str | None) -> str:
     """SQL for the table `jobs` or `answers`, read through the index that leaves the fewest rows."""
     if url_keys is None:
-        return f"{table} INDEXED BY {table}_by_{'id' if has_few_pages(view, table, parent) else 'time'}"
+        return f"{table} INDEXED BY {best_index(view, table, parent)}"
     return f"""(
         SELECT own.* FROM requests CROSS JOIN {table} AS own USING (origin)
         WHERE url_key(requests.url) IN ({url_keys}) AND own.page = '' AND own.url_hash IS NULL

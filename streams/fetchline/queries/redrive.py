@@ -18,8 +18,8 @@ from fetchline.messages.outcome import Origin, Outcome
 from fetchline.messages.reasons import Code
 from fetchline.queries.answers import JobState, Redrive
 from fetchline.queries.cache.public import REDRIVE_HEADER
-from fetchline.queries.cache.tables import is_same_job, unanswered, unpack
-from fetchline.queries.crawls import HAS_PARENT, has_few_pages
+from fetchline.queries.cache.tables import is_same_job, params_of, unanswered, unpack
+from fetchline.queries.crawls import HAS_PARENT, best_index
 from fetchline.queries.jobs import HAS_REASON
 from fetchline.queries.queries import Queries
 from fetchline.queries.view import Selection, View, require_text
@@ -44,13 +44,12 @@ _WORTH_POLLING = frozenset(
         Code.INTERNAL,
     }
 )
-_PARAMS = "(SELECT params FROM requests WHERE origin = {}.origin)"
 _SENT_AGAIN = f"""
     EXISTS (SELECT 1 FROM answers AS later
             WHERE (later.finished_at, later.answer) > (old.finished_at, old.answer)
             AND {is_same_job("later", "old")})
     OR EXISTS (SELECT 1 FROM requests AS later WHERE later.id = old.id AND later.name = old.name
-            AND coalesce(later.params = {_PARAMS.format("old")}, 1) AND {unanswered("later")}
+            AND coalesce(later.params = {params_of("old")}, 1) AND {unanswered("later")}
             AND (later.sent_at > old.finished_at OR later.origin NOT IN (SELECT origin FROM suspects)))"""
 
 
@@ -117,7 +116,7 @@ def make_plan(
                     AND ({_SENT_AGAIN} OR ({matches} AND (:again OR NOT redriven)))"""
         return view.db.execute(query, values | {"origin": origin}).fetchone() is not None
 
-    index = "answers_by_id" if ids or has_few_pages(view, "answers", parent) else "answers_by_time"
+    index = "answers_by_id" if ids else best_index(view, "answers", parent)
     rows = view.db.execute(
         f"""SELECT record, origin, page, redriven, {_SENT_AGAIN} FROM answers AS old
             INDEXED BY {index}

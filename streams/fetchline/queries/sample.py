@@ -13,7 +13,7 @@ from fetchline.messages.outcome import Outcome, Page
 from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.cache.tables import OutcomeDetails
-from fetchline.queries.crawls import HAS_PARENT, has_few_pages
+from fetchline.queries.crawls import HAS_PARENT, best_index
 from fetchline.queries.jobs import HAS_REASON, ended_status
 from fetchline.queries.queries import Queries
 from fetchline.queries.view import Selection, View, require_text
@@ -45,7 +45,7 @@ def pick_sample(
     A crawl's pages stand for the crawl, and a watched page counts once, however many rounds fetched it.
     """
     require_text(parent or "", "--parent")
-    index = "answers_by_id" if has_few_pages(view, "answers", parent) else "answers_by_time"
+    index = best_index(view, "answers", parent)
     newest = view.db.execute(
         f"""SELECT answer, domain, code, name, details
             FROM answers INDEXED BY {index} CROSS JOIN scopes USING (scope)

@@ -187,10 +187,9 @@ def _of_refused_watch(name: str, cause: str | None) -> Trouble:
 
 def _failing_domains(view: View, selection: Selection) -> list[str]:
     """The domains that are failing or slowed, and have no alert yet. The largest backlog is first."""
-    of_tenant = "domain IN (SELECT domain FROM scopes WHERE tenant = :tenant)" if selection.tenant else 1
     rows = view.db.execute(
         f"""SELECT value FROM domains WHERE trouble = {Severity.FAILING} AND {selection.in_domains}
-            AND {of_tenant} ORDER BY jobs DESC, domain""",
+            AND {selection.in_tenants_domains} ORDER BY jobs DESC, domain""",
         selection.values,
     )
     domains = (decode_domain(value) for (value,) in rows)

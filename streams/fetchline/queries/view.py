@@ -71,6 +71,11 @@ class Selection(Struct, frozen=True, kw_only=True):
         return " AND ".join(f"{sql} = :{name}" for name, sql in columns.items() if name in self.names) or "1"
 
     @property
+    def in_tenants_domains(self) -> str:
+        """An SQL condition on the column `domain`: the selected tenant, if any, has had jobs there."""
+        return "1" if self.tenant is None else "domain IN (SELECT domain FROM scopes WHERE tenant = :tenant)"
+
+    @property
     def values(self) -> dict[str, Any]:
         return {**self.names, "since": self.since or 0}
 

@@ -39,11 +39,15 @@ def unplaced(table: str) -> str:
     return f"{unanswered(table)} AND NOT EXISTS ({own_job})"
 
 
+def params_of(table: str) -> str:
+    """SQL for the hash of the `params` of the request in `table.origin`."""
+    return f"(SELECT params FROM requests WHERE origin = {table}.origin)"
+
+
 def is_same_job(later: str, earlier: str) -> str:
     """An SQL condition on two rows of `answers`: their requests asked for the same job."""
-    params = "(SELECT params FROM requests WHERE origin = {}.origin)".format
     return f"""{later}.id = {earlier}.id AND {later}.name = {earlier}.name
-               AND coalesce({params(later)} = {params(earlier)}, 1)"""
+               AND coalesce({params_of(later)} = {params_of(earlier)}, 1)"""
 
 
 def hash_of(data: bytes) -> int:
