@@ -161,4 +161,4 @@ def test_the_rate_of_outcomes_names_its_window(tmp_path):
     view = view_of(tmp_path, jobs, Random(0))
     view.now = MIDNIGHT + 0.5
     rate = activity.outcome_rate(view)
-    assert (rate.per_s, rate.text, rate.label) == (0.05, "0.05", "outcomes a second, over the last 60 s")
+    assert (rate.text, rate.window_s) == ("0.05", 60)

@@ -48,12 +48,7 @@ def outcome_rate(view: View) -> OutcomeRate:
     query = "SELECT total(count) FROM throughput WHERE at >= ? AND at < ? AND state != 'repeat'"
     per_s = view.cache.one(query, end - RATE_WINDOW_S, end) / RATE_WINDOW_S
     digits = 0 if per_s >= 100 or not per_s else 1 if per_s >= 1 else 2
-    return OutcomeRate(
-        per_s=round(per_s, 4),
-        window_s=RATE_WINDOW_S,
-        text=f"{per_s:,.{digits}f}",
-        label=f"outcomes a second, over the last {RATE_WINDOW_S} s",
-    )
+    return OutcomeRate(text=f"{per_s:,.{digits}f}", window_s=RATE_WINDOW_S)
 
 
 def backlog(view: View) -> BacklogSummary:

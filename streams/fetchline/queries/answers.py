@@ -286,12 +286,10 @@ class ThroughputPoint(Struct, kw_only=True):
 
 
 class OutcomeRate(Struct, kw_only=True):
-    """The outcomes a second, and the window that they are averaged over."""
+    """The outcomes a second, as text, and the window that they are averaged over."""
 
-    per_s: float
     window_s: int
     text: str
-    label: str
 
 
 class BacklogSummary(Struct, kw_only=True):

@@ -29,7 +29,7 @@ export const fields = (pairs) =>
  * A table. Each row is [key, ...cells]. A heading that starts with "#" is numeric.
  * With the class "stacks", each row becomes a block of labelled values in a narrow window.
  */
-export function table(selector, headings, rows) {
+function table(selector, headings, rows) {
   const cell = (tag) => (content, column) => {
     const node = el(headings[column].startsWith("#") ? `${tag}.number` : tag, content);
     node.dataset.heading = headings[column].replace("#", "");
