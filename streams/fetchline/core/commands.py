@@ -20,7 +20,6 @@ from fetchline.core.watches import removals
 from fetchline.messages.command import Command
 from fetchline.messages.events import EventType
 from fetchline.messages.near_matches import suggestion
-from fetchline.messages.outcome import Origin
 from fetchline.messages.parsing import Refusal, parse_object
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import DIRECT
@@ -97,19 +96,18 @@ class Commands:
     def receive(self, record: Received) -> None:
         """Applies a command for one domain at once, and starts a sweep for any other."""
         context = self._context
-        origin = Origin(record.topic, record.partition, record.offset)
         try:
             command = checked_command(parse_object(record.value, Command), context.settings)
         except Refusal as refusal:
             if context.partition == 0:
-                context.event("command_refused", None, origin=origin, detail=refusal.detail)
+                context.event("command_refused", None, origin=record.origin, detail=refusal.detail)
             return
         sent_at = context.now if record.sent_at is None else record.sent_at
         progress = context.table.progress
         stored = StoredCommand(
             name=f"{sent_at:017.3f}-{record.partition}-{record.offset}",
             command=command,
-            origin=origin,
+            origin=record.origin,
             sent_at=sent_at,
             requests_topic_hash=requests_topic_hash(progress) if sent_at > progress.replaced_at else None,
         )

@@ -139,6 +139,11 @@ class Context:
         """The settings in force. A reload replaces them between two steps."""
         return self.shared.settings
 
+    @property
+    def step_bytes(self) -> int:
+        """An estimate of the size of the step's transaction so far: its records and its rows."""
+        return self.batch.record_bytes + self.table.touched_bytes
+
     def owns(self, domain: str) -> bool:
         """Whether the domain belongs to this partition."""
         return partition_of(domain, self.shared.partitions) == self.partition

@@ -25,6 +25,10 @@ class Received(NamedTuple):
     headers: Headers = ()
     key: bytes | None = None
 
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.topic, self.partition, self.offset)
+
 
 class Position(NamedTuple):
     """Moves an input position past offsets that hold nothing to read, such as markers and aborted records."""

@@ -96,6 +96,6 @@ class BudgetKeeper:
         for _ in waits.serve(context, context.credits.touch(provider, tenant), min(most, self._jobs_left)):
             self._jobs_left -= 1
             yield
-            if context.batch.record_bytes + context.table.touched_bytes > MAX_STEP_BYTES:
+            if context.step_bytes > MAX_STEP_BYTES:
                 self._jobs_left = 0
                 return

@@ -12,7 +12,7 @@ from fetchline.core.state.job_rows import Job, Round
 from fetchline.core.state.positions import requests_topic_hash
 from fetchline.core.state.queues import digest
 from fetchline.core.step import Received
-from fetchline.messages.outcome import Origin, Outcome, Reason
+from fetchline.messages.outcome import Outcome, Reason
 from fetchline.messages.parsing import Refusal, parse_request, readable_field, readable_fields
 from fetchline.messages.reasons import Code
 from fetchline.messages.records import Headers
@@ -45,7 +45,7 @@ def route(context: Context, record: Received) -> None:
     except Refusal as refusal:
         _reject(context, record, refusal.code, refusal.detail)
     except Exception as error:
-        context.batch.request_faults.append((Origin(record.topic, record.partition, record.offset), error))
+        context.batch.request_faults.append((record.origin, error))
         detail = f"reading the request raised {type(error).__name__}; the worker's log has the traceback"
         _reject(context, record, Code.INTERNAL, detail)
     else:
@@ -73,13 +73,12 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
     sent_at = now if record.sent_at is None else record.sent_at
     params = None if request.params is None else msgspec.json.encode(request.params, order="sorted")
     identity = (request.tenant, request.batch, job_id, href, params)
-    origin = Origin(record.topic, record.partition, record.offset)
     not_before = None if request.not_before is None else _time(request.not_before, "not_before")
     return Job(
         name=digest(*identity, round_) if round_ else digest(*identity),
         request=request,
         id=job_id,
-        origin=origin,
+        origin=record.origin,
         headers=headers,
         domain=domain,
         href=href,
@@ -91,7 +90,7 @@ def job_from(shared: Shared, record: Received, now: float) -> Job:
         deadline=_deadline(request, sent_at, max(now, not_before or 0) + policy.deadline_s),
         due_at=not_before,
         round=round_,
-        crawl_name=digest(*identity, origin, now) if is_own_crawl else None,
+        crawl_name=digest(*identity, record.origin, now) if is_own_crawl else None,
     )
 
 
@@ -270,7 +269,7 @@ def _reject(context: Context, record: Received, code: Code, fault: str) -> None:
         history=[],
         created_at=now,
         finished_at=now,
-        origin=Origin(record.topic, record.partition, record.offset),
+        origin=record.origin,
         meta=(fields or {}).get("meta", NO_META),
         reason=Reason.of(
             code, f"{fault} ({record.topic}, partition {record.partition}, offset {record.offset})"

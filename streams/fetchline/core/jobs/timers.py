@@ -90,7 +90,7 @@ class Timers:
             yield
 
     def _step_is_full(self) -> bool:
-        return self._context.batch.record_bytes + self._context.table.touched_bytes > MAX_STEP_BYTES
+        return self._context.step_bytes > MAX_STEP_BYTES
 
     def _expire(self, job: Job) -> None:
         context = self._context

@@ -70,8 +70,7 @@ class AccountBreaker:
     def reset(self, now: float) -> None:
         """Forgets a refusal, because the key has changed. The next call tries the new key, as at a start."""
         if self.open_for:
-            self._last_open_period = (self._last_open_period[0], now)
-            self.open_for, self.next_try_at, self.allows_polls = None, 0, False
+            self._close(now)
             self.failures, self._has_succeeded, self._idle_since = 0, False, None
 
     def why_alert_ends(self, now: float, *, has_jobs: bool) -> str | None:
@@ -98,8 +97,7 @@ class AccountBreaker:
         if not self.open_for:
             self.next_try_at = 0
         elif leased_at > self._opened_at and not (kind is CallKind.POLL and self.allows_polls):
-            self.open_for, self.next_try_at, self.allows_polls = None, 0, False
-            self._last_open_period = (self._last_open_period[0], now)
+            self._close(now)
 
     def record_failure(self, kind: CallKind, failure: Failed, leased_at: float, now: float) -> None:
         """Counts a failure. A 429 does not count, because the account's rate limiter handles it."""
@@ -113,6 +111,10 @@ class AccountBreaker:
             if self.failures >= OUTAGE_FAILURES:
                 first_s = min(OUTAGE_COOLOFF_S, self._first_cooloff_s)
                 self._open(failure, first_s, OUTAGE_MAX_COOLOFF_S, leased_at, now)
+
+    def _close(self, now: float) -> None:
+        self.open_for, self.next_try_at, self.allows_polls = None, 0, False
+        self._last_open_period = (self._last_open_period[0], now)
 
     def _open(self, failure: Failed, first_s: float, cap_s: float, leased_at: float, now: float) -> None:
         if not self.open_for:

@@ -11,7 +11,6 @@ from fetchline.core.state.watch_rows import RoundPhase, WatchState, watch_row_na
 from fetchline.core.step import Received
 from fetchline.core.watches import rounds
 from fetchline.messages.identity import web_url
-from fetchline.messages.outcome import Origin
 from fetchline.messages.parsing import Refusal, parse_watch
 from fetchline.messages.reasons import Code
 from fetchline.messages.stored import encode
@@ -22,7 +21,7 @@ def receive(context: JobContext, record: Received) -> None:
     """Declares, replaces or stops a watch. An invalid record changes nothing."""
     _apply(context, record)
     if context.partition == 0 and any(header == CONFIRM_HEADER for header, _ in record.headers):
-        context.event("watch_read", None, origin=Origin(record.topic, record.partition, record.offset))
+        context.event("watch_read", None, origin=record.origin)
 
 
 def _apply(context: JobContext, record: Received) -> None:
@@ -33,7 +32,7 @@ def _apply(context: JobContext, record: Received) -> None:
         _refuse(context, record, refusal.detail)
         return
     except Exception as error:
-        context.batch.request_faults.append((Origin(record.topic, record.partition, record.offset), error))
+        context.batch.request_faults.append((record.origin, error))
         _refuse(
             context, record, f"reading it raised {type(error).__name__}; the worker's log has the traceback"
         )
@@ -58,9 +57,8 @@ def _apply(context: JobContext, record: Received) -> None:
 
 def _refuse(context: Context, record: Received, detail: str) -> None:
     if context.partition == 0:
-        origin = Origin(record.topic, record.partition, record.offset)
         shown = record.key[:200].decode(errors="replace") if record.key else None
-        context.event("command_refused", None, origin=origin, watch=shown, detail=detail)
+        context.event("command_refused", None, origin=record.origin, watch=shown, detail=detail)
 
 
 def _domain_of(context: Context, name: str, definition: Watch) -> str:

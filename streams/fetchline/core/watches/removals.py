@@ -6,7 +6,8 @@ from fetchline.core.context import Context
 from fetchline.core.state import queues
 from fetchline.core.state.partitioning import site_of
 from fetchline.core.state.queues import digest
-from fetchline.core.state.watch_rows import Mirror, PageLinks, WatchedPage, WatchState
+from fetchline.core.state.watch_rows import Mirror, WatchedPage, WatchState
+from fetchline.core.watches import revisits
 from fetchline.messages.records import Record
 from fetchline.messages.watch import URL_HEADER, is_named_by, page_key
 
@@ -105,7 +106,7 @@ def remove(context: Context, page: WatchedPage) -> None:
     context.batch.page_changes["gone"] += 1
     set_missing(context, page, 0, is_gone=False)
     table.delete(page)
-    table.delete(PageLinks(name=page.name, domain=page.domain, compressed=b""))
+    revisits.forget_links(context, page)
     watch.pages -= 1
     if watch.definition is None and not watch.pages:
         watch.wake_at = context.now  # to be forgotten

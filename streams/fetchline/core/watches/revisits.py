@@ -73,11 +73,15 @@ def version_for_crawl(context: Context, page: WatchedPage) -> Version:
 
 def store_links(context: Context, page: WatchedPage, found: FoundLinks | None) -> None:
     if found is None or found.is_partial:
-        context.table.delete(PageLinks(name=page.name, domain=page.domain, compressed=b""))
+        forget_links(context, page)
     else:
         compressed = zlib.compress("\n".join(found.urls).encode(), 1)
         links = PageLinks(name=page.name, domain=page.domain, compressed=compressed, nofollow=found.nofollow)
         context.table.put(links)
+
+
+def forget_links(context: Context, page: WatchedPage) -> None:
+    context.table.delete(PageLinks(name=page.name, domain=page.domain, compressed=b""))
 
 
 def stored_links(context: Context, page: WatchedPage) -> FoundLinks | None:

@@ -27,7 +27,7 @@ def fire(context: Context) -> Iterator[None]:
         else:
             context.table.delete(watch)
         yield
-        if context.table.touched_bytes + context.batch.record_bytes > MAX_STEP_BYTES:
+        if context.step_bytes > MAX_STEP_BYTES:
             return
 
 
