@@ -86,9 +86,13 @@ class AgreementCheck:
         return dict.fromkeys(range(self._context.shared.partitions), agreement.own) | agreement.differing
 
     def _set_alert(self, agreement: Agreement, kind: AlertKind, detail: str, *, firing: bool) -> None:
-        if firing != (kind in agreement.alerts):
-            (agreement.alerts.append if firing else agreement.alerts.remove)(kind)
-            self._context.alert(kind, None, detail, firing=firing)
+        if firing == (kind in agreement.alerts):
+            return
+        if firing:
+            agreement.alerts.append(kind)
+        else:
+            agreement.alerts.remove(kind)
+        self._context.alert(kind, None, detail, firing=firing)
 
     def _report(self, own: SettingsInForce) -> None:
         report = SettingsReport(self._context.partition, own)
@@ -109,6 +113,6 @@ def describe_mismatch(groups: Mapping[str, list[int]]) -> str:
 
 
 def _listed(partitions: list[int]) -> str:
-    more = f" and {len(partitions) - _MAX_LISTED} more" if partitions[_MAX_LISTED:] else ""
-    noun = "partitions" if partitions[1:] else "partition"
+    more = f" and {len(partitions) - _MAX_LISTED} more" if len(partitions) > _MAX_LISTED else ""
+    noun = "partitions" if len(partitions) > 1 else "partition"
     return f"{noun} {', '.join(map(str, partitions[:_MAX_LISTED]))}{more}"

@@ -95,10 +95,8 @@ class Splitter:
     async def split(self, partition: int) -> None:
         """Takes the partition through the stages that remain. The new partitions must exist."""
         async with self._taken_over(partition) as parent:
-            growth, split = (
-                parent.growth,
-                Split(partition, self.before, self.after, parent.disk, self.clock()),
-            )
+            growth = parent.growth
+            split = Split(partition, self.before, self.after, parent.disk, self.clock())
             assert growth is not None, "the partition is locked"
             if growth.stage is SplitStage.COPYING:
                 await self._copy_rows(parent, split, growth)

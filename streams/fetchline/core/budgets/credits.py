@@ -130,9 +130,11 @@ class Credits:
         if has_waiting_jobs and (credit.covers_a_job or self.first_undecided_job(credit)):
             return now
         if until := credit.used_up_until:
+            if has_waiting_jobs:
+                return until
             # The answer is kept for a while even if no job waits, so that later jobs need not ask.
             forget_at = credit.short_since + REFUSAL_KEPT_S
-            return until if has_waiting_jobs else min(until, forget_at) if forget_at > now else math.inf
+            return min(until, forget_at) if forget_at > now else math.inf
         return credit.return_at if credit.amount else math.inf
 
     def _ask(self, credit: Credit) -> None:

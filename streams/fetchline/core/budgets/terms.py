@@ -37,7 +37,8 @@ def terms_of(provider: ProviderSettings | None, tenant: str | None, now: float) 
     """The terms under these settings, or None if there is no budget."""
     if provider is None or provider.budget is None:
         return None
-    per, tenant_limit = provider.budget.per, None if tenant is None else provider.budget_of(tenant)
+    per = provider.budget.per
+    tenant_limit = None if tenant is None else provider.budget_of(tenant)
     return Terms(
         per=per,
         period=period_of(per, day_of(now)),

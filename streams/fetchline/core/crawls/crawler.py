@@ -28,6 +28,7 @@ ROWS_PER_TURN = 200
 CHILDREN_PER_TURN = 50
 MAX_TURN_BYTES = 256 * 1024
 MAX_TURNS_PER_STEP = 16
+_BATCHES_DELETED_PER_TURN = 4
 
 
 class Crawler:
@@ -165,13 +166,13 @@ class Crawler:
     def _clean_up(self, crawl: CrawlState) -> None:
         table = self._context.table
         links = table.names_of(Link, crawl.name, crawl.cursor, MAX_ROWS_PER_STEP)
-        batches = table.names_of(LinkBatch, crawl.name, None, 4)
+        batches = table.names_of(LinkBatch, crawl.name, None, _BATCHES_DELETED_PER_TURN)
         for name in links:
             table.delete(table.require(Link, name))
         for name in batches:
             table.delete(table.require(LinkBatch, name))
         self._context.crawl_rows += len(links)
-        if len(links) < MAX_ROWS_PER_STEP and len(batches) < 4:
+        if len(links) < MAX_ROWS_PER_STEP and len(batches) < _BATCHES_DELETED_PER_TURN:
             table.delete(crawl)
             self._decisions.clear()
         else:

@@ -10,7 +10,7 @@ from fetchline.messages.identity import web_url
 from fetchline.settings import Policy
 
 MAX_ROBOTS_BYTES = 500 * 1024
-MAX_CRAWL_DELAY_S = 86_400.0
+_MAX_STORED_DELAY_S = 86_400.0
 MAX_SITEMAP_LINES = 200
 
 _EVERYONE = "User-agent: *\n"
@@ -90,7 +90,7 @@ def sitemaps_in(body: bytes, url: str) -> tuple[str, ...]:
 def crawl_delay(rules: str) -> float | None:
     """The rules' Crawl-delay in seconds, if they have one. It is finite, and not negative."""
     found = _SERIALISED_DELAY.match(rules, len(_EVERYONE))
-    return min(float(found[1]), MAX_CRAWL_DELAY_S) if found else None
+    return min(float(found[1]), _MAX_STORED_DELAY_S) if found else None
 
 
 def _lines(body: bytes) -> list[bytes]:
@@ -108,7 +108,7 @@ def _serialise(group: list[tuple[str, bytes]]) -> str:
     delays = [
         float(found[0]) for field, value in group if field == "delay" and (found := _DELAY.match(value))
     ]
-    lines = [f"Crawl-delay: {min(max(delays), MAX_CRAWL_DELAY_S):.3f}\n"] if delays else []
+    lines = [f"Crawl-delay: {min(max(delays), _MAX_STORED_DELAY_S):.3f}\n"] if delays else []
     room = MAX_ROBOTS_BYTES - 100
     rules = (
         f"{field}:{pattern}\n"

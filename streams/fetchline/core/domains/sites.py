@@ -28,7 +28,7 @@ Offer = tuple[str, str]
 
 
 @dataclass(slots=True)
-class _RecentLimits:
+class _Recent429s:
     """When each of a site's hosts last answered 429, the oldest first, and the pages accepted meanwhile."""
 
     hosts: dict[str, float] = field(default_factory=dict)
@@ -49,8 +49,10 @@ class Sites:
         self._offered: dict[Offer, dict[str, None]] = {}
         """The sites that may be able to take one of a tenant's calls, in the order of their turns."""
         self._wakes: list[tuple[float, str]] = []
+        """A heap of the slowed sites, by when their pace next allows a call."""
         self._asleep: set[str] = set()
-        self._limits: dict[str, _RecentLimits] = {}
+        """The sites that are in that heap."""
+        self._recent_429s: dict[str, _Recent429s] = {}
 
     @property
     def wake_at(self) -> float:
@@ -133,7 +135,7 @@ class Sites:
         pace = self._pace_of(site)
         if pace and leased_at < pace.lowered_at:
             return
-        recent = self._limits.pop(site, None) or _RecentLimits()
+        recent = self._recent_429s.pop(site, None) or _Recent429s()
         recent.hosts = {name: at for name, at in recent.hosts.items() if at > now - LIMITING_WINDOW_S}
         recent.hosts[host] = now
         if len(recent.hosts) >= LIMITING_HOSTS:
@@ -143,17 +145,17 @@ class Sites:
                 row.site_pace.end_run_of_429s()
             row.site_pace.halve(0, leased_at, now)
             return
-        self._limits[site] = recent
-        if len(self._limits) > _MAX_REMEMBERED_SITES:
-            del self._limits[next(iter(self._limits))]
+        self._recent_429s[site] = recent
+        if len(self._recent_429s) > _MAX_REMEMBERED_SITES:
+            del self._recent_429s[next(iter(self._recent_429s))]
 
     def record_success(self, host: str) -> None:
-        if self._limits and (recent := self._limits.get(site_of(host))):
+        if self._recent_429s and (recent := self._recent_429s.get(site_of(host))):
             recent.pages += 1
             if recent.pages % PAGES_PER_429 == 0:
                 del recent.hosts[next(iter(recent.hosts))]
                 if not recent.hosts:
-                    del self._limits[site_of(host)]
+                    del self._recent_429s[site_of(host)]
 
     def _is_open(self, site: str, host: str) -> bool:
         """Whether the site can take a call to this host. If only its pace is in the way, it sets a timer."""

@@ -56,7 +56,8 @@ def end(
     else:
         publish_outcome(context, outcome, job.headers, job.request)
     if outcome.reason is None:
-        ending.accepted_at, ending.version = context.now, None if job.round else version
+        ending.accepted_at = context.now
+        ending.version = None if job.round else version
     elif job.version and not job.round and outcome.reason.code in (Code.NOT_FOUND, Code.SOFT_404):
         ending.lost_version = job.version.name
     ending.reason = outcome.reason.code if outcome.reason else None

@@ -146,6 +146,7 @@ def _may_attempt(context: JobContext, job: Job) -> bool:
 
 def _lease_call(context: JobContext, job: Job, kind: CallKind, start_at: float, spacing_s: float) -> None:
     request, policy = job.request_to_send, context.policy_of(job)
+    hop_policy = context.settings.policy_of(job.current_domain)
     tracked = versions.tracks_changes(job, policy)
     versions.attach_last_version(context, job, tracked=tracked)
     if job.started_at is None:
@@ -175,9 +176,7 @@ def _lease_call(context: JobContext, job: Job, kind: CallKind, start_at: float, 
         token=job.token,
         start_at=start_at,
         spacing_s=spacing_s,
-        max_in_flight=0
-        if kind is CallKind.POLL
-        else context.settings.policy_of(job.current_domain).max_in_flight,
+        max_in_flight=0 if kind is CallKind.POLL else hop_policy.max_in_flight,
     )
     context.batch.calls.append(call)
 

@@ -15,6 +15,7 @@ from fetchline.messages.reasons import ACCOUNT_REFUSALS, Code
 
 # Partitions do not wake each other, so one that waits for another checks again after this time.
 RECHECK_S = 0.05
+_OPEN_BREAKER_RECHECK_S = 0.5
 # A partition that cannot commit holds up the other partitions' calls for no longer than this.
 MAX_COMMIT_WAIT_S = 5
 _STALE_WAITER_S = 1
@@ -153,9 +154,8 @@ class Account:
         if partition not in limiter.waiters:
             return None
         (rank, _), pace, is_submit = limiter.waiters[partition], limiter.pace, kind is CallKind.SUBMIT
-        waits_for_breaker = (is_submit or not breaker.allows_polls) and self._delay_for_breaker(
-            now, now
-        ) > now
+        obeys_breaker = is_submit or not breaker.allows_polls
+        waits_for_breaker = obeys_breaker and self._delay_for_breaker(now, now) > now
         if waits_for_breaker and breaker.open_for:
             probe_at = breaker.next_try_at if breaker.next_try_at > now else None
             return AccountLimit(_REFUSALS.get(breaker.open_for, Cause.ACCOUNT_OUTAGE), probe_at)
@@ -264,4 +264,5 @@ class Account:
         if self.breaker.next_try_at <= now:
             return opens_at
         # A reply or a resume that another partition handles may end the wait early.
-        return max(opens_at, min(self.breaker.next_try_at, now + (0.5 if self.open_for else RECHECK_S)))
+        recheck_s = _OPEN_BREAKER_RECHECK_S if self.open_for else RECHECK_S
+        return max(opens_at, min(self.breaker.next_try_at, now + recheck_s))

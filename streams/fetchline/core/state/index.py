@@ -8,9 +8,13 @@ from msgspec import Struct
 Writes = dict[bytes, bytes | None]
 
 _END = b"\xff\xff"
-_TIMER_HEAD = 256
-_LANE_HEAD = 32
+# How many items one refill reads. A queue with a one-letter name serves the whole partition, and has a long
+# head that always stays cached. The others, such as lanes, are many, and have short heads.
+_LONG_HEAD = 256
+_SHORT_HEAD = 32
 _MAX_CACHED_ITEMS = 10_000
+# A cached head, even an empty one, counts as this many items.
+_HEAD_OVERHEAD_ITEMS = 4
 
 
 class Disk(Protocol):
@@ -52,9 +56,9 @@ class Index:
             items = head.items
             insort(items, item)
             self._cached_items += 1
-            if len(items) > 2 * _TIMER_HEAD:
-                head.bound = items[_TIMER_HEAD]
-                del items[_TIMER_HEAD:]
+            if len(items) > 2 * _LONG_HEAD:
+                head.bound = items[_LONG_HEAD]
+                del items[_LONG_HEAD:]
 
     def remove(self, queue: bytes, item: bytes) -> None:
         self._record_change(queue, item, False)
@@ -75,7 +79,7 @@ class Index:
         head = self._heads.get(queue)
         if head is None:
             head = self._heads[queue] = _Head()
-            self._cached_items += 4
+            self._cached_items += _HEAD_OVERHEAD_ITEMS
         while len(head.items) < count and head.bound is not None:
             self._refill(queue, head, head.bound)
         return head.items[:count]
@@ -101,7 +105,7 @@ class Index:
             changes[item] = present
 
     def _refill(self, queue: bytes, head: _Head, start: bytes) -> None:
-        limit = _TIMER_HEAD if len(queue) == 1 else _LANE_HEAD
+        limit = _LONG_HEAD if len(queue) == 1 else _SHORT_HEAD
         stored = [key[len(queue) :] for key in self._disk.keys(queue + start, queue + _END, limit)]
         head.bound = bound = stored[-1] + b"\0" if len(stored) == limit else None
         if changes := self._pending.get(queue):

@@ -49,8 +49,9 @@ def record_topic_id(context: Context, seen: TopicSeen) -> None:
         progress.former = dict(list(progress.former.items())[-_FORMER_TOPICS_KEPT:])
         if role == "requests":
             progress.replaced_at = context.now
-    if role == "requests" and progress.refusing == seen.adopted:
-        progress.refusing = not seen.adopted
+    must_refuse = not seen.adopted
+    if role == "requests" and progress.refusing != must_refuse:
+        progress.refusing = must_refuse
         stopped = (
             f"{seen.topic} was deleted and created again, so its unread requests are gone and intake has"
             " stopped; `fetchline topics --adopt` reads the new topic from its start"

@@ -115,7 +115,10 @@ def remove(context: Context, page: WatchedPage) -> None:
     mirror.pages -= 1
     if not mirror.gone:
         _set_held(context, mirror, False, "the pages have been removed")
-    (table.put if mirror.pages else table.delete)(mirror)
+    if mirror.pages:
+        table.put(mirror)
+    else:
+        table.delete(mirror)
 
 
 def _blank_mirror(watch: WatchState) -> Mirror:

@@ -131,7 +131,8 @@ def set_behind(context: Context, watch: WatchState, is_behind: bool) -> None:
     watch.is_behind = is_behind
     alerts = context.table.progress.alerts
     alerts["watch_behind"] = behind = alerts.get("watch_behind", 0) + (1 if is_behind else -1)
-    if behind == int(is_behind):
+    is_first_or_last = behind == (1 if is_behind else 0)
+    if is_first_or_last:
         detail = (
             f"a round of {watch.watch} takes longer than its interval; `fetchline watches` shows them all"
             if is_behind
