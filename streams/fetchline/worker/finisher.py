@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol, Self
+from typing import Self
 
 import msgspec
 
@@ -41,20 +41,12 @@ ENVELOPE_BYTES = 16 * 1024
 """The space reserved in a record for the rest of an outcome: ids, history, refs and Kafka's framing."""
 THREAD_BYTES = 1024 * 1024
 """A larger body is decoded and hashed off the event loop."""
-STORE_TIMEOUT_S = 600
-"""A write to a folder has no limit of its own, and can hang on a network disk."""
 
 OnFormats = Callable[[int], None]
 """Is told how much memory the formats take while they are stored. That can be far more than the body."""
 
 _VALIDATOR = re.compile(r"[\x21-\x7e][\x20-\x7e]{0,255}")
 _encode = msgspec.json.Encoder().encode
-
-
-class BlobStore(Protocol):
-    """The part of `Store` that a `Finisher` needs. `put` returns the URL of the stored bytes."""
-
-    async def put(self, data: bytes, media_type: str) -> str: ...
 
 
 def check_rules(settings: Settings) -> None:
@@ -68,11 +60,7 @@ class Finisher:
     """Does the work between a response and its result: decoding, the verdict, the formats and storage."""
 
     def __init__(
-        self,
-        settings: Settings,
-        record_limit: Callable[[], int],
-        store: BlobStore | None = None,
-        faults: Faults | None = None,
+        self, settings: Settings, record_limit: Callable[[], int], faults: Faults | None = None
     ) -> None:
         """`record_limit` returns the size in bytes of the largest record that the outcome topics accept.
 
@@ -81,8 +69,8 @@ class Finisher:
         check_rules(settings)
         self._settings = settings
         self._record_limit = record_limit
-        self._store = store or Store(settings.store)
-        self._store_of_watches = store or Store.of_watches(settings)
+        self._store = Store(settings.store)
+        self._store_of_watches = Store.of_watches(settings)
         self._faults = faults or Faults()
         self._helpers = HelperPool()
         precompile_signals()
@@ -234,23 +222,15 @@ class Finisher:
         urls = {blob: await self._store_blob(store, blob) for blob in dict.fromkeys(blobs.values())}
         return {name: urls[blob] for name, blob in blobs.items()}
 
-    async def _store_blob(self, store: BlobStore, blob: Blob) -> str:
+    async def _store_blob(self, store: Store, blob: Blob) -> str:
         began_at = time.monotonic()
         try:
-            url = await _put(store, blob)
+            url = await store.put(*blob)
         except StoreError as error:
             self._faults.report(FaultKind.STORE_FAILING, "store", error, took_s=time.monotonic() - began_at)
             raise
         self._faults.clear(FaultKind.STORE_FAILING, "store")
         return url
-
-
-async def _put(store: BlobStore, blob: Blob) -> str:
-    try:
-        async with asyncio.timeout(STORE_TIMEOUT_S):
-            return await store.put(*blob)
-    except TimeoutError:
-        raise StoreError(f"the store did not take the page within {STORE_TIMEOUT_S} s") from None
 
 
 def _size_of(found: FoundLinks | None) -> int:
