@@ -77,8 +77,13 @@ def _read_proxy(environ: Mapping[str, str], name: str) -> EgressProxy | None:
         raise UsageError(f"the environment variable {name} is not a proxy's URL: {error}") from None
     if not (url.username or url.password):
         return EgressProxy(url.origin, None)
-    credentials = unquote_to_bytes(f"{url.username}:{url.password}")
-    return EgressProxy(url.origin, f"Basic {b64encode(credentials).decode()}")
+    return EgressProxy(url.origin, basic_credentials(f"{url.username}:{url.password}"))
+
+
+def basic_credentials(userinfo: str) -> str:
+    """Returns the Basic authorization value for a URL's percent-encoded `user:password`."""
+    user, _, password = userinfo.partition(":")
+    return "Basic " + b64encode(unquote_to_bytes(user) + b":" + unquote_to_bytes(password)).decode()
 
 
 def tls_context(ca_file: str | None) -> ssl.SSLContext:

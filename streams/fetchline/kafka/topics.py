@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import re
+from collections.abc import Container
 from functools import partial
 from typing import NamedTuple
 
@@ -125,10 +126,8 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
     if layout:
         layout.check_worker(names, settings.kafka.partitions)
         layout.check_topics(names, found)
-    missing = [spec for spec in specs if spec.name not in found]
-    if missing and create:
-        await create_topics(cluster, missing, settings.kafka.replication_factor)
-        raise RetriableError(f"{missing[0].name} was created, but has not appeared")
+    if create:
+        await _create_if_missing(cluster, settings, specs, found)
     if problems := await topic_problems(cluster, specs):
         more = (
             f" (and {len(problems) - 1} more; `fetchline topics --check` lists them)" if problems[1:] else ""
@@ -147,6 +146,13 @@ async def _prepare(cluster: Cluster, settings: Settings, *, create: bool) -> Lay
 async def _create_optional_topics(cluster: Cluster, settings: Settings) -> None:
     specs = topic_specs(settings, optional=True)
     found = await cluster.describe(*(spec.name for spec in specs))
+    await _create_if_missing(cluster, settings, specs, found)
+
+
+async def _create_if_missing(
+    cluster: Cluster, settings: Settings, specs: list[TopicSpec], found: Container[str]
+) -> None:
+    """Creates the topics that were not found. If there are any, it then raises RetriableError."""
     if missing := [spec for spec in specs if spec.name not in found]:
         await create_topics(cluster, missing, settings.kafka.replication_factor)
         raise RetriableError(f"{missing[0].name} was created, but has not appeared")

@@ -10,6 +10,7 @@ from fetchline.messages.reasons import ACCOUNT_REFUSALS
 from fetchline.worker.caller import Caller
 
 _CHECK_EVERY_S = 1
+_SUBJECT = "reading key files"
 
 
 async def watch_refused_keys(caller: Caller, shared: Shared, faults: Faults) -> None:
@@ -27,6 +28,6 @@ async def watch_refused_keys(caller: Caller, shared: Shared, faults: Faults) -> 
             except UsageError as error:
                 errors.append(str(error))
         if errors:
-            faults.report(FaultKind.HOUSEKEEPING_FAILING, "reading key files", "; ".join(errors))
+            faults.report(FaultKind.HOUSEKEEPING_FAILING, _SUBJECT, "; ".join(errors))
         else:
-            faults.clear(FaultKind.HOUSEKEEPING_FAILING, "reading key files")
+            faults.clear(FaultKind.HOUSEKEEPING_FAILING, _SUBJECT)

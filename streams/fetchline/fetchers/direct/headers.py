@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from fetchline.core.calls import Validators
 from fetchline.errors import UsageError
 from fetchline.fetchers.codings import ACCEPT_ENCODING
-from fetchline.fetchers.direct.target import Target, WebOrigin, basic_credentials
+from fetchline.fetchers.direct.target import Target, WebOrigin
+from fetchline.fetchers.egress import basic_credentials
 from fetchline.settings import Policy, Settings, secret
 from fetchline.settings.policy import CONTROL_CHARACTER
 

@@ -1,8 +1,6 @@
 """Splits a normalised URL into the parts that a request needs, without escaping anything again."""
 
-from base64 import b64encode
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
 
 
 class WebOrigin(NamedTuple):
@@ -47,9 +45,3 @@ def target_of(href: str) -> Target:
     else:
         host, port = authority, 443 if secure else 80
     return Target(WebOrigin(secure, host.strip("[]"), port), authority, "/" + path, userinfo, mark + fragment)
-
-
-def basic_credentials(userinfo: str) -> str:
-    """Returns the Basic authorization value for a URL's percent-encoded `user:password`."""
-    user, _, password = userinfo.partition(":")
-    return "Basic " + b64encode(unquote_to_bytes(user) + b":" + unquote_to_bytes(password)).decode()

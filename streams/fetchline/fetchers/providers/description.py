@@ -19,6 +19,9 @@ RUNNING = "running"
 DONE = "done"
 _THEN_VALUES = (RUNNING, DONE, *Code)
 
+PAGE_FORMATS: tuple[Format, ...] = ("html", "raw", "data", "markdown")
+"""The first of these that a result has is judged as the page."""
+
 
 def _check_header_names(*names: str) -> None:
     for name in names:
@@ -289,7 +292,7 @@ class Description(Section, frozen=True, kw_only=True):
     limits: LimitsSection = field(default_factory=LimitsSection)
 
     def __post_init__(self) -> None:
-        if not self.formats.keys() & {"html", "raw", "data", "markdown"}:
+        if not any(name in self.formats for name in PAGE_FORMATS):
             raise ValueError("`formats` needs html, raw, data or markdown, to be judged as the page")
         for name, content in self.formats.items():
             if content.ref and not self.result.reference:

@@ -7,8 +7,10 @@ from typing import Any
 from fetchline.fetchers.providers.description import Phase
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.messages.reasons import Code
+from fetchline.messages.urls import parse_url
 
 _MAX_ID_CHARS = 1024
+_MAX_URL_CHARS = 16_384
 
 # With these statuses, the provider or its gateway did not process the request.
 _NOT_PROCESSED = frozenset({408, 425, 501, 503, 521, 522, 523, 525, 526})
@@ -68,3 +70,11 @@ def as_id(value: Any) -> str | None:
     """Returns a string or an integer as a job id, or None if it cannot be one."""
     text = str(value) if type(value) in (str, int) else ""
     return text if 0 < len(text) <= _MAX_ID_CHARS and text.isprintable() else None
+
+
+def as_url(value: Any) -> str | None:
+    """Returns the value as a normalised http or https URL, or None if it is not one."""
+    try:
+        return parse_url(value).href if isinstance(value, str) and len(value) <= _MAX_URL_CHARS else None
+    except ValueError:
+        return None

@@ -11,6 +11,7 @@ from fetchline.core.calls import Response
 from fetchline.fetchers.providers.context import CallContext, CallEnded
 from fetchline.fetchers.providers.description import (
     DONE,
+    PAGE_FORMATS,
     ApiRoute,
     FormatSource,
     MissingSection,
@@ -18,24 +19,20 @@ from fetchline.fetchers.providers.description import (
     RecordsSection,
     first_rule,
 )
-from fetchline.fetchers.providers.replies import as_status, select
+from fetchline.fetchers.providers.replies import as_status, as_url, select
 from fetchline.fetchers.providers.selectors import Scope, is_true
 from fetchline.fetchers.providers.templates import as_text
 from fetchline.fetchers.ranges import is_whole_range
 from fetchline.fetchers.retry_after import parse_retry_after
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Format
-from fetchline.messages.urls import parse_url
 from fetchline.pages.body import SNIFF_BYTES, is_decoded_file
 from fetchline.pages.untyped_json import dump_json, parse_lenient_json
 
 _MAX_FILES = 100
 _MAX_FILE_NAME_BYTES = 255
 _MAX_CURSOR_CHARS = 8192
-_MAX_URL_CHARS = 16_384
 _BINARY_FORMATS = frozenset({"raw", "screenshot", "pdf"})
-# The first of these that the item has is judged as the page.
-_PAGE_FORMATS: tuple[Format, ...] = ("html", "raw", "data", "markdown")
 _CONTENT_TYPES = {"data": "application/json", "markdown": "text/markdown"}
 # These headers describe the transfer from the target to the provider, not the body that we hold.
 _TRANSFER_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding"})
@@ -69,7 +66,7 @@ async def read_item(context: CallContext, scope: Scope, url: str | None) -> Resp
     headers = _target_headers(select(result.headers, scope))
     cached = select(result.cached, scope)
     response = Response(
-        url=web_url(select(result.url, scope)) or url,
+        url=as_url(select(result.url, scope)) or url,
         status=as_status(select(result.status, scope)),
         headers=headers,
         retry_after_s=parse_retry_after(headers.get("retry-after"), time.time()),
@@ -95,19 +92,11 @@ async def read_item(context: CallContext, scope: Scope, url: str | None) -> Resp
     return response
 
 
-def web_url(value: Any) -> str | None:
-    """Returns the value as a normalised http or https URL, or None if it is not one."""
-    try:
-        return parse_url(value).href if isinstance(value, str) and len(value) <= _MAX_URL_CHARS else None
-    except ValueError:
-        return None
-
-
 async def _read_body(
     context: CallContext, scope: Scope, response: Response, *, read_references: bool
 ) -> Format | None:
     """Sets the response's body from the first page format that the item has, and returns that format."""
-    for name in _PAGE_FORMATS:
+    for name in PAGE_FORMATS:
         value = await _read_format(context, scope, name, read_references=read_references)
         if value is None:
             continue

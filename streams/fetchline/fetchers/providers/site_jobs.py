@@ -9,8 +9,8 @@ import msgspec
 from fetchline.core.calls import Failed, Response, Running, SitePage, SitePages
 from fetchline.fetchers.providers.context import CallContext, CallEnded
 from fetchline.fetchers.providers.description import RUNNING, SiteSection, first_rule
-from fetchline.fetchers.providers.replies import as_count, select
-from fetchline.fetchers.providers.results import cursor_after, next_page, read_item, web_url
+from fetchline.fetchers.providers.replies import as_count, as_url, select
+from fetchline.fetchers.providers.results import cursor_after, next_page, read_item
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.fetchers.providers.templates import as_text
 from fetchline.messages.outcome import CrawlCounts
@@ -145,7 +145,7 @@ async def _read_page(
     rule = first_rule(context.description.result.rules, "read", scope)
     if rule is not None and rule.then == RUNNING:
         return None
-    url = web_url(site.pages.url(scope))
+    url = as_url(site.pages.url(scope))
     url_hash = _url_hash(url.partition("#")[0] if url else as_text(scope["item"]))
     if url_hash in progress.seen_hashes:
         progress.counts.duplicates += 1
