@@ -28,7 +28,7 @@ from fetchline.settings.kafka import KafkaSettings
 
 _NEVER_S = 10**9
 _RESTART_S = 1
-_SUBMIT_AGENT_S = 0.25
+_START_WITHOUT_AGENT_AFTER_S = 0.25
 _STOP_TIMEOUT_S = 2
 _CHECK_EVERY_S = 0.25
 _ASK_EVERY_S = 3
@@ -80,7 +80,7 @@ class Agents:
         if self._submissions is None or self._app.rebalancing:
             self.start_calls(calls)
             return
-        asyncio.get_running_loop().call_later(_SUBMIT_AGENT_S, self.start_calls, calls)
+        asyncio.get_running_loop().call_later(_START_WITHOUT_AGENT_AFTER_S, self.start_calls, calls)
         if self._submissions.empty():
             self._queued_calls = list(calls)
             self._submissions.put_nowait(self._queued_calls)

@@ -27,7 +27,7 @@ def parse_retry_after(value: str | None, now: float, date: str | None = None) ->
     numbers = [part.strip(" \t") for part in value.split(",")]
     if all(_SECONDS.fullmatch(number) for number in numbers):
         seconds = max(map(float, numbers))
-        moment = next((time for time in (seconds, seconds / 1000) if int(time) in _UNIX_TIMES), None)
+        moment = next((each for each in (seconds, seconds / 1000) if int(each) in _UNIX_TIMES), None)
         if moment is None:
             return min(seconds, MAX_WAIT_S)
     else:

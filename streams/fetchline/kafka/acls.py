@@ -75,7 +75,7 @@ def acls_by_role(settings: Settings, client_groups: Iterable[str] = ()) -> dict[
 
 async def check_worker_access(cluster: Cluster, settings: Settings) -> None:
     """Raises FetchlineError for a missing ACL, which would otherwise show only at its first use."""
-    if missing := await retry(cluster, lambda: _missing(cluster, settings), SETTLE_S):
+    if missing := await retry(cluster, lambda: _missing_worker_access(cluster, settings), SETTLE_S):
         more = f" (and {len(missing) - 1} more)" if missing[1:] else ""
         raise FetchlineError(
             f"Kafka does not allow this user {missing[0]}{more}; `fetchline topics` prints the ACLs needed"
@@ -90,7 +90,7 @@ async def missing_watch_access(cluster: Cluster, settings: Settings) -> list[str
     return [f"Kafka does not allow this user {operation}" for operation in missing]
 
 
-async def _missing(cluster: Cluster, settings: Settings) -> list[str]:
+async def _missing_worker_access(cluster: Cluster, settings: Settings) -> list[str]:
     names = settings.names
     topics = [spec.name for spec in topic_specs(settings, optional=False)]
     # A running worker writes no other topic, so ACLs that are stricter than ours may omit the rest.

@@ -34,14 +34,14 @@ def _token_provider(kafka: KafkaSettings) -> TokenProvider:
 
     if kafka.aws_region:
         return TokenProvider(MskSigner(kafka.aws_region))
-    source = ClientCredentials(kafka, _trusting(kafka, "oauth_ca_file"))
+    source = ClientCredentials(kafka, _context_with_cas(kafka, "oauth_ca_file"))
     return TokenProvider(source, kafka.oauth_extensions)
 
 
 def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
     """A TLS context that always verifies the broker's certificate and its host name."""
-    context = _trusting(kafka, "ca_file")
-    cert_file, key_file = _readable(kafka, "cert_file"), _readable(kafka, "key_file")
+    context = _context_with_cas(kafka, "ca_file")
+    cert_file, key_file = _readable_path(kafka, "cert_file"), _readable_path(kafka, "key_file")
 
     def key_password() -> str:
         """The key's password. Without this callback, OpenSSL would prompt for it at the terminal."""
@@ -62,9 +62,9 @@ def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
     return context
 
 
-def _trusting(kafka: KafkaSettings, key: str) -> ssl.SSLContext:
+def _context_with_cas(kafka: KafkaSettings, key: str) -> ssl.SSLContext:
     """A context that trusts the CAs in the file that this setting names, or else the system's."""
-    ca_file = _readable(kafka, key)
+    ca_file = _readable_path(kafka, key)
     try:
         context = ssl.create_default_context(cafile=ca_file)
     except ssl.SSLError:
@@ -74,7 +74,7 @@ def _trusting(kafka: KafkaSettings, key: str) -> ssl.SSLContext:
     return context
 
 
-def _readable(kafka: KafkaSettings, key: str) -> str | None:
+def _readable_path(kafka: KafkaSettings, key: str) -> str | None:
     """The path in a file setting, after a check that the file can be read."""
     if not (given := getattr(kafka, key)):
         return None

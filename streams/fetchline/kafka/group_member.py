@@ -88,7 +88,7 @@ class GroupMember:
         return await retry(self._cluster, attempt)
 
     async def commit(self, partition: Partition, offset: int) -> bool:
-        """Returns False if the group has moved on without this member, which must then rejoin."""
+        """Commits an offset. Returns False if the group has moved on, and this member must rejoin."""
 
         async def attempt() -> bool:
             offsets = [(partition.topic, [(partition.number, offset, "")])]
@@ -111,7 +111,7 @@ class GroupMember:
         self._id = ""
 
     async def _join(self) -> list[Partition]:
-        """One attempt. The coordinator holds its replies back, so they get a connection of their own."""
+        """Tries once to join. The coordinator holds its replies back, so they get a separate connection."""
         self._require_open()
         connection = await retry(self._cluster, self._connect)
         with contextlib.closing(connection), self._errors("join"):
@@ -165,7 +165,7 @@ class GroupMember:
             await retry(self._cluster, self._send_heartbeat)
 
     async def _send_heartbeat(self) -> None:
-        """The leader also starts a rebalance if a topic has grown."""
+        """Sends one heartbeat. The group's leader also starts a rebalance if a topic has grown."""
         with self._errors("stay in"):
             reply = await self._ask(HeartbeatRequest(self._group, self._generation, self._id))
             self._is_current(reply.error_code)
@@ -196,7 +196,10 @@ class GroupMember:
             return await self._cluster.brokers.connect(await self._find_coordinator())
 
     async def _find_coordinator(self) -> Address:
-        """A broker that has lost the controller still answers heartbeats, so a suspected one is not kept."""
+        """The coordinator's address.
+
+        A broker that has lost the controller still answers heartbeats, so a suspected one is not kept.
+        """
         brokers = self._cluster.brokers
         if (
             self._coordinator is None
@@ -210,8 +213,8 @@ class GroupMember:
     def _errors(self, doing: str) -> Iterator[None]:
         """As `kafka_errors`. After an error, the next request looks for the coordinator again."""
         try:
-            printer = f"fetchline topics --group {shlex.quote(self._group)}"
-            with kafka_errors(f"{doing} the group {self._group}", acls_from=printer):
+            acls_command = f"fetchline topics --group {shlex.quote(self._group)}"
+            with kafka_errors(f"{doing} the group {self._group}", acls_from=acls_command):
                 yield
         except RetriableError:
             self._coordinator = None

@@ -121,7 +121,7 @@ class MarkerRepair:
     async def _open_transactions(
         self, producer: Producer, partitions: Collection[Partition]
     ) -> set[_OpenTransaction]:
-        """Every producer's. It waits for as long as a partition has no leader."""
+        """The open transactions of all producers. It waits for as long as a partition has no leader."""
         answers, failed = None, False
         while answers is None:
             try:

@@ -23,7 +23,7 @@ class ReplyTimeout:
         self._seconds: float = _SHORTEST_S
 
     async def wait_for(self, reply: Awaitable[T], held_s: float = 0) -> T:
-        """`held_s` is how long the broker was asked to hold the request. Raises TimeoutError."""
+        """Awaits a reply, or raises TimeoutError. `held_s` is how long the broker may hold the request."""
         began_at = time.monotonic()
         try:
             async with asyncio.timeout(held_s + self._seconds):

@@ -200,9 +200,9 @@ async def _layout_problems(cluster: Cluster, settings: Settings) -> list[str]:
         if len(topic.leaders) == settings.kafka.partitions:  # `topic_problems` reports any other count
             checks.append(partial(layout.check_topics, names, {name: topic}))
     problems = []
-    for compare in checks:
+    for layout_check in checks:
         try:
-            compare()
+            layout_check()
         except FetchlineError as error:
             problems.append(str(error))
     if names.requests in found and not layout.reads_requests(found[names.requests], adopted):
@@ -258,8 +258,8 @@ async def create_topics(cluster: Cluster, specs: list[TopicSpec], replicas: int 
                 spec, error = pending.pop(name), errors.for_code(error_code)
                 if not error_code:
                     _warn_of_dropped_configs(wanted[name], spec)
-                elif error in _CONFIG_REFUSALS and (plainer := _without_refused(spec, message or "")):
-                    pending[name] = plainer
+                elif error in _CONFIG_REFUSALS and (reduced := _without_refused(spec, message or "")):
+                    pending[name] = reduced
                 elif error is errors.TopicAuthorizationFailedError or error.retriable:
                     check(error_code, name)
                 elif error is not errors.TopicAlreadyExistsError:

@@ -55,7 +55,7 @@ class S3Backend:
             )
 
     async def check(self) -> None:
-        """The object is not deleted, because a worker needs no right to delete."""
+        """Writes an empty object. It is not deleted, because a worker needs no right to delete."""
         await self.put(CHECK_KEY, b"", "text/plain")
 
     async def get(self, key: str) -> bytes:

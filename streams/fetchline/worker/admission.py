@@ -52,7 +52,9 @@ async def _wait_on_disk(claim: MemoryClaim, needed: int, responses: Sequence[Res
     """
     with closing(Spool(MemoryBudget(0))) as spool:
         pickle.dump(
-            [(each.body, each.supplied, each.files, each.provider_reply) for each in responses], spool, 4
+            [(each.body, each.supplied, each.files, each.provider_reply) for each in responses],
+            spool,
+            protocol=4,
         )
         for response in responses:
             response.body, response.supplied, response.files, response.provider_reply = b"", {}, {}, None

@@ -119,7 +119,7 @@ class _Pool:
     def __init__(self, total: int) -> None:
         self.total, self.used = total, 0
         self._claims: dict[MemoryClaim, None] = {}
-        """Those that hold bytes, the oldest first."""
+        """The claims that hold bytes, the oldest first."""
         self._used_by = Counter[str]()
         self._growing: deque[_Request] = deque()
         self._new: dict[str, deque[_Request]] = {}
@@ -134,15 +134,15 @@ class _Pool:
 
     async def wait_for(self, claim: MemoryClaim, size: int) -> None:
         request = _Request(claim, size, asyncio.get_running_loop().create_future())
-        line = self._growing if claim.size else self._new.setdefault(claim.tenant, deque())
-        line.append(request)
+        queue = self._growing if claim.size else self._new.setdefault(claim.tenant, deque())
+        queue.append(request)
         try:
             self.grant()
             await request.granted
         finally:
-            if request in line:  # it was cancelled
-                line.remove(request)
-                if not line and line is not self._growing:
+            if request in queue:  # it was cancelled
+                queue.remove(request)
+                if not queue and queue is not self._growing:
                     del self._new[claim.tenant]
                 self.grant()
 
@@ -164,10 +164,10 @@ class _Pool:
                 self._growing.remove(growing)
                 self._grant(growing)
         while not self._growing and (request := self._next_request()) and self._fits(request.size):
-            line = self._new.pop(request.claim.tenant)
-            line.popleft()
-            if line:
-                self._new[request.claim.tenant] = line
+            queue = self._new.pop(request.claim.tenant)
+            queue.popleft()
+            if queue:
+                self._new[request.claim.tenant] = queue
             self._grant(request)
 
     def _grant(self, request: _Request) -> None:
@@ -177,9 +177,9 @@ class _Pool:
 
     def _next_request(self) -> _Request | None:
         """The first request of the next tenant that is within its share."""
-        for tenant, line in self._new.items():
-            if self._is_within_share(tenant, line[0].size):
-                return line[0]
+        for tenant, queue in self._new.items():
+            if self._is_within_share(tenant, queue[0].size):
+                return queue[0]
         return None
 
     def _is_within_share(self, tenant: str, more: int) -> bool:

@@ -58,7 +58,7 @@ class Caller:
             settings, providers, direct, Finisher(settings, record_limit, faults=faults)
         )
         self._replaced: dict[_Fetchers, asyncio.Task[None]] = {}
-        """Those of earlier settings, each with the task that closes it after its last call."""
+        """The fetchers of earlier settings, each with the task that closes them after their last call."""
         self._share = 1.0
         self._faults = faults
         self._cancel_fault_timers: dict[str, asyncio.TimerHandle] = {}

@@ -38,7 +38,7 @@ class LeasedCall:
     has_place: bool = False
     started_at: float | None = None
     sent_at: float = 0
-    """The same moment by the wall clock, which the core goes by."""
+    """`started_at` by the wall clock, which is the clock that the core uses."""
     answer_s: float | None = None
     timer: asyncio.TimerHandle | None = None
     """Ends the wait for a place, and later reports the answer."""

@@ -145,8 +145,10 @@ class Runner:
         leased.answer_s = self._loop.time() - leased.started_at
         if leased.timeout:  # the wait for memory or a helper may be long, and the work has its own limits
             leased.timeout.reschedule(None)
-        news = Finished(call.job, call.token, Answered())
-        leased.timer = self._loop.call_later(REPORT_ANSWER_AFTER_S, leased.ledger.mailbox.add_result, news)
+        answered = Finished(call.job, call.token, Answered())
+        leased.timer = self._loop.call_later(
+            REPORT_ANSWER_AFTER_S, leased.ledger.mailbox.add_result, answered
+        )
         self._places.leave(leased)
 
     def _finish(self, leased: LeasedCall, result: Result) -> None:

@@ -22,8 +22,8 @@ MAX_RESTARTS = 5
 RESTARTS_WITHIN_S = 600
 _RESTART_AFTER_S = 1
 # Less than the 3 s or more that probes and scrapes allow.
-_ANSWER_S = 2
-_START_S = 60
+_ANSWER_TIMEOUT_S = 2
+_START_TIMEOUT_S = 60
 # A worker that has not drained by then is killed. Its own limits add up to less.
 STOP_S = 40
 
@@ -71,12 +71,12 @@ class _WorkerProcess:
     def is_starting(self) -> bool:
         if self.child is None or self.child.ended:
             return True
-        return not self.child.has_answered and time.monotonic() < self.started_at + _START_S
+        return not self.child.has_answered and time.monotonic() < self.started_at + _START_TIMEOUT_S
 
     async def ask(self, question: Question) -> Any:
         """The worker's answer, or None if it gives none. The first silence is logged."""
         try:
-            answer = self.child and await self.child.ask(question, _ANSWER_S)
+            answer = self.child and await self.child.ask(question, _ANSWER_TIMEOUT_S)
         except NoAnswer as error:
             if not (self._is_silent or self.is_starting):
                 logger.error("process_silent", process=self.arguments.process, cause=f"it {error}")

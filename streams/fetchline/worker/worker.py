@@ -109,18 +109,18 @@ class Worker:
             await retry(cluster, log.read_limits, SETTLE_S)
             await retry(cluster, log.refresh_topics, SETTLE_S)
             self._wire(log, caller, folder)
-            # This makes collections rare. What is loaded by now stays, and reference counts free the jobs.
+            # Garbage collection can be rare: what is loaded by now stays, and reference counts free the jobs.
             gc.freeze()
             gc.set_threshold(5000)
             await self._serve(stop)
 
     async def _can_run_watches(self, cluster: Cluster) -> bool:
         settings = self.settings
-        lacks = await why_no_watches(cluster, settings, create=settings.kafka.create_topics)
-        if lacks := lacks or await missing_watch_access(cluster, settings):
-            self._why_watches_are_off = "; ".join(lacks)
+        problems = await why_no_watches(cluster, settings, create=settings.kafka.create_topics)
+        if problems := problems or await missing_watch_access(cluster, settings):
+            self._why_watches_are_off = "; ".join(problems)
             logger.warning("watches_off", cause=self._why_watches_are_off, detail=_WATCHES_REMEDY)
-        return not lacks
+        return not problems
 
     async def _report_stalled_watches(self) -> None:
         """Runs in a worker that has watches off. That is a fault while its partitions hold any."""

@@ -99,10 +99,11 @@ def _keeps_credentials(here: WebOrigin, there: WebOrigin) -> bool:
 
 
 def _fields(*layers: dict[str, str]) -> Fields:
-    return {name.lower(): (name, _as_bytes(value)) for layer in layers for name, value in layer.items()}
+    return {name.lower(): (name, _as_byte_string(value)) for layer in layers for name, value in layer.items()}
 
 
-def _as_bytes(value: str) -> str:
+def _as_byte_string(value: str) -> str:
+    """Returns the value's UTF-8 bytes, with one character for each byte."""
     return value.encode("utf-8", "surrogateescape").decode("latin-1")
 
 
@@ -119,7 +120,7 @@ def _merge_cookies(configured: str, from_site: str) -> str:
 
 def _secret_parts(name: str, value: str) -> list[str]:
     """Returns the strings to treat as secret: the value, or the tokens in `Bearer TOKEN` and `a=TOKEN`."""
-    value = _as_bytes(value)
+    value = _as_byte_string(value)
     if name.lower() == "cookie":
         parts = [pair.partition("=")[2].strip(" ") for pair in value.split(";")]
     else:

@@ -49,6 +49,9 @@ class Capabilities:
 def build_traits(description: Description, configured: ProviderSettings) -> ProviderTraits:
     """Returns what the core needs to know about a provider to schedule its calls."""
     timing, site = description.timing, description.site
+    max_polls: int | None = timing.max_polls
+    if configured.adaptive_polling:
+        max_polls = max(max_polls or 0, completion_times.MAX_POLLS)
     return ProviderTraits(
         replays_keys=bool(description.idempotency and description.idempotency.replays),
         resubmit_unknown=configured.resubmit_unknown,
@@ -62,9 +65,7 @@ def build_traits(description: Description, configured: ProviderSettings) -> Prov
         max_429s_per_min=description.limits.max_429s_per_min,
         first_poll_s=timing.first_poll_s,
         poll_cap_s=timing.poll_cap_s,
-        max_polls=max(timing.max_polls or 0, completion_times.MAX_POLLS)
-        if configured.adaptive_polling
-        else timing.max_polls,
+        max_polls=max_polls,
         max_elapsed_s=timing.max_elapsed_s,
         adaptive_polling=configured.adaptive_polling,
     )

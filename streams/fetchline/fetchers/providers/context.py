@@ -198,7 +198,7 @@ class CallContext:
         """
         while self.item_scopes:
             scope = self.item_scopes.pop()
-            found = (select(content.ref, scope) for content in self.description.formats.values())
+            found = (select(source.ref, scope) for source in self.description.formats.values())
             self._tokens.update(token for token in found if isinstance(token, str))
         return self._tokens
 
@@ -259,7 +259,7 @@ class CallContext:
         return reply
 
     async def _wait_for_memory(self, reply: http.Reply) -> None:
-        """The wait is not the provider's fault, so it is added to the call's time."""
+        """Admits the reply to memory. A wait is not the provider's fault, so it extends the deadline."""
         if self._admit is None:
             return
         loop = asyncio.get_running_loop()

@@ -37,7 +37,7 @@ class Credentials:
     def __init__(self, auth: AuthSection, configured: ProviderSettings, section: str) -> None:
         self._auth, self._configured, self._section = auth, configured, section
         self._secrets: set[str] = set()
-        """Those of every key so far, because a provider may still echo an old one."""
+        """The secrets of every key so far, because a provider may still echo an old one."""
         self._use(read_key(auth, configured, section))
         self.refused_key = self.key
         """The key that the provider refused last. Until it refuses one, this is the first key."""

@@ -294,8 +294,8 @@ class Description(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not any(name in self.formats for name in PAGE_FORMATS):
             raise ValueError("`formats` needs html, raw, data or markdown, to be judged as the page")
-        for name, content in self.formats.items():
-            if content.ref and not self.result.reference:
+        for name, source in self.formats.items():
+            if source.ref and not self.result.reference:
                 raise ValueError(f"`formats.{name}.ref` needs `result.reference`, the call that reads it")
         if not any(rule.then == DONE for rule in self.job.rules):
             raise ValueError("`job.rules` has no rule whose `then` is done")

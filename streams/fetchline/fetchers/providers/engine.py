@@ -142,10 +142,10 @@ def _unknown_state(context: CallContext, scope: Scope) -> Running | Failed:
     """Builds the result for a poll whose state no rule covers."""
     if scope["state"] is None:
         return context.failed(Code.BAD_REPLY, context.with_message("the poll's reply has no state", scope))
-    policy = context.description.job.unknown_state
-    if policy == RUNNING:
+    then = context.description.job.unknown_state
+    if then == RUNNING:
         return context.running(context.requested_wait_s(scope))
-    return context.failed(Code(policy), f"the job has the unknown state {as_text(scope['state'])}")
+    return context.failed(Code(then), f"the job has the unknown state {as_text(scope['state'])}")
 
 
 def _describe_state(scope: Scope) -> str:

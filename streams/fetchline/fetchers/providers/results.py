@@ -119,20 +119,20 @@ async def _read_format(
 
     An inline value wins over a reference, even if it is empty.
     """
-    content = context.description.formats.get(name)
-    if content is None:
+    source = context.description.formats.get(name)
+    if source is None:
         return None
-    value = select(content.inline, scope)
+    value = select(source.inline, scope)
     if value is None:
-        token, route = select(content.ref, scope), context.description.result.reference
+        token, route = select(source.ref, scope), context.description.result.reference
         if not (read_references and is_true(token) and route):
             return None
         value = await context.download(route, scope | {"ref": token})
         _check_size(context, len(value))
-        if content.encoding == "json" and (value := parse_lenient_json(value)) is None:
+        if source.encoding == "json" and (value := parse_lenient_json(value)) is None:
             raise context.unusable(f"the stored {name} is not JSON")
-    elif content.encoding != "json":
-        value = _decode_inline(context, name, content, value)
+    elif source.encoding != "json":
+        value = _decode_inline(context, name, source, value)
     if name == "links":
         return [link for link in value if isinstance(link, str)] if isinstance(value, list) else None
     if isinstance(value, bytes) and name not in _BINARY_FORMATS:
@@ -146,10 +146,10 @@ async def _read_format(
     return value.encode()
 
 
-def _decode_inline(context: CallContext, name: Format, content: FormatSource, value: Any) -> str | bytes:
+def _decode_inline(context: CallContext, name: Format, source: FormatSource, value: Any) -> str | bytes:
     if not isinstance(value, str):
         raise context.unusable(f"the result's {name} is not text")
-    if content.encoding == "text":
+    if source.encoding == "text":
         return value
     try:
         encoded = value.partition(",")[2] if value.startswith("data:") else value

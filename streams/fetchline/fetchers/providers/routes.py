@@ -17,14 +17,17 @@ from fetchline.pages.untyped_json import dump_json
 def build_request(
     account: ProviderAccount, call: Call, phase: Phase, route: ApiRoute, scope: Scope, target: str | None
 ) -> Outgoing:
-    """`target` replaces the route's path and query. Raises ValueError if a value cannot be in a path."""
+    """Fills in the route from the scope. Raises ValueError if a value cannot be in a path.
+
+    `target` replaces the route's path and query.
+    """
     description = account.description
     headers = {"user-agent": account.settings.policy_of(call.domain).user_agent}
     for name, template in route.headers.items():
         if (value := template(scope)) is not None:
             headers[name.lower()] = as_text(value)
-    if phase == "submit" and (keys := description.idempotency) and (key := call.idempotency_key):
-        headers[keys.header.lower()] = key.replace("-", "") if keys.format == "hex" else key
+    if phase == "submit" and (idempotency := description.idempotency) and (key := call.idempotency_key):
+        headers[idempotency.header.lower()] = key.replace("-", "") if idempotency.format == "hex" else key
     query = {} if target else {name: template(scope) for name, template in route.query.items()}
     body = submit_body(description, route, scope) if phase == "submit" else select(route.body, scope)
     if route.auth:

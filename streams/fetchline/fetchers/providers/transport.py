@@ -137,7 +137,10 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         return httpx.Response(response.status, headers=headers, stream=httpx.ByteStream(body))
 
     async def _read_body(self, response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
-        """Large bodies arrive on disk if memory is short, and only a few are decompressed at a time."""
+        """Reads and decompresses the body.
+
+        Large bodies arrive on disk if memory is short, and only a few are decompressed at a time.
+        """
         content_encoding = ",".join(response.headers.getall("content-encoding", ()))
         try:
             with closing(Spool(self._memory_budget)) as spool:
@@ -150,7 +153,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
             raise httpx.ReadError(error.detail) from None
 
     def _open_session(self) -> aiohttp.ClientSession:
-        """A session needs a running event loop, so it is opened by the first request."""
+        """Opens the session. That needs a running event loop, so the first request does it."""
         connector = _TrackingConnector(
             limit=0,
             keepalive_timeout=MAX_IDLE_S,
