@@ -103,7 +103,7 @@ def _show_remedies(view: View, selection: Selection, max_rows: int | None) -> No
 
 
 def _show_alerts(view: View, selection: Selection, max_rows: int | None) -> bool:
-    """Returns whether there are any."""
+    """Prints the alerts that are firing, and returns whether there are any."""
     shown, total = list_alerts(view, selection, max_rows)
     if shown:
         print_table(("ALERT", "OF", "SINCE", "WHY"), map(_alert_row, shown))

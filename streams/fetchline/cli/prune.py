@@ -48,7 +48,7 @@ def prune(
 
 
 async def _prune(store: Store, settings: Settings, before: float, *, dry_run: bool) -> PruneResult:
-    """Kafka is asked only if a watch has stored something."""
+    """Prunes the watches' objects and then the rest. Kafka is asked only if a watch has stored something."""
     watched, results = Store.of_watches(settings), []
     if not await watched.is_empty():
         keep, safe_before = await _to_keep(settings)

@@ -79,7 +79,9 @@ def parse_filters(filters: Filters | None) -> Selection:
 
 def row_limit(limit: int | None, default: int, *, as_json: bool) -> int | None:
     """The most rows to print, or None for all. Without --limit, --json prints them all."""
-    return limit or None if limit is not None or as_json else default
+    if limit is None:
+        return None if as_json else default
+    return limit or None
 
 
 def operator_name(by: str | None) -> str:

@@ -1,9 +1,7 @@
 """Puts outcomes into words for a terminal."""
 
 from fetchline.messages.outcome import Outcome
-from fetchline.queries.wording import (
-    counted,
-)
+from fetchline.queries.wording import counted
 
 
 def printable(text: str) -> str:

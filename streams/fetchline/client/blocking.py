@@ -112,7 +112,7 @@ class BlockingClient:
         return self._iterate(self._client.pages(watch=watch, group=group, follow=follow, resolve=resolve))
 
     def _iterate(self, stream: AsyncGenerator[T, None]) -> Iterator[T]:
-        """If the caller stops reading, the loop closes the stream when it is garbage collected."""
+        """Yields a stream's items. If the caller stops early, the stream is closed when garbage collected."""
 
         async def next_item() -> T | None:
             return await anext(stream, None)

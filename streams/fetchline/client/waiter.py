@@ -100,7 +100,10 @@ class OutcomeWaiter:
         return seen[wanted]
 
     def _note_sizes(self) -> None:
-        """If a topic has grown, an awaited outcome may be in another partition, and be there already."""
+        """Records the topics' partition counts, and searches all partitions for waiting fetches if one grew.
+
+        An awaited outcome may then be in another partition than the expected one, and be there already.
+        """
         sizes = {topic: len(self._session.cluster.topics[topic].leaders) for topic in self._topics}
         if any(size not in self._sizes[topic] for topic, size in sizes.items()):
             for topic, size in sizes.items():

@@ -34,7 +34,7 @@ async def objects_to_keep(session: Session) -> tuple[set[str], float]:
 
 
 async def _keys_named_on(session: Session, topic: str) -> set[str]:
-    """It reads open transactions too, because they may yet commit."""
+    """The object keys in a topic's records. Open transactions are read too, because they may yet commit."""
     keys: set[str] = set()
     bounds = await retry(session.cluster, partial(read_bounds, session.cluster, topic))
     for partition, (start, _, end) in zip(session.partitions(topic), bounds[topic], strict=True):

@@ -86,7 +86,7 @@ def stopped_providers(view: View) -> StoppedProviders:
 
 
 def _account_alerts(view: View) -> dict[str, Code]:
-    """Each worker raises its own, but they are listed as one."""
+    """The reason for each account's alert, by provider. The alerts of several workers count as one."""
     return {name: code for progress in view.progress for name, code in progress.account_alerts.items()}
 
 

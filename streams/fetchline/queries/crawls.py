@@ -11,6 +11,7 @@ from fetchline.queries.cache.watches import WatchDetails
 from fetchline.queries.view import View
 
 # An SQL condition on a job or an answer: it is a page of the crawl or site job whose id is `:parent`.
+# '0' is the character after '/', so the range holds the ids that start with the parent's id and a slash.
 HAS_PARENT = """(page != '' AND id > :parent || '/' AND id < :parent || '0'
                  AND NOT instr(substr(id, length(:parent) + 2), '/'))"""
 _FEW_PAGES = 20_000

@@ -70,7 +70,11 @@ def history(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
 
 
 def _ranked(view: View, selection: Selection) -> str:
-    """SQL for the selected domains, each with its `severity`."""
+    """SQL for the selected domains, each with its `severity`.
+
+    `LIMIT -1` limits nothing. It keeps SQLite from merging a subquery into the query around it, which would
+    call the Python functions more often.
+    """
     cases = [f"WHEN trouble >= {Severity.PAUSED} THEN trouble"]
     if any(pause.command.domain or pause.command.source for pause in view.pauses):
         view.define("is_paused", lambda number, name: bool(_pauses_of(view.pause_indexes[number], name)))
@@ -188,8 +192,9 @@ def _events(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
     query = "SELECT rowid, value FROM events WHERE at >= ? ORDER BY at DESC, rowid DESC"
     for rowid, value in view.db.execute(query, (selection.since or 0,)):
         event = msgspec.json.decode(value, type=Event)
+        # A `breaker_open` alert is left out, because the breaker's own event says the same.
         if event.alert == "breaker_open" or not _matches(view, event, selection):
-            continue  # the breaker's own event says the same
+            continue
         if known := found.get(event.origin or rowid):
             # A pause of a source is on every partition, and so is lifted on every one.
             known.count = None if event.type == "resumed" else (known.count or 0) + (event.count or 0)

@@ -33,7 +33,7 @@ _PHASES = {
 
 def state_meaning(status: JobStatus) -> str:
     meaning = _STATE_MEANINGS[status.state]
-    return status.detail or meaning if status.crawl and status.state == "accepted" else meaning
+    return (status.detail or meaning) if status.crawl and status.state == "accepted" else meaning
 
 
 def job_fields(status: JobStatus) -> Fields:

@@ -33,7 +33,10 @@ class SearchResult(Struct, kw_only=True):
 
 
 def search(view: View, typed: str) -> SearchResult:
-    """Spaces around the text are ignored, unless an id has them. A bare domain is not taken for a URL."""
+    """The jobs and names that match the text.
+
+    Spaces around the text are ignored, unless an id has them. A bare domain is not taken for a URL.
+    """
     text, domain = typed.strip(), None
     with contextlib.suppress(ValueError):
         domain = parse_domain(text)

@@ -221,7 +221,7 @@ def _of_failing_domain(view: View, name: str) -> Trouble:
 
 
 def _unread_requests(view: View, selection: Selection) -> Iterator[Trouble]:
-    """A frozen worker stays in its group until its session ends, and only its unread requests show it."""
+    """A trouble if requests have long been unread, which is all that shows a frozen worker in the group."""
     if view.workers == 0 or view.open_transactions:
         return  # `describe_stalls` gives these causes
     if next(list_jobs(view, selection, ["not_read"], idle_s=UNREAD_AFTER_S), None):

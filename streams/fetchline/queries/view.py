@@ -49,7 +49,10 @@ class Selection(Struct, frozen=True, kw_only=True):
 
     @property
     def in_scope(self) -> str:
-        """An SQL condition on the column `scope`. Its parameters are in `values`."""
+        """An SQL condition on the column `scope`. Its parameters are in `values`.
+
+        The `+` keeps SQLite from choosing an index by this condition.
+        """
         return f"+scope IN ({self.scopes})" if self.names else "1"
 
     @property

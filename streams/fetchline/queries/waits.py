@@ -118,7 +118,10 @@ class DomainWaits:
         ]
 
     def _split(self, packed: bytes, jobs: int, first: float, last: float) -> list[tuple[int, float]]:
-        """Parts the jobs whose own timers end before another blocker does from those whose timers do not."""
+        """Splits a group of jobs by whether their own timers end before another blocker does.
+
+        Each part is its number of jobs, and the earliest end of their timers.
+        """
         if first == last:
             return [(jobs, first)]
         until = blockers.expected_end(self._blocker(decode_wait(packed), first), self._view.now)

@@ -30,11 +30,11 @@ def mark_recovered(cache: Cache, after: int) -> None:
         (after,),
     )
     if answers := [answer for (answer,) in rows]:
-        listed, facts = msgspec.json.encode(answers).decode(), (sums.ANSWERS, sums.ENDINGS)
-        for each in facts:
+        listed, sources = msgspec.json.encode(answers).decode(), (sums.ANSWERS, sums.ENDINGS)
+        for each in sources:
             sums.add(cache, each, f"answer {_LISTED}", listed, sign=-1)
         cache.db.execute(f"UPDATE answers SET recovered = 1 WHERE answer {_LISTED}", (listed,))
-        for each in facts:
+        for each in sources:
             sums.add(cache, each, f"answer {_LISTED}", listed)
 
 
@@ -87,9 +87,9 @@ def _first_sent_after(cache: Cache, moment: float, first: int, last: int) -> int
 def _restamp(cache: Cache, times: dict[int, float]) -> None:
     if not times:
         return
-    listed, facts = msgspec.json.encode(list(times)).decode(), (sums.REQUESTS, sums.ANSWERS)
-    for each in facts:
+    listed, sources = msgspec.json.encode(list(times)).decode(), (sums.REQUESTS, sums.ANSWERS)
+    for each in sources:
         sums.add(cache, each, f"origin {_LISTED}", listed, sign=-1)
     cache.db.executemany("UPDATE requests SET sent_at = ?2 WHERE origin = ?1", times.items())
-    for each in facts:
+    for each in sources:
         sums.add(cache, each, f"origin {_LISTED}", listed)

@@ -148,9 +148,9 @@ def store_events(cache: Cache, partition: int, messages: list[Message]) -> None:
         if event.type == "duplicate" and event.origin and event.first:
             origin = cache.origin(event.origin, at)
             scope = cache.scope(event.tenant or DEFAULT_TENANT, event.batch, event.domain)
-            particulars = _pack(OutcomeDetails(repeat_of=event.first.origin))
+            details = _pack(OutcomeDetails(repeat_of=event.first.origin))
             repeats.append(
-                (origin, "", scope, at, "repeat", "", 0, 0, 0, event.id, None, None, None, 0, particulars)
+                (origin, "", scope, at, "repeat", "", 0, 0, 0, event.id, None, None, None, 0, details)
             )
         elif event.type not in _NOT_HISTORY:
             others.append(

@@ -42,7 +42,7 @@ class Rewound(Exception):
 
 
 class Snapshot:
-    """One update of the cache, which reads every topic in that order."""
+    """One update of the cache. `_read_all` explains the order in which it reads the topics."""
 
     def __init__(self, cluster: Cluster, cache: Cache, on_progress: Callable[[int], None]) -> None:
         self._cluster, self._cache = cluster, cache

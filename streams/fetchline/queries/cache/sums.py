@@ -46,26 +46,26 @@ ENDINGS = SumSource(
 )
 
 
-def add(cache: Cache, facts: SumSource, where: str, *values: object, sign: int = 1) -> None:
+def add(cache: Cache, source: SumSource, where: str, *values: object, sign: int = 1) -> None:
     """Adds some rows to their sums, or with a negative sign takes them out."""
-    changes = ", ".join(f"{sign} * sum({name}) AS {name}" for name in facts.measures)
-    totals = ", ".join(f"sum({name})" for name in facts.measures)
-    updates = ", ".join(f"{name} = {name} + excluded.{name}" for name in facts.measures)
-    rolled_up = facts.keys.replace("scope", "rollup")
+    changes = ", ".join(f"{sign} * sum({name}) AS {name}" for name in source.measures)
+    totals = ", ".join(f"sum({name})" for name in source.measures)
+    updates = ", ".join(f"{name} = {name} + excluded.{name}" for name in source.measures)
+    rolled_up = source.keys.replace("scope", "rollup")
     coarser = [
         f"SELECT {grain}, day, {keys}, {at}, {totals} FROM minutes GROUP BY {keys}, {at}"
         for grain, keys, at in (
-            (DAY_S, facts.keys, "day"),
+            (DAY_S, source.keys, "day"),
             (-DAY_S, rolled_up, "day"),
             (-MINUTE_S, rolled_up, "minute"),
         )
     ]
     cache.db.execute(
-        f"""INSERT INTO {facts.table} WITH minutes AS MATERIALIZED (
-                SELECT {_start_of(DAY_S)} AS day, {facts.keys}, {_start_of(MINUTE_S)} AS minute, {changes},
+        f"""INSERT INTO {source.table} WITH minutes AS MATERIALIZED (
+                SELECT {_start_of(DAY_S)} AS day, {source.keys}, {_start_of(MINUTE_S)} AS minute, {changes},
                        (SELECT rollup FROM scopes WHERE scopes.scope = new.scope) AS rollup
-                FROM ({facts.query}) AS new WHERE {where} GROUP BY {facts.keys}, minute)
-            SELECT {MINUTE_S}, day, {facts.keys}, minute, {", ".join(facts.measures)} FROM minutes
+                FROM ({source.query}) AS new WHERE {where} GROUP BY {source.keys}, minute)
+            SELECT {MINUTE_S}, day, {source.keys}, minute, {", ".join(source.measures)} FROM minutes
             UNION ALL {" UNION ALL ".join(coarser)} ON CONFLICT DO UPDATE SET {updates}""",
         values,
     )
@@ -74,7 +74,7 @@ def add(cache: Cache, facts: SumSource, where: str, *values: object, sign: int =
 def since(
     cache: Cache,
     moment: float | None,
-    *facts: SumSource,
+    *sources: SumSource,
     where: str = "1",
     rolled_up: bool = False,
     only: Mapping[str, str] | None = None,
@@ -86,7 +86,7 @@ def since(
     right tenant and batch, but not the right domain. `only` replaces the columns with the scope and these
     named sums of measures, which is quicker if they are few.
     """
-    table, keys, measures, _ = facts[0]
+    table, keys, measures, _ = sources[0]
     keys, columns = ("scope", only) if only else (keys, {name: name for name in measures})
     days, minutes = (f"grain = {-grain if rolled_up else grain}" for grain in (DAY_S, MINUTE_S))
 
@@ -107,7 +107,7 @@ def since(
         days, minutes, sign = f"{days} AND day > {day}", f"{minutes} AND at >= {minute}", ""
     seconds = f"at >= {min(moment, minute)!r} AND at < {max(moment, minute)!r}"
     parts = [part(table, days, ""), part(table, f"{minutes} AND day = {day}", sign, "sum")]
-    parts += [part(f"({each.query})", seconds, "" if moment < minute else "-") for each in facts]
+    parts += [part(f"({each.query})", seconds, "" if moment < minute else "-") for each in sources]
     return " UNION ALL ".join(parts)
 
 
