@@ -127,7 +127,7 @@ class Context:
         self.now = 0.0
         self.batch = Batch()
         self.reports: deque[JobReport] = deque()
-        """Those that this step has yet to apply."""
+        """The reports of ended jobs that this step has yet to apply to their crawls and watches."""
         self.robots_cost = 0
         """The work that this step has spent on matching URLs against robots.txt."""
         self.crawl_rows = 0

@@ -44,7 +44,10 @@ def _take_round(context: JobContext, report: JobReport) -> None:
 
 
 def _record_single_page(context: JobContext, watch: WatchState, report: JobReport) -> None:
-    """The page is known by the URL that permanent redirects lead to, so that a temporary one is no change."""
+    """Applies a round's fetch to a watch of one page.
+
+    The page is known by the URL that permanent redirects lead to, so that a temporary one is no change.
+    """
     job = report.job
     last = context.table.get(WatchedPage, watch.page) if watch.page else None
     url = job.page_url(href) if (href := job.moved_to or job.href) else None

@@ -47,7 +47,7 @@ class LedgerHealth:
         self._faults.clear(FaultKind.PARTITION_STALLED, self._subject)
 
     def report_lost_commit(self, finding: str) -> None:
-        """Logs it at once too, because the evidence is about to be wiped and the next commit may fail."""
+        """Queues the alert, and logs it now: the evidence is about to be wiped, and the commit may fail."""
         detail = (
             f"Kafka has lost a commit that it acknowledged on {self._changelog} partition {self._partition}:"
             f" {finding}. The local store is rebuilt from Kafka, so outcomes from that time may be missing or"

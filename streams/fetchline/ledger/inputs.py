@@ -201,7 +201,7 @@ class Mailbox:
         self._wake_ledger()
 
     def add_poll_event(self, job: str, token: int) -> None:
-        """An event that finds no room is dropped. The core sends it again, or goes on without it."""
+        """Keeps an event, or drops it if there is no room. The core then resends it, or goes without."""
         if len(self._poll_events) < _MAX_POLL_EVENTS:
             self._poll_events[job] = token
         self._wake_ledger()

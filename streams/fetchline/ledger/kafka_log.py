@@ -77,7 +77,10 @@ class KafkaLog:
         return changed
 
     async def store_suffix_list(self) -> None:
-        """A worker that may not write the layout goes on, because it has the deployment's list installed."""
+        """Stores the Public Suffix List in the layout topic.
+
+        A worker that may not write the layout goes on, because it has the deployment's list installed.
+        """
         try:
             await store_suffix_list(self.cluster, self.names, self.layout)
         except FetchlineError as error:

@@ -205,7 +205,10 @@ class Ledger:
                 await resources.step_gate.wait(self._clock, ready_at, LONGEST_DELAY_S)
 
     def _require_same_partition_count(self) -> None:
-        """A worker that was starting, or was frozen, when a growth began has not seen it in the layout."""
+        """Raises OutgrownWorker if the partition has been split since this worker started.
+
+        A worker that was starting, or was frozen, when a growth began has not seen it in the layout.
+        """
         growth, count = read_growth(self.disk), self._resources.shared.partitions
         if growth and growth.partitions != count:
             raise OutgrownWorker(

@@ -185,7 +185,7 @@ class Splitter:
         progress = self._empty_progress(parent, split, split.parent)
 
         def changes() -> Iterator[list[Record]]:
-            """What one row changes is never parted, because a second attempt would not find the row."""
+            """Yields each row's writes. They commit together, as a second attempt would not find the row."""
             for (key, stored), placements in _placed_rows(split):
                 kept: Writes = {key: None}
                 for child, row, value in placements:

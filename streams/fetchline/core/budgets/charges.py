@@ -1,6 +1,7 @@
 """Reserves a job's cost in the step that leases its submit, and settles it when the cost is known.
 
-Whatever is still reserved when the job leaves its provider counts as spent, so a doubtful submit does.
+Whatever is still reserved when the job leaves its provider counts as spent. That includes a submit which the
+provider may or may not have received.
 """
 
 from fetchline.core.budgets.terms import cost_in_micros, day_of
@@ -64,7 +65,10 @@ def close(context: JobContext, job: Job) -> None:
 
 
 def _day_of_charge(context: JobContext, job: Job, charge: Charge) -> int:
-    """A clock that is set back must not move a cost to an earlier day, whose budget may be used up."""
+    """The day that the cost belongs to.
+
+    A clock that is set back must not move a cost to an earlier day, whose budget may be used up.
+    """
     return charge.day or day_of(max(context.now, job.leased_at))
 
 

@@ -87,7 +87,11 @@ class Frontier:
             counts.truncated |= cause == "limit"
 
     def can_admit(self, batch: LinkBatch) -> bool:
-        """All links wait for a watch's known pages. The seed's also wait for the sitemaps, at depth 0."""
+        """Whether the crawl has reached the phase in which it admits these links.
+
+        All links wait until a watch's known pages are queued. Those of sitemaps, which have depth 0, come
+        next, and those of pages come last.
+        """
         phase = self.crawl.phase
         return phase is CrawlPhase.PAGES or (phase is CrawlPhase.SITEMAPS and batch.depth == 0)
 
@@ -110,7 +114,7 @@ class Frontier:
                 self.skip(cause)
 
     def admit_sitemap(self, url: str) -> None:
-        """Another site's sitemap is left out, because a site must not choose what we ask of other sites."""
+        """Queues a sitemap, unless it is on another site. A site must not choose what we ask of others."""
         self.context.crawl_rows += 1
         if self.context.table.get(Link, self._name(url, is_sitemap=True)):
             return

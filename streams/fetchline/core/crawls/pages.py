@@ -99,7 +99,7 @@ def _scope_url(frontier: Frontier, report: JobReport) -> str:
 
 
 def _take_sitemap(frontier: Frontier, report: JobReport, found: FoundLinks) -> None:
-    """A sitemap gets no outcome. It is no fault if the site has none in the usual place."""
+    """Applies the fetch of a sitemap, which gets no outcome. A missing /sitemap.xml is no fault."""
     url, reason = report.job.href or "", report.outcome.reason
     if url.endswith("/robots.txt"):
         if not found.sitemaps:
@@ -156,7 +156,7 @@ def _urls_of(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> _Pag
     elif is_final_in_crawl:
         kept_as = final
     else:
-        # A page that is served from elsewhere for now, as by a CDN, keeps its own URL. The seed must not be.
+        # A page that is served from elsewhere for now, as by a CDN, keeps its own URL, unless it is the seed.
         kept_as = own if is_in_crawl(own) and not parent.is_seed else None
     return _PageUrls(requested, final, kept_as, own != requested, is_final_in_crawl)
 

@@ -41,7 +41,7 @@ def count_unread_page(domain: Domain, tenant: str, change: int) -> None:
 
 
 def _calls_ahead(domain: Domain, places: int) -> int:
-    """No call is leased ahead if the domain is in trouble, if its pages wait to be read, or for a submit."""
+    """How many calls may be leased ahead. It is 0 if the domain has trouble, unread pages or submits."""
     in_trouble = domain.breaker.failures or domain.pace.lowered_rate
     has_submits = any(route.provider != DIRECT for route in domain.routes)
     if not domain.answer_s or in_trouble or domain.unread_pages or has_submits:

@@ -29,8 +29,9 @@ def end(
     crawl_counts: CrawlCounts | None = None,
     blame_site: bool = False,
 ) -> None:
-    """Without a reason, the job is accepted. `blame_site` marks a failure that a breaker counts.
+    """Ends the job, which is accepted if there is no reason.
 
+    `blame_site` marks a failure that a breaker counts.
     A crawl's parent is only told to stop, because its outcome must come after its children's.
     """
     if job.state is State.CRAWLING and job.crawl_name:

@@ -20,9 +20,9 @@ class LimitRecord:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._store_at = math.inf
-        """When a change that has not been stored must be."""
+        """The latest time for storing a change that has not been stored yet."""
         self.wake_at = math.inf
-        """That time, or that of the next look at the accounts."""
+        """When a step is next needed, to store that change or to check the accounts again."""
 
     def update(self, waiting_tenants: Iterable[str], *, lacks_slots: bool) -> None:
         """Takes what the scheduler has just found in the way."""

@@ -52,7 +52,7 @@ class Split:
         return self.children[partition_of(domain, self.after) // self.before]
 
     def place_row(self, row: Row) -> Placements:
-        """What becomes of a row. A row that the parent keeps is placed there unchanged if it comes again."""
+        """What becomes of a row. Placing a row that the parent has kept a second time leaves it as it is."""
         return ROW_RULES[type(row)](self, row)
 
     def place_message(self, message: JobMessage) -> int:
@@ -70,7 +70,7 @@ def _follow_domain(split: Split, row: Any) -> Placements:
 
 
 def _place_job(split: Split, job: Job) -> Iterator[tuple[int, Row]]:
-    """A job goes with the domain that it is on now. If that parts it from its own, it leaves a marker."""
+    """A job goes with the domain that it is on now. If its own goes elsewhere, that one gets a marker."""
     child = split.owner_of(job.current_domain)
     yield child, job
     home = partition_of(job.domain, split.after) if job.hop_domain else child

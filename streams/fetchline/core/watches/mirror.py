@@ -123,7 +123,7 @@ def _publish(
 
 
 def _record_key(context: Context, watch: WatchState, job: Job, url: str) -> str:
-    """A page that has moved to another site is keyed under the watch's own domain.
+    """The key of a new page. One that has moved to another site is keyed under the watch's own domain.
 
     If the watch is then pointed at that site, one partition removes the old pages while another writes the
     new ones. Nothing orders the two, so they must not share a key.

@@ -122,7 +122,7 @@ def remove(context: Context, page: WatchedPage) -> None:
 
 
 def _blank_mirror(watch: WatchState) -> Mirror:
-    """Watches of single pages share a mirror if they are in one list, and on one site."""
+    """An empty mirror for the watch. Watches of single pages in one list, and on one site, share one."""
     is_crawl = watch.definition is not None and watch.definition.crawl is not None
     name = watch.watch if is_crawl else watch.watch.partition("/")[0]
     return Mirror(
