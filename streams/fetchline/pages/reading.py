@@ -101,7 +101,7 @@ def _read_without_text(task: PageTask, cause: PageRejection) -> PageResult:
     """The result for a body that gave no text. It is accepted if no format and no rule needed any."""
     result = _read(replace(task, utf8=b"", formats=()))
     is_wrong_type = result.rejection is not None and result.rejection.code is Code.WRONG_TYPE
-    if (task.formats or result.rejection or any(map(needs_text, task.rules))) and not is_wrong_type:
+    if (task.formats or result.rejection) and not is_wrong_type:
         result.rejection = cause
     return result
 

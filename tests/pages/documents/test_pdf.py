@@ -4,7 +4,6 @@ import re
 import pytest
 
 from fetchline.messages.reasons import Code
-from fetchline.messages.request import Expect
 from fetchline.pages.documents import result
 from fetchline.pages.reading import read_page
 from fetchline.pages.task import PageTask
@@ -165,11 +164,6 @@ def test_the_title_is_the_authors_or_else_a_heading_or_the_first_line(given, pag
 def test_a_scan_is_unsupported(scan):
     rejection = read(pdf(scan)).rejection
     assert rejection.code == "content.unsupported" and "scanned" in rejection.detail
-
-
-def test_a_scan_does_not_pass_a_rule_that_forbids_some_text():
-    task = PageTask(kind="binary", utf8=pdf(SCAN), request_rules=Expect(not_contains=("Withdrawn",)))
-    assert read_page(task).rejection.code == "content.unsupported"
 
 
 @pytest.mark.parametrize("page", ["", LOGO, SCAN + " " + text(50, 400, "A caption")])

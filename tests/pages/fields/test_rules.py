@@ -69,7 +69,8 @@ def test_an_accepted_shell_gives_its_links_and_still_meets_the_other_checks():
 
 def test_a_stated_body_loses_its_tags_but_not_its_comparisons():
     stated = json_ld(
-        '{"@type": "Article", "headline": "Trial", "articleBody": "<p>BMI <18 or >30</p><!-- x -->1 &lt; 2 &gt; 0"}'
+        '{"@type": "Article", "headline": "Trial",'
+        '"articleBody": "<p>BMI <18 or >30</p><!-- x -->1 &lt; 2 &gt; 0"}'
     )
     assert read(article(stated), expect={"kind": "article"}).fields["body"] == "BMI <18 or >30 1 < 2 > 0"
 
