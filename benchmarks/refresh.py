@@ -22,7 +22,7 @@ PATIENCE_S = 1800
 
 
 def with_fetchline(broker, site, seed):
-    """A change to the watch's `meta` starts a round."""
+    """A change to the watch's `batch` starts a round, and is no change to its pages."""
     tables = {"network": {"ca_file": site.ca_file}, "defaults": {"max_in_flight": 64}}
     crawl = {"max_pages": 100_000, "include": [r"\.html$"], "sitemap": "skip"}
     definition = {"url": seed, "formats": ["markdown"], "crawl": crawl, "every_s": 86_400}
@@ -38,7 +38,7 @@ def with_fetchline(broker, site, seed):
 
             with Meter(worker.pid) as meter:
                 began_at = time.time()
-                deployment.produce("watches", json.dumps(definition | {"meta": round_name}), key="manual")
+                deployment.produce("watches", json.dumps(definition | {"batch": round_name}), key="manual")
                 until(has_ended, PATIENCE_S)
             (own,) = [outcome for outcome in outcomes if "crawl" in outcome]
             yield Run(own["crawl"]["accepted"], own["at"] - began_at, meter.cpu_s, meter.peak_mb)

@@ -62,6 +62,7 @@ MUTATIONS = {
         "if page.changed or page.status == 200:",
         {"true change"},
     ),
+    "a record keeps its old meta": (mirror._record_version, "page.changed = True", "pass", {"mirror"}),
     "any failure counts as not found": (
         mirror.record,
         " and outcome.reason.code in (Code.NOT_FOUND, Code.SOFT_404)",

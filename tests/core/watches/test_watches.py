@@ -200,6 +200,23 @@ def test_a_replaced_watch_keeps_what_it_knows_and_rewrites_only_for_new_formats(
     assert {change for _, change in world.changes_until(70)} == {"changed"}
 
 
+@pytest.mark.parametrize("crawl", [None, {}])
+@pytest.mark.parametrize(("field", "value"), [("meta", {"note": "edited"}), ("tenant", "acme")])
+def test_a_new_meta_or_tenant_rewrites_each_record_once(crawl, field, value):
+    world = World()
+    world.serve("/", "/a")
+    world.serve("/a")
+    world.watch(crawl=crawl, **MARKDOWN)
+    paths = [path for path, _ in world.changes_until(50)]
+    world.watch(crawl=crawl, **MARKDOWN, **{field: value})
+    assert world.changes_until(60) == [(path, "changed") for path in paths]
+    assert [record[field] for _, record, _ in world.records[len(paths) :]] == [value] * len(paths)
+    assert world.mirror == dict.fromkeys(paths, "text")
+    world.watch(crawl=crawl, batch="other", **MARKDOWN, **{field: value})
+    assert world.changes_until(70) == []
+    assert [outcome.page.status for outcome in world.outcomes if outcome.page][-1] == 304
+
+
 def test_the_same_definition_again_starts_no_round():
     world = watched_site()
     world.watch(crawl={}, **MARKDOWN)

@@ -17,7 +17,7 @@ class Watches(Check):
     def __init__(self, run):
         super().__init__(run)
         self.mirror = {}
-        """The replay of the pages topic: each key's watch, URL and text."""
+        """The replay of the pages topic: each key's watch, URL, text and `meta`."""
         self._served = defaultdict(set)
         """The texts that each URL has led to."""
         self._misses = Counter()
@@ -35,8 +35,9 @@ class Watches(Check):
         for name, fields in self.run.users.watches.items():
             if fields:
                 path = None if "crawl" in fields else "/" + fields["url"].split("/", 3)[3]
-                wanted = sorted(self.run.web.site_at(fields["url"]).as_it_stands(path).items())
-                mirrored = sorted((url, text) for watch, url, text in self.mirror.values() if watch == name)
+                texts = self.run.web.site_at(fields["url"]).as_it_stands(path)
+                wanted = sorted((url, text, fields["meta"]) for url, text in texts.items())
+                mirrored = sorted(page[1:] for page in self.mirror.values() if page[0] == name)
                 if mirrored != wanted:
                     found[name] = {
                         "has": mirrored,
@@ -78,10 +79,8 @@ class Watches(Check):
         require(not self.mirror, "nothing left", "on the pages topic after a purge:", self.mirror)
 
     def _note_page(self, key, value):
-        page, last = (
-            (value["watch"], value["url"], value["page"]["content"]["markdown"]),
-            self.mirror.get(key),
-        )
+        page = value["watch"], value["url"], value["page"]["content"]["markdown"], value["meta"]
+        last = self.mirror.get(key)
         require(value["change"] == ("changed" if last else "new"), "true change", value, "after", last)
         require(page != last, "true change", "the same again:", page)
         require(page[2] in self._served[page[1]], "true change", "the site never served", page)

@@ -50,10 +50,13 @@ def validators_for(context: Context, job: Job) -> Validators | None:
     """The validators for a conditional request, if a 304 would say all that the job needs to know.
 
     The last version must be of the URL about to be fetched, and must have been read under the same rules. A
-    crawl also needs the page's links, which only a watch keeps.
+    crawl also needs the page's links, which only a watch keeps. A watch with a new `tenant` or `meta` needs
+    the content, to write the page's record again.
     """
     version = job.version
     if version is None or (job.parent and not job.round):
+        return None
+    if version.tenant_meta_digest != _tenant_meta_digest(job):
         return None
     rules_digest = _rules_digest(job.request, context.policy_of(job))
     is_usable = version.url_digest == digest(job.url) and version.rules_digest == rules_digest
@@ -82,6 +85,7 @@ def version_of(context: Context, job: Job, accepted: Accepted, policy: Policy) -
         expires_at=expires_at,
         url_digest=digest(job.url),
         rules_digest=_rules_digest(job.request, policy),
+        tenant_meta_digest=_tenant_meta_digest(job),
         sha256=page.sha256,
         text_sha256=page.text_sha256,
         title=page.title,
@@ -130,3 +134,7 @@ def _rules_digest(request: Request, policy: Policy) -> str:
     formats = sorted(policy.formats if request.formats is None else request.formats)
     extract = policy.extract.updated(request.extract)
     return digest(encode([formats, policy.expect, request.expect, extract, policy.skip_checks]))
+
+
+def _tenant_meta_digest(job: Job) -> str | None:
+    return digest(job.request.tenant, bytes(job.request.meta)) if job.round else None

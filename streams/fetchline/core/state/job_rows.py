@@ -34,6 +34,8 @@ class Version(Expiring, kw_only=True):
     validators: Validators | None = None
     rules_digest: str | None = None
     """A digest of the formats and rules that the page was read under. None in a row of the first release."""
+    tenant_meta_digest: str | None = None
+    """In a watch, a digest of the `tenant` and the `meta` that the page's record has."""
     format_digests: dict[str, str] = {}
     field_digests: dict[str, str] = {}
     fields: dict[str, Any] = {}

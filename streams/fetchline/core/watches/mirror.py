@@ -75,6 +75,8 @@ def _record_version(
     if last and last.rules_digest != version.rules_digest:
         # The record must have what the watch asks for now, whatever it compares.
         page.changed = page.changed or last.format_digests != version.format_digests or bool(page.changes)
+    if last and last.tenant_meta_digest != version.tenant_meta_digest:
+        page.changed = True
     if page.changed:
         if report.is_last_version:
             ask_for_whole_page(context, watch, url)
