@@ -63,6 +63,18 @@ def test_compare_chooses_what_counts_as_a_change(compare, changed):
     assert changes_of(world, *versions, compare=compare) == [True, *changed]
 
 
+@pytest.mark.parametrize(
+    ("request_fields", "result"),
+    [
+        ({}, Code.INVALID),
+        ({"track_changes": False}, None),
+        ({"track_changes": False, "compare": "fields"}, None),
+    ],
+)
+def test_comparing_fields_needs_fields_only_if_the_request_is_tracked(request_fields, result):
+    assert changes_of(World(track_changes=True, compare="fields"), {}, **request_fields) == [result]
+
+
 def test_a_page_that_is_restored_after_a_404_is_changed_and_has_its_content():
     world = World(track_changes=True)
     assert changes_of(world, {}, {"status": 404}, {}) == [True, Code.NOT_FOUND, True]

@@ -6,7 +6,7 @@ from msgspec import Raw, structs
 from fetchline.core.context import Context, Shared
 from fetchline.core.crawls.scope import find_pattern_error
 from fetchline.core.jobs.outcomes import publish_outcome
-from fetchline.core.jobs.versions import comparison_for
+from fetchline.core.jobs.versions import comparison_for, is_tracked
 from fetchline.core.state.handoffs import JobMessage
 from fetchline.core.state.job_rows import Job, Round
 from fetchline.core.state.positions import requests_topic_hash
@@ -177,9 +177,10 @@ def _check_crawl(request: Request, href: str | None, *, is_own: bool) -> None:
 
 def _check_comparison(request: Request, policy: Policy, *, in_watch: bool) -> None:
     """Raises Refusal if the page would be compared by its fields and has none, so that it never changed."""
-    is_tracked = in_watch or request.compare or request.track_changes or policy.track_changes
+    if not is_tracked(request, policy, in_watch=in_watch):
+        return
     has_fields = any(rules and (rules.kind or rules.fields) for rules in (request.expect, policy.expect))
-    if is_tracked and not has_fields and comparison_for(request, policy, in_watch=in_watch) == "fields":
+    if not has_fields and comparison_for(request, policy, in_watch=in_watch) == "fields":
         raise Refusal(Code.INVALID, "`compare` is `fields`, which needs a `kind` or `fields` in `expect`")
 
 

@@ -20,10 +20,12 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def tracks_changes(job: Job, policy: Policy) -> bool:
-    request = job.request
-    if job.parent and job.parent.is_sitemap:
-        return False
-    if job.round or (request.compare and request.track_changes is None):
+    is_sitemap = job.parent is not None and job.parent.is_sitemap
+    return not is_sitemap and is_tracked(job.request, policy, in_watch=job.round is not None)
+
+
+def is_tracked(request: Request, policy: Policy, *, in_watch: bool) -> bool:
+    if in_watch or (request.compare and request.track_changes is None):
         return True
     return policy.track_changes if request.track_changes is None else request.track_changes
 
