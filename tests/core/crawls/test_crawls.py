@@ -287,3 +287,19 @@ def test_many_pages_full_of_new_links_are_admitted_over_several_small_steps():
     world.release()
     world.run(2)
     assert world.count_rows("link") > 8000 and world.most_rows_in_a_step < 3 * frontier.MAX_ROWS_PER_STEP
+
+
+@pytest.mark.parametrize("site", ["https://docs.test", "https://new.test"])
+def test_a_crawl_remembers_only_the_versions_that_it_delivered(site):
+    """The pages of new.test belong to another partition than the crawl."""
+    world = World(8, track_changes=True)
+    world.serve("/start", status=301, to=f"{site}/")
+    world.serve(f"{site}/", f"{site}/large")
+    world.serve(f"{site}/large", text="x" * 3000)
+    for limit in (3000, 10_000, 10_000):
+        world.record_limits[world.names.accepted] = limit
+        world.crawl("/start", request={"id": world.now.hex(), "formats": ["markdown"]})
+        world.run(world.now + 10)
+    large = [outcome for outcome in world.outcomes if outcome.url == f"{site}/large"]
+    results = [outcome.reason.code if outcome.reason else outcome.page.changed for outcome in large]
+    assert results == [Code.OUTCOME_TOO_LARGE, True, False]

@@ -10,8 +10,8 @@ from fetchline.core.jobs.outcomes import publish_outcome
 from fetchline.core.jobs.reports import batches_of
 from fetchline.core.state.crawl_rows import CrawlPhase
 from fetchline.core.state.domain_rows import Robots
-from fetchline.core.state.handoffs import JobReport
-from fetchline.core.state.job_rows import ParentCrawl
+from fetchline.core.state.handoffs import Ending, JobMessage, JobReport
+from fetchline.core.state.job_rows import Job, ParentCrawl, Version
 from fetchline.core.state.watch_rows import WatchState
 from fetchline.core.watches import mirror, revisits
 from fetchline.messages.reasons import Code
@@ -135,10 +135,22 @@ def _take_page(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> Fo
     counts.pages += 1
     if publish_outcome(context, outcome, job.headers, job.request):
         counts.accepted += 1
+        if report.version and not job.round:
+            _store_version(context, job, report.version)
     else:
         counts.rejected += 1
         crawl.first_failure = crawl.first_failure or outcome.reason
     return found
+
+
+def _store_version(context: Context, job: Job, version: Version) -> None:
+    """Stores the version of a page that has been delivered, on the partition of the page's own domain."""
+    if context.owns(job.domain):
+        context.table.put(version)
+    else:
+        # The child's first ending has already counted the page in its domain's yield.
+        ending = Ending(job=job.name, domain=job.domain, origin=job.origin, version=version, is_page=False)
+        context.send_to(job.domain, JobMessage(ending=ending))
 
 
 def _urls_of(frontier: Frontier, report: JobReport, parent: ParentCrawl) -> _PageUrls:

@@ -58,7 +58,8 @@ def end(
         publish_outcome(context, outcome, job.headers, job.request)
     if outcome.reason is None:
         ending.accepted_at = context.now
-        ending.version = None if job.round else version
+        # A crawl or a watch stores the version itself, once it has published the page.
+        ending.version = version if ending.can_repeat else None
     elif job.version and not job.round and outcome.reason.code in (Code.NOT_FOUND, Code.SOFT_404):
         ending.lost_version = job.version.name
     ending.reason = outcome.reason.code if outcome.reason else None
