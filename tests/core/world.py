@@ -60,7 +60,7 @@ class World:
         self.record_limits = {}
         self.most_rows_in_a_step = 0
         self._tables = {"sources": sources or {}, "defaults": {"robots": False, "rate_per_s": 0} | policy}
-        self._tables["providers"] = {"browser": {}}
+        self._tables["providers"] = {"browser": {}, "api": {}}
         self._disks = [MemoryDisk() for _ in range(partitions)]
         self.restart()
         self._inputs = [[TopicSeen(self.names.requests, "requests")] for _ in self._disks]
@@ -72,7 +72,7 @@ class World:
         self._tables["defaults"] |= policy
         settings = settings_from(self._tables)
         self.names = settings.names
-        traits = {"browser": ProviderTraits()}
+        traits = dict.fromkeys(self._tables["providers"], ProviderTraits())
         self._shared = shared = Shared(settings, len(self._disks), traits, record_limits=self.record_limits)
         shared.set_owned_partitions(range(len(self._disks)))
         self._engines = [Engine(shared, number, disk, Random(0)) for number, disk in enumerate(self._disks)]

@@ -190,3 +190,16 @@ def test_a_watch_that_the_core_fails_to_read_is_refused(monkeypatch):
     world.run(150)
     (refusal,) = [event for event in world.events if event.type == "command_refused"]
     assert "ZeroDivisionError" in refusal.detail and world.outcomes[-1].round == 2
+
+
+def test_a_watch_without_a_url_is_refused_while_its_default_provider_differs():
+    world = World(8, provider="browser")
+    world.watch(url=None, params={"query": "kettles"})
+    world.run(50)
+    world.reload(provider="api")
+    world.run(150)
+    (refusal,) = [event for event in world.events if event.type == "command_refused"]
+    assert refusal.watch == "docs" and "`defaults.provider` has changed to 'api'" in refusal.detail
+    world.watch(url=None, params={"query": "kettles"}, provider="api")
+    world.run(160)
+    assert [call.provider for call in world.calls] == ["browser", "api"]

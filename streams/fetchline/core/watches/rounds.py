@@ -11,6 +11,7 @@ from fetchline.core.state.watch_rows import RoundCounts, RoundPhase, WatchedPage
 from fetchline.core.step import Received
 from fetchline.core.watches import removals
 from fetchline.messages.parsing import Refusal
+from fetchline.messages.reasons import Code
 from fetchline.messages.records import Record
 from fetchline.messages.stored import encode
 from fetchline.messages.watch import ROUND_HEADER, Watch
@@ -37,6 +38,17 @@ def _request_record(shared: Shared, definition: Watch, round_: Round) -> Record:
     return Record(topic, None, round_.watch.encode(), value, headers, now)
 
 
+def _check_domain(context: Context, watch: WatchState, definition: Watch) -> None:
+    """Raises Refusal if the round would go to another domain, whose partition need not have the watch."""
+    defaults = context.settings.defaults
+    if definition.url is None and routing.domain_of(definition, defaults) != watch.domain:
+        detail = (
+            f"it has no `url`, and `defaults.provider` has changed to {defaults.provider!r} since it was"
+            " declared; declare it again, with a `provider`"
+        )
+        raise Refusal(Code.INVALID, detail)
+
+
 def request_round(context: Context, watch: WatchState) -> None:
     """Starts the next round, or counts it as failed if the settings no longer allow its request."""
     assert watch.definition is not None
@@ -46,6 +58,7 @@ def request_round(context: Context, watch: WatchState) -> None:
     if watch.due_at + watch.definition.every_s <= context.now:
         watch.due_at = context.now
     try:
+        _check_domain(context, watch, watch.definition)
         context.batch.send(_request_record(context.shared, watch.definition, watch.round))
     except Refusal as refusal:
         detail = f"the settings now refuse the watch: {refusal.detail}"
