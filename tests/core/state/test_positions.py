@@ -1,8 +1,16 @@
 """Input positions, when a topic loses records or is created again."""
 
+from random import Random
+
+import pytest
+
+from fetchline.core.context import Shared
+from fetchline.core.engine import Engine
 from fetchline.core.state.positions import positions_in
 from fetchline.core.step import Gap, Position, TopicSeen
+from fetchline.settings import settings_from
 from tests.core.conftest import EPOCH
+from tests.simulation.disk import MemoryDisk
 
 REQUESTS = "fetch.requests"
 
@@ -18,6 +26,14 @@ def test_records_that_expired_unread_are_skipped_with_an_alert(partition):
         ("records_expired", "firing", 15)
     ]
     assert positions_in(core.engine.progress, "requests", "one") == {3: 25}
+
+
+@pytest.mark.parametrize("topic", ["fetch.control", "fetch.watches"])
+def test_any_partition_that_missed_commands_or_watches_raises_the_alert(topic):
+    engine = Engine(Shared(settings_from({}), 4), 3, MemoryDisk(), Random(0))
+    (alert,) = engine.step(EPOCH, [Gap(topic, 0, 10, 25)]).events
+    assert (alert.alert, alert.count) == ("records_expired", 15)
+    assert alert.detail.endswith(f"{topic} partition 0 were deleted unread by the ledger of partition 3")
 
 
 def test_a_recreated_topic_starts_from_nothing_and_alerts_until_it_is_adopted(partition):

@@ -26,11 +26,15 @@ def advance(context: Context, topic: str, partition: int, offset: int) -> None:
 
 
 def skip_gap(context: Context, gap: Gap) -> None:
-    """Moves past records that expired unread, and raises an alert."""
+    """Moves past records that expired unread, and raises an alert.
+
+    Every ledger reads the commands and the watches from its own position, so each reports its own gap.
+    """
     topic, partition, start, end = gap
-    if topic not in (context.names.control, context.names.watches) or context.partition == 0:
-        detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
-        context.alert("records_expired", None, detail, firing=True, count=end - start)
+    detail = f"offsets {start} to {end - 1} of {topic} partition {partition} were deleted unread"
+    if topic in (context.names.control, context.names.watches):
+        detail += f" by the ledger of partition {context.partition}"
+    context.alert("records_expired", None, detail, firing=True, count=end - start)
     advance(context, topic, partition, end)
 
 
