@@ -82,6 +82,11 @@ class World:
         self._tables["defaults"] |= policy
         self._shared.reload(settings_from(self._tables), self._shared.traits, EPOCH + self.now)
 
+    def restart_without_providers(self, number):
+        """Gives one partition to a worker whose settings have no provider."""
+        shared = Shared(settings_from(self._tables | {"providers": {}}), len(self._disks))
+        self._engines[number] = Engine(shared, number, self._disks[number], Random(0))
+
     def serve(self, path, *links, **served):
         self.pages[url(path)] = Served(links=list(links), **served)
 

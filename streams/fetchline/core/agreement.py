@@ -8,12 +8,12 @@ forgotten. Partition 0 raises and clears the alerts, once for the whole deployme
 import math
 from collections.abc import Mapping
 
+from fetchline.core import refusals
 from fetchline.core.context import Context
-from fetchline.core.state.agreement_rows import Agreement, SettingsInForce, SettingsReport
+from fetchline.core.state.agreement_rows import COLLECTOR, Agreement, SettingsInForce, SettingsReport
 from fetchline.core.state.handoffs import JobMessage
 from fetchline.messages.events import AlertKind
 
-_COLLECTOR = 0
 _MAX_LISTED = 16
 
 
@@ -34,14 +34,14 @@ class AgreementCheck:
         if stored and stored.own == own:
             return
         progress.agreement = agreement = Agreement(own)
-        if context.partition != _COLLECTOR:
+        if context.partition != COLLECTOR:
             self._report(own)
         elif stored is None:  # a release that ignores reports may have had this partition
             for partition in range(1, context.shared.partitions):
                 context.send_to_partition(partition, JobMessage(asks_for_settings=True))
         else:
             others = self._by_partition(stored).items()
-            agreement.differing = {p: each for p, each in others if p != _COLLECTOR and each != own}
+            agreement.differing = {p: each for p, each in others if p != COLLECTOR and each != own}
             agreement.alerts = stored.alerts
             if stored.own.digest != own.digest:
                 self._changed_at = context.now
@@ -57,12 +57,14 @@ class AgreementCheck:
                 self._changed_at = self._context.now
             if report.in_force != agreement.own:
                 agreement.differing[report.partition] = report.in_force
+            if report.refused:
+                refusals.publish(self._context, report.refused)
 
     def publish_alerts(self) -> None:
         """Raises or clears the alerts. A mismatch counts only once no digest has changed for a while."""
         context, agreement = self._context, self._context.table.progress.agreement
         self._changed_at, self.wake_at = min(self._changed_at, context.now), math.inf
-        if agreement is None or context.partition != _COLLECTOR:
+        if agreement is None or context.partition != COLLECTOR:
             return
         if not (agreement.differing or agreement.alerts or agreement.own.reload_failed):
             return
@@ -96,7 +98,7 @@ class AgreementCheck:
 
     def _report(self, own: SettingsInForce) -> None:
         report = SettingsReport(self._context.partition, own)
-        self._context.send_to_partition(_COLLECTOR, JobMessage(settings=report))
+        self._context.send_to_partition(COLLECTOR, JobMessage(settings=report))
 
 
 def partitions_by_digest(in_force: Mapping[int, SettingsInForce]) -> dict[str, list[int]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
+from fetchline.core import refusals
 from fetchline.core.calls import CallKind
 from fetchline.core.domains import scopes
 from fetchline.core.jobs import elapsed_budget, endings
@@ -95,12 +96,13 @@ class Commands:
 
     def receive(self, record: Received) -> None:
         """Applies a command for one domain at once, and starts a sweep for any other."""
-        context = self._context
+        context, parsed = self._context, None
         try:
-            command = checked_command(parse_object(record.value, Command), context.settings)
+            parsed = parse_object(record.value, Command)
+            command = checked_command(parsed, context.settings)
         except Refusal as refusal:
-            if context.partition == 0:
-                context.event("command_refused", None, origin=record.origin, detail=refusal.detail)
+            may_differ = bool(parsed and unknown_name(parsed, context.settings))
+            refusals.refuse(context, record, refusal.detail, may_differ=may_differ)
             return
         sent_at = context.now if record.sent_at is None else record.sent_at
         progress = context.table.progress

@@ -3,6 +3,10 @@
 from msgspec import Struct
 
 from fetchline.messages.events import AlertKind
+from fetchline.messages.outcome import Origin
+
+COLLECTOR = 0
+"""The partition that the others report to."""
 
 
 class SettingsInForce(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -13,11 +17,23 @@ class SettingsInForce(Struct, frozen=True, omit_defaults=True, gc=False):
     """Its last reload was refused, so its file does not say what it runs with."""
 
 
-class SettingsReport(Struct, gc=False):
+class RefusedRecord(Struct, omit_defaults=True, gc=False):
+    """A command or a watch that a partition has refused."""
+
+    key: str
+    """A digest of its origin and its timestamp, since a topic that is created again repeats its offsets."""
+    origin: Origin
+    detail: str
+    watch: str | None = None
+
+
+class SettingsReport(Struct, omit_defaults=True, gc=False):
     """Tells partition 0 what the worker of another partition has."""
 
     partition: int
     in_force: SettingsInForce
+    refused: RefusedRecord | None = None
+    """A record that those settings refused."""
 
 
 class Agreement(Struct, omit_defaults=True, gc=False):

@@ -53,6 +53,8 @@ class Progress(Row, kw_only=True):
     """A digest of the settings that the rows follow, or will when `sweep` has ended."""
     sweep: Sweep | None = None
     agreement: Agreement | None = None
+    refusals: list[str] = []
+    """On partition 0, a digest for each of the last commands and watches whose refusal it has published."""
     worker_limits: WorkerLimits | None = None
 
     def alert_counts(self) -> dict[AlertKind, int]:

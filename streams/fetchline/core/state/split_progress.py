@@ -27,7 +27,7 @@ INHERITED = (
     "counted_providers",
 )
 """Every child gets the parent's value, without the positions in partitions that it does not read."""
-KEPT_BY_PARENT = ("account_alerts", "agreement", "worker_limits")
+KEPT_BY_PARENT = ("account_alerts", "agreement", "refusals", "worker_limits")
 """These record what the parent has published, and must clear."""
 RECOUNTED = ("rows", "states", "watches", "provider_jobs", "held_jobs", "alerts", "rate_limited")
 """`count_row` makes these anew from each child's rows."""

@@ -1,5 +1,6 @@
 """Applies the records of the watches topic. Every ledger reads them all, and keeps its own sites'."""
 
+from fetchline.core import refusals
 from fetchline.core.context import Context
 from fetchline.core.crawls import scope
 from fetchline.core.jobs import endings, routing
@@ -25,17 +26,18 @@ def receive(context: JobContext, record: Received) -> None:
 
 
 def _apply(context: JobContext, record: Received) -> None:
+    name, definition = "", None
     try:
         name, definition = parse_watch(record.key, record.value)
         domain = _domain_of(context, name, definition) if definition else None
     except Refusal as refusal:
-        _refuse(context, record, refusal.detail)
+        may_differ = definition is not None and _concerns_partition(context, name, definition)
+        _refuse(context, record, refusal.detail, may_differ=may_differ)
         return
     except Exception as error:
         context.batch.request_faults.append((record.origin, error))
-        _refuse(
-            context, record, f"reading it raised {type(error).__name__}; the worker's log has the traceback"
-        )
+        detail = f"reading it raised {type(error).__name__}; the worker's log has the traceback"
+        _refuse(context, record, detail, may_differ=True)
         return
     watch = context.table.get(WatchState, watch_row_name(name))
     if watch and definition and domain:
@@ -55,10 +57,17 @@ def _apply(context: JobContext, record: Received) -> None:
     rounds.schedule(context, watch)
 
 
-def _refuse(context: Context, record: Received, detail: str) -> None:
-    if context.partition == 0:
-        shown = record.key[:200].decode(errors="replace") if record.key else None
-        context.event("command_refused", None, origin=record.origin, watch=shown, detail=detail)
+def _refuse(context: Context, record: Received, detail: str, *, may_differ: bool) -> None:
+    shown = record.key[:200].decode(errors="replace") if record.key else None
+    refusals.refuse(context, record, detail, may_differ=may_differ, watch=shown)
+
+
+def _concerns_partition(context: Context, name: str, definition: Watch) -> bool:
+    """Whether this partition has the watch, or would get it under settings that allow it."""
+    if definition.url is None and definition.provider is None:
+        return True  # its partition depends on `defaults.provider`
+    domain = routing.domain_of(definition, context.settings.defaults)
+    return bool((domain and context.owns(domain)) or context.table.get(WatchState, watch_row_name(name)))
 
 
 def _domain_of(context: Context, name: str, definition: Watch) -> str:
