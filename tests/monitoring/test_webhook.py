@@ -38,10 +38,20 @@ async def post(url, *alerts):
     return notes, [line["cause"] for line in logs]
 
 
-def test_each_tenants_budget_is_an_incident_of_its_own():
-    alerts = (replace(alert(domain="provider:nst"), alert="budget", tenant=name) for name in (None, "acme"))
-    incidents = [alert_payload(each, "fetch")["incident"] for each in alerts]
-    assert incidents == ["fetch/budget/provider:nst", "fetch/budget/provider:nst/acme"]
+@pytest.mark.parametrize(
+    ("kind", "domain", "fields", "incident"),
+    [
+        ("records_expired", None, {}, "fetch/records_expired/"),
+        ("provider_account", "provider:nst", {"provider": "nst"}, "fetch/provider_account/provider:nst"),
+        ("budget", "provider:nst", {}, "fetch/budget/provider:nst"),
+        ("budget", "provider:nst", {"tenant": "acme"}, "fetch/budget/provider:nst/acme"),
+        ("mass_removal", "shop.example", {"watch": "prices"}, "fetch/mass_removal/shop.example/prices"),
+        ("watch_behind", None, {"partition": 0}, "fetch/watch_behind//0"),
+        ("provider_missing", "provider:nst", {"partition": 3}, "fetch/provider_missing/provider:nst/3"),
+    ],
+)
+def test_alerts_that_clear_separately_are_separate_incidents(kind, domain, fields, incident):
+    assert alert_payload(replace(alert(domain=domain), alert=kind, **fields), "fetch")["incident"] == incident
 
 
 async def test_a_clearing_waits_behind_its_firing_while_that_is_retried():

@@ -162,7 +162,12 @@ def alert_payload(alert: Event, prefix: str) -> dict[str, object]:
         ),
         "mrkdwn": False,
         "unfurl_links": False,
-        "incident": f"{prefix}/{alert.alert}/{alert.domain or ''}"
-        + (f"/{alert.tenant}" if alert.tenant else ""),
+        "incident": _incident(alert, prefix),
         "event": msgspec.to_builtins(alert),
     }
+
+
+def _incident(alert: Event, prefix: str) -> str:
+    """The key that an alert's firing and its clearing share."""
+    parts = (prefix, alert.alert, alert.domain or "", alert.tenant, alert.watch, alert.partition)
+    return "/".join(str(part) for part in parts if part is not None)
