@@ -170,6 +170,8 @@ def test_a_sample_shows_both_kinds_and_a_pages_words_cannot_drive_the_terminal(d
         (["pause", "--source", "shutt"], "shutt"),
         (["pause", "a..b"], "empty or overlong label"),
         (["jobs", "--reason", "http.forbiden"], "http.forbidden"),
+        (["jobs", "--stuck", "--reason", "content"], "stuck jobs are open"),
+        (["jobs", "--stuck-for", "1s", "--reason", "content"], "stuck jobs are open"),
         (["report", "--since", "lately"], "lately"),
     ],
 )

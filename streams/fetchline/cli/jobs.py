@@ -51,6 +51,8 @@ def jobs(
         idle_since = parse_since(stuck_for or _DEFAULT_STUCK_FOR) if stuck or stuck_for else None
     except UsageError:
         raise UsageError(f"--stuck-for {stuck_for!r}: give a time, as 30s, 5m or 2h") from None
+    if reason and idle_since is not None:
+        raise UsageError("--reason selects jobs that have ended, and stuck jobs are open; give only one")
 
     def show(view: View) -> None:
         idle_s = None if idle_since is None else view.now - idle_since

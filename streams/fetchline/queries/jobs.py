@@ -108,8 +108,10 @@ def list_jobs(
         "parent": parent,
     }
     url_keys = None if url is None else ", ".join(map(str, keys_to_search(url)))
-    if reason is not None or idle_s is not None:
-        states = [state for state in states if state in (OPEN if reason is None else ANSWERED)]
+    if reason is not None:
+        states = [state for state in states if state in ANSWERED]
+    if idle_s is not None:
+        states = [state for state in states if state in OPEN]
 
     def rows(tables: str, time: str, condition: str, order: str = "", **more: Any) -> sqlite3.Cursor:
         matches = f"{time} >= :since AND {selection.in_scope} AND {condition}"
