@@ -12,6 +12,7 @@ from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartiti
 from confluent_kafka.admin import NewPartitions
 
 from fetchline import BlockingClient, Client, UsageError
+from fetchline.kafka.reader import KafkaReader
 from tests.kafka.test_reader import transactional
 from tests.support.deployment import until
 from tests.support.faults import done
@@ -35,6 +36,16 @@ async def client(topics):
 def remove(deployment, partition, *urls, watch="docs"):
     for url in urls:
         deployment.produce("pages", None, key=f"{watch}/{url}", headers={"url": url}, partition=partition)
+
+
+def reject(topics, *ids):
+    for job_id in ids:
+        absent = dict.fromkeys(["batch", "source", "domain", "url", "provider", "provider_job_id", "meta"])
+        times = dict.fromkeys(["created_at", "finished_at"], "2026-01-01T00:00:00.000Z")
+        origin = {"topic": "requests", "partition": 0, "offset": 0}
+        outcome = {"v": 1, "id": job_id, "state": "rejected", "tenant": "acme", "origin": origin}
+        value = outcome | absent | times | {"attempts": 0, "polls": 0, "history": []}
+        topics.produce("rejected", json.dumps(value), key=f"acme/{job_id}", partition=0)
 
 
 def committed(deployment):
@@ -157,27 +168,33 @@ async def test_another_librarys_consumer_can_share_the_group(topics, client):
 
 
 async def test_records_that_expired_unread_are_reported(topics, client, caplog):
-    def reject(*ids):
-        for job_id in ids:
-            absent = dict.fromkeys(
-                ["batch", "source", "domain", "url", "provider", "provider_job_id", "meta"]
-            )
-            times = dict.fromkeys(["created_at", "finished_at"], "2026-01-01T00:00:00.000Z")
-            origin = {"topic": "requests", "partition": 0, "offset": 0}
-            outcome = {"v": 1, "id": job_id, "state": "rejected", "tenant": "acme", "origin": origin}
-            value = outcome | absent | times | {"attempts": 0, "polls": 0, "history": []}
-            topics.produce("rejected", json.dumps(value), key=f"acme/{job_id}", partition=0)
-
     async def ids_since_now():
         await asyncio.sleep(0.01)
         outcomes = client.outcomes(group=topics.group, tenant="acme", since=datetime.now(UTC), follow=False)
         return [outcome.id async for outcome in outcomes]
 
-    reject("before the start")
+    reject(topics, "before the start")
     assert await ids_since_now() == []
-    reject("expired", "kept")
+    reject(topics, "expired", "kept")
     done(topics.admin.delete_records([TopicPartition(topics.topic("rejected"), 0, 2)]))
     assert await ids_since_now() == ["kept"]
+    assert caplog.text.count("rejected partition 0: offsets 1 to 1 expired") == 1
+
+
+@pytest.mark.parametrize("in_group", [True, False])
+async def test_a_reader_that_retention_overtakes_is_warned(topics, client, caplog, monkeypatch, in_group):
+    fetch = KafkaReader.fetch
+
+    async def slow_fetch(reader, offset, wait_s):
+        if offset == 1:
+            reject(topics, "expired", "kept")
+            done(topics.admin.delete_records([TopicPartition(topics.topic("rejected"), 0, 2)]))
+        return await fetch(reader, offset, wait_s)
+
+    monkeypatch.setattr(KafkaReader, "fetch", slow_fetch)
+    reject(topics, "first")
+    async with aclosing(client.outcomes(group=topics.group if in_group else None, follow=True)) as outcomes:
+        assert [(await anext(outcomes)).id for _ in range(2)] == ["first", "kept"]
     assert "rejected partition 0: offsets 1 to 1 expired" in caplog.text
 
 

@@ -202,7 +202,7 @@ async def _count_pages(session: Session, name: str) -> Counter[str]:
     """
     topic, key_start, keys = session.names.pages, f"{name}/".encode(), set[bytes]()
     await session.find_topics(topic)
-    starts = dict.fromkeys(session.partitions(topic), 0)
+    starts = await session.starts(session.partitions(topic))
     async with aclosing(read(session, starts, tombstones=True)) as records:
         async for record in records:
             if record.key.startswith(key_start):

@@ -1,7 +1,6 @@
 """Reads committed records in a consumer group, at least once each."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator, Callable, Collection, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from typing import TypeVar
@@ -14,9 +13,6 @@ from fetchline.kafka.records import Fetched, Partition
 T = TypeVar("T")
 
 _REBALANCE_CHECK_S = 0.25
-
-# The program that uses the client decides where this goes. By default a warning goes to standard error.
-logger = logging.getLogger("fetchline.client")
 
 _Arrivals = asyncio.Queue[tuple[Partition, Fetched] | Exception]
 
@@ -73,10 +69,6 @@ async def _start_offsets(
     session: Session, member: GroupMember, partitions: list[Partition], since: float
 ) -> Offsets:
     committed = await member.committed(partitions)
-    for partition, start in (await session.starts(committed)).items():
-        if start > committed[partition]:
-            message = "%s: offsets %d to %d expired before the group read them"
-            logger.warning(message, partition, committed[partition], start - 1)
     new = await session.offsets_at([p for p in partitions if p not in committed], since)
     for partition, offset in new.items():
         await member.commit(partition, offset)  # a restart with a later `since` must not skip anything

@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import logging
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack, aclosing, closing, contextmanager
 from datetime import datetime
@@ -32,6 +33,9 @@ _events = msgspec.json.Decoder(Event)
 
 # `finished_at` is rounded, and the record's timestamp may be cut off.
 _ROUNDING_S = 0.002
+
+# The program that uses the client decides where this goes. By default a warning goes to standard error.
+logger = logging.getLogger("fetchline.client")
 
 
 class TopicRecord(NamedTuple):
@@ -64,7 +68,10 @@ Arrivals = asyncio.Queue[list[TopicRecord] | Exception | None]
 async def fetch_partition(
     session: Session, partition: Partition, offset: int, end: int | None = None, *, committed: bool = True
 ) -> AsyncGenerator[Fetched, None]:
-    """Fetches up to `end`, or for ever. While nothing arrives, an empty fetch comes each second."""
+    """Fetches up to `end`, or for ever. While nothing arrives, an empty fetch comes each second.
+
+    If records expire before they are fetched, it logs a warning and goes on from the oldest that is left.
+    """
 
     async def fetch() -> Fetched:
         try:
@@ -72,7 +79,10 @@ async def fetch_partition(
         except OutOfRange:
             if (start := (await reader.bounds()).start) <= offset:
                 raise
-            return Fetched([], start)  # the records expired while they were being read
+            if partition.topic != session.names.jobs:  # there, workers delete what they have read
+                message = "%s: offsets %d to %d expired before they were read"
+                logger.warning(message, partition, offset, start - 1)
+            return Fetched([], start)
 
     with closing(KafkaReader(session.cluster, *partition, committed=committed)) as reader:
         while end is None or offset < end:

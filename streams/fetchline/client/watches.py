@@ -61,7 +61,7 @@ async def read_watches(session: Session, name: str | None = None) -> DeclaredWat
     """Reads the watches topic to its end. `name` keeps only that watch, or that list's watches."""
     topic, declared = session.names.watches, DeclaredWatches({}, set(), {})
     await session.find_topics(topic)
-    starts = dict.fromkeys(session.partitions(topic), 0)
+    starts = await session.starts(session.partitions(topic))
     async with aclosing(read(session, starts, tombstones=True)) as records:
         async for record in records:
             try:
