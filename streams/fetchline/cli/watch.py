@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import aclosing
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -15,9 +14,14 @@ from fetchline.cli.mistyped import note_if_no_worker, require_provider
 from fetchline.cli.options import Config, Flag, Json, Wait, parse_interval
 from fetchline.cli.screen import note, print_json, print_line
 from fetchline.cli.watch_confirmation import send_watches, wait_for_refusals
-from fetchline.client.reader import read
 from fetchline.client.session import Session
-from fetchline.client.watches import DeclaredWatches, read_watches, write_tombstones
+from fetchline.client.watches import (
+    DeclaredWatches,
+    count_pages,
+    read_watches,
+    stop_watches,
+    write_tombstones,
+)
 from fetchline.errors import FetchlineError, UsageError
 from fetchline.messages.near_matches import suggestion
 from fetchline.messages.parsing import Refusal, parse_watch
@@ -124,16 +128,12 @@ async def unwatch(name: str, /, *, purge: Flag = False, config: Config = None, a
     _check_name(name)
     settings = load_settings(config)
     async with Session(settings) as session:
-        declared = await read_watches(session, name)
-        running = declared.running
-        pages = await _count_pages(session, name) if purge else None
-        if not (running or declared.stopped or pages):
+        names, earlier, purged_pages = await stop_watches(session, name, purge=purge)
+        if not (names or earlier.stopped):
             raise UsageError(_describe_unknown_name(name, await read_watches(session)))
-        names = running if pages is None else running | declared.stopped | pages.keys()
-        await write_tombstones(session, sorted(names), purge=purge)
         if purge:
             await note_if_no_worker(session)
-    purged_pages = None if pages is None else pages.total()
+    running = earlier.running
     if as_json:
         print_json({"name": name, "stopped": len(running), "purged_pages": purged_pages})
         return
@@ -174,7 +174,7 @@ async def _replace_watches(
     async with Session(settings) as session:
         await session.find_topics(settings.names.watches, create=True)
         earlier = await read_watches(session, name)
-        pages = await _count_pages(session, name) if purge else Counter[str]()
+        pages = await count_pages(session, name) if purge else Counter[str]()
         # Unchanged ones are sent too, since workers with other settings may have refused them the last time.
         sent = await send_watches(session, records)
         removed = (earlier.running | pages.keys()) - records.keys()
@@ -193,21 +193,6 @@ def _refusal_error(refusals: dict[str, str], earlier: DeclaredWatches) -> UsageE
     for cause in causes[:MAX_PROBLEMS_SHOWN]:
         note(cause)
     return UsageError(f"the workers refused {_counted_watches(len(causes))}{advice}")
-
-
-async def _count_pages(session: Session, name: str) -> Counter[str]:
-    """The pages on the pages topic for each watch under the name.
-
-    It reads the whole topic, because a stopped watch's pages outlast its tombstone on the watches topic.
-    """
-    topic, key_start, keys = session.names.pages, f"{name}/".encode(), set[bytes]()
-    await session.find_topics(topic)
-    starts = await session.starts(session.partitions(topic))
-    async with aclosing(read(session, starts, tombstones=True)) as records:
-        async for record in records:
-            if record.key.startswith(key_start):
-                (keys.discard if record.is_tombstone else keys.add)(record.key)
-    return Counter(key.rpartition(b"/")[0].decode(errors="replace") for key in keys)
 
 
 def _change(earlier: Watch | None, new: Watch | None) -> Change:

@@ -174,7 +174,7 @@ class Client:
     async def unwatch(self, name: str, *, purge: bool = False) -> list[str]:
         """Stops a watch, or all of a list's, and returns their names. `purge` also removes their pages."""
         self._require_open()
-        return await stop_watches(self._session, name, purge=purge)
+        return (await stop_watches(self._session, name, purge=purge)).names
 
     async def pages(
         self, *, watch: str | None = None, group: str | None = None, follow: bool = True, resolve: bool = True

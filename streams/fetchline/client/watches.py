@@ -1,5 +1,6 @@
 """Declares, stops and lists watches, through the watches topic."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, NamedTuple
@@ -31,6 +32,16 @@ class DeclaredWatches(NamedTuple):
         return {*self.current, *self.invalid}
 
 
+class StoppedWatches(NamedTuple):
+    """What came of stopping the watches under a name."""
+
+    names: list[str]
+    """The watches for which a tombstone was written."""
+    earlier: DeclaredWatches
+    purged_pages: int | None
+    """None without `purge`."""
+
+
 def watch_record(name: str, fields: Mapping[str, Any] | bytes) -> RecordToSend:
     """The record that declares a watch, from its fields or its JSON. Raises UsageError if it is invalid."""
     return _checked_record(name, fields if isinstance(fields, bytes) else encode_fields(fields, "watch"))
@@ -47,14 +58,29 @@ async def write_tombstones(session: Session, names: Iterable[str], *, purge: boo
     await _send(session, [_checked_record(name, None)._replace(headers=headers) for name in names])
 
 
-async def stop_watches(session: Session, name: str, *, purge: bool = False) -> list[str]:
-    """Stops a watch, or all of a list's, and returns their names. `purge` also covers stopped ones."""
+async def stop_watches(session: Session, name: str, *, purge: bool = False) -> StoppedWatches:
+    """Stops a watch, or all of a list's. `purge` removes their pages, and those of any stopped earlier."""
     _checked_record(name, None)
-    declared = await read_watches(session, name)
-    names = sorted((declared.running | declared.stopped) if purge else declared.running)
-    # A watch's pages outlast its tombstone, so a purge is written even for a name that Kafka has forgotten.
-    await write_tombstones(session, names or ([name] if purge else []), purge=purge)
-    return names
+    earlier = await read_watches(session, name)
+    pages = await count_pages(session, name) if purge else None
+    names = sorted(earlier.running if pages is None else earlier.running | earlier.stopped | pages.keys())
+    await write_tombstones(session, names, purge=purge)
+    return StoppedWatches(names, earlier, None if pages is None else pages.total())
+
+
+async def count_pages(session: Session, name: str) -> Counter[str]:
+    """The pages on the pages topic for each watch under the name.
+
+    It reads the whole topic, because a stopped watch's pages outlast its tombstone on the watches topic.
+    """
+    topic, key_start, keys = session.names.pages, f"{name}/".encode(), set[bytes]()
+    await session.find_topics(topic)
+    starts = await session.starts(session.partitions(topic))
+    async with aclosing(read(session, starts, tombstones=True)) as records:
+        async for record in records:
+            if record.key.startswith(key_start):
+                (keys.discard if record.is_tombstone else keys.add)(record.key)
+    return Counter(key.rpartition(b"/")[0].decode(errors="replace") for key in keys)
 
 
 async def read_watches(session: Session, name: str | None = None) -> DeclaredWatches:
