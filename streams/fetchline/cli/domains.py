@@ -18,8 +18,6 @@ from fetchline.queries.wording import clipped, describe_selectors, format_author
 
 _DEFAULT_ROWS = 30
 _DEFAULT_HISTORY_ROWS = 10
-_MAX_HISTORY_ROWS = 100_000
-_HISTORY_HEADINGS = ("WHEN", "WHAT", "OF", "WHO AND WHY")
 
 
 def domains(
@@ -56,13 +54,12 @@ def domains(
     max_rows = row_limit(limit, _DEFAULT_ROWS, as_json=as_json)
 
     def show(view: View) -> None:
-        if only_history:
-            entries = history(view, selection, max_rows or _MAX_HISTORY_ROWS)
-            if as_json:
-                for entry in entries:
-                    print_json(entry)
-            elif entries:
-                print_table(_HISTORY_HEADINGS, map(_history_row, entries))
+        if only_history and as_json:
+            for entry in history(view, selection, max_rows):
+                print_json(entry)
+        elif only_history:
+            if entries := history(view, selection, max_rows and max_rows + 1):
+                _show_history(entries, max_rows, "--limit")
             else:
                 print_line("Nothing has happened.")
         elif only_alerts and as_json:
@@ -80,9 +77,9 @@ def domains(
             _show_domains(view, selection, troubled, max_rows)
             if troubled:
                 _show_remedies(view, selection, max_rows)
-            if entries := history(view, selection, _DEFAULT_HISTORY_ROWS):
+            if entries := history(view, selection, _DEFAULT_HISTORY_ROWS + 1):
                 print_line()
-                print_table(_HISTORY_HEADINGS, map(_history_row, entries))
+                _show_history(entries, _DEFAULT_HISTORY_ROWS, "--history")
             print_stalls(view.freshness())
             if len(digests := view.settings_digests) > 1:
                 print_line(f"{describe_mismatch(digests).capitalize()}.")
@@ -141,6 +138,12 @@ def _domain_row(status: DomainStatus) -> tuple[Cell, ...]:
     rate = f"{status.rate_per_s:.4g}" if status.rate_per_s else "any"
     counts = (status.failures, rate, status.backlog, status.in_flight)
     return status.domain, status.breaker, *counts, clipped("; ".join(status.why), 300)
+
+
+def _show_history(entries: list[HistoryEntry], max_rows: int | None, option_for_more: str) -> None:
+    print_table(("WHEN", "WHAT", "OF", "WHO AND WHY"), map(_history_row, entries[:max_rows]))
+    if max_rows and len(entries) > max_rows:
+        print_line(f"These are the newest {max_rows:,}; {option_for_more} shows more.")
 
 
 def _history_row(entry: HistoryEntry) -> tuple[Cell, ...]:

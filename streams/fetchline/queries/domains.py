@@ -59,7 +59,7 @@ def list_pauses(view: View, selection: Selection) -> list[PauseStatus]:
     return [_pause_status(pause) for pause in view.pauses if _matches(view, pause.command, selection)]
 
 
-def history(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
+def history(view: View, selection: Selection, limit: int | None) -> list[HistoryEntry]:
     """Lists breaker changes, alerts and operators' actions, the newest first."""
     entries = [
         *_unapplied(view, selection),
@@ -186,7 +186,7 @@ def _matches(view: View, selecting: Command | Event, selection: Selection) -> bo
     return selection.source in (None, source)
 
 
-def _events(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
+def _events(view: View, selection: Selection, limit: int | None) -> list[HistoryEntry]:
     """History entries from the events topic. All confirmations of one command become one entry."""
     found: dict[Origin | int, HistoryEntry] = {}
     query = "SELECT rowid, value FROM events WHERE at >= ? ORDER BY at DESC, rowid DESC"
@@ -198,7 +198,7 @@ def _events(view: View, selection: Selection, limit: int) -> list[HistoryEntry]:
         if known := found.get(event.origin or rowid):
             # A pause of a source is on every partition, and so is lifted on every one.
             known.count = None if event.type == "resumed" else (known.count or 0) + (event.count or 0)
-        elif len(found) < limit:
+        elif limit is None or len(found) < limit:
             found[event.origin or rowid] = HistoryEntry(
                 at=event.at,
                 type=f"{event.alert} {event.status}" if event.alert else event.type,
