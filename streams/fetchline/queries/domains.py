@@ -195,11 +195,12 @@ def _events(view: View, selection: Selection, limit: int | None) -> list[History
         # A `breaker_open` alert is left out, because the breaker's own event says the same.
         if event.alert == "breaker_open" or not _matches(view, event, selection):
             continue
-        if known := found.get(event.origin or rowid):
+        key = event.origin if event.origin and event.origin.topic == view.settings.names.control else rowid
+        if known := found.get(key):
             # A pause of a source is on every partition, and so is lifted on every one.
             known.count = None if event.type == "resumed" else (known.count or 0) + (event.count or 0)
         elif limit is None or len(found) < limit:
-            found[event.origin or rowid] = HistoryEntry(
+            found[key] = HistoryEntry(
                 at=event.at,
                 type=f"{event.alert} {event.status}" if event.alert else event.type,
                 subject=describe_selectors(event),
@@ -226,7 +227,8 @@ def _redrives(view: View, selection: Selection) -> Iterator[HistoryEntry]:
 
 def _unapplied(view: View, selection: Selection) -> Iterator[HistoryEntry]:
     """History entries for the commands that some ledger has not read yet."""
-    for partition, offset, at, value in view.db.execute("SELECT * FROM commands"):
+    commands = view.db.execute("SELECT * FROM commands WHERE at >= ?", (selection.since or 0,))
+    for partition, offset, at, value in commands:
         if all(
             progress.positions.get("control", {}).get(partition, 0) > offset for progress in view.progress
         ):
