@@ -140,6 +140,16 @@ def test_a_redrive_polls_the_job_that_was_paid_for(deployment, operator, provide
     assert len(provider.calls_for(url, "submit")) == 1
 
 
+def test_a_redrive_warns_once_if_the_settings_cannot_say_whether_a_job_was_cancelled(forger):
+    operator, job = Operator(forger.deployment), {"provider": "theirs", "provider_job_id": "7"}
+    forger.answer(forger.requests(1), reason="provider.credits", **job)
+    assert not operator.run("redrive", "--dry-run").err
+    forger.answer(forger.requests(2), reason="policy.cancelled", **job)
+    for option in ("--dry-run", "--json"):
+        warning = operator.run("redrive", "--all", option).err
+        assert warning.count("[providers.theirs]") == 1 and "--config" in warning
+
+
 def test_the_report_puts_the_tenant_of_a_retry_storm_first(deployment, operator, sites):
     sites.serve("storm.test/*", status(503))
     deployment.outcomes(deployment.send_all((sites.url(f"storm.test/{n}") for n in range(3)), tenant="loud"))

@@ -96,7 +96,8 @@ async def redrive(
 
     async with open_queries(config) as queries:
         plan, workers = await queries.ask(choose)
-        async with contextlib.aclosing(resend(queries, plan, options, dry_run=dry_run)) as requests:
+        requests = resend(queries, plan, options, dry_run=dry_run, warn=screen.note)
+        async with contextlib.aclosing(requests):
             async for resent in requests:
                 summary.add(resent)
                 if as_json:

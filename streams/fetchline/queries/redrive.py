@@ -139,11 +139,16 @@ def make_plan(
 
 
 async def resend(
-    queries: Queries, plan: RedrivePlan, options: RedriveOptions, *, dry_run: bool
+    queries: Queries,
+    plan: RedrivePlan,
+    options: RedriveOptions,
+    *,
+    dry_run: bool,
+    warn: Callable[[str], None],
 ) -> AsyncGenerator[Resent, None]:
     """Sends the plan's requests, and yields each once Kafka has it. Adds any that it cannot to `skipped`."""
     async with Sender(queries.cluster, queries.settings.names.requests) as sender:
-        async for chunk in _prepare(queries, plan, options):
+        async for chunk in _prepare(queries, plan, options, warn):
             origins = [None] * len(chunk) if dry_run else await sender.send(record for _, record in chunk)
             for (resent, _), origin in zip(chunk, origins, strict=True):
                 resent.origin = origin
@@ -151,9 +156,9 @@ async def resend(
 
 
 async def _prepare(
-    queries: Queries, plan: RedrivePlan, options: RedriveOptions
+    queries: Queries, plan: RedrivePlan, options: RedriveOptions, warn: Callable[[str], None]
 ) -> AsyncIterator[list[tuple[Resent, RecordToSend]]]:
-    cancels = cache(partial(_cancels_unfinished_jobs, queries.settings))
+    cancels = cache(partial(_cancels_unfinished_jobs, queries.settings, cache(warn)))
     chunk, found = [], 0
     async for _, message in queries.read_records(plan.pointers):
         found += 1
@@ -213,11 +218,18 @@ def _is_worth_polling(outcome: Outcome, is_site_job: bool, cancels: Callable[[st
     return not (abandoned and cancels(outcome.provider or "", is_site_job))
 
 
-def _cancels_unfinished_jobs(settings: Settings, provider: str, is_site_job: bool) -> bool:
+def _cancels_unfinished_jobs(
+    settings: Settings, warn: Callable[[str], None], provider: str, is_site_job: bool
+) -> bool:
+    """Whether the workers cancel the jobs that they abandon at this provider. If unknown, it warns."""
     from fetchline.fetchers.providers.catalog import load
 
     section = settings.providers.get(provider)
     if section is None:
+        warn(
+            f"these settings have no [providers.{provider}], so its old jobs are polled even if the workers"
+            " cancelled them, and those may be paid for twice; give the workers' settings with --config"
+        )
         return False
     description = load(section.kind, f"providers.{provider}", section.options).description
     return bool(description.site and description.site.cancel if is_site_job else description.cancel)
