@@ -62,8 +62,9 @@ class DashboardReader:
                 self._replies[key] = asyncio.create_task(self._run_query(query_for(name, params)))
             except UsageError as error:
                 return error_reply(400, str(error))
-        if (await asyncio.wait([self._replies[key]], timeout=_REPLY_WITHIN_S))[0]:
-            return self._replies[key].result()[1]
+        running = self._replies[key]  # another request may prune it while this one waits
+        if (await asyncio.wait([running], timeout=_REPLY_WITHIN_S))[0]:
+            return running.result()[1]
         return 202, orjson.dumps({"delay": self._delay_reason})
 
     async def _run_query(self, query: Callable[[View], object]) -> tuple[float, ApiReply]:
