@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from cyclopts import App, Parameter
 
+from fetchline.cli.lists.addresses import as_url
 from fetchline.cli.mock_provider import mock
 from fetchline.cli.options import Config, Json
 from fetchline.cli.screen import print_json, print_table
@@ -99,7 +100,7 @@ def test(
 
 def _build_request(url: str | None, params: str | None, fields: dict[str, Any]) -> Request:
     try:
-        href = None if url is None else parse_url(url if "://" in url else f"https://{url}").href
+        href = None if url is None else parse_url(as_url(url)).href
     except ValueError as error:
         raise UsageError(f"cannot fetch {url}: {error}") from None
     try:
