@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from fetchline.cli.options import Config, Json, parse_json_option
 from fetchline.cli.wording import printable
+from fetchline.client.values import JSON_FORMATS
 from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response
 from fetchline.errors import UsageError
 from fetchline.messages.near_matches import suggestion
@@ -97,7 +98,7 @@ class _MemoryStore:
         content = {name: msgspec.json.decode(value) for name, value in page.content.items()} if page else {}
         for name, ref in page.refs.items() if page else ():
             data, media_type = self._blobs[int(ref)]
-            if name in ("chunks", "links", "data"):
+            if name in JSON_FORMATS:
                 content[name] = msgspec.json.decode(data)
             elif media_type.endswith("charset=utf-8"):
                 content[name] = data.decode()

@@ -26,9 +26,8 @@ from fetchline.errors import FetchlineError, UsageError
 from fetchline.messages.near_matches import suggestion
 from fetchline.messages.parsing import Refusal, parse_watch
 from fetchline.messages.stored import encode
-from fetchline.messages.urls import mask_password
 from fetchline.messages.watch import MAX_WATCH_NAME_CHARS, Interval, Watch
-from fetchline.queries.wording import clipped, counted
+from fetchline.queries.wording import clipped, counted, masked_url
 from fetchline.settings import Settings, load_settings
 
 Change = Literal["new", "replaced", "unchanged", "stopped", "refused"]
@@ -89,7 +88,7 @@ def watch(
     stopped = sorted(earlier.running - records.keys())
     if as_json:
         for each, change in (changes | dict.fromkeys(stopped, "stopped")).items():
-            url = _url_of(watches.get(each) or earlier.current.get(each))
+            url = masked_url(watches.get(each) or earlier.current.get(each))
             print_json({"name": each, "url": url, "change": change})
     else:
         accepted = Counter(change for change in changes.values() if change != "refused")
@@ -98,7 +97,7 @@ def watch(
             subject = (
                 f"{counted(accepted.total(), 'row')} as {name}/… ({counts})"
                 if is_list
-                else f"{_url_of(watches[name])} as {name} ({changes[name]})"
+                else f"{masked_url(watches[name])} as {name} ({changes[name]})"
             )
             print_line(f"Watching {subject}, every {every}.")
             print_line(f"Changes go to {settings.names.pages}, and `fetchline watches` shows the rounds.")
@@ -199,10 +198,6 @@ def _change(earlier: Watch | None, new: Watch | None) -> Change:
     return "new" if earlier is None else "unchanged" if encode(earlier) == encode(new) else "replaced"
 
 
-def _url_of(definition: Watch | None) -> str | None:
-    return mask_password(definition.url) if definition and definition.url else None
-
-
 def _counted_watches(count: int) -> str:
     return f"{count:,} {'watch' if count == 1 else 'watches'}"
 
@@ -210,7 +205,7 @@ def _counted_watches(count: int) -> str:
 def _print_stopped(names: list[str], earlier: DeclaredWatches) -> None:
     print_line(f"Stopped {_counted_watches(len(names))} that this command no longer lists:")
     for name in names[:_MAX_STOPPED_NAMED]:
-        print_line(f"  {name}  {clipped(_url_of(earlier.current.get(name)) or '', 200)}")
+        print_line(f"  {name}  {clipped(masked_url(earlier.current.get(name)) or '', 200)}")
     if len(names) > _MAX_STOPPED_NAMED:
         print_line(f"  and {len(names) - _MAX_STOPPED_NAMED:,} more")
 

@@ -6,6 +6,8 @@ from fetchline.messages.command import Command
 from fetchline.messages.events import Event
 from fetchline.messages.outcome import Origin
 from fetchline.messages.times import parse_time
+from fetchline.messages.urls import mask_password
+from fetchline.messages.watch import Watch
 from fetchline.queries.answers import AlertStatus, Freshness, OpenTransaction, PauseStatus
 
 _SELECTORS = ("domain", "source", "provider", "tenant", "batch", "id", "watch")
@@ -59,6 +61,11 @@ def format_position(where: Origin | OpenTransaction | None) -> str:
 def format_author(by: str | None, note: str | None) -> str:
     """Who took an action and why, as in `by ann: site is down`."""
     return f"by {by or 'someone'}" + (f": {note}" if note else "")
+
+
+def masked_url(watch: Watch | None) -> str | None:
+    """The watch's URL, if it has one, with any password masked."""
+    return mask_password(watch.url) if watch and watch.url else None
 
 
 def describe_selectors(selecting: Command | Event | PauseStatus | AlertStatus) -> str:

@@ -16,6 +16,7 @@ from fetchline.messages.urls import mask_password
 from fetchline.messages.watch import MAX_WATCH_NAME_CHARS, Watch
 from fetchline.queries.answers import RoundSummary, WatchStage
 from fetchline.queries.cache.tables import Cache, hash_of, pack
+from fetchline.queries.wording import masked_url
 
 REFUSALS = "events:refusals"
 """The name of a second position in the events topic, from which only refused watches are read."""
@@ -41,7 +42,7 @@ def watch_row(partition: int, key: int, watch: WatchState) -> tuple[Any, ...]:
     is_running = stage == "running"
     details = WatchDetails(
         domain=watch.domain,
-        url=_url_of(definition),
+        url=masked_url(definition),
         is_crawl=definition is not None and definition.crawl is not None,
         max_every_s=definition.max_every_s if definition else None,
         round=watch.round.number if watch.round else None,
@@ -80,7 +81,7 @@ def store_declarations(cache: Cache, partition: int, messages: list[Message]) ->
             cause = None if message.value is None else _cause(refusal.detail)
         place = pack(partition, message.offset)
         state, digest = "refused" if cause else "not_read", _hash_of_definition(definition)
-        rows.append((name[:MAX_WATCH_NAME_CHARS], place, state, digest, _url_of(definition), cause))
+        rows.append((name[:MAX_WATCH_NAME_CHARS], place, state, digest, masked_url(definition), cause))
     cache.db.executemany("REPLACE INTO declarations VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
@@ -132,10 +133,6 @@ def _summary_of(counts: object) -> RoundSummary:
 
 def _hash_of_definition(definition: Watch | None) -> int | None:
     return None if definition is None else hash_of(encode(definition))
-
-
-def _url_of(definition: Watch | None) -> str | None:
-    return mask_password(definition.url) if definition and definition.url else None
 
 
 def _cause(detail: str | None) -> str | None:
