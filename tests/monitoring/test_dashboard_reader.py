@@ -12,7 +12,7 @@ async def test_a_reply_that_another_request_prunes_still_reaches_its_own(monkeyp
     others = []
 
     async def ask(*_, **__):
-        others.append(asyncio.create_task(reader.reply_to(("job", {}))))
+        others.append(asyncio.create_task(reader.reply_to((Settings(), "job", {}))))
         return "the answer"
 
     queries = SimpleNamespace(ask=ask)
@@ -22,5 +22,5 @@ async def test_a_reply_that_another_request_prunes_still_reaches_its_own(monkeyp
     monkeypatch.setattr("fetchline.monitoring.dashboard_reader._CACHE_S", 0)
     async with contextlib.AsyncExitStack() as stack:
         reader = DashboardReader(Settings(), stack)
-        assert await reader.reply_to(("job", {"id": "a"})) == (200, b'"the answer"')
+        assert await reader.reply_to((Settings(), "job", {"id": "a"})) == (200, b'"the answer"')
         assert (await others[0])[0] == 400

@@ -8,6 +8,7 @@ import pytest
 from tests.support.deployment import Deployment, until
 from tests.support.sites import Sites, page, status
 from tests.support.watching import ANY_PORT, Port, Receiver, viewers
+from tests.worker.test_reload import reload
 
 HOSTS = ["plain.test", "walled.test", "shop.test"]
 HOSTILE_NOTE = 'done\n{"event": "forged"}\x1b[2J'
@@ -136,6 +137,18 @@ def test_a_drop_in_yield_fires_once_and_clears_once_across_a_change_of_worker(li
         len(live.deployment.events("alert", domain="shop.test", source="shop", reason="http.not_found")) == 2
     )
     assert live.port.metric("fetchline_troubled_domains") == 0
+
+
+def test_the_dashboard_follows_a_reload(live):
+    def owners():
+        reply = live.port.get("/api/figures?domain=walled.test")
+        return reply.status == 200 and [one["owner"] for one in json.loads(reply.text)["troubles"]["rows"]]
+
+    live.sites.serve("walled.test/*", status(403))
+    fetch(live, "walled.test", ["refused"])
+    assert until(owners) == ["pricing-team"]
+    reload(live.worker, {"sources": {"shop": {"owner": "night-shift"}}})
+    until(lambda: owners() == ["night-shift"], what="the new owner")
 
 
 def test_a_worker_that_cannot_take_requests_is_alive_and_not_ready(live):

@@ -51,7 +51,7 @@ async def _serve(config: Path | None, processes: int, log_level: Level) -> None:
     service = (
         Supervisor(settings, processes, log_level) if processes > 1 else _one_worker(settings, log_level)
     )
-    async with serving(settings, service):
+    async with serving(lambda: reloader.settings, service):
         reloading = asyncio.create_task(reloader.run(service, stop))
         try:
             await service.run(stop)

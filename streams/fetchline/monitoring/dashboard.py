@@ -30,7 +30,8 @@ class Dashboard:
     """Starts the reader process on the first request, and stops it after IDLE_S without any."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
+        """They are sent to the reader with each request, so they may be replaced at any time."""
         self._child: Child | None = None
         self._start_lock = asyncio.Lock()
         self._active_requests = 0
@@ -42,7 +43,7 @@ class Dashboard:
             return error_reply(503, "too many questions at once")
         self._active_requests += 1
         try:
-            reply: ApiReply = await (await self._reader()).ask((name, params), _ANSWER_S)
+            reply: ApiReply = await (await self._reader()).ask((self.settings, name, params), _ANSWER_S)
             return reply
         except (NoAnswer, OSError) as error:
             cause = str(error) if isinstance(error, NoAnswer) else f"cannot start: {error.strerror}"
@@ -62,7 +63,7 @@ class Dashboard:
     async def _reader(self) -> Child:
         async with self._start_lock:
             if self._child is None or self._child.ended:
-                self._child = await Child.start("fetchline.monitoring.dashboard_reader", self._settings)
+                self._child = await Child.start("fetchline.monitoring.dashboard_reader", self.settings)
             return self._child
 
     def _stop_idle_reader(self) -> None:

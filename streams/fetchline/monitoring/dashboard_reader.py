@@ -47,8 +47,8 @@ class DashboardReader:
         self._replies: dict[CacheKey, asyncio.Task[tuple[float, ApiReply]]] = {}
         self._delay_reason = _WAITING_FOR_KAFKA
 
-    async def reply_to(self, request: tuple[str, dict[str, str]]) -> ApiReply:
-        name, params = request
+    async def reply_to(self, request: tuple[Settings, str, dict[str, str]]) -> ApiReply:
+        self._settings, name, params = request
         key, stale_at = (name, frozenset(params.items())), time.monotonic() - _CACHE_S
         self._replies = {
             other: task
@@ -85,6 +85,7 @@ class DashboardReader:
             folder = Path(self._settings.worker.state_dir, "dashboard")
             queries = Queries(self._settings, folder, self._set_delay_reason)
             self._queries = await self._exit_stack.enter_async_context(queries)
+        self._queries.settings = self._settings  # a reload never changes `[kafka]`, so the connection stays
         return self._queries
 
     def _set_delay_reason(self, why: str) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from importlib import resources
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple, Protocol
@@ -56,13 +56,14 @@ class Monitored(Protocol):
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings, service: Monitored) -> AsyncIterator[None]:
+async def serving(settings_in_force: Callable[[], Settings], service: Monitored) -> AsyncIterator[None]:
     """Runs the server for the length of the block. Raises FetchlineError if it cannot listen."""
+    settings = settings_in_force()
     if (address := settings.worker.address) is None:
         yield
         return
     dashboard = Dashboard(settings)
-    app = _build_app(settings.worker, service, dashboard)
+    app = _build_app(settings_in_force, service, dashboard)
     runner = web.AppRunner(
         app, access_log=None, keepalive_timeout=_KEEP_ALIVE_S, shutdown_timeout=_SHUTDOWN_TIMEOUT_S
     )
@@ -89,7 +90,9 @@ def _cannot_listen(listen: str, error: OSError) -> str:
     return f"cannot listen on {listen} ({cause or 'no such address here'}); check `worker.listen`"
 
 
-def _build_app(settings: WorkerSettings, service: Monitored, dashboard: Dashboard) -> web.Application:
+def _build_app(
+    settings_in_force: Callable[[], Settings], service: Monitored, dashboard: Dashboard
+) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return _probe_response((await service.health()).fault, "alive")
 
@@ -112,11 +115,13 @@ def _build_app(settings: WorkerSettings, service: Monitored, dashboard: Dashboar
         # Another site's page cannot read the reply, but it could still make us run the query.
         if request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
             raise web.HTTPForbidden(text="only the dashboard's own page may ask this\n")
+        dashboard.settings = settings_in_force()
         status, body = await dashboard.view(request.match_info["view"], dict(request.query))
         return web.Response(status=status, body=body, content_type="application/json")
 
     def check_access(request: web.Request) -> None:
-        if reason := denial_reason(settings, request.remote, request.headers.get("Host", "")):
+        host = request.headers.get("Host", "")
+        if reason := denial_reason(settings_in_force().worker, request.remote, host):
             raise web.HTTPForbidden(text=f"{reason}\n")
 
     app = web.Application()
