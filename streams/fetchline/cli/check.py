@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import re
+import tempfile
 import zlib
 from contextlib import aclosing
 from pathlib import Path
@@ -13,11 +14,10 @@ from cyclopts import Parameter
 
 from fetchline.cli.options import Config, Json, parse_json_option
 from fetchline.cli.wording import printable
-from fetchline.client.values import JSON_FORMATS
 from fetchline.core.calls import Accepted, Call, CallKind, Failed, Response
 from fetchline.errors import UsageError
 from fetchline.messages.near_matches import suggestion
-from fetchline.messages.outcome import Page, Reason
+from fetchline.messages.outcome import Reason
 from fetchline.messages.reasons import Code
 from fetchline.messages.request import Expect, Extract, Format, Request
 from fetchline.messages.urls import parse_url
@@ -25,10 +25,12 @@ from fetchline.messages.validation_errors import explain
 from fetchline.pages import find_rules_error
 from fetchline.settings import Settings, load_settings
 from fetchline.settings.loading import read_toml
+from fetchline.settings.store import StoreSettings
 from fetchline.worker.finisher import Finisher
 
 MANIFEST = "fixtures.toml"
 
+_RECORD_BYTES = 2**31
 _MEDIA_TYPES = {
     ".html": "text/html",
     ".htm": "text/html",
@@ -83,29 +85,6 @@ class Fixture(msgspec.Struct, forbid_unknown_fields=True):
                 raise ValueError(f"a URL cannot be used: {error}") from None
 
 
-class _MemoryStore:
-    """A store that holds a page's large formats until they are printed, so that checking writes nothing."""
-
-    def __init__(self) -> None:
-        self._blobs: list[tuple[bytes, str]] = []
-
-    async def put(self, data: bytes, media_type: str) -> str:
-        self._blobs.append((data, media_type))
-        return str(len(self._blobs) - 1)
-
-    def take_content(self, page: Page | None, formats: list[Format]) -> dict[str, Any]:
-        """The page's text or JSON value in each format that it has. It empties the store."""
-        content = {name: msgspec.json.decode(value) for name, value in page.content.items()} if page else {}
-        for name, ref in page.refs.items() if page else ():
-            data, media_type = self._blobs[int(ref)]
-            if name in JSON_FORMATS:
-                content[name] = msgspec.json.decode(data)
-            elif media_type.endswith("charset=utf-8"):
-                content[name] = data.decode()
-        self._blobs.clear()
-        return {name: content[name] for name in formats if name in content}
-
-
 def check(
     *files: Path,
     url: str | None = None,
@@ -153,7 +132,11 @@ def check(
     fixtures = [
         (path, _parse_fixture(path, manifests[path.parent].get(path.name, {}) | overrides)) for path in paths
     ]
-    return asyncio.run(_check_all(fixtures, printed, settings, json))
+    # Every printable format stays inline, and anything else that a worker would store is thrown away.
+    with tempfile.TemporaryDirectory() as folder:
+        store = StoreSettings(url=folder, inline_max_bytes=_RECORD_BYTES)
+        settings = msgspec.structs.replace(settings, store=store)
+        return asyncio.run(_check_all(fixtures, printed, settings, json))
 
 
 def _parse_formats(given: tuple[str, ...]) -> list[Format]:
@@ -169,15 +152,14 @@ async def _check_all(
     fixtures: list[tuple[Path, Fixture]], printed: list[Format], settings: Settings, as_json: bool
 ) -> int:
     unexpected = 0
-    store = _MemoryStore()
-    async with aclosing(Finisher(settings, lambda: 2**31, store)) as finisher:
+    async with aclosing(Finisher(settings, lambda: _RECORD_BYTES)) as finisher:
         for path, fixture in fixtures:
             fixture.formats = tuple(dict.fromkeys((*fixture.formats, *printed)))
             result = await _judge(path, fixture, settings, finisher)
             row = _result_row(path, fixture, result)
-            content = store.take_content(result.page, printed)
             if printed:
-                row["content"] = content
+                made = result.page.content if result.page else {}
+                row["content"] = {name: msgspec.json.decode(made[name]) for name in printed if name in made}
             unexpected += not row["as_expected"]
             print(msgspec.json.encode(row).decode() if as_json else _format_row(row, fixture))
     return 1 if unexpected else 0

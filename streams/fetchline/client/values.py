@@ -23,7 +23,7 @@ from fetchline.settings import Settings
 from fetchline.store import read_ref
 
 _TEXT_FORMATS = ("html", "clean_html", "markdown", "text")
-JSON_FORMATS = ("links", "chunks", "data")
+_JSON_FORMATS = ("links", "chunks", "data")
 
 
 class RequestFields(TypedDict, total=False):
@@ -129,7 +129,7 @@ async def resolve_refs(page: wire.Page, settings: Settings) -> None:
     """Reads each of `page.refs` from the store into `page.content`."""
     for name, url in page.refs.items():
         data = await read_ref(url, settings)
-        if name in JSON_FORMATS:
+        if name in _JSON_FORMATS:
             page.content[name] = msgspec.json.decode(data)
         else:
             page.content[name] = data.decode() if name in _TEXT_FORMATS else data
