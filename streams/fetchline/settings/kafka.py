@@ -21,7 +21,6 @@ _KEYS_BY_LAYER = {
     "SASL": ("sasl_mechanism", *_LOGIN_KEYS),
     "SSL": ("ca_file", "cert_file", "key_file", "key_password_env"),
 }
-_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _TOKEN_URL = re.compile(r"https?://[^\s/?#@]+([/?]\S*)?")
 
 
@@ -79,10 +78,6 @@ class KafkaSettings(Section, frozen=True):
         for key in ("key_file", "key_password_env"):
             if getattr(self, key) and not self.cert_file:
                 raise ValueError(f"{key} needs cert_file")
-        for key in ("password_env", "key_password_env", "oauth_client_secret_env"):
-            # The message does not quote the value, which may be the password itself.
-            if (name := getattr(self, key)) and not _VARIABLE_NAME.fullmatch(name):
-                raise ValueError(f"{key} takes the name of an environment variable, not the password")
 
     def _check_login(self) -> None:
         mechanism = self.sasl_mechanism or "PLAIN"

@@ -40,7 +40,9 @@ def read_key_file(file: str, setting: str) -> str:
         with open(os.path.expanduser(file), "rb") as opened:
             data = opened.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"cannot read {file}, which `{setting}` names: {error.strerror}") from None
+        # A value that does not start like a path may be the key itself.
+        shown = file if file.startswith(("/", "~", ".")) else "the file"
+        raise UsageError(f"cannot read {shown}, which `{setting}` names: {error.strerror}") from None
     decoded = decode_text(data, UNICODE) if len(data) <= MAX_FILE_BYTES else None
     if decoded is None:
         raise UsageError(f"{file}, which `{setting}` names, is not a short text file in UTF-8")
