@@ -2,11 +2,13 @@
 
 import pytest
 
+from fetchline.cli.providers import _describe_key
 from fetchline.errors import UsageError
 from fetchline.fetchers.direct.headers import SourceHeaders
 from fetchline.fetchers.providers import Providers
 from fetchline.kafka.connection import client_options
 from fetchline.settings import secret, settings_from
+from fetchline.settings.provider import ProviderSettings
 from fetchline.store.objects import Store
 
 PASTED = "sk_live_s3cret"
@@ -62,3 +64,7 @@ def test_only_an_ordinary_name_or_an_existing_variable_is_quoted(monkeypatch, va
     with pytest.raises(UsageError, match="is not set") as refusal:
         secret(value, "api_key_env")
     assert (value in str(refusal.value)) == is_quoted
+
+
+def test_the_list_of_providers_does_not_show_a_pasted_key():
+    assert _describe_key(ProviderSettings(api_key_env=PASTED), "providers.p") == "its variable is not set"

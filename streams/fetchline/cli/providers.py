@@ -24,6 +24,7 @@ from fetchline.messages.urls import mask_password, parse_url
 from fetchline.messages.validation_errors import explain
 from fetchline.settings.loading import load_settings
 from fetchline.settings.provider import ProviderSettings
+from fetchline.settings.section import is_safe_to_quote
 
 app = App(name="providers", help="List the scraping providers, try one job at one of them, or serve a mock.")
 app.command(mock)
@@ -149,5 +150,6 @@ def _describe_key(configured: ProviderSettings, section: str) -> str:
             return str(error)
         return f"in {configured.api_key_file}"
     if variable := configured.api_key_env:
-        return f"{variable} is {'set' if os.environ.get(variable, '').strip() else 'not set'}"
+        shown = variable if is_safe_to_quote(variable) else "its variable"
+        return f"{shown} is {'set' if os.environ.get(variable, '').strip() else 'not set'}"
     return "none"
