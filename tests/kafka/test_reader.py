@@ -174,6 +174,36 @@ async def test_a_throttled_fetch_is_empty_and_keeps_its_place(bootstrap, cluster
     assert fetched == ([], 0)
 
 
+async def test_a_throttled_reply_hides_no_aborted_or_open_transaction(bootstrap, cluster, new_topic):
+    topic, producer = await new_topic(), transactional(bootstrap)
+    producer.begin_transaction()
+    producer.produce(topic, noise(FETCH_BYTES))
+    producer.flush()
+    producer.abort_transaction()
+    producer.begin_transaction()
+    producer.produce(topic, b"open")
+    producer.flush()
+    assert ask(bootstrap, LimitFetchRate(cluster.options["client_id"], 500_000)).entries[0][0] == 0
+
+    class Watched(KafkaReader):
+        was_throttled = False
+
+        async def _request(self, *arguments):
+            reply = await super()._request(*arguments)
+            self.was_throttled |= reply is None
+            return reply
+
+    with closing(Watched(cluster, topic, 0)) as reader:
+        await reader.fetch(0, 0)
+        async with asyncio.timeout(60):
+            while not reader.was_throttled:
+                assert await reader.is_aborted(0)
+            while (await reader.fetch(0, 0)).next_offset:
+                pass
+        assert reader.has_open_transaction
+    producer.abort_transaction()
+
+
 def test_a_request_on_a_socket_that_was_just_reset_is_tried_again_under_uvloop(bootstrap):
     async def describe_after_a_reset():
         async with Cluster(KafkaSettings(bootstrap=bootstrap), "test") as cluster:

@@ -34,15 +34,15 @@ _RECHECK_TOPIC_AFTER_S = 0.2
 class _Reply(NamedTuple):
     """One partition's part of a Fetch reply."""
 
-    partition: int = 0
-    error_code: int = 0
-    high_watermark: int = 0
-    last_stable_offset: int = 0
-    log_start_offset: int = 0
-    aborted: list[tuple[int, int]] | None = None
+    partition: int
+    error_code: int
+    high_watermark: int
+    last_stable_offset: int
+    log_start_offset: int
+    aborted: list[tuple[int, int]] | None
     """The producer id and first offset of each aborted transaction that the data touches."""
-    preferred_replica: int = -1
-    data: bytes | None = None
+    preferred_replica: int
+    data: bytes | None
 
 
 class KafkaReader:
@@ -81,14 +81,17 @@ class KafkaReader:
         await asyncio.sleep(0)  # a long replay must let the loop run, even when the next batches are at hand
         if offset == self._batches_at and (fetched := self._unpack(offset)).next_offset > offset:
             return fetched
-        reply = await self._request(offset, wait_s)
+        if (reply := await self._request(offset, wait_s)) is None:
+            return Fetched([], offset)
         self.has_open_transaction = reply.last_stable_offset < reply.high_watermark
         self._batches = committed_batches(reply.data or b"", reply.aborted or [], offset)
         return self._unpack(offset)
 
     async def is_aborted(self, offset: int) -> bool:
         """Whether an aborted transaction spans the offset. It assumes a partition with one producer."""
-        reply = await self._request(offset, 0)
+        reply = None
+        while reply is None:
+            reply = await self._request(offset, 0)
         return any(first_offset <= offset for _, first_offset in reply.aborted or ())
 
     def close(self) -> None:
@@ -110,8 +113,11 @@ class KafkaReader:
                     break
         return Fetched(messages, offset)
 
-    async def _request(self, offset: int, wait_s: float) -> _Reply:
-        """Sends one fetch. Any error closes the connection, so that the next fetch looks up the leader."""
+    async def _request(self, offset: int, wait_s: float) -> _Reply | None:
+        """Sends one fetch. Returns None if the client is over its quota; the broker then delays the next one.
+
+        Any error closes the connection, so that the next fetch looks up the leader.
+        """
         try:
             with kafka_errors(f"read {self._partition}"):
                 epoch = await self._connect_to_leader()
@@ -124,8 +130,8 @@ class KafkaReader:
                 response = await self._timeout.wait_for(sending, wait_s)
                 self._answered_at = time.monotonic()
                 check(response.error_code, self._partition.topic)
-                if not response.topics:  # over its quota; the broker holds back the next answer
-                    return _Reply()
+                if not response.topics:
+                    return None
                 if paused and self._topic_id:
                     await self._find_leader(max_age_s=0)
                 reply = _Reply(*response.topics[0][1][0])
