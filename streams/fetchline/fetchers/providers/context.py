@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import httpx
+from msgspec import msgpack
 
 from fetchline.core.calls import Call, Failed, Running
 from fetchline.errors import UsageError
@@ -64,6 +65,7 @@ class CallContext:
         self._key_sent = account.credentials.key
         self._tokens: set[str] = set()
         self._reads: dict[tuple[str | None, str], bytes] = {}
+        self._json_reads: dict[tuple[str | None, str], http.Reply] = {}
 
     async def request_json(
         self, phase: Phase, route: ApiRoute, scope: Scope, target: str | None = None
@@ -74,7 +76,11 @@ class CallContext:
         """
 
         async def request() -> Scope:
-            reply = await self._send(phase, self._build_request(phase, route, scope, target), Code.BAD_REPLY)
+            outgoing = self._build_request(phase, route, scope, target)
+            if phase == "read":
+                reply = await self._read_json(outgoing)
+            else:
+                reply = await self._send(phase, outgoing, Code.BAD_REPLY)
             self.last_json_reply = reply.body
             return self._check_reply(phase, reply, scope, parse_lenient_json(reply.body))
 
@@ -107,6 +113,18 @@ class CallContext:
                 raise
         return await request()
 
+    async def _read_json(self, outgoing: http.Outgoing) -> http.Reply:
+        """Reads a result or a page of a list, unless the last poll read it before it met `reads_per_min`."""
+        key = self.job_id, repr(outgoing)  # a cursor may be in the body or a header
+        if cached := self.account.read_cache.pop(key):
+            reply = msgpack.decode(cached, type=http.Reply)
+            await self._wait_for_memory(reply)
+        else:
+            reply = await self._send("read", outgoing, Code.BAD_REPLY)
+        if self.job_id is not None and 200 <= reply.status < 300:
+            self._json_reads[key] = reply
+        return reply
+
     async def _download(self, route: ApiRoute, scope: Scope) -> bytes:
         outgoing = self._build_request("read", route, scope)
         key = self.job_id, f"{outgoing.target} {scope['ref']}"
@@ -134,6 +152,9 @@ class CallContext:
 
     def drop_reads(self) -> None:
         self._reads.clear()
+
+    def drop_json_reads(self) -> None:
+        self._json_reads.clear()
 
     def failed(self, code: Code, detail: str, retry_after_s: float | None = None) -> Failed:
         """Builds a failure whose detail is masked, shortened and on one line."""
@@ -215,6 +236,9 @@ class CallContext:
         """Sends one request within the call's deadline, and turns a transport error into CallEnded."""
         account, started = self.account, asyncio.get_running_loop().time()
         if phase == "read" and (wait_s := account.read_budget.take(started)):
+            # JSON replies are cached only here. After a failure they are read again, since one may be faulty.
+            for key, kept in self._json_reads.items():
+                account.read_cache.put(key, msgpack.encode(kept))
             raise CallEnded(self.running(wait_s))
         if started >= self._deadline:
             raise self.end_with(Code.UNAVAILABLE, f"no time was left for the {phase}")

@@ -38,7 +38,7 @@ class ReadBudget:
 
 
 class ReadCache:
-    """Holds the downloads of unfinished polls for the next poll. When it is full, the oldest goes."""
+    """Holds the reads of unfinished polls for the next poll. When it is full, the oldest goes."""
 
     def __init__(self) -> None:
         self._reads: dict[tuple[str | None, str], bytes] = {}

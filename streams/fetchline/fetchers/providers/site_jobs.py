@@ -98,6 +98,7 @@ async def _read_batch(
     """Requests one list of pages, and appends its new pages to `pages` until the batch is full."""
     assert context.call.request.crawl is not None
     max_pages = context.call.request.crawl.max_pages
+    context.drop_json_reads()  # no poll returns to an earlier list
     scope = await next_page(context, site.pages, site.pages.request, progress.cursor, progress.listed)
     items = site.pages.items(scope)
     if not isinstance(items, list):
