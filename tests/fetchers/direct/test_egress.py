@@ -11,7 +11,7 @@ from fetchline.local.broker import free_port
 from fetchline.messages.reasons import Code
 from tests.support.deployment import until
 from tests.support.fetching import fetching
-from tests.support.sites import hang, page, robots, status
+from tests.support.sites import Sites, hang, page, robots, status
 
 CHECK = "fetchline-proxy-check.invalid/*"
 
@@ -64,6 +64,20 @@ async def test_only_a_5xx_for_a_tunnel_is_the_sites_fault(proxy, answer, code):
     proxy.serve("a.test:443/*", status(answer))
     async with fetching(no_such_name) as web:
         assert (await web.get("https://a.test/")).code is code
+
+
+async def test_each_of_two_proxies_is_checked_over_its_own_connection(proxy, monkeypatch):
+    proxy.serve("a.test/*", status(403))
+    proxy.serve(CHECK, status(502))
+    with Sites() as other:
+        other.serve("a.test:443/*", status(503))
+        other.serve(CHECK, hang())
+        monkeypatch.setenv("https_proxy", f"http://ann:s3cret@127.0.0.1:{other.port}")
+        async with fetching(no_such_name) as web:
+            assert (await web.get("http://a.test/")).status == 403
+            failed = await web.get("https://a.test/")
+    assert [hit.headers.get("proxy-authorization") for hit in proxy.log] == [None, None]
+    assert failed.code is Code.EGRESS
 
 
 @pytest.mark.parametrize("hangs", [False, True])

@@ -7,11 +7,15 @@ from collections import OrderedDict
 from contextlib import suppress
 
 from fetchline.fetchers.direct.connection import Connection
+from fetchline.fetchers.direct.proxy import Proxy
 from fetchline.fetchers.direct.target import WebOrigin
 
 MAX_IDLE = 512
 IDLE_S = 15.0
 _WANTED_FILES = 65_536
+
+Route = tuple[WebOrigin, Proxy | None]
+"""The origin that a connection serves, and the proxy that it goes through."""
 
 
 class ConnectionPool:
@@ -19,24 +23,24 @@ class ConnectionPool:
 
     def __init__(self) -> None:
         self._max_idle = min(MAX_IDLE, _raise_file_limit() // 4)
-        self._by_origin: dict[WebOrigin, list[Connection]] = {}
-        self._by_age: OrderedDict[Connection, tuple[WebOrigin, float]] = OrderedDict()
+        self._by_route: dict[Route, list[Connection]] = {}
+        self._by_age: OrderedDict[Connection, tuple[Route, float]] = OrderedDict()
         self._sweep: asyncio.TimerHandle | None = None
 
-    def acquire(self, origin: WebOrigin) -> Connection | None:
-        """Returns the origin's most recently used connection, which is the least likely to be stale."""
-        while idle := self._by_origin.get(origin):
+    def acquire(self, route: Route) -> Connection | None:
+        """Returns the route's most recently used connection, which is the least likely to be stale."""
+        while idle := self._by_route.get(route):
             connection = idle.pop()
             del self._by_age[connection]
             if not idle:
-                del self._by_origin[origin]
+                del self._by_route[route]
             if not connection.closed:
                 return connection
         return None
 
-    def release(self, origin: WebOrigin, connection: Connection) -> None:
-        self._by_origin.setdefault(origin, []).append(connection)
-        self._by_age[connection] = (origin, time.monotonic())
+    def release(self, route: Route, connection: Connection) -> None:
+        self._by_route.setdefault(route, []).append(connection)
+        self._by_age[connection] = (route, time.monotonic())
         if len(self._by_age) > self._max_idle:
             self._close_oldest()
         if self._sweep is None:
@@ -59,10 +63,10 @@ class ConnectionPool:
             self._close_oldest()
 
     def _close_oldest(self) -> None:
-        connection, (origin, _) = self._by_age.popitem(last=False)
-        self._by_origin[origin].remove(connection)
-        if not self._by_origin[origin]:
-            del self._by_origin[origin]
+        connection, (route, _) = self._by_age.popitem(last=False)
+        self._by_route[route].remove(connection)
+        if not self._by_route[route]:
+            del self._by_route[route]
         connection.close()
 
 
