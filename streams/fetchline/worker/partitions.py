@@ -10,6 +10,7 @@ from msgspec import structs
 from fetchline.core.calls import Call, CallKind, ProviderTraits
 from fetchline.core.engine import Starting
 from fetchline.core.step import Batch
+from fetchline.errors import FetchlineError
 from fetchline.faults import LASTING_S, FaultKind
 from fetchline.ledger.ledger import Ledger, LedgerResources
 from fetchline.ledger.replay import LocalStore
@@ -127,7 +128,7 @@ class Partitions:
         await self.drain_submits()
         for partition in list(self.ledgers):
             self._release(partition, drain_s=CALL_DRAIN_S if orderly else None)
-        await asyncio.gather(*self._leaving.values())
+        await asyncio.gather(*self._leaving.values(), return_exceptions=True)  # errors go to `fault`
         await self._runner.finish_cancels(CALL_DRAIN_S if orderly else 0)
 
     def mark_due(self, partition: int, due: Due) -> None:
@@ -195,13 +196,14 @@ class Partitions:
             return
         ledger.starting = self._starting
         task = asyncio.create_task(ledger.run())
-        task.add_done_callback(lambda done: None if done.cancelled() else self._fail(done.exception()))
+        task.add_done_callback(self._fail_on_error)
         self.ledgers[partition], self._tasks[partition] = ledger, task
 
     def _release(self, partition: int, drain_s: float | None) -> None:
         ledger, task = self.ledgers.pop(partition), self._tasks.pop(partition)
         ledger.starting = "nothing"
         self._leaving[partition] = asyncio.create_task(self._hand_over(ledger, task, drain_s))
+        self._leaving[partition].add_done_callback(self._fail_on_error)
 
     async def _hand_over(self, ledger: Ledger, task: asyncio.Task[None], drain_s: float | None) -> None:
         """Gives a ledger's calls `drain_s` to finish, commits their results, and stops the ledger.
@@ -234,9 +236,21 @@ class Partitions:
         if not self._closing and partition in (self.assigned or ()):
             self._start_ledger(partition)
 
-    def _fail(self, error: BaseException | None) -> None:
-        if error and not self.fault.done():
+    def _fail_on_error(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        if self.fault.done():
+            log_error_while_stopping(error)
+        else:
             self.fault.set_exception(error)
+
+
+def log_error_while_stopping(error: BaseException) -> None:
+    """Logs an error that the worker will not exit with. Only an unexpected one gets a traceback."""
+    traceback = None if isinstance(error, FetchlineError) else error
+    logger.error("error_while_stopping", cause=str(error), exc_info=traceback)
 
 
 async def _until(condition: Callable[[], bool], within_s: float) -> None:

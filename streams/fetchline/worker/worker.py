@@ -34,7 +34,7 @@ from fetchline.worker.body_budget import BodyBudget
 from fetchline.worker.caller import Caller, check_usable
 from fetchline.worker.housekeeping import Housekeeping
 from fetchline.worker.key_rotation import watch_refused_keys
-from fetchline.worker.partitions import SUBMIT_DRAIN_S, GroupConnection, Partitions
+from fetchline.worker.partitions import SUBMIT_DRAIN_S, GroupConnection, Partitions, log_error_while_stopping
 from fetchline.worker.poll_event_sender import PollEventSender
 from fetchline.worker.runner import Runner
 from fetchline.worker.store_check import StoreCheck
@@ -174,26 +174,38 @@ class Worker:
         self._phase = None
         prefix, digest = self.settings.names.prefix, self._in_force.digest
         logger.info("worker_started", client_id=self.client_id, prefix=prefix, digest=digest)
-        orderly = False
+        tasks.append(self._partitions.fault)
         try:
-            done, _ = await asyncio.wait(
-                [*tasks, self._partitions.fault], return_when=asyncio.FIRST_COMPLETED
-            )
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
                 task.result()
-            orderly = True
-        finally:
-            self._phase = "stopping"
-            if orderly:
-                # If this fails, the next owner copies the positions.
-                with contextlib.suppress(RetriableError, FetchlineError, TimeoutError):
-                    await asyncio.wait_for(self._housekeeping.copy_positions(), 1)
-            # The ledgers make their last commits first. Once the worker leaves the group, it may be fenced.
-            await self._partitions.close(orderly=orderly)
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        except BaseException as cause:
+            await self._shut_down(tasks, cause)
+            raise
+        await self._shut_down(tasks, None)
         logger.info("worker_stopped")
+
+    async def _shut_down(self, tasks: list[asyncio.Future[Any]], cause: BaseException | None) -> None:
+        """Stops the ledgers and then the tasks. `cause` is the error that stops the worker, if there is one.
+
+        A ledger's error makes an orderly stop fail. Any other new error is logged.
+        """
+        self._phase, orderly, fault = "stopping", cause is None, self._partitions.fault
+        if orderly:
+            # If this fails, the next owner copies the positions.
+            with contextlib.suppress(RetriableError, FetchlineError, TimeoutError):
+                await asyncio.wait_for(self._housekeeping.copy_positions(), 1)
+        # The ledgers make their last commits first. Once the worker leaves the group, it may be fenced.
+        await self._partitions.close(orderly=orderly)
+        if orderly and fault.done():
+            cause = fault.exception()
+        for task in tasks:
+            task.cancel()
+        for result in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(result, Exception) and result is not cause:
+                log_error_while_stopping(result)
+        if orderly and cause:
+            raise cause
 
     def _not_ready_reason(self) -> str | None:
         if reason := self._topics.outage or self.faults.reason_not_ready:
