@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from fetchline.core.calls import Failed, Running, SitePages
-from fetchline.demo.providers import Script
+from fetchline.demo.providers import MOCKS, Script
 from fetchline.demo.providers.script import PDF, PNG, sample_page
 from tests.support.providers import URL, code_of, driving, page_of
 
@@ -202,6 +202,39 @@ async def test_a_cursor_that_leads_nowhere_ends_the_site_job_which_fails_if_page
     pages, last = await crawl(driver)
     assert (len(pages), code_of(last)) == (40, "provider.unfinished")
     assert "after 40 of the job's 50" in last.detail
+
+
+@pytest.mark.parametrize(
+    ("unreported", "count", "max_pages", "is_done"),
+    [
+        (("total", "completed", "failed"), 50, 100, False),
+        (("total", "completed", "failed"), 50, 40, True),
+        (("completed",), 50, 100, False),
+        (("completed",), 40, 100, True),
+    ],
+)
+async def test_a_stuck_list_fails_unless_a_count_or_the_bound_shows_that_no_page_is_missing(
+    tmp_path, unreported, count, max_pages, is_done
+):
+    lines = ['extends = "nstdata"', *(f'site.counts.{name} = "body.absent"' for name in unreported)]
+    (file := tmp_path / "mine.toml").write_text("\n".join(lines))
+    async with driving("nstdata", kind=str(file)) as driver:
+        driver.mock.script(URL, pages=site(count), quirks={"stuck_cursor"})
+        pages, last = await crawl(driver, max_pages=max_pages)
+    assert len(pages) == 40
+    assert last.done if is_done else code_of(last) == "provider.unfinished"
+
+
+async def test_the_repeats_of_a_stuck_list_do_not_stand_in_for_its_missing_pages():
+    class IgnoresTheCursor(MOCKS["nstdata"]):
+        def _site_pages(self, call, job):
+            call.query.pop("after_cursor", None)
+            return super()._site_pages(call, job)
+
+    async with driving(IgnoresTheCursor()) as driver:
+        driver.mock.script(URL, pages=site(40))
+        pages, last = await crawl(driver)
+    assert (len(pages), code_of(last)) == (20, "provider.unfinished")
 
 
 async def test_trouble_in_the_middle_of_a_list_loses_and_repeats_no_page(driver):

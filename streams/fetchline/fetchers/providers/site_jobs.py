@@ -43,6 +43,8 @@ class SiteJobProgress(msgspec.Struct, omit_defaults=True):
     """How often reading the next page has failed."""
     empty_lists: int = msgspec.field(default=0, name="barren")
     """How many lists in a row brought no new page."""
+    true_duplicates: int = 0
+    """The duplicates up to the last list with a new page. Later ones may be a stuck list's own repeats."""
     seen_hashes: str = msgspec.field(default="", name="seen")
     """The hashes of the pages' URLs, each after a space: 90 KB for 10,000 pages."""
     pages: int = 0
@@ -114,10 +116,11 @@ async def _read_batch(
             pages.append(page)
             size += _size(page.result)
     progress.empty_lists = 0 if pages else progress.empty_lists + 1
+    if pages:
+        progress.true_duplicates = progress.counts.duplicates
     is_stuck = cursor is not None and (cursor == progress.cursor or progress.empty_lists >= _MAX_EMPTY_LISTS)
-    reported = (progress.counts.completed or 0) + (progress.counts.failed or 0)
-    if is_stuck and progress.pages < min(reported - progress.counts.duplicates, max_pages):
-        cause = f"the list of pages stops advancing after {progress.pages} of the job's {reported}"
+    if is_stuck and (shortfall := _shortfall(progress, max_pages)):
+        cause = f"the list of pages stops advancing after {shortfall}"
         progress.failure = progress.failure or (
             Code.UNFINISHED,
             context.failed(Code.UNFINISHED, cause).detail,
@@ -128,6 +131,21 @@ async def _read_batch(
         or (progress.pages >= max_pages and not _duplicates_may_follow(progress, len(items)))
     )
     progress.cursor, progress.listed, progress.skip = cursor, progress.listed + len(items), 0
+
+
+def _shortfall(progress: SiteJobProgress, max_pages: int) -> str | None:
+    """Says how many of the job's pages are read, or returns None if no page can be missing."""
+    counts = progress.counts
+    if progress.pages >= max_pages:
+        return None
+    if counts.completed is not None:
+        reported = counts.completed + (counts.failed or 0)
+    elif counts.total is not None:
+        reported = counts.total - (counts.pending or 0)
+    else:
+        return f"{progress.pages} pages, and the provider does not say how many there are"
+    is_complete = progress.pages + progress.true_duplicates >= reported
+    return None if is_complete else f"{progress.pages} of the job's {reported}"
 
 
 def _duplicates_may_follow(progress: SiteJobProgress, listed_now: int) -> bool:
