@@ -101,6 +101,20 @@ async def test_an_immediate_refresh_is_a_redirect(sites, web, reply):
 
 
 @pytest.mark.parametrize(
+    ("content_type", "start", "encoding"),
+    [
+        ("text/html; charset=ISO-8859-1", "", "latin-1"),
+        ("text/html", "<meta charset=windows-1252>", "cp1252"),
+        ("text/html", "", "utf-8"),
+    ],
+)
+async def test_a_meta_refresh_is_read_in_the_pages_encoding(sites, web, content_type, start, encoding):
+    body = f'{start}<meta http-equiv=refresh content="0; url=/café">'.encode(encoding)
+    result = await web.get(sites.serve("a.test/", status(200, {"Content-Type": content_type}, body)))
+    assert result.url == sites.url("a.test/caf%C3%A9")
+
+
+@pytest.mark.parametrize(
     "reply",
     [
         *map(

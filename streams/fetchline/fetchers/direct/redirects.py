@@ -10,6 +10,7 @@ from fetchline.fetchers.direct.wire import ResponseHead
 from fetchline.fetchers.failure import FetchError
 from fetchline.messages.reasons import Code
 from fetchline.messages.urls import mask_password, parse_url
+from fetchline.pages.body import read_body
 
 MAX_LOCATION_CHARS = 16 * 1024
 MAX_REFRESH_PAGE_BYTES = 8 * 1024
@@ -60,10 +61,11 @@ def refresh_of(head: ResponseHead, body: bytes, base: Target) -> str | None:
 def _meta_refresh(head: ResponseHead, body: bytes) -> str | None:
     if len(body) > MAX_REFRESH_PAGE_BYTES or b"refresh" not in body.lower():
         return None
-    if "html" not in head.headers.get("content-type", "html").lower():
+    content_type = head.headers.get("content-type", "text/html")
+    if "html" not in content_type.lower():
         return None
     # A browser with scripts skips <noscript>, where a refresh leads to "please enable JavaScript".
-    markup = re.sub(r"(?i)(</?)noscript\b", r"\1noframes", body.decode("utf-8", "replace"))
+    markup = re.sub(r"(?i)(</?)noscript\b", r"\1noframes", read_body(body, content_type).text)
     meta = LexborHTMLParser(markup).css_first('meta[http-equiv="refresh" i][content]')
     return meta.attributes["content"] if meta else None
 
