@@ -80,6 +80,18 @@ async def test_a_file_adds_a_provider_whose_next_urls_are_pinned_to_its_origin(d
         assert driver.mock.calls[0].body == {"url": URL, "note": f"for {URL}"}
 
 
+async def test_a_next_urls_query_is_sent_as_it_was_written(described):
+    query, sent = "after=%FF%20a+b,c&flag&page=2", []
+
+    class Opaque(UnlockerMock):
+        def advertised_url(self, path):
+            return f"{path.partition('?')[0]}?token=old&{query}"
+
+    async with driving(Opaque(), kind=described(UNLOCKER), on_step=sent.append) as driver:
+        assert page_of(await driver.run()).supplied == {"data": [0, 2]}
+    assert sent[-1].url.partition("?")[2].rpartition("&token=")[0] == query
+
+
 @pytest.mark.parametrize(
     ("script", "code"),
     [

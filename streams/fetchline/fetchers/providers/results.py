@@ -3,7 +3,7 @@
 import base64
 import time
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import unquote_plus
 
 import ada_url
 
@@ -235,8 +235,10 @@ def cursor_after(context: CallContext, listing: PagedList, scope: Scope) -> Any:
             raise ValueError
     except ValueError:
         raise context.unusable("the pointer to the next page is not usable") from None
-    query = [pair for pair in parse_qsl(url.search[1:], True) if pair[0] != context.description.auth.name]
-    return f"{url.pathname}?{urlencode(query)}" if query else url.pathname
+    # The query stays as it was written, apart from the key, which each request adds.
+    key_name, pairs = context.description.auth.name, url.search[1:].split("&")
+    query = "&".join(pair for pair in pairs if unquote_plus(pair.partition("=")[0]) != key_name)
+    return f"{url.pathname}?{query}" if query else url.pathname
 
 
 async def _diagnose_missing(context: CallContext, missing: MissingSection) -> CallEnded:
