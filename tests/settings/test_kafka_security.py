@@ -55,6 +55,7 @@ def refusal_of(kafka):
         ({"aws_region": "eu-west-1"}, "aws_region is set, but security_protocol is PLAINTEXT"),
         (MSK, "AWS_MSK_IAM needs aws_region"),
         ({"topic_config": {"cleanup.policy": ["compact"]}}, "cleanup.policy must be text"),
+        ({"topic_prefix": "fetch\n"}, "kafka.topic_prefix"),
         ({"compression": "brotli"}, "kafka.compression"),
         ({"bootstrap": "ann:s3cret@kafka.test:9092"}, "bootstrap is only host:port"),
         ({"bootstrap": "SASL_SSL://kafka.test:9092"}, "which is not host:port"),

@@ -28,7 +28,7 @@ class KafkaSettings(Section, frozen=True):
     """How to reach and log in to Kafka, and how to name and create the topics."""
 
     bootstrap: Annotated[str, Meta(min_length=1)] = "127.0.0.1:9092"
-    topic_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "fetch"
+    topic_prefix: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9._-]{1,200}\Z")] = "fetch"
     partitions: Annotated[int, Meta(ge=1, le=MAX_PARTITIONS)] = 8
     session_timeout_s: Annotated[float, Meta(ge=1, le=1800)] = 10
     create_topics: bool = True
