@@ -1,7 +1,9 @@
 import pytest
+import trustme
 
 from fetchline.errors import UsageError
-from fetchline.settings import load_settings
+from fetchline.fetchers.egress import tls_context
+from fetchline.settings import load_settings, settings_from
 
 TOML = '[sources.shop]\r\ndomains = ["shop.example"]\r\nowner = "naïve™ ÉÉ"\r\n'
 
@@ -34,3 +36,11 @@ def test_a_character_that_only_looks_like_toml_is_named(tmp_path, line, ending):
     with pytest.raises(UsageError) as refusal:
         load_settings(tmp_path / "pasted.toml")
     assert str(refusal.value).endswith(ending)
+
+
+def test_a_tilde_in_a_path_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    trustme.CA(organization_name="Ours").cert_pem.write_to_path(tmp_path / "ca.pem")
+    settings = settings_from({"worker": {"state_dir": "~/state"}, "network": {"ca_file": "~/ca.pem"}})
+    assert settings.worker.state_dir == str(tmp_path / "state")
+    assert "'Ours'" in repr(tls_context(settings.network.ca_file).get_ca_certs())

@@ -1,5 +1,6 @@
 """What direct fetches and provider calls share: the proxy variables, and the CAs that TLS trusts."""
 
+import os
 import ssl
 from base64 import b64encode
 from collections.abc import Mapping
@@ -93,7 +94,7 @@ def tls_context(ca_file: str | None) -> ssl.SSLContext:
         context.load_verify_locations(certifi.where())
     if ca_file is not None:
         try:
-            context.load_verify_locations(ca_file)
+            context.load_verify_locations(os.path.expanduser(ca_file))
         except ssl.SSLError:
             raise UsageError(f"`network.ca_file`: {ca_file} holds no PEM certificate") from None
         except OSError as error:

@@ -1,6 +1,9 @@
 """The [worker] section."""
 
+import os
 import re
+
+from msgspec.structs import force_setattr
 
 from fetchline.settings.network import check_cidrs
 from fetchline.settings.section import PositiveCount, PositiveSeconds, Seconds, Section
@@ -24,6 +27,7 @@ class WorkerSettings(Section, frozen=True):
     versions_s: PositiveSeconds = 2_592_000
 
     def __post_init__(self) -> None:
+        force_setattr(self, "state_dir", os.path.expanduser(self.state_dir))
         _ = self.address  # computing it validates `listen`
         check_cidrs(self.dashboard_clients, "dashboard_clients")
         for name in self.dashboard_hosts:
