@@ -35,7 +35,7 @@ _FIXES_BEFORE_REDRIVE: dict[str | None, str] = {
 _LOOK_AT_PAGES = "Look at the pages. If good ones are rejected, put that code in the source's `skip_checks`:"
 _DEPLOYMENT_REMEDIES = {
     "records_expired": Remedy(
-        "Send those requests again from their origin, and raise the retention of the requests topic."
+        "Send those records again from their origin, and raise the retention of their topic."
     ),
     "topic_recreated": Remedy(
         "To read the new requests topic from its start:", command_line("topics --adopt")
