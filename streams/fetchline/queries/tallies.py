@@ -112,6 +112,7 @@ class Tallies:
             is_all = view.cache.one("SELECT (SELECT count(*) FROM selected) = (SELECT count(*) FROM scopes)")
             self._selected = "1" if is_all else "+scope IN selected"
         self._in_scope, self._rolled_up = self._selected, False
+        self._summed_seconds: dict[sums.SumSource, sums.SumSource] = {}
 
     def fill(self, *, domains: Sequence[str] | None = None, rolled_up: bool = False) -> None:
         """Adds up every figure, for these domains or for all. The rollups cannot be grouped by domain."""
@@ -136,6 +137,7 @@ class Tallies:
     def first_domains(self, order: Order, limit: int) -> tuple[list[str], int]:
         """The first domains, and how many there are. It adds up only what decides that."""
         self._start()
+        self._sum_seconds_once()
         outcomes = ("accepted", "rejected", "failed")
         of_endings = {"retries": "retries", "activity": _ACTIVITY[self._basis]}
         if self._basis == "ended":
@@ -208,8 +210,23 @@ class Tallies:
             selected = f"(SELECT * FROM ({_DISCREPANCIES}) WHERE {self._in_scope})"
             self._add(selected, open="-(kind IN ('missing', 'expired', 'ending'))", faults="1", **faults)
 
+    def _sum_seconds_once(self) -> None:
+        """Adds up the single rows at the start of the period, for several passes. A burst makes them many."""
+        if not (since := self._selection.since):
+            return
+        sources = (sums.ENDINGS, sums.REQUESTS, sums.ANSWERS) if self._basis == "sent" else (sums.ENDINGS,)
+        for number, source in enumerate(sources):
+            table, totals = f"seconds_{number}", ", ".join(f"sum({name})" for name in source.measures)
+            self._empty_table(table, f"at, {source.keys}, {', '.join(source.measures)}")
+            self._db.execute(
+                f"""INSERT INTO {table} SELECT min(at), {source.keys}, {totals} FROM ({source.query})
+                    WHERE {sums.seconds_to_minute(since)} AND {self._selected} GROUP BY {source.keys}"""
+            )
+            self._summed_seconds[source] = source._replace(query=f"SELECT * FROM {table}")
+
     def _sums(self, *sources: sums.SumSource, where: str = "1", only: dict[str, str] | None = None) -> str:
         cache, since, where = self._view.cache, self._selection.since, f"{self._in_scope} AND ({where})"
+        sources = tuple(self._summed_seconds.get(each, each) for each in sources)
         return f"({sums.since(cache, since, *sources, where=where, rolled_up=self._rolled_up, only=only)})"
 
     def _add(self, source: str, **measures: str) -> None:

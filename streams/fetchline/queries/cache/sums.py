@@ -98,17 +98,27 @@ def since(
 
     if not moment:
         return part(table, days, "")
-    day, minute = moment // DAY_S * DAY_S, round(moment / MINUTE_S) * MINUTE_S
+    day, minute = moment // DAY_S * DAY_S, _nearest_minute(moment)
     fewer_before = f"""SELECT total({measures[0]} * (at < ?1)) < total({measures[0]} * (at >= ?1))
                        FROM {table} WHERE grain = {-MINUTE_S} AND day = ?2"""
     if cache.one(fewer_before, minute, day):
         days, minutes, sign = f"{days} AND day >= {day}", f"{minutes} AND at < {minute}", "-"
     else:
         days, minutes, sign = f"{days} AND day > {day}", f"{minutes} AND at >= {minute}", ""
-    seconds = f"at >= {min(moment, minute)!r} AND at < {max(moment, minute)!r}"
+    seconds = seconds_to_minute(moment)
     parts = [part(table, days, ""), part(table, f"{minutes} AND day = {day}", sign, "sum")]
     parts += [part(f"({each.query})", seconds, "" if moment < minute else "-") for each in sources]
     return " UNION ALL ".join(parts)
+
+
+def seconds_to_minute(moment: float) -> str:
+    """An SQL condition for the rows between a moment and the nearest whole minute, which no sum covers."""
+    first, last = sorted((moment, _nearest_minute(moment)))
+    return f"at >= {first!r} AND at < {last!r}"
+
+
+def _nearest_minute(moment: float) -> int:
+    return round(moment / MINUTE_S) * MINUTE_S
 
 
 def _start_of(grain: int) -> str:
