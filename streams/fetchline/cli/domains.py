@@ -4,9 +4,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fetchline.cli.freshness import print_stalls
 from fetchline.cli.options import Config, Flag, Json
 from fetchline.cli.query_options import Filters, Limit, parse_filters, row_limit, run_query
-from fetchline.cli.screen import Cell, print_json, print_line, print_stalls, print_table
+from fetchline.cli.screen import Cell, print_json, print_line, print_table
 from fetchline.core.agreement import describe_mismatch
 from fetchline.queries.alerts import list_alerts
 from fetchline.queries.answers import AlertStatus, DomainStatus, HistoryEntry

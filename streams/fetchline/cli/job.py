@@ -4,10 +4,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fetchline.cli.freshness import print_stalls, print_unreadable_records
 from fetchline.cli.lists.addresses import is_address, strip_paste_marks
 from fetchline.cli.options import Config, Json
 from fetchline.cli.query_options import run_query
-from fetchline.cli.screen import print_fields, print_json, print_line, print_stalls, print_unreadable_records
+from fetchline.cli.screen import print_fields, print_json, print_line
 from fetchline.errors import FetchlineError
 from fetchline.messages.urls import mask_password
 from fetchline.queries.answers import Freshness, JobStatus

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from fetchline.cli.freshness import print_stalls
 from fetchline.cli.options import Config, Flag, Json, parse_since
 from fetchline.cli.query_options import Filters, Limit, Parent, Reason, parse_filters, row_limit, run_query
-from fetchline.cli.screen import Cell, note, print_json, print_line, print_stalls, print_table
+from fetchline.cli.screen import Cell, note, print_json, print_line, print_table
 from fetchline.errors import UsageError
 from fetchline.queries.answers import JobState, JobStatus
 from fetchline.queries.job_wording import describe_when, summarize_job

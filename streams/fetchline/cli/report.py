@@ -5,17 +5,10 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
+from fetchline.cli.freshness import print_stalls, print_unreadable_records
 from fetchline.cli.options import Config, Json
 from fetchline.cli.query_options import Filters, Limit, parse_filters, row_limit, run_query
-from fetchline.cli.screen import (
-    Cell,
-    note,
-    print_json,
-    print_line,
-    print_stalls,
-    print_table,
-    print_unreadable_records,
-)
+from fetchline.cli.screen import Cell, note, print_json, print_line, print_table
 from fetchline.queries.activity import owner_of
 from fetchline.queries.budgets import BudgetStatus, first_tenants, list_budgets
 from fetchline.queries.report import YIELD_LABELS, Report, reconcile

@@ -12,9 +12,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from fetchline.cli.wording import printable
-from fetchline.queries.answers import Freshness
-from fetchline.queries.status_wording import describe_stalls
-from fetchline.queries.wording import clipped, counted
+from fetchline.queries.wording import clipped
 
 Cell = str | int | None
 
@@ -60,20 +58,6 @@ def print_fields(fields: Iterable[tuple[str, str | None]]) -> None:
     for label, text in fields:
         if text:
             print_line(f"  {label:<10} {text}")
-
-
-def print_stalls(freshness: Freshness) -> None:
-    """Prints what keeps requests and commands from being read, if anything does."""
-    for sentence in describe_stalls(freshness):
-        print_line(sentence)
-
-
-def print_unreadable_records(freshness: Freshness) -> None:
-    if freshness.unreadable_records:
-        records = counted(freshness.unreadable_records, "record")
-        print_line(
-            f"{records} of outcomes or events could not be read; the last is {freshness.last_unreadable}"
-        )
 
 
 def _cell_text(cell: Cell) -> str:

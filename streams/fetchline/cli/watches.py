@@ -1,8 +1,9 @@
 """The `watches` command, which shows each watch's rounds and what they found."""
 
+from fetchline.cli.freshness import print_stalls
 from fetchline.cli.options import Config, Json
 from fetchline.cli.query_options import Limit, row_limit, run_query
-from fetchline.cli.screen import Cell, note, print_fields, print_json, print_line, print_stalls, print_table
+from fetchline.cli.screen import Cell, note, print_fields, print_json, print_line, print_table
 from fetchline.errors import FetchlineError
 from fetchline.queries.answers import WatchStatus
 from fetchline.queries.names import suggest_name

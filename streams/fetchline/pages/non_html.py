@@ -17,7 +17,6 @@ from fetchline.pages.untyped_json import parse_json
 from fetchline.pages.verdict.features import text_features
 from fetchline.pages.verdict.judge import judge
 from fetchline.pages.words import clean_title
-from fetchline.pages.xml_tree import parse_xml
 
 MAX_JSON_DEPTH = 100
 """Deeper data would break the programs that read the outcome."""
@@ -96,6 +95,9 @@ def _extract_from_json(data: Any, task: PageTask, extracted: Extracted) -> None:
 
 
 def _extract_from_xml(text: str, task: PageTask, extracted: Extracted) -> None:
+    # lxml takes 5 MB of memory, and most processes never meet XML.
+    from fetchline.pages.xml_tree import parse_xml
+
     if text.strip():
         tree = parse_xml(text)
         for rules in task.rules:

@@ -10,11 +10,8 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 
-from lxml import etree
-
 from fetchline.messages.identity import web_url
 from fetchline.pages.body import read_body
-from fetchline.pages.xml_tree import CDATA_OR_COMMENT
 
 # These are the limits of the sitemap protocol.
 MAX_ENTRIES = 50_000
@@ -78,6 +75,11 @@ def parse_sitemap(data: bytes, url: str | None = None) -> Sitemap:
 
     No tree is built, nothing is loaded, and no entity that the file defines is expanded.
     """
+    # lxml takes 5 MB of memory, and most processes never meet XML.
+    from lxml import etree
+
+    from fetchline.pages.xml_tree import CDATA_OR_COMMENT
+
     text = read_body(_unpack(data), "application/xml").text.lstrip()
     collector = _EntryCollector(url)
     # The library's stubs demand methods that lxml itself treats as optional.
