@@ -85,7 +85,9 @@ def latency(broker, site):
     with deployed(broker) as deployment, Watch(deployment) as watch:
         deployment.start_worker()
         fetch_all(broker, deployment, watch, site.urls(WARM_UP))
-        for name, rate, seconds in (("idle", 5, 60), ("half load", full_rate / 2, 15)):
+        # Small transactions take other paths through the broker, which Java compiles in their first minute.
+        half = full_rate / 2
+        for name, rate, seconds in (("idle", 5, 60), ("first minute", half, 60), ("half load", half, 30)):
             cuts = quantiles(delays_s(deployment, site.urls(round(rate * seconds)), rate), n=100)
             print(f"{name:24}{rate:.0f} a second: p50 {cuts[49] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms")
 
