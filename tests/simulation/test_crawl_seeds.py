@@ -9,7 +9,9 @@ from fetchline.core.crawls import pages
 from fetchline.core.crawls.crawler import Crawler
 from fetchline.core.crawls.frontier import Frontier
 from fetchline.core.watches import mirror, removals, rounds
+from fetchline.ledger.ledger import Ledger
 from tests.simulation.crawl_run import CrawlRun
+from tests.simulation.run import SeedFailed
 from tests.simulation.scenario import FAULTS, POLL_EVENTS
 from tests.simulation.test_mutations import MOST_SEEDS, mutated, objects
 
@@ -93,6 +95,18 @@ def test_the_checks_hold_through_every_fault_and_edit():
         if seed >= SEEDS and not unseen:
             break
     assert unseen == set()
+
+
+def test_a_fenced_ledger_blames_no_job_for_its_successors_records(monkeypatch):
+    """In this seed, a frozen worker wakes up and reads a report for a crawl that it never started.
+
+    If a change of timing loses that, remove the barrier and run the long batch to find another seed.
+    """
+    CrawlRun(305).play()
+    serve = Ledger._take_over_and_serve
+    monkeypatch.setattr(serve, "__code__", mutated(serve, "await changelog.write_barrier()", "pass"))
+    with pytest.raises(SeedFailed, match="which is gone"):
+        CrawlRun(305).play()
 
 
 @pytest.mark.parametrize("name", MUTATIONS)

@@ -190,7 +190,13 @@ class Ledger:
             while not self._stopping:
                 self._woken.clear()
                 self._health.begin_attempt()
-                committed = await self._step(engine, inputs, changelog, checkpoint)
+                try:
+                    committed = await self._step(engine, inputs, changelog, checkpoint)
+                except (JobFault, AssertionError):
+                    # A fenced ledger can read records that follow from its successor's work, and that its own
+                    # state cannot explain. This write then raises RetriableError, and no job is blamed.
+                    await changelog.write_barrier()
+                    raise
                 self.serving = True
                 await writer.confirm()
                 for marker in writer.take_repairs():
