@@ -5,11 +5,13 @@ from collections import Counter
 import pytest
 
 from fetchline.core.domains.breaker_transitions import BreakerTransitions
+from fetchline.core.domains.pace import Pace
 from fetchline.core.domains.queueing import Domains
 from fetchline.core.jobs import blockers
 from fetchline.core.jobs.causes import Cause
 from fetchline.core.jobs.limit_record import LimitRecord
 from fetchline.core.providers.accounts import Account
+from fetchline.core.state.domain_rows import Domain
 from fetchline.queries.waits import DomainWaits
 from tests.simulation.budget_run import BudgetRun
 from tests.simulation.run import Run
@@ -77,6 +79,15 @@ def test_each_cause_is_given_when_it_holds_and_only_then():
     marks = sum((run.play().marks for run in runs), Counter())
     assert {cause for cause in set(Cause) - NOT_REQUIRED if not marks[f"waited for {cause}"]} == set()
     assert marks["rate_limited firing"] and marks["rate_limited cleared"]
+
+
+def test_a_slowed_site_that_is_full_is_not_said_to_wait_for_its_pace():
+    pace = Pace()
+    pace.halve(0, 100, 100)
+    host, site = Domain(name="www.shop.test", waits_for_site=True), Domain(name="shop.test", site_pace=pace)
+    assert blockers.site_blocker(host, site, pace.opens_at)[0] is Cause.SITE_RATE_LIMIT
+    assert blockers.site_blocker(host, site, pace.opens_at + 2)[0] is Cause.SITE_MAX_IN_FLIGHT
+    assert pace.rate(0, pace.opens_at + 2)
 
 
 @pytest.mark.parametrize("name", MUTATIONS)

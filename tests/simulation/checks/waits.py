@@ -43,12 +43,17 @@ class Waits(Check):
         """Decoded. Like the cache, they are as before a commit while its leases are checked."""
         self._commands_read = list(self.history.commands_read)
         self._true_at = {}
+        self._probe_ended_elsewhere = set()
+        """The domains whose probe was redirected and has ended, which lets the next one go at once."""
         self._tick_is_due = False
 
     def committed(self, commit):
         partition = commit.partition
         stored, rows = self.history.rows[partition], self._stored[partition]
         changed = {key: stored.get(key) for key in rows | stored if rows.get(key) != stored.get(key)}
+        for before, after in commit.changes:
+            if before and before.probing_own_domain and not after:
+                self._probe_ended_elsewhere.add(before.domain)
         if commit.leases:
             self._check_starts(commit, changed)
         messages = [SimpleNamespace(key=key, value=value) for key, value in changed.items()]
@@ -99,6 +104,9 @@ class Waits(Check):
             else:
                 is_over = any(before.current_domain in (each.domain, each.current_domain) for each in ended)
                 is_over |= cause.startswith("breaker") and (has_command or bool(commit.breakers))
+                if cause is Cause.BREAKER_COOLOFF and before.current_domain in self._probe_ended_elsewhere:
+                    self._probe_ended_elsewhere.remove(before.current_domain)
+                    is_over = True
                 # A first attempt earns a token.
                 is_over |= cause is Cause.RETRY_BUDGET and any(not each.history for _, each in commit.leases)
             require(is_over, "blocked job", job.id, "started while it was said to wait for", cause)

@@ -23,6 +23,8 @@ _BRIEF = frozenset(
     | {Cause.WORKER_SLOTS, Cause.TENANT_SLOTS, Cause.BODY_MEMORY}
     | {Cause.SITE_MAX_IN_FLIGHT, Cause.SITE_RATE_LIMIT}
 )
+# A slowed site that has not used its next start for this long is held by something other than its pace.
+_PACE_UNUSED_S = 1
 
 
 def job_blocker(job: Job) -> Blocker | None:
@@ -89,8 +91,9 @@ def site_blocker(domain: Domain, site: Domain | None, now: float) -> Blocker | N
     """The site's limit that the scheduler found in the way. `site` is the row with the site's name."""
     if not domain.waits_for_site:
         return None
-    is_slowed = site is not None and site.site_pace is not None and site.site_pace.rate(0, now)
-    return Cause.SITE_RATE_LIMIT if is_slowed else Cause.SITE_MAX_IN_FLIGHT, math.inf
+    pace = site.site_pace if site else None
+    is_paced = pace is not None and pace.rate(0, now) and now < pace.opens_at + _PACE_UNUSED_S
+    return Cause.SITE_RATE_LIMIT if is_paced else Cause.SITE_MAX_IN_FLIGHT, math.inf
 
 
 def worker_blocker(limits: WorkerLimits, provider: str, tenant: str, *, is_poll: bool) -> Blocker | None:
