@@ -22,6 +22,7 @@ from fetchline.messages.reasons import Code
 from fetchline.messages.stored import encode
 from fetchline.messages.times import format_time
 from tests.queries.operating import has
+from tests.support.deployment import until
 
 FIRST, RETRY = Route("direct", False, False), Route("direct", False, True)
 
@@ -41,7 +42,7 @@ def test_job_gives_the_cause_that_holds_the_scheduler_back(forger, operator):
     missing = "its provider: the workers' settings have no [providers.api]"
     tenant_slots = "one of its tenant's call slots, which are a share of `worker.concurrency`"
     behind_site = {"offers": (("direct", "default", 5),), "waits_for_site": True}
-    slowed = {"site_pace": Pace(lowered_rate=1, lowered_at=now)}
+    slowed = {"site_pace": Pace(next_at=later, lowered_rate=1, lowered_at=now)}
     cases = [
         (missing, {"provider": "api", "hold": Hold(now)}, {}),
         (missing, polling | {"hold": Hold(now, later)}, {}),
@@ -69,6 +70,7 @@ def test_job_gives_the_cause_that_holds_the_scheduler_back(forger, operator):
         forger.hold(offset, domain=f"site-{offset}.test", **job)
         store(forger, Domain(name=f"site-{offset}.test", jobs=1, **domain))
     forger.progress()
+    until(lambda: operator.ask(lambda view: view.workers) == 0)  # a new broker has no group coordinator yet
     assert {job["id"]: job["waiting_for"] for job in operator.json("jobs")} == {
         f"job-{offset}": words.format(f"site-{offset}.test") for offset, (words, _, _) in enumerate(cases)
     }

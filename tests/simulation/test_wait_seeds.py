@@ -43,8 +43,8 @@ MUTATIONS = {
     ),
     "a site's limit gets the wrong name": (
         blockers.site_blocker,
-        "if is_slowed",
-        "if not is_slowed",
+        "if is_paced",
+        "if not is_paced",
         "true cause",
     ),
     "the scheduler ignores a limit that the queries name": (
