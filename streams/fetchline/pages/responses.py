@@ -18,6 +18,7 @@ from fetchline.pages.discovery import lists_urls
 from fetchline.pages.fields.rules import needs_text
 from fetchline.pages.task import PageTask
 from fetchline.pages.verdict.fast_check import find_title
+from fetchline.pages.verdict.http_evidence import matching_header
 from fetchline.pages.verdict.signals import all_signals, codes_named_by, header_names
 from fetchline.pages.words import quote, title_variants, without_lone_surrogates
 from fetchline.settings import Policy
@@ -157,9 +158,8 @@ def describe_error(status: int, body: Body, headers: dict[str, str]) -> tuple[st
 
 def _challenge_evidence(title: str | None, markup: bytes, headers: dict[str, str]) -> str | None:
     signals = next(signals for signals in all_signals() if signals.code is Code.CHALLENGE)
-    for name, pattern in signals.headers.items():
-        if pattern.search(headers.get(name, "").lower()):
-            return f"it has the header {name}"
+    if name := matching_header(signals, headers):
+        return f"it has the header {name}"
     # A 429 that says "Too Many Requests" is only repeating its status.
     lines = title_variants(title) if title else []
     if title and any(

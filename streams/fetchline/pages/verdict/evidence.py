@@ -93,7 +93,7 @@ def _from_urls_and_headers(
 ) -> Iterator[Evidence]:
     if location := http_evidence.matching_redirect(signals, task):
         yield Evidence("redirect", f"it was redirected to {location}")
-    if header := http_evidence.matching_header(signals, task):
+    if header := http_evidence.matching_header(signals, task.headers):
         yield Evidence("header", f"it has the header {header}")
     for url in filter(None, (features.declared_url, features.refresh_url, *features.frames)):
         if signals.url.search(location := http_evidence.location_of(url)):

@@ -55,10 +55,10 @@ def matching_redirect(signals: CodeSignals, task: PageTask) -> str | None:
     return location[:120] if is_match else None
 
 
-def matching_header(signals: CodeSignals, task: PageTask) -> str | None:
+def matching_header(signals: CodeSignals, headers: dict[str, str]) -> str | None:
     """The name of a response header that matches the code's signals."""
     for name, pattern in signals.headers.items():
-        if name in task.headers and pattern.search(task.headers[name].lower()):
+        if name in headers and pattern.search(headers[name].lower()):
             return name
     return None
 
@@ -68,7 +68,8 @@ def is_unsuspicious(task: PageTask) -> bool:
     if (task.final_url == task.requested_url or task.requested_url is None) and not task.headers:
         return True
     return not check_home_redirect(task) and not any(
-        matching_redirect(signals, task) or matching_header(signals, task) for signals in all_signals()
+        matching_redirect(signals, task) or matching_header(signals, task.headers)
+        for signals in all_signals()
     )
 
 
