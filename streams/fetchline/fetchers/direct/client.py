@@ -8,7 +8,7 @@ from fetchline.fetchers.codings import MAX_CODINGS, codings_of
 from fetchline.fetchers.direct.connection import Connection, FetchLimits, Transfer
 from fetchline.fetchers.direct.decoder import BodyDecoder
 from fetchline.fetchers.direct.dialer import Dialer
-from fetchline.fetchers.direct.pool import ConnectionPool, Route
+from fetchline.fetchers.direct.pool import ConnectionPool, PoolKey
 from fetchline.fetchers.direct.proxy import Proxies, Proxy
 from fetchline.fetchers.direct.proxy_check import ProxyCheck
 from fetchline.fetchers.direct.read_turns import FREE_BYTES, ReadTurns
@@ -60,7 +60,7 @@ class GuardedClient:
         self, target: Target, proxy: Proxy | None, header_lines: bytes, limits: FetchLimits
     ) -> tuple[ResponseHead, bytes]:
         origin = target.origin
-        route = origin, proxy
+        key = origin, proxy
         if proxy is not None and not origin.secure:
             start = f"GET {target.resource} HTTP/1.1\r\nHost: {target.authority}\r\n{proxy.authorization}"
         else:
@@ -68,14 +68,14 @@ class GuardedClient:
         message = start.encode() + header_lines + b"\r\n"
         body = Spool(self._memory_budget)
         try:
-            idle = self._pool.acquire(route)
-            transfer = None if idle is None else await self._transfer(route, idle, message, limits, body)
+            idle = self._pool.acquire(key)
+            transfer = None if idle is None else await self._transfer(key, idle, message, limits, body)
             if transfer is None or transfer.met_stale_connection:
                 if body.size:
                     body.close()
                     body = Spool(self._memory_budget)
                 fresh = await self._dialer.open(origin, proxy, limits)
-                transfer = await self._transfer(route, fresh, message, limits, body)
+                transfer = await self._transfer(key, fresh, message, limits, body)
             head = transfer.reader.head
             if head is None:
                 raise transfer.error or transfer.reader.incomplete("closed")
@@ -95,7 +95,7 @@ class GuardedClient:
         await asyncio.sleep(0)  # Transports release their sockets in the loop's next iteration.
 
     async def _transfer(
-        self, route: Route, connection: Connection, request: bytes, limits: FetchLimits, body: Spool
+        self, key: PoolKey, connection: Connection, request: bytes, limits: FetchLimits, body: Spool
     ) -> Transfer:
         connection.read_turns = self._read_turns
         try:
@@ -104,7 +104,7 @@ class GuardedClient:
             connection.close()
             raise
         if transfer.error is None and transfer.reader.reusable and not connection.closed:
-            self._pool.release(route, connection)
+            self._pool.release(key, connection)
         else:
             connection.close()
         return transfer

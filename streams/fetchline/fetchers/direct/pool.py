@@ -14,7 +14,7 @@ MAX_IDLE = 512
 IDLE_S = 15.0
 _WANTED_FILES = 65_536
 
-Route = tuple[WebOrigin, Proxy | None]
+PoolKey = tuple[WebOrigin, Proxy | None]
 """The origin that a connection serves, and the proxy that it goes through."""
 
 
@@ -23,24 +23,24 @@ class ConnectionPool:
 
     def __init__(self) -> None:
         self._max_idle = min(MAX_IDLE, _raise_file_limit() // 4)
-        self._by_route: dict[Route, list[Connection]] = {}
-        self._by_age: OrderedDict[Connection, tuple[Route, float]] = OrderedDict()
+        self._by_key: dict[PoolKey, list[Connection]] = {}
+        self._by_age: OrderedDict[Connection, tuple[PoolKey, float]] = OrderedDict()
         self._sweep: asyncio.TimerHandle | None = None
 
-    def acquire(self, route: Route) -> Connection | None:
-        """Returns the route's most recently used connection, which is the least likely to be stale."""
-        while idle := self._by_route.get(route):
+    def acquire(self, key: PoolKey) -> Connection | None:
+        """Returns the key's most recently used connection, which is the least likely to be stale."""
+        while idle := self._by_key.get(key):
             connection = idle.pop()
             del self._by_age[connection]
             if not idle:
-                del self._by_route[route]
+                del self._by_key[key]
             if not connection.closed:
                 return connection
         return None
 
-    def release(self, route: Route, connection: Connection) -> None:
-        self._by_route.setdefault(route, []).append(connection)
-        self._by_age[connection] = (route, time.monotonic())
+    def release(self, key: PoolKey, connection: Connection) -> None:
+        self._by_key.setdefault(key, []).append(connection)
+        self._by_age[connection] = (key, time.monotonic())
         if len(self._by_age) > self._max_idle:
             self._close_oldest()
         if self._sweep is None:
@@ -63,10 +63,10 @@ class ConnectionPool:
             self._close_oldest()
 
     def _close_oldest(self) -> None:
-        connection, (route, _) = self._by_age.popitem(last=False)
-        self._by_route[route].remove(connection)
-        if not self._by_route[route]:
-            del self._by_route[route]
+        connection, (key, _) = self._by_age.popitem(last=False)
+        self._by_key[key].remove(connection)
+        if not self._by_key[key]:
+            del self._by_key[key]
         connection.close()
 
 

@@ -72,7 +72,7 @@ def as_id(value: Any) -> str | None:
     return text if 0 < len(text) <= _MAX_ID_CHARS and text.isprintable() else None
 
 
-def as_url(value: Any) -> str | None:
+def as_web_url(value: Any) -> str | None:
     """Returns the value as a normalised http or https URL, or None if it is not one."""
     try:
         return parse_url(value).href if isinstance(value, str) and len(value) <= _MAX_URL_CHARS else None

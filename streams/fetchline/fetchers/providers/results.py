@@ -19,7 +19,7 @@ from fetchline.fetchers.providers.description import (
     RecordsSection,
     first_rule,
 )
-from fetchline.fetchers.providers.replies import as_status, as_url, select
+from fetchline.fetchers.providers.replies import as_status, as_web_url, select
 from fetchline.fetchers.providers.selectors import Scope, is_true
 from fetchline.fetchers.providers.templates import as_text
 from fetchline.fetchers.ranges import is_whole_range
@@ -66,7 +66,7 @@ async def read_item(context: CallContext, scope: Scope, url: str | None) -> Resp
     headers = _target_headers(select(result.headers, scope))
     cached = select(result.cached, scope)
     response = Response(
-        url=as_url(select(result.url, scope)) or url,
+        url=as_web_url(select(result.url, scope)) or url,
         status=as_status(select(result.status, scope)),
         headers=headers,
         retry_after_s=parse_retry_after(headers.get("retry-after"), time.time()),

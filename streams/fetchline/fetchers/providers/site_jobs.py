@@ -9,7 +9,7 @@ import msgspec
 from fetchline.core.calls import Failed, Response, Running, SitePage, SitePages
 from fetchline.fetchers.providers.context import CallContext, CallEnded
 from fetchline.fetchers.providers.description import RUNNING, SiteSection, first_rule
-from fetchline.fetchers.providers.replies import as_count, as_url, select
+from fetchline.fetchers.providers.replies import as_count, as_web_url, select
 from fetchline.fetchers.providers.results import cursor_after, next_page, read_item
 from fetchline.fetchers.providers.selectors import Scope
 from fetchline.fetchers.providers.templates import as_text
@@ -164,7 +164,7 @@ async def _read_page(
     rule = first_rule(context.description.result.rules, "read", scope)
     if rule is not None and rule.then == RUNNING:
         return None
-    url = as_url(site.pages.url(scope))
+    url = as_web_url(site.pages.url(scope))
     url_hash = _url_hash(url.partition("#")[0] if url else as_text(scope["item"]))
     if url_hash in progress.seen_hashes:
         progress.counts.duplicates += 1
