@@ -109,7 +109,7 @@ def _first_call(settings: Settings, name: str, request: Request) -> Call:
         domain=domain,
         url=request.url,
         hop_domain=domain,
-        formats=policy.formats if request.formats is None else request.formats,
+        formats=policy.formats_for(request),
         timeout_s=policy.attempt_timeout_s,
         provider=name,
         idempotency_key=str(uuid.uuid4()),

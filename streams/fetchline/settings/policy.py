@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from fetchline.messages.near_matches import suggestion
 from fetchline.messages.reasons import COUNTED_BY_BREAKER, Code
-from fetchline.messages.request import DIRECT, Compare, Expect, Extract, Format
+from fetchline.messages.request import DIRECT, Compare, Expect, Extract, Format, Request
 from fetchline.settings.section import Count, PositiveCount, PositiveSeconds, Rate, Seconds, Section
 
 CONTENT_CODES = frozenset(code for code in Code if code.boundary == "content")
@@ -84,6 +84,10 @@ class Policy(Section, frozen=True):
         for name, value in (*self.headers.items(), ("user_agent", self.user_agent)):
             if CONTROL_CHARACTER.search(value):
                 raise ValueError(f"the value of {name} has a line break or another control character")
+
+    def formats_for(self, request: Request) -> tuple[Format, ...]:
+        """The request's formats, even if it lists none, or else the policy's."""
+        return self.formats if request.formats is None else request.formats
 
     def is_set(self, key: str) -> bool:
         """Whether the user set this one of PROVIDER_TIMING_KEYS, and so overrode a provider's default."""

@@ -205,7 +205,7 @@ def _address(request: Request, defaults: Policy) -> tuple[str | None, str]:
 
 def check_provider(shared: Shared, request: Request, provider: str, policy: Policy) -> None:
     """Raises Refusal unless the provider may and can serve the request under this policy."""
-    formats = policy.formats if request.formats is None else request.formats
+    formats = policy.formats_for(request)
     allowed = policy.allow_providers
     if allowed is not None and request.provider not in (None, policy.provider, *allowed):
         known = ", ".join(dict.fromkeys((policy.provider, *allowed)))

@@ -133,7 +133,7 @@ def _differs(last: Version, new: Version, comparison: Compare) -> bool:
 
 def _rules_digest(request: Request, policy: Policy) -> str:
     """A digest of all that decides whether a body is accepted, and what is made from it."""
-    formats = sorted(policy.formats if request.formats is None else request.formats)
+    formats = sorted(policy.formats_for(request))
     extract = policy.extract.updated(request.extract)
     return digest(encode([formats, policy.expect, request.expect, extract, policy.skip_checks]))
 
